@@ -1,0 +1,1 @@
+"""A typed, fast replacement for PyTorch's data loader."""

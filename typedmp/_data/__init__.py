@@ -1,0 +1,1 @@
+"""Collation, and torch's datasets and samplers with complete types."""

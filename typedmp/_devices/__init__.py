@@ -1,0 +1,1 @@
+"""CPU, CUDA and MPS behind one Protocol."""

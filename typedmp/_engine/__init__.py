@@ -1,0 +1,1 @@
+"""Runs a loader's plan inline, on threads or in processes."""

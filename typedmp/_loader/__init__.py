@@ -1,0 +1,1 @@
+"""DataLoader: checks its arguments and builds a plan."""

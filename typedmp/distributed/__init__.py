@@ -1,0 +1,1 @@
+"""Typed collectives across processes."""

@@ -1,0 +1,1 @@
+"""Keeps typedmp's engine under Accelerate and the Hugging Face Trainer."""

@@ -1,0 +1,1 @@
+"""A typed torch.cuda.nccl."""

@@ -1,0 +1,1 @@
+"""Typed DataPipes and DataLoader2."""

@@ -1,0 +1,1 @@
+"""Tensors across processes."""

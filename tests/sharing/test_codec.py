@@ -27,8 +27,8 @@ def test_only_plain_dense_tensors_reach_the_subclass(kind):
         def reduce_dense(self, tensor):
             assert type(tensor) is torch.Tensor
             assert (tensor.layout, tensor.device.type) == (torch.strided, "cpu")
-            assert not (tensor.requires_grad or tensor.is_nested or tensor.is_quantized)
-            assert not (tensor.is_conj() or tensor.is_neg())
+            assert not any([tensor.requires_grad, tensor.is_nested, tensor.is_quantized])
+            assert not any([tensor.is_conj(), tensor.is_neg()])
             return super().reduce_dense(tensor)
 
     assert b"_load_from_bytes" not in dumps(make(kind), Checking)

@@ -1,1 +1,1 @@
-"""CPU, CUDA and MPS behind one Protocol."""
+"""Pinning, copying and fencing, behind one Protocol for every kind of device."""

@@ -1,0 +1,223 @@
+"""Turn one column of tensors, arrays or numbers into one tensor, as torch's functions do.
+
+Each function has a quick route for a uniform column and leaves any other to torch, so that
+unusual input keeps torch's result. `Any` stands for values whose type is not yet checked.
+"""
+
+import array
+import math
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any, cast
+
+import numpy as np
+import numpy.typing as npt
+import torch
+from torch import Tensor
+from torch.utils.data import get_worker_info
+
+from typedmp._data.mismatch import ShapeMismatch, TypeMismatch, describe_type, first_difference
+from typedmp._torch.collate import (
+    CollateMap,
+    LeafCollate,
+    collate_map,
+    has_function_mode,
+    stock_arrays,
+    stock_floats,
+    stock_ints,
+    stock_numpy_scalars,
+    stock_tensors,
+)
+from typedmp.sharing._arena import reserve
+
+_TORCH_DTYPES: dict[np.dtype[Any], torch.dtype] = {
+    np.dtype(name): getattr(torch, name)
+    for name in (
+        *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+        *("float16", "float32", "float64", "complex64", "complex128"),
+    )
+}
+_PLAIN_ARRAYS = frozenset({np.ndarray, np.memmap})
+# torch.stack keeps the channels-last format of samples with this many dimensions.
+_FORMATTED_DIMENSIONS = (4, 5)
+
+_dtype_of = attrgetter("dtype")
+
+
+def stack_tensors(batch: Sequence[Tensor], *, collate_fn_map: CollateMap | None = None) -> Tensor:
+    """Stack tensors, in a worker straight into the memory that the consumer will read."""
+    first = batch[0]
+    if first.is_nested or first.layout is not torch.strided:
+        return _by_torch(stock_tensors, batch, collate_fn_map)
+    # torch.stack takes any list or tuple.
+    tensors = cast("list[Tensor]", batch if isinstance(batch, list | tuple) else list(batch))
+    try:
+        if get_worker_info() is None:
+            return torch.stack(tensors)
+        return _stack_in_worker(tensors)
+    except (RuntimeError, TypeError) as error:
+        _explain(error, batch)
+        raise
+
+
+def _stack_in_worker(tensors: list[Tensor]) -> Tensor:
+    first = tensors[0]
+    dtype = first.dtype
+    memory = reserve(first.nbytes * len(tensors)) if type(first) is Tensor else None
+    if memory is not None and _are_plain(tensors) and set(map(_dtype_of, tensors)) == {dtype}:
+        out = torch.frombuffer(memory, dtype=dtype).view(len(tensors), *first.shape)
+        return torch.stack(tensors, out=out)
+    stacked = torch.stack(tensors).contiguous()
+    return stacked if stacked.dtype is dtype else _narrow(stacked, dtype)
+
+
+def allocate(shape: Sequence[int], dtype: torch.dtype, sources: Sequence[Tensor]) -> Tensor:
+    """Return an uninitialised tensor to copy `sources` into, in shared memory if that helps."""
+    memory = reserve(math.prod(shape) * dtype.itemsize)
+    if memory is not None and _are_plain(sources):
+        return torch.frombuffer(memory, dtype=dtype).view(*shape)
+    return sources[0].new_empty(shape, dtype=dtype)
+
+
+def _are_plain(tensors: Sequence[Tensor]) -> bool:
+    """Whether raw memory can hold all that these tensors are."""
+    return (
+        set(map(type, tensors)) == {Tensor}
+        and tensors[0].is_cpu
+        and not tensors[0].is_quantized
+        and not any(map(attrgetter("requires_grad"), tensors))
+    )
+
+
+def _narrow(promoted: Tensor, dtype: torch.dtype) -> Tensor:
+    """Give the first sample's dtype, as torch's workers do, unless that would corrupt values."""
+    if not torch.can_cast(promoted.dtype, dtype):
+        return promoted
+    narrowed = promoted.to(dtype)
+    if dtype.is_floating_point or dtype.is_complex or torch.equal(narrowed, promoted):
+        return narrowed
+    return promoted
+
+
+def stack_arrays(batch: Sequence[Any], *, collate_fn_map: CollateMap | None = None) -> Any:
+    """Stack NumPy arrays without making a tensor of each."""
+    table = collate_map() if collate_fn_map is None else collate_fn_map
+    on_tensors = table.get(Tensor)
+    if on_tensors is not stock_tensors and on_tensors is not stack_tensors:
+        return stock_arrays(batch, collate_fn_map=table)
+    stacked = _stack_uniform_arrays(batch)
+    if stacked is not None:
+        return stacked
+    return _by_torch(stock_arrays, batch, {**table, Tensor: stack_tensors})
+
+
+def _stack_uniform_arrays(batch: Sequence[npt.NDArray[Any]]) -> Tensor | None:
+    first = batch[0]
+    dtype = _TORCH_DTYPES.get(first.dtype)
+    if (
+        dtype is None
+        or not first.size
+        or (first.ndim in _FORMATTED_DIMENSIONS and not first.flags.c_contiguous)
+        or not _PLAIN_ARRAYS.issuperset(map(type, batch))
+        or has_function_mode()
+    ):
+        return None
+    shape = (len(batch), *first.shape)
+    memory = reserve(math.prod(shape) * first.itemsize)
+    out: npt.NDArray[Any] = np.ndarray(shape, first.dtype, memory)
+    try:
+        if not first.ndim:
+            if len(set(map(_dtype_of, batch))) > 1 or any(map(attrgetter("ndim"), batch)):
+                return None
+            out[:] = batch
+        elif len(set(map(len, batch))) == 1:
+            # This checks the dtypes and every dimension but the first.
+            np.concatenate(batch, out=out.reshape(-1, *shape[2:]), casting="no")
+        else:
+            return None
+    except (TypeError, ValueError):
+        return None
+    if memory is None:
+        return torch.as_tensor(out)
+    return torch.frombuffer(memory, dtype=dtype).view(shape)
+
+
+def stack_numpy_scalars(
+    batch: Sequence[Any], *, collate_fn_map: CollateMap | None = None
+) -> Tensor:
+    """Batch NumPy scalars, keeping their dtype."""
+    dtype = batch[0].dtype
+    if dtype in _TORCH_DTYPES and len(set(map(type, batch))) == 1:
+        return torch.as_tensor(np.fromiter(batch, dtype, len(batch)))
+    return _by_torch(stock_numpy_scalars, batch, collate_fn_map)
+
+
+def stack_ints(batch: Sequence[Any], *, collate_fn_map: CollateMap | None = None) -> Tensor:
+    """Batch integers as int64, or booleans as bool."""
+    if not has_function_mode():
+        if type(batch[0]) is not bool:
+            try:
+                return torch.frombuffer(array.array("q", _listed(batch)), dtype=torch.int64)
+            except (TypeError, OverflowError):
+                pass
+        elif len(set(map(type, batch))) == 1:
+            return torch.frombuffer(bytearray(batch), dtype=torch.bool)
+    return _by_torch(stock_ints, batch, collate_fn_map)
+
+
+def stack_floats(batch: Sequence[Any], *, collate_fn_map: CollateMap | None = None) -> Tensor:
+    """Batch floats as float64."""
+    if not has_function_mode():
+        try:
+            return torch.frombuffer(array.array("d", batch), dtype=torch.float64)
+        except (TypeError, OverflowError):
+            pass
+    return _by_torch(stock_floats, batch, collate_fn_map)
+
+
+def _listed(batch: Sequence[int]) -> Sequence[int]:
+    # `array` would read the raw memory of a bytes object.
+    return batch if isinstance(batch, list | tuple) else list(batch)
+
+
+def _by_torch(stock: LeafCollate, batch: Sequence[Any], table: CollateMap | None) -> Tensor:
+    try:
+        stacked: Tensor = stock(batch, collate_fn_map=table)
+    except (RuntimeError, TypeError) as error:
+        _explain(error, batch)
+        raise
+    return stacked
+
+
+def _explain(error: Exception, batch: Sequence[object]) -> None:
+    """Raise a mismatch of the same kind as `error` if two of the values explain it."""
+    if isinstance(batch[0], Tensor) and batch[0].is_nested:
+        return
+    if isinstance(error, RuntimeError):
+        shapes = [_shape_of(value) for value in batch]
+        other = None if None in shapes else first_difference(shapes)
+        if other is not None:
+            raise ShapeMismatch.of(
+                "stack expects each tensor to be equal size. To batch different lengths, "
+                "use collate_as with Pad or Jagged.",
+                batch,
+                {position: f"has shape {shapes[position]}" for position in (0, other)},
+            ) from None
+    other = first_difference([type(value) for value in batch])
+    if other is not None:
+        kind = TypeMismatch if isinstance(error, TypeError) else ShapeMismatch
+        # A number of another type is seldom the cause when something else is present.
+        other = next((i for i, value in enumerate(batch) if _is_foreign(value)), other) or other
+        findings = {position: describe_type(batch[position]) for position in (0, other)}
+        raise kind.of(getattr(error, "problem", str(error)), batch, findings) from None
+
+
+def _is_foreign(value: object) -> bool:
+    return not isinstance(value, Tensor | np.ndarray | np.number | int | float)
+
+
+def _shape_of(value: object) -> tuple[int, ...] | None:
+    if isinstance(value, Tensor) and value.is_nested:
+        return None
+    shape: Sequence[int] | None = getattr(value, "shape", None)
+    return None if shape is None else tuple(shape)

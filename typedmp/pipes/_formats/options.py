@@ -36,6 +36,7 @@ class LineOptions(TextOptions, total=False):
 class TableOptions(TextOptions, total=False):
     """The options that both CSV readers take."""
 
+    skip_blank: bool
     decode: Literal[True]
     dialect: str | type[csv.Dialect] | None
     delimiter: str | None
@@ -85,5 +86,6 @@ class ArchiveOptions(TypedDict, total=False):
     """The options of `load_from_tar` and `load_from_zip`."""
 
     max_member_size: int
+    max_header_size: int
     spool_size: int
     skip_links: bool

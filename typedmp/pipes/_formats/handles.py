@@ -1,0 +1,90 @@
+"""Open files: what the readers ask of one, and how any stream is made to provide it."""
+
+import io
+from typing import TYPE_CHECKING, Protocol, TypeAlias, TypeVar
+
+from .errors import MIB
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+BLOCK_SIZE = 64 * 1024
+
+Data_co = TypeVar("Data_co", covariant=True)
+
+
+class Readable(Protocol[Data_co]):
+    """What a reader needs of a stream."""
+
+    def read(self, size: int = ..., /) -> Data_co:
+        """Up to `size` bytes or characters, and none only at the end."""
+        ...
+
+    def close(self) -> None:
+        """Release the stream."""
+        ...
+
+
+AnyStream: TypeAlias = Readable[bytes | str]
+
+# Its `read(n)` is short only at the end of the file.
+Handle: TypeAlias = io.BufferedIOBase
+
+
+class _Adapter(io.RawIOBase):
+    """A stream as a raw file, with bytes that were already read from it put back in front."""
+
+    def __init__(self, stream: Readable[bytes], head: bytes) -> None:
+        self._stream = stream
+        self._head = head
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: "WriteableBuffer", /) -> int:
+        view = memoryview(buffer)
+        if self._head:
+            data, self._head = self._head[: len(view)], self._head[len(view) :]
+        else:
+            data = self._stream.read(len(view))
+        view[: len(data)] = data
+        return len(data)
+
+    def seekable(self) -> bool:
+        return hasattr(self._stream, "seek") and bool(getattr(self._stream, "seekable", bool)())
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        if whence == io.SEEK_CUR:
+            offset -= len(self._head)
+        self._head = b""
+        self._call("seek", offset, whence)
+        return self.tell()
+
+    def tell(self) -> int:
+        return (self._call("tell") or 0) - len(self._head)
+
+    def _call(self, method: str, *arguments: int) -> int | None:
+        if not self.seekable():
+            raise io.UnsupportedOperation("the stream cannot seek")
+        result: int | None = getattr(self._stream, method)(*arguments)
+        return result
+
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            self._stream.close()
+
+
+def as_handle(stream: Readable[bytes], head: bytes = b"") -> Handle:
+    """A buffered file that reads `head`, then `stream`, and closes `stream` with itself."""
+    if not head and isinstance(stream, io.BufferedIOBase):
+        return stream
+    return io.BufferedReader(_Adapter(stream, head), BLOCK_SIZE)
+
+
+def read_up_to(handle: Readable[bytes], size: int, step: int = MIB) -> bytes:
+    """`handle.read(size)` in steps, so that no more is allocated than the file holds."""
+    gathered = io.BytesIO()
+    while data := handle.read(min(step, size - gathered.tell())):
+        gathered.write(data)
+    return gathered.getvalue()

@@ -1,0 +1,116 @@
+"""JSON documents and JSON Lines."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from .errors import MIB, FormatError, check_count, over_limit
+from .handles import AnyStream
+from .text import TextReader, open_text
+
+# Any, throughout this file: the values come from the file, so no checker can know them.
+
+
+@dataclass(frozen=True, kw_only=True)
+class _JsonReader(TextReader):
+    object_hook: Callable[[dict[str, Any]], object] | None = None
+    object_pairs_hook: Callable[[list[tuple[str, Any]]], object] | None = None
+    parse_float: Callable[[str], object] | None = None
+    parse_int: Callable[[str], object] | None = None
+    parse_constant: Callable[[str], object] | None = None
+    strict: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, hook in vars(self).items():
+            is_hook = name.startswith(("object_", "parse_"))
+            if is_hook and hook is not None and not callable(hook):
+                raise TypeError(f"{name} must be callable, not {hook!r}")
+
+    def _decoder(self) -> json.JSONDecoder:
+        return json.JSONDecoder(
+            object_pairs_hook=self.object_pairs_hook or self._build_object,
+            parse_float=self.parse_float,
+            parse_int=self.parse_int,
+            parse_constant=self.parse_constant,
+            strict=self.strict,
+        )
+
+    def _build_object(self, pairs: list[tuple[str, Any]]) -> object:
+        built = dict(pairs)
+        if len(built) != len(pairs):
+            [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+            raise ValueError(
+                f"an object has the key {key!r} twice; object_pairs_hook=dict keeps the last value"
+            )
+        return built if self.object_hook is None else self.object_hook(built)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return "the JSON is nested too deeply"
+    if not isinstance(error, json.JSONDecodeError):
+        return str(error)
+    if not error.doc.strip():
+        return "the file is empty"
+    found = error.doc[error.pos : error.pos + 20].partition("\n")[0]
+    place = f"column {error.colno}, at {found!r}" if found else "the end of the text"
+    return f"invalid JSON at {place}: {error.msg.removesuffix(' at')}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ParseJson(_JsonReader):
+    """`parse_json_files`: a file to its path and its value. The whole file is one record."""
+
+    max_record_size: int = 1024 * MIB
+
+    def __call__(self, path: str, stream: AnyStream) -> tuple[str, Any]:
+        text = self._read(path, stream)
+        try:
+            return path, self._decoder().decode(text)
+        except json.JSONDecodeError as error:
+            advice = "; parse_jsonl reads one value a line" if error.msg == "Extra data" else ""
+            raise FormatError(path, _describe(error) + advice, error.lineno) from None
+        except (ValueError, RecursionError) as error:
+            raise FormatError(path, _describe(error)) from error
+
+    def _read(self, path: str, stream: AnyStream) -> str:
+        parts: list[str] = []
+        size = 0
+        with open_text(path, stream, self.encoding, self.errors) as blocks:
+            for block in blocks:
+                size += len(block)
+                if size > self.max_record_size:
+                    raise over_limit(path, "the file", "max_record_size", self.max_record_size)
+                parts.append(block)
+        return "".join(parts)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ParseJsonl(_JsonReader):
+    """`parse_jsonl`: the value on each line that is not blank."""
+
+    skip_lines: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("skip_lines", self.skip_lines, 0)
+
+    def __call__(self, path: str, stream: AnyStream) -> Generator[Any, None, None]:
+        decode = self._decoder().decode
+        with self._open_lines(path, stream) as lines:
+            for number, line in islice(enumerate(lines, 1), self.skip_lines, None):
+                # Files that were joined keep their byte-order marks.
+                if not (text := line.lstrip("\ufeff").rstrip()):
+                    continue
+                try:
+                    value = decode(text)
+                except (ValueError, RecursionError) as error:
+                    cause = _describe(error)
+                    if text in ("[", "{"):
+                        cause += "; parse_json_files reads a value that spans lines"
+                    raise FormatError(path, cause, number) from error
+                yield value

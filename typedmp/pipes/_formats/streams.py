@@ -1,0 +1,223 @@
+"""The streams that travel through a pipe: recipes that open nothing until they are read."""
+
+import io
+from collections.abc import Callable, Iterator
+from typing import BinaryIO, Self, TextIO, cast
+
+from .decoding import decode_blocks
+from .errors import over_limit
+from .handles import AnyStream, Handle, Readable, as_handle, read_up_to
+
+_CLOSED = "I/O operation on closed file"
+_PARTLY_READ = "cannot pickle the stream of {} while it is being read"
+
+
+class BinaryStream(io.BufferedIOBase):
+    """A binary file that `source` opens at the first read.
+
+    `max_size` bounds a `read()` or `readline()` without a size. `consumes` is a stream that
+    `source` uses up, so that it can be called only once.
+    """
+
+    mode = "rb"
+
+    def __init__(
+        self,
+        name: str,
+        source: Callable[[], Handle],
+        max_size: int | None = None,
+        consumes: AnyStream | None = None,
+    ) -> None:
+        self.name = name
+        self.source = source
+        self._max_size = max_size
+        self._consumes = consumes
+        self._handle: Handle | None = None
+        # The size of the file, once it was read to its end and its handle was let go.
+        self._end: int | None = None
+
+    @property
+    def is_recipe(self) -> bool:
+        """Whether `source()` gives what reading this stream would."""
+        untouched = self._handle is None and self._end is None
+        return untouched and self._consumes is None and not self.closed
+
+    def _open(self) -> Handle:
+        if self.closed:
+            raise ValueError(_CLOSED)
+        if self._handle is None:
+            self._handle = self.source()
+            if self._end is not None:
+                self._handle.seek(self._end)
+                self._end = None
+        return self._handle
+
+    def _within_limit(self, data: bytes, what: str) -> bytes:
+        if self._max_size is not None and len(data) > self._max_size:
+            self.close()
+            raise over_limit(self.name, what, "max_size", self._max_size)
+        return data
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if self._end is not None:
+            return b""
+        handle = self._open()
+        if size is not None and size >= 0:
+            return handle.read(size)
+        if self._max_size is None:
+            data = handle.read()
+        else:
+            data = self._within_limit(read_up_to(handle, self._max_size + 1), "the content")
+        if self._consumes is None and handle.seekable():
+            self._end, self._handle = handle.tell(), None
+            handle.close()
+        return data
+
+    def read1(self, size: int = -1, /) -> bytes:
+        return b"" if self._end is not None else self._open().read1(size)
+
+    def readline(self, size: int | None = -1, /) -> bytes:
+        if self._end is not None:
+            return b""
+        if self._max_size is None or (size is not None and size >= 0):
+            return self._open().readline(size)
+        return self._within_limit(self._open().readline(self._max_size + 1), "a line")
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return self._end is not None or self._open().seekable()
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        if whence == io.SEEK_SET:
+            self._end = None
+        return self._open().seek(offset, whence)
+
+    def tell(self) -> int:
+        return self._open().tell() if self._end is None else self._end
+
+    def close(self) -> None:
+        super().close()
+        handle, self._handle, self._end = self._handle, None, None
+        if handle is not None:
+            handle.close()
+        if self._consumes is not None:
+            self._consumes.close()
+
+    def __reduce__(self) -> tuple[type[Self], tuple[object, ...], dict[str, int | None]]:
+        if self._handle is not None and (self._consumes is not None or self._handle.tell()):
+            raise TypeError(_PARTLY_READ.format(self.name))
+        arguments = (self.name, self.source, self._max_size, self._consumes)
+        return type(self), arguments, {"_end": self._end}
+
+    def __repr__(self) -> str:
+        return f"<binary stream {self.name!r}>"
+
+
+class TextStream(io.TextIOBase):
+    """A text file that `source` opens at the first read. It cannot seek."""
+
+    mode = "r"
+
+    def __init__(self, name: str, source: Callable[[], Handle], encoding: str | None) -> None:
+        self.name = name
+        self.source = source
+        self.stated_encoding = encoding
+        self._handle: Handle | None = None
+        self._blocks: Iterator[str] | None = None
+        self._block = io.StringIO()
+
+    @property
+    def is_recipe(self) -> bool:
+        """Whether decoding `source()` gives what reading this stream would."""
+        return self._blocks is None and not self.closed
+
+    def _advance(self) -> bool:
+        if self._blocks is None:
+            self._handle = self.source()
+            self._blocks = decode_blocks(self.name, self._handle, self.stated_encoding, "strict")
+        try:
+            block = next(self._blocks, "")
+        except BaseException:
+            # Reading on would look like the end of the file.
+            self.close()
+            raise
+        self._block = io.StringIO(block)
+        if not block and self._handle is not None:
+            self._handle.close()
+        return bool(block)
+
+    def _gather(self, size: int | None, *, one_line: bool) -> str:
+        if self.closed:
+            raise ValueError(_CLOSED)
+        left = -1 if size is None or size < 0 else size
+        parts: list[str] = []
+        while left:
+            part = self._block.readline(left) if one_line else self._block.read(left)
+            parts.append(part)
+            if left > 0:
+                left -= len(part)
+            if (one_line and part.endswith("\n")) or (not part and not self._advance()):
+                break
+        return "".join(parts)
+
+    def read(self, size: int | None = -1, /) -> str:
+        return self._gather(size, one_line=False)
+
+    # typeshed's TextIOBase overrides IOBase's bytes with str in the same way.
+    def readline(self, size: int = -1, /) -> str:  # type: ignore[override]
+        return self._gather(size, one_line=True)
+
+    def readable(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        super().close()
+        if self._handle is not None:
+            self._handle.close()
+
+    def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
+        if self._blocks is not None:
+            raise TypeError(_PARTLY_READ.format(self.name))
+        return type(self), (self.name, self.source, self.stated_encoding)
+
+    def __repr__(self) -> str:
+        return f"<text stream {self.name!r}>"
+
+
+def as_binary_io(stream: BinaryStream) -> BinaryIO:
+    """`stream` under the type that libraries ask for."""
+    return cast(BinaryIO, stream)  # BinaryIO is not a Protocol, so io's classes do not match it.
+
+
+def as_text_io(stream: TextStream) -> TextIO:
+    """`stream` under the type that libraries ask for."""
+    return cast(TextIO, stream)  # As for BinaryIO.
+
+
+def is_recipe(stream: AnyStream) -> bool:
+    """Whether a reader opens a handle of its own on `stream`, which then stays as it is."""
+    return isinstance(stream, BinaryStream | TextStream) and stream.is_recipe
+
+
+def is_text(path: str, stream: AnyStream) -> bool:
+    """Whether `stream` gives str. Refuses what is not a stream."""
+    if isinstance(stream, BinaryStream | TextStream):
+        return isinstance(stream, TextStream)
+    if not hasattr(stream, "read"):
+        raise TypeError(
+            f"expected a path and its stream, as open_files yields, "
+            f"but got {path!r:.200} and a {type(stream).__name__}"
+        )
+    return isinstance(stream.read(0), str)
+
+
+def open_bytes(path: str, stream: AnyStream) -> Handle:
+    """A handle on the bytes of `stream`, which the caller must close."""
+    if isinstance(stream, BinaryStream | TextStream) and stream.is_recipe:
+        return stream.source()
+    if is_text(path, stream):
+        stream.close()
+        raise TypeError(f"{path} must be opened in binary mode")
+    return as_handle(cast(Readable[bytes], stream))  # is_text has just ruled out str.

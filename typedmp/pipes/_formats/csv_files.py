@@ -100,6 +100,8 @@ class _TableReader(TextReader):
             syntax = replace(syntax, delimiter=sample.choose_delimiter(syntax))
         find_title = may_have_title and self.skip_lines is None
         title = sample.count_title_lines(syntax) if find_title else 0
+        if not stated and sample.has_space_after_separators(syntax):
+            syntax = replace(syntax, skipinitialspace=True)
         lines = chain(sample.lines[title:], lines)
         return self._parse(path, lines, syntax, sample.first_line + title)
 
@@ -146,7 +148,9 @@ def _ragged(path: str, line: int, found: int, expected: int, first: int | None) 
     model = "fieldnames" if first is None else f"line {first}"
     cause = f"the row has {found} field{'s' * (found != 1)}, but {model} has {expected}"
     if first is not None and found > expected and line - first <= 10:
-        cause += f"; pass skip_lines={line - 1} if the table starts here, or check the delimiter"
+        cause += f"; pass skip_lines={line - 1} if the table starts here"
+    if 1 in (found, expected):
+        cause += "; if the file has one column, pass a delimiter= that it does not contain"
     return FormatError(path, cause, line)
 
 

@@ -106,6 +106,12 @@ class Sample:
             )
         return 0
 
+    def has_space_after_separators(self, syntax: Syntax) -> bool:
+        """Whether the table was typed as `a, b, c` throughout."""
+        rows = self._rows(syntax)
+        later_cells = [cell for row in rows for cell in row.cells[1:]]
+        return len(rows) > 1 and bool(later_cells) and all(c[:1] == " " for c in later_cells)
+
     def _rows(self, syntax: Syntax) -> list[_Row]:
         """The rows that are not blank, read leniently."""
         reader = replace(syntax, strict=False).reader(self.lines)
@@ -133,6 +139,9 @@ class Sample:
         counts = Counter(width for width in widths if width > 1)
         if not counts:
             return _Fit.ABSENT, 0.0
+        separator = syntax.delimiter
+        if widths[0] == 1 and separator == ";" and _is_punctuation(separator, "".join(self.lines)):
+            return _Fit.ABSENT, 0.0
         agreeing = max(counts.values())
         title_rows = len(list(takewhile(lambda width: width == 1, widths)))
         if title_rows + agreeing == len(widths) and not self._misplaces_quotes(syntax):
@@ -141,7 +150,7 @@ class Sample:
             if agreeing > 1 and title_rows <= _MAX_TITLE_ROWS:
                 return _Fit.BELOW_TITLE, 1.0
         # Otherwise the character merely occurs in some values of a single column.
-        if widths[0] > 1 or agreeing > len(widths) / 2:
+        if widths[0] > 1 or (separator != "|" and agreeing > len(widths) / 2):
             return _Fit.RAGGED, agreeing / len(widths)
         return _Fit.ABSENT, 0.0
 

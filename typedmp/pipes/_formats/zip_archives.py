@@ -23,7 +23,16 @@ _ENCRYPTED = 0x1
 _UTF8_NAME = 0x800
 # zipfile expands all the LZMA data that one read takes in, so reads are kept small.
 _LZMA_STEP = 4096
-_DAMAGE = (zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError, UnicodeDecodeError)
+# The records that end an archive, with the longest comment.
+_END_RECORDS_SIZE = 66_000
+_DAMAGE = (
+    zipfile.BadZipFile,
+    EOFError,
+    OverflowError,
+    zlib.error,
+    lzma.LZMAError,
+    UnicodeDecodeError,
+)
 
 
 class _Bounded:
@@ -45,6 +54,18 @@ class _Bounded:
         if whence == io.SEEK_SET and offset < 0:
             raise zipfile.BadZipFile("an offset is negative")
         return self._handle.seek(offset, whence)
+
+
+def _count_agrees(handle: Handle, count: int) -> bool:
+    """Whether the end record states `count` members. zipfile never asks, and can skip some."""
+    handle.seek(max(0, handle.seek(0, io.SEEK_END) - _END_RECORDS_SIZE))
+    tail = handle.read(_END_RECORDS_SIZE)
+    end = tail.rfind(b"PK\5\6", 0, len(tail) - 18)
+    stated = int.from_bytes(tail[end + 10 : end + 12], "little")
+    if stated == 0xFFFF and (zip64 := tail.rfind(b"PK\6\6", 0, end)) >= 0:
+        return count == int.from_bytes(tail[zip64 + 32 : zip64 + 40], "little")
+    # Writers without zip64 let the count wrap or stick at its largest value.
+    return stated in (count & 0xFFFF, min(count, 0xFFFF))
 
 
 def _name(entry: zipfile.ZipInfo) -> str:
@@ -82,7 +103,7 @@ class LoadZip(ArchiveReader):
         with open_bytes(path, stream) as handle, self._open_archive(path, handle) as archive:
             for entry in archive.infolist():
                 name = _name(entry)
-                if name.endswith("/"):
+                if name.endswith("/") and not entry.file_size:
                     continue
                 name = member_path(path, name)
                 if stat.S_ISLNK(entry.external_attr >> 16):
@@ -107,7 +128,8 @@ class LoadZip(ArchiveReader):
         file.limit = None
         # In a truncated archive, zipfile may find the directory of a zip that is packed inside.
         offsets = (entry.header_offset for entry in archive.infolist())
-        if kind and min(offsets, default=archive.start_dir) != start:
+        is_inner = kind is not None and min(offsets, default=archive.start_dir) != start
+        if is_inner or not _count_agrees(handle, len(archive.infolist())):
             raise FormatError(path, "the archive is truncated or damaged: members are not listed")
         return archive
 

@@ -1,0 +1,202 @@
+import csv
+import io
+import pickle
+from collections import deque
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from typedmp.pipes._formats import FormatError, ParseCsv, ParseCsvAsDict
+
+from .helpers import Endless, Trickle, in_memory, peak_memory, saved
+
+CLEAN = 'name,note,price\nZoë,"a, b\nc",1.5\nBob,x;y,2\n'
+ROWS = [["name", "note", "price"], ["Zoë", "a, b\nc", "1.5"], ["Bob", "x;y", "2"]]
+SEMICOLONS = 'name;note;price\nZoë;"a, b\nc";1.5\nBob;"x;y";2\n'
+SAVED = {
+    "clean": CLEAN,
+    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")},
+    **{name: CLEAN.encode(name) for name in ("utf-32", "utf-32-le", "utf-32-be")},
+    "utf-16-be with mark": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN[:-1],
+    "blank rows": "\n,,\n" + CLEAN.replace("1.5\n", "1.5\n\n  \n,,\n") + "\n,,\n",
+    "semicolons": SEMICOLONS,
+    "tabs": 'name\tnote\tprice\nZoë\t"a, b\nc"\t1.5\nBob\tx;y\t2\n',
+    "bars": 'name|note|price\nZoë|"a, b\nc"|1.5\nBob|x;y|2\n',
+    "spaces": 'name, note, price\nZoë, "a, b\nc", 1.5\nBob, x;y, 2\n',
+    "sep line": "\ufeffsep=;\r\n" + SEMICOLONS,
+    "title": "Prices\n" + CLEAN,
+    "title and gap": "Prices\nExported today\n\n" + CLEAN,
+    "padded title": "Prices,,\n,,\n" + CLEAN,
+    "title with a comma": "Prices, 2024\n" + SEMICOLONS,
+}
+
+
+def rows(data, name="file.csv", **options):
+    return list(ParseCsv(**options)(*in_memory(data, name)))
+
+
+def dicts(data, **options):
+    return list(ParseCsvAsDict(**options)(*in_memory(data)))
+
+
+@pytest.mark.parametrize("mode", ["r", "b"])
+@pytest.mark.parametrize("form", SAVED)
+def test_every_way_of_saving_gives_the_clean_records(tmp_path, form, mode):
+    item = saved(tmp_path, SAVED[form], "FILE.CSV", mode)
+    assert list(ParseCsv()(*item)) == ROWS
+    assert list(ParseCsvAsDict()(*item)) == [dict(zip(ROWS[0], r, strict=True)) for r in ROWS[1:]]
+
+
+@pytest.mark.parametrize(
+    "stream",
+    [lambda: io.StringIO("\ufeff" + CLEAN), lambda: Trickle(CLEAN.encode("utf-16"))],
+)
+def test_any_stream_is_read_and_closed(stream):
+    stream = stream()
+    assert list(ParseCsv()("file", stream)) == ROWS
+    assert stream.closed
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("name\nAda\nBob\n", [["name"], ["Ada"], ["Bob"]]),
+        ("tags\na;b\nc\nd;e;f\n", [["tags"], ["a;b"], ["c"], ["d;e;f"]]),
+        ('name\n"Doe, J"\n"Roe, K"\n', [["name"], ["Doe, J"], ["Roe, K"]]),
+        ("text\nso; yes\nso; no\n", [["text"], ["so; yes"], ["so; no"]]),
+        ("genre\na|b\nc|d\ne|f\ng\n", [["genre"], ["a|b"], ["c|d"], ["e|f"], ["g"]]),
+        ('name\n""\nAda\n', [["name"], [""], ["Ada"]]),
+        ("item;price\ntea;1,5\njam;2,5\n", [["item", "price"], ["tea", "1,5"], ["jam", "2,5"]]),
+        ("last, first;age\nDoe, J;3\n", [["last, first", "age"], ["Doe, J", "3"]]),
+        ("id,tags\n1,a;b\n2,c;d\n", [["id", "tags"], ["1", "a;b"], ["2", "c;d"]]),
+        ("a|b,c\nd|e,f\n", [["a|b", "c"], ["d|e", "f"]]),
+        ("1,,\n2,3,4\n", [["1", "", ""], ["2", "3", "4"]]),
+        ("a,b\r\r\n1,2\r\r\n", [["a", "b"], ["1", "2"]]),
+        ("", []),
+    ],
+)
+def test_a_separator_inside_values_is_not_taken_for_the_separator(text, expected):
+    assert rows(text) == expected
+
+
+def test_a_tsv_name_settles_doubt():
+    assert rows("a,b\tc\n1,2\t3\n", "FILE.TSV") == [["a,b", "c"], ["1,2", "3"]]
+    assert rows("yes, sir\nno, sir\n", "file.tsv") == [["yes, sir"], ["no, sir"]]
+
+
+@pytest.mark.parametrize("reader", [ParseCsv(), ParseCsvAsDict()])
+@pytest.mark.parametrize(
+    ("data", "line", "cause"),
+    [
+        ("a,b\n1,2\n\n3\n", 4, "1 field, but line 1 has 2"),
+        ('a,b\n"1\n1",2\n3,4,5\n', 4, "3 fields, but line 1 has 2"),
+        ("a;b;c\n1;2;3\n4;5\n", 3, "2 fields"),
+        ('a,b\n1,2\n3,"4\n5,6\n', 3, "never closed"),
+        ('a,b\n1,"2\n3,"4"\n', 2, "closing quote on line 3"),
+        ("1,5;2,5\n3,5;4,5\n", 1, "pass delimiter="),
+        ("name\nDoe, J\nRoe, K\n", 2, "skip_lines=1"),
+        ("price\n1,5\n2,5\n", 2, "if the file has one column"),
+        ("Report,\nname,city\nAda,Rome\n", 1, "may be a title"),
+        ("a,b\n1,2\n3,é\n".encode("cp1252"), 3, "0xe9 is not valid utf-8"),
+        ("a,b\n1,2\n".encode("utf-16")[:-1], 2, "cut short"),
+        ("a,b\n1,2\n" + "3,4\n" * 20_000 + "\0\0\0", 20_003, "NUL"),
+        (b"PK\x03\x04 workbook", None, "zip file"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_doubt_and_damage_name_the_file_line_and_cause(reader, data, line, cause):
+    with pytest.raises(FormatError, match=cause) as caught:
+        list(reader(*in_memory(data)))
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert (error.path, error.line, str(error)) == ("file.csv", line, str(caught.value))
+
+
+def test_a_doubtful_title_is_never_yielded():
+    with pytest.raises(FormatError):
+        next(ParseCsv()(*in_memory("Report\nname,city\nAda,Rome\n")))
+
+
+def test_options_settle_what_is_in_doubt():
+    assert rows("1,5;2,5\n", delimiter=";") == [["1,5", "2,5"]]
+    assert rows("Report\na,b\n", skip_lines=1) == [["a", "b"]]
+    assert rows("Ada,\nBob,Rome\n", skip_lines=0) == [["Ada", ""], ["Bob", "Rome"]]
+    assert rows("a\nb,c\n", allow_ragged=True, delimiter=",") == [["a"], ["b", "c"]]
+    assert rows("a,b\n,\n\n", skip_blank=False) == [["a", "b"], ["", ""]]
+    assert rows('"a\tb\n', quoting=csv.QUOTE_NONE) == [['"a', "b"]]
+    assert rows("a;b\tc\n", dialect="excel-tab") == [["a;b", "c"]]
+    assert rows("a, b\n1, 2\n", delimiter=",") == [["a", " b"], ["1", " 2"]]
+    assert rows("é,b\n".encode("cp1252"), encoding="cp1252") == [["é", "b"]]
+    assert dicts("1,2\n", fieldnames=["a", "b"]) == [{"a": "1", "b": "2"}]
+    assert dicts("a,b\n1\n", restval="") == [{"a": "1", "b": ""}]
+
+
+def test_a_sep_line_that_contradicts_the_caller_is_refused():
+    with pytest.raises(FormatError, match="gives ';'"):
+        rows("sep=;\na;b\n", delimiter=",")
+
+
+def test_no_column_is_lost_to_its_name():
+    assert dicts(",a,,\n0,1,,\n") == [{"": "0", "a": "1"}]
+    with pytest.raises(FormatError, match=r"line 1: .* 'a' twice"):
+        dicts("a,b,a\n1,2,3\n")
+    with pytest.raises(FormatError, match=r"line 2: .* no name"):
+        dicts("a,b,\n1,2,3\n")
+
+
+def test_a_long_field_needs_no_change_to_the_csv_module():
+    limit = csv.field_size_limit()
+    reader = ParseCsv()(*in_memory(f"a,b\n1,{'x' * 2 * limit}\n"))
+    next(reader)
+    assert csv.field_size_limit() == limit
+    assert len(next(reader)[1]) == 2 * limit
+
+
+@pytest.mark.parametrize(("head", "filler"), [(b"a,b\n", b"x"), (b'a,b\n1,"', b"x\n")])
+def test_an_endless_record_is_refused(head, filler):
+    with pytest.raises(FormatError, match=r"line 2: .*max_record_size=1000"):
+        list(ParseCsv(max_record_size=1000)("file", Endless(head, filler)))
+
+
+def test_memory_does_not_grow_with_the_file(tmp_path):
+    item = saved(tmp_path, "a,b\n" + f"1,{'x' * 400}\n" * 20_000)
+    assert peak_memory(lambda: deque(ParseCsvAsDict()(*item), 0)) < 1_500_000
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"delimiter": ";;"},
+        {"delimiter": '"'},
+        {"quoting": csv.QUOTE_NONNUMERIC},
+        {"dialect": "none"},
+        {"encoding": "none"},
+        {"errors": "none"},
+        {"skip_lines": -1},
+        {"max_record_size": 0},
+        {"fieldnames": "ab"},
+        {"fieldnames": ["a", "a"]},
+        {"delimeter": ","},
+    ],
+)
+def test_bad_options_are_refused_at_once(options):
+    with pytest.raises((TypeError, ValueError)):
+        ParseCsvAsDict(**options)
+
+
+CELL = st.text('ab1é ,;\t|"\n', max_size=5)
+
+
+@given(
+    body=st.lists(st.tuples(st.sampled_from(["1", "x"]), CELL, CELL).map(list), max_size=5),
+    delimiter=st.sampled_from(",;\t"),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-be"]),
+)
+def test_a_table_with_a_header_is_read_as_written(body, delimiter, encoding):
+    table = [["id", "left", "right"], *body]
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerows(table)
+    assert rows(text.getvalue().encode(encoding)) == table

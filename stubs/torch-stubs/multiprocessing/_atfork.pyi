@@ -1,0 +1,6 @@
+from collections.abc import Callable
+
+__all__ = ["register_after_fork"]
+
+def register_after_fork(func: Callable[[], object]) -> None: ...
+def _register(func: Callable[[], object]) -> None: ...

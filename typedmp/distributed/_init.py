@@ -1,0 +1,161 @@
+"""Joins the ranks that a launcher started, adopts their group, or starts a world of one."""
+
+import contextlib
+import itertools
+import math
+import os
+from collections.abc import Generator
+from contextlib import AbstractContextManager
+from datetime import timedelta
+
+import torch
+import torch.distributed as dist
+
+from typedmp._torch import c10d
+from typedmp.distributed._agreement import agree
+from typedmp.distributed._errors import CollectiveError
+from typedmp.distributed._link import CPU, Link
+from typedmp.distributed._world import Registry, World
+
+_DEFAULT_TIMEOUT = timedelta(minutes=10)
+_LAUNCH_VARIABLES = ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
+_launches = itertools.count()
+
+
+def init(
+    *,
+    timeout: float | timedelta | None = None,
+    check: bool = False,
+    device: torch.device | str | None = None,
+) -> AbstractContextManager[World]:
+    """Give all ranks of the run as a group, for the length of a `with` block on every rank.
+
+    This adopts torch's default process group if there is one, and leaves it open. Otherwise it
+    starts that group: from torchrun's environment, or else with this process alone. Leaving by an
+    exception aborts every group that the block made, so that the other ranks fail at once.
+
+    Args:
+        timeout: Seconds that a call waits for the other ranks. The default is ten minutes, or
+            the timeout of an adopted group.
+        check: Compare each call among the ranks first, and raise `MismatchError` on all of them if
+            its name, shape, dtype, reduction or root differs. This costs a round trip a call.
+        device: Where this rank computes. The default is the GPU numbered `LOCAL_RANK` if torch
+            has CUDA and NCCL, and otherwise the CPU. A GPU becomes the current CUDA device.
+    """
+    if not dist.is_available():
+        raise RuntimeError(f"torch {torch.__version__} was built without torch.distributed")
+    return _world(_duration(timeout), check, None if device is None else torch.device(device))
+
+
+@contextlib.contextmanager
+def _world(timeout: timedelta | None, check: bool, device: torch.device | None) -> Generator[World]:
+    adopting = dist.is_initialized()
+    local_rank = _number("LOCAL_RANK", default=0)
+    device = _adopted_device(device) if adopting else _own_device(device, local_rank)
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    registry = Registry(device, timeout if adopting else timeout or _DEFAULT_TIMEOUT, check)
+    try:
+        link = _adopt(registry) if adopting else _start(registry, device)
+        # This also keeps a quick rank from leaving while a slow one is still connecting to it.
+        agree(link, "init", f"check={check}")
+        yield World(link, registry, local_rank)
+    except BaseException as error:
+        if isinstance(error, SystemExit) and not error.code:
+            registry.close()
+        else:
+            registry.abort()
+        raise
+    registry.close()
+
+
+def _adopt(registry: Registry) -> Link:
+    link = registry.add(c10d.default_group(), owned=False)
+    if registry.timeout is None:
+        return link
+    # A group of our own, so that the owner's timeout stays as it is.
+    twin = link.call("init", lambda _: c10d.new_group(range(link.size), registry.timeout))
+    assert twin is not None
+    return registry.add(twin, owned=True)
+
+
+def _start(registry: Registry, device: torch.device) -> Link:
+    # With gloo beside NCCL, objects and checks neither touch the GPU nor wait for it.
+    use_nccl = device.type == "cuda" and dist.is_nccl_available()
+    backend = "cpu:gloo,cuda:nccl" if use_nccl else "gloo"
+    timeout = registry.timeout or _DEFAULT_TIMEOUT
+    if _is_launched():
+        # torchrun's store outlives a group, and would hand out the addresses of an earlier one.
+        prefix = f"typedmp/{_number('TORCHELASTIC_RESTART_COUNT', default=0)}/{next(_launches)}"
+        try:
+            c10d.join_launch(prefix, backend, device, timeout)
+        except RuntimeError as error:
+            raise CollectiveError(
+                f"rank {os.environ['RANK']} of {os.environ['WORLD_SIZE']} could not join the "
+                f"others within {timeout.total_seconds():g} s. torch reports: {error}"
+            ) from error
+    else:
+        c10d.start_alone(backend, device, timeout)
+    return registry.add(c10d.default_group(), owned=True)
+
+
+def _is_launched() -> bool:
+    size, rank = _number("WORLD_SIZE", default=1), _number("RANK", default=0)
+    if missing := [name for name in _LAUNCH_VARIABLES if not os.environ.get(name)]:
+        if size == 1 and rank == 0:
+            return False
+        # Ranks that each ran as a world of one would silently train apart.
+        raise ValueError(
+            f"the environment names other ranks but lacks {', '.join(missing)}: "
+            "start the program with torchrun, or unset RANK and WORLD_SIZE"
+        )
+    if not 0 <= rank < size:
+        raise ValueError(f"RANK={rank} does not fit WORLD_SIZE={size}")
+    return True
+
+
+def _own_device(device: torch.device | None, local_rank: int) -> torch.device:
+    if device is None:
+        if not (torch.cuda.is_available() and dist.is_nccl_available()):
+            return CPU
+        device = torch.device("cuda")
+    if device.type != "cuda":
+        return device
+    count = torch.cuda.device_count()
+    device = _numbered(device, local_rank)
+    if device.index >= count:
+        raise ValueError(
+            f"local rank {local_rank} needs {device}, but sees {count} GPUs: start fewer ranks, "
+            "or choose with init(device=...), which may be 'cpu'"
+        )
+    return device
+
+
+def _adopted_device(device: torch.device | None) -> torch.device:
+    group = c10d.default_group()
+    if device is None:
+        on_nccl = "nccl" in c10d.backends(group).get("cuda", "")
+        device = c10d.bound_device(group) or (torch.device("cuda") if on_nccl else CPU)
+    return _numbered(device, torch.cuda.current_device()) if device.type == "cuda" else device
+
+
+def _numbered(device: torch.device, default: int) -> torch.device:
+    return torch.device("cuda", default) if device == torch.device("cuda") else device
+
+
+def _duration(timeout: float | timedelta | None) -> timedelta | None:
+    if timeout is None:
+        return None
+    seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+    # torch counts whole milliseconds, and takes zero to mean no timeout.
+    if not 0.001 <= seconds < math.inf:
+        raise ValueError(f"timeout must be finite and at least a millisecond, not {timeout!r}")
+    return timedelta(seconds=seconds)
+
+
+def _number(variable: str, *, default: int) -> int:
+    text = os.environ.get(variable) or str(default)
+    try:
+        return int(text)
+    except ValueError:
+        raise ValueError(f"{variable} must be a whole number, not {text!r}") from None

@@ -1,0 +1,95 @@
+"""Brings tensors into the one form that the backends handle correctly, and results back."""
+
+import torch
+from torch import Tensor
+
+from typedmp.distributed._link import Link
+from typedmp.nccl import _checks
+from typedmp.nccl._ops import REDUCIBLE
+
+
+def readable(name: str, tensor: object) -> Tensor:
+    """Return `tensor`, which must be one whose elements can be sent."""
+    checked = _checks.dense(name, tensor)
+    if checked.is_meta:
+        raise ValueError(f"{name} is on the meta device and has no data")
+    return checked
+
+
+def check_writable(name: str, tensor: Tensor) -> None:
+    """Refuse a tensor that cannot hold a different value in each element."""
+    if not tensor.is_contiguous() and any(
+        stride == 0 and size > 1 for size, stride in zip(tensor.shape, tensor.stride(), strict=True)
+    ):
+        raise ValueError(f"{name} is an expanded view, which cannot hold a result: clone it")
+
+
+def output(out: object, tensor: Tensor) -> Tensor:
+    """Return the argument `out`, which must be able to hold elements of `tensor`."""
+    checked = readable("out", out)
+    _checks.same_dtype("out", checked, "tensor", tensor)
+    check_writable("out", checked)
+    return checked
+
+
+def rows_per_rank(link: Link, tensor: Tensor) -> int:
+    """Return the length of each rank's equal part of `tensor`."""
+    if tensor.dim() == 0 or tensor.shape[0] % link.size:
+        raise ValueError(
+            f"tensor has shape {tuple(tensor.shape)}, "
+            f"whose first dimension cannot be split evenly over {link.size} ranks"
+        )
+    return tensor.shape[0] // link.size
+
+
+def carrier(link: Link, tensor: Tensor) -> torch.device:
+    """Return the device on which the elements of `tensor` travel."""
+    device = tensor.device
+    return device if device.type in link.backends else link.control
+
+
+def scratch(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
+    """Return a new tensor that a backend's threads may write to, also under inference mode."""
+    if not torch.is_inference_mode_enabled():
+        return torch.empty(shape, dtype=dtype, device=device)
+    with torch.inference_mode(False):
+        return torch.empty(shape, dtype=dtype, device=device)
+
+
+def stand_in(tensor: Tensor, device: torch.device, dtype: torch.dtype | None = None) -> Tensor:
+    """Return `tensor` if a backend can work on its memory, or else an empty tensor of its shape.
+
+    The backends take the bytes from the first element on, whatever the strides and flags say.
+    """
+    dtype = dtype or tensor.dtype
+    plain = tensor.is_contiguous() and not (tensor.is_conj() or tensor.is_neg())
+    if plain and tensor.device == device and tensor.dtype is dtype:
+        return tensor
+    return scratch(tensor.shape, dtype, device)
+
+
+def staged(tensor: Tensor, device: torch.device, dtype: torch.dtype | None = None) -> Tensor:
+    """Return a `stand_in` that holds the values of `tensor`."""
+    return store(stand_in(tensor, device, dtype), tensor)
+
+
+def store(tensor: Tensor, values: Tensor) -> Tensor:
+    """Copy `values` into `tensor`, unseen by autograd as the backends' own writes are."""
+    if tensor is not values:
+        with torch.inference_mode():
+            tensor.copy_(values)
+    return tensor
+
+
+def numbers(tensor: Tensor) -> Tensor:
+    """Return a staged tensor as real numbers, to be reduced."""
+    data = tensor.detach() if tensor.requires_grad else tensor
+    return torch.view_as_real(data) if data.is_complex() else data
+
+
+def flat(tensor: Tensor) -> Tensor:
+    """Return a staged tensor in one dimension, as bytes if the backends lack its dtype."""
+    data = tensor.detach() if tensor.requires_grad else tensor
+    if data.stride() != (1,):
+        data = data.as_strided((data.numel(),), (1,))
+    return data if data.dtype in REDUCIBLE else data.view(torch.uint8)

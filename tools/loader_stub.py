@@ -82,6 +82,8 @@ HEADER = '''\
 # fmt: off
 # The overloads overlap by design: the first that fits decides.
 # pyright: reportOverlappingOverload=false
+# See `dataset`.
+# pyright: reportIncompatibleVariableOverride=false
 """{module_doc}"""
 
 from collections.abc import Callable, Iterable, Mapping
@@ -162,8 +164,10 @@ class DataLoader(LoaderCore[_S_co, _B_co], Generic[_S_co, _B_co]):
     """{class_doc}
     """
 
-    # Narrowing is safe, because the attribute cannot be assigned after construction.
-    dataset: LoadedDataset[_S_co]  # pyright: ignore[reportIncompatibleVariableOverride]
+    # torch declares this writable, but refuses an assignment.
+    @property
+    def dataset(self) -> LoadedDataset[_S_co]:  # type: ignore[override]
+        """The dataset that the loader was given."""
 '''
 
 

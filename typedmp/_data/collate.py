@@ -24,6 +24,7 @@ from typedmp._data.mismatch import (
     Mismatch,
     ShapeMismatch,
     TypeMismatch,
+    all_none,
     describe_type,
     first_difference,
 )
@@ -75,9 +76,10 @@ def _collate(batch: Sequence[Any], table: CollateMap) -> Any:
         return _collate_columns(batch, _transpose(batch), table, "[{}]".format)
     if issubclass(kind, Mapping):
         return _collate_mappings(batch, table)
-    if issubclass(kind, tuple) and hasattr(kind, "_fields"):
+    if hasattr(kind, "_fields") and issubclass(kind, tuple):
         names: Sequence[str] = batch[0]._fields
-        fields = _collate_columns(batch, _transpose(batch), table, lambda i: f".{names[i]}")
+        columns = _transpose(batch, TypeMismatch)
+        fields = _collate_columns(batch, columns, table, lambda i: f".{names[i]}")
         return _like_sequence(batch[0], fields)
     if issubclass(kind, Sequence):
         items = _collate_columns(batch, _transpose(batch), table, "[{}]".format)
@@ -109,7 +111,9 @@ def _collate_columns(
     return done
 
 
-def _transpose(batch: Sequence[Any]) -> list[tuple[Any, ...]]:
+def _transpose(
+    batch: Sequence[Any], uneven: type[Mismatch] = ShapeMismatch
+) -> list[tuple[Any, ...]]:
     try:
         return list(zip(*batch, strict=True))
     except TypeError as error:
@@ -119,7 +123,7 @@ def _transpose(batch: Sequence[Any]) -> list[tuple[Any, ...]]:
         other = first_difference([len(sample) for sample in batch])
         if other is None:
             raise
-        raise ShapeMismatch.of(
+        raise uneven.of(
             "each element in list of batch should be of equal size",
             batch,
             {position: f"has length {len(batch[position])}" for position in (0, other)},
@@ -129,8 +133,7 @@ def _transpose(batch: Sequence[Any]) -> list[tuple[Any, ...]]:
 def _blame_type(error: Exception, batch: Sequence[object], expected: type) -> None:
     for other, sample in enumerate(batch):
         if not isinstance(sample, expected):
-            findings = {position: describe_type(batch[position]) for position in (0, other)}
-            raise TypeMismatch.of(str(error), batch, findings) from None
+            raise TypeMismatch.between(str(error), batch, other) from None
 
 
 def _collate_mappings(batch: Sequence[Any], table: CollateMap) -> Any:
@@ -175,13 +178,7 @@ def _collate_dataclasses(batch: Sequence[Any], table: CollateMap) -> Any:
 
 
 def _collate_optional(column: Sequence[Any], table: CollateMap) -> Any:
-    if column[0] is not None:
-        return _collate(column, table)
-    other = first_difference([value is None for value in column])
-    if other is None:
-        return None
-    findings = {position: describe_type(column[position]) for position in (0, other)}
-    raise TypeMismatch.of("a field must be None in every sample or in none", column, findings)
+    return None if all_none(column) else _collate(column, table)
 
 
 def _set_fields(sample: object) -> list[str]:

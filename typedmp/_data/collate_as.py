@@ -42,8 +42,7 @@ _SUPPORTED = (
 )
 
 
-# Any: samples are matched to the fields at run time.
-def collate_as(batch_type: type[B]) -> Callable[[Sequence[Any]], B]:
+def collate_as(batch_type: type[B]) -> Callable[[Sequence[object]], B]:
     """Return a `collate_fn` that builds batches of `batch_type`, so that loaders have that type.
 
     `batch_type` is a dataclass, a NamedTuple, a TypedDict or a `tuple[...]`. Each field's
@@ -63,18 +62,20 @@ def collate_as(batch_type: type[B]) -> Callable[[Sequence[Any]], B]:
     an error that names the field when its batch is made.
     """
     caller = sys._getframe(1).f_locals  # pyright: ignore[reportPrivateUsage]  # documented
-    return _CollateAs(_title(batch_type), _Planner(caller).plan(batch_type, _title(batch_type)))
+    title = _title(batch_type)
+    plan = _Planner(caller).plan(batch_type, title)
+    return _CollateAs(title, cast("Callable[[Sequence[object]], B]", plan))  # it was made from B
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class _CollateAs(Generic[B]):
     title: str
-    plan: Collator
+    plan: Callable[[Sequence[object]], B]
 
-    def __call__(self, samples: Sequence[Any]) -> B:
+    def __call__(self, samples: Sequence[object]) -> B:
         if not len(samples):
             raise ValueError(f"{self!r} needs at least one sample")
-        return cast("B", self.plan(samples))  # the plan was made from B
+        return self.plan(samples)
 
     def __repr__(self) -> str:
         return f"collate_as({self.title})"
@@ -128,7 +129,8 @@ class _Planner:
         if declared in self._open:
             raise _refusal(where, f"{_title(declared)} contains itself")
         hints = self._hints(kind, where)
-        bound = dict(zip(getattr(kind, "__parameters__", ()), get_args(declared), strict=False))
+        variables: Sequence[object] = getattr(kind, "__parameters__", ())
+        bound = dict[object, object](zip(variables, get_args(declared), strict=False))
         self._open.append(declared)
         fields: list[Field] = []
         for name, omissible in _field_names(kind, hints).items():
@@ -177,7 +179,7 @@ def _unmarked(hint: Any) -> Any:
         return _unmarked(arguments[0])
     if origin is Annotated:
         return cast("Any", Annotated)[(_unmarked(arguments[0]), *arguments[1:])]
-    return hint.type if type(hint) is dataclasses.InitVar else hint
+    return hint.type if hint.__class__ is dataclasses.InitVar else hint
 
 
 def _substitute(hint: Any, bound: Mapping[object, object]) -> Any:

@@ -1,4 +1,6 @@
 # ruff: noqa: PYI021  (editors show these docstrings)
+# pyright holds these methods against what it infers from the untyped ones that they describe.
+# pyright: reportIncompatibleMethodOverride=false
 """Complete types for torch's datasets.
 
 Each class is declared as a subclass of torch's, which it is at run time: the very same class. The

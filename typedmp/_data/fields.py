@@ -18,6 +18,7 @@ from typedmp._data.mismatch import (
     Mismatch,
     ShapeMismatch,
     TypeMismatch,
+    all_none,
     describe_type,
     first_difference,
 )
@@ -63,13 +64,7 @@ class Nullable:
     inner: Collator
 
     def __call__(self, column: Sequence[object]) -> object:
-        if column[0] is not None and not any(value is None for value in column):
-            return self.inner(column)
-        other = first_difference([value is None for value in column])
-        if other is None:
-            return None
-        findings = {position: describe_type(column[position]) for position in (0, other)}
-        raise TypeMismatch.of("a field must be None in every sample or in none", column, findings)
+        return None if all_none(column) else self.inner(column)
 
 
 @dataclass(frozen=True)
@@ -131,7 +126,7 @@ class _Columns:
         self._rows = self._as_rows(kinds[0]) if self.by_position else samples
 
     def _refuse_kinds(self) -> None:
-        kinds = [_kind(type(sample)) for sample in self._samples]
+        kinds = list(map(_kind, map(type, self._samples)))
         odd = (kinds.index("value"),) if "value" in kinds else (0, first_difference(kinds) or 0)
         raise TypeMismatch.of(
             f"{self._record.title} takes its fields from mappings, from tuples or from objects",
@@ -191,7 +186,7 @@ class _Columns:
 def _kind(kind: type) -> str:
     if issubclass(kind, Mapping):
         return "mapping"
-    if issubclass(kind, tuple) and hasattr(kind, "_fields"):
+    if hasattr(kind, "_fields") and issubclass(kind, tuple):
         return "named tuple"
     if issubclass(kind, Tensor | np.ndarray | np.generic | str | bytes | int | float | None):
         return "value"
@@ -228,7 +223,7 @@ class EveryKey:
 
     def __call__(self, samples: Sequence[Any]) -> object:
         for position, sample in enumerate(samples):
-            if _kind(type(sample)) != "mapping" or not all(isinstance(k, str) for k in sample):
+            if _kind(sample.__class__) != "mapping" or not all(isinstance(k, str) for k in sample):
                 problem = f"{self.title} takes mappings whose keys are strings"
                 raise TypeMismatch.of(problem, samples, {position: describe_type(sample)})
         keys = dict.fromkeys(key for sample in samples for key in sample)

@@ -32,6 +32,11 @@ class Mismatch(Exception):
         error.inside("", column)
         return error
 
+    @classmethod
+    def between(cls, problem: str, column: Sequence[object], other: int) -> Self:
+        """Build the error for a value whose type does not go with that of the first."""
+        return cls.of(problem, column, {i: describe_type(column[i]) for i in (0, other)})
+
     def inside(self, step: str, containers: Sequence[object]) -> None:
         """Record that the faulty values lie at `step` in each of `containers`."""
         self.path = step + self.path
@@ -71,6 +76,10 @@ class TypeMismatch(Mismatch, TypeError):
     """A sample holds a value of a type that does not fit."""
 
 
+class ValueMismatch(Mismatch, RuntimeError):
+    """A sample holds a value that torch cannot make a tensor of."""
+
+
 def describe_type(value: object) -> str:
     """Word the type of a value as a finding."""
     return "is None" if value is None else f"has type {type(value).__qualname__}"
@@ -79,6 +88,15 @@ def describe_type(value: object) -> str:
 def first_difference(traits: Sequence[object]) -> int | None:
     """Return the first position whose trait is not that of position 0."""
     return next((position for position, trait in enumerate(traits) if trait != traits[0]), None)
+
+
+def all_none(column: Sequence[object]) -> bool:
+    """Return whether an optional field is None throughout, and refuse one that is None in part."""
+    other = first_difference([value is None for value in column])
+    if other is not None:
+        problem = "a field must be None in every sample or in none"
+        raise TypeMismatch.between(problem, column, other)
+    return column[0] is None
 
 
 def name_samples(

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import get_worker_info
 
-from typedmp._data.mismatch import ShapeMismatch, TypeMismatch, describe_type, first_difference
+from typedmp._data.mismatch import ShapeMismatch, TypeMismatch, ValueMismatch, first_difference
 from typedmp._torch.collate import (
     CollateMap,
     LeafCollate,
@@ -205,11 +205,10 @@ def _explain(error: Exception, batch: Sequence[object]) -> None:
             ) from None
     other = first_difference([type(value) for value in batch])
     if other is not None:
-        kind = TypeMismatch if isinstance(error, TypeError) else ShapeMismatch
+        kind = TypeMismatch if isinstance(error, TypeError) else ValueMismatch
         # A number of another type is seldom the cause when something else is present.
         other = next((i for i, value in enumerate(batch) if _is_foreign(value)), other) or other
-        findings = {position: describe_type(batch[position]) for position in (0, other)}
-        raise kind.of(getattr(error, "problem", str(error)), batch, findings) from None
+        raise kind.between(getattr(error, "problem", str(error)), batch, other) from None
 
 
 def _is_foreign(value: object) -> bool:

@@ -48,8 +48,9 @@ def pad(column: Sequence[object], value: float) -> Tensor:
     shapes = [tensor.shape for tensor in tensors]
     largest = [max(sizes) for sizes in zip(*shapes, strict=True)]
     out = allocate((len(tensors), *largest), dtype, tensors).fill_(value)
-    for position, (tensor, shape) in enumerate(zip(tensors, shapes, strict=True)):
-        out[(position, *map(slice, shape))] = tensor
+    for position, tensor in enumerate(tensors):
+        corner: list[int | slice] = [position, *map(slice, shapes[position])]
+        out[tuple(corner)] = tensor
     return out
 
 
@@ -89,7 +90,7 @@ def as_tensors(column: Sequence[object]) -> list[Tensor]:
 def _as_tensor(value: Any) -> Tensor:  # Any: torch decides what it can convert
     if isinstance(value, np.ndarray):
         # torch refuses negative strides, and warns of read-only memory.
-        return torch.as_tensor(np.require(cast("Any", value), requirements="CW"))
+        return torch.as_tensor(np.require(cast("Any", value), requirements=("C", "W")))
     return torch.as_tensor(value)
 
 

@@ -3,6 +3,8 @@
 # fmt: off
 # The overloads overlap by design: the first that fits decides.
 # pyright: reportOverlappingOverload=false
+# See `dataset`.
+# pyright: reportIncompatibleVariableOverride=false
 """The public `DataLoader`. `LoaderCore` does the work, and loader.pyi gives the types."""
 
 from collections.abc import Callable, Iterable, Mapping
@@ -128,8 +130,10 @@ class DataLoader(LoaderCore[_S_co, _B_co], Generic[_S_co, _B_co]):
         uneven: With `distributed`, what to do when the shares differ in length.
     """
 
-    # Narrowing is safe, because the attribute cannot be assigned after construction.
-    dataset: LoadedDataset[_S_co]  # pyright: ignore[reportIncompatibleVariableOverride]
+    # torch declares this writable, but refuses an assignment.
+    @property
+    def dataset(self) -> LoadedDataset[_S_co]:  # type: ignore[override]
+        """The dataset that the loader was given."""
 
     @overload
     def __init__(

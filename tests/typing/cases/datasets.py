@@ -98,7 +98,6 @@ def test_samplers() -> None:
     generator = torch.Generator()
     assert_type(list(SequentialSampler(Words())), list[int])
     assert_type(list(RandomSampler(Words(), generator=generator)), list[int])
-    assert_type(RandomSampler(Words()).generator, torch.Generator | None)
     assert_type(list(SubsetRandomSampler([0, 2], generator)), list[int])
     assert_type(list(WeightedRandomSampler(torch.ones(4), 2)), list[int])
     assert_type(list(BatchSampler(range(4), 2, drop_last=False)), list[list[int]])

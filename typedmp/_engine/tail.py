@@ -1,6 +1,5 @@
 """The consumer's end of a plan: pinning each batch and moving it to a device."""
 
-import ctypes
 import functools
 import inspect
 import os
@@ -16,7 +15,8 @@ from torch.overrides import TorchFunctionMode
 from typedmp._devices.backend import Backend, Fence
 from typedmp._devices.select import backend_for, pinning_device, present_device
 from typedmp._devices.structure import map_leaves
-from typedmp._torch.tensors import is_dense, storage_on, view_of
+from typedmp._torch.storages import alias_of
+from typedmp._torch.tensors import is_dense, view_of
 from typedmp.sharing._segment import Segment
 
 
@@ -161,9 +161,7 @@ class _InUse:
         for pinned memory from its own allocator.
         """
         storage = tensor.untyped_storage()
-        memory = _ANY_LENGTH.from_address(storage.data_ptr())
-        weakref.finalize(memory, self._take_back, storage).atexit = False
-        alias = storage_on(memoryview(memory).cast("B")[: storage.nbytes()])
+        alias = alias_of(storage, self._take_back)
         offset = int(tensor.storage_offset())
         return view_of(alias, tensor.dtype, offset, tensor.shape, tensor.stride())
 
@@ -190,9 +188,6 @@ class _InUse:
     def _fence_returned(self) -> None:
         if returned := [self._returned.popleft() for _ in range(len(self._returned))]:
             self.hold(self._backend.fence_everything(), returned)
-
-
-_ANY_LENGTH = ctypes.c_char * (1 << 48)
 
 
 def _pinned(tensor: Tensor) -> Tensor:

@@ -49,11 +49,6 @@ def view_of(
     return torch.empty(0, dtype=dtype, device=storage.device).set_(storage, offset, shape, stride)
 
 
-def storage_on(memory: memoryview) -> UntypedStorage:
-    """A storage that is exactly `memory`, which must not be empty, and keeps it alive."""
-    return torch.frombuffer(memory, dtype=torch.uint8).untyped_storage()
-
-
 def bytes_of(storage: UntypedStorage) -> Tensor:
     """The whole of `storage` as a tensor of bytes."""
     return view_of(storage, torch.uint8, 0, (storage.nbytes(),), (1,))

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
+from typedmp._torch.storages import memory_at
 from typedmp._torch.tensors import (
     Reduction,
     is_dense,
@@ -15,7 +16,8 @@ from typedmp._torch.tensors import (
     take_apart,
     take_storage_apart,
 )
-from typedmp.sharing._registry import reduce_on_device
+from typedmp.sharing._protocols import Shareable, is_shareable
+from typedmp.sharing._registry import Shipped, has_transport, ship
 
 _STORAGES = (torch.UntypedStorage, torch.TypedStorage)
 
@@ -37,23 +39,48 @@ class TensorPickler(pickle.Pickler):
         buffer_callback: Callable[[pickle.PickleBuffer], object] | None = None,
     ) -> None:
         super().__init__(file, 5, buffer_callback=buffer_callback)
+        self._shipped: list[Shipped] = []
+
+    def dump(self, obj: object, /) -> None:
+        """Pickle `obj`. If that fails, whatever was exported for it is released."""
+        try:
+            super().dump(obj)
+        except BaseException:
+            for shipped in self._shipped:
+                shipped.release()
+            raise
+        finally:
+            self._shipped.clear()
 
     # Any: pickle's protocol is a reduction of any length, or NotImplemented.
     def reducer_override(self, obj: object, /) -> Any:
-        """Reduce tensors and storages, and leave all else to pickle."""
+        """Reduce tensors, storages and `Shareable` objects, and leave all else to pickle."""
         if isinstance(obj, Tensor):
             if not is_dense(obj):
                 return take_apart(obj) or NotImplemented
             if obj.is_cpu:
                 return self.reduce_dense(obj)
-            return reduce_meta(obj) if obj.is_meta else reduce_on_device(obj)
+            if obj.is_meta and not has_transport("meta"):
+                return reduce_meta(obj)
+            return self.reduce_on_device(obj)
         if isinstance(obj, _STORAGES):
             return take_storage_apart(obj)
+        if is_shareable(obj):
+            return _from_shared_state, (type(obj), obj.shared_state())
         return NotImplemented
 
     def reduce_dense(self, tensor: Tensor) -> Reduction:
         """Reduce a plain dense CPU tensor of any dtype, strides and size."""
         return reduce_by_value(tensor)
+
+    def reduce_on_device(self, tensor: Tensor) -> Reduction:
+        """Reduce a plain dense tensor through the transport for its device."""
+        self._shipped.append(ship(tensor))
+        return Shipped.open, (self._shipped[-1],)
+
+
+def _from_shared_state(kind: type[Shareable[object]], state: object) -> object:
+    return kind.from_shared_state(state)
 
 
 def reduce_by_value(tensor: Tensor) -> Reduction:
@@ -63,14 +90,8 @@ def reduce_by_value(tensor: Tensor) -> Reduction:
     """
     if not tensor.is_contiguous():
         tensor = tensor.clone()
-    size = tensor.nbytes
-    data = ctypes.string_at(tensor.data_ptr(), size) if size < 1 << 31 else _copy_out(tensor)
+    data = bytes(memory_at(tensor.data_ptr(), tensor.nbytes))
     return _from_bytes, (data, tensor.dtype, tuple(tensor.shape), tensor.stride())
-
-
-def _copy_out(tensor: Tensor) -> bytes:
-    # string_at takes its length as a C int.
-    return (ctypes.c_char * tensor.nbytes).from_address(tensor.data_ptr()).raw
 
 
 def _from_bytes(

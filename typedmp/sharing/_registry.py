@@ -1,10 +1,40 @@
-"""Which transport serves which kind of device."""
+"""Which transport serves which type of device."""
+
+from dataclasses import dataclass
+from typing import Any
 
 from torch import Tensor
 
-from typedmp._torch.tensors import Reduction
+from typedmp.sharing._protocols import Transport
+
+# Any: every transport has a handle type of its own.
+transports: dict[str, Transport[Any]] = {}
 
 
-def reduce_on_device(tensor: Tensor) -> Reduction:
-    """Reduce a dense tensor through the transport that is registered for its device."""
-    raise TypeError(f"no transport is registered for tensors on {tensor.device.type!r}")
+@dataclass(frozen=True)
+class Shipped:
+    """A handle, with the transport that can open it."""
+
+    transport: Transport[Any]
+    handle: object
+
+    def open(self) -> Tensor:
+        return self.transport.open(self.handle)
+
+    def release(self) -> None:
+        self.transport.release(self.handle)
+
+
+def has_transport(device_type: str) -> bool:
+    return device_type in transports
+
+
+def ship(tensor: Tensor) -> Shipped:
+    """Share `tensor` through the transport that is registered for its device."""
+    transport = transports.get(tensor.device.type)
+    if transport is None:
+        raise TypeError(
+            f"no transport is registered for tensors on {tensor.device.type!r}: move the tensor "
+            "to the CPU, or call typedmp.sharing.register_transport"
+        )
+    return Shipped(transport, transport.share(tensor))

@@ -1,0 +1,140 @@
+"""The transport for CUDA tensors: IPC handles, each released exactly once.
+
+Every pickle of a tensor is one export and one loan. If the receiver opens it, torch lowers the
+export's counter when the receiver's storage dies. In every other case the lender does: when it is
+dropped unopened, never loaded, loaded by its own process, or held by a process that exits.
+"""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, UntypedStorage
+
+from typedmp._devices.select import present_device
+from typedmp._torch import cuda
+from typedmp._torch.cuda import Export
+from typedmp.sharing import _lender
+from typedmp.sharing._handles import CudaHandle, content_of, require_device
+from typedmp.sharing._lender import Claim, Ticket
+from typedmp.sharing._parcel import Carrier, Geometry, LendingPart, Parcel, Part
+
+_CLAIM = "_typedmp_claim"
+
+
+class CudaTransport:
+    """Shares a CUDA tensor in place. The sender must outlive the receiver's use of it."""
+
+    device_type: str = "cuda"
+
+    def share(self, tensor: Tensor, /) -> CudaHandle:
+        """A handle whose receivers wait for the work now queued on the current stream."""
+        require_device(tensor, "cuda")
+        return CudaHandle(tensor.device, tensor.dtype, Parcel.pack(tensor, "cuda", _export))
+
+    def open(self, handle: CudaHandle, /) -> Tensor:
+        """A tensor on the same device memory, safe to use on the current stream."""
+        return content_of(handle).open()
+
+    def release(self, handle: CudaHandle, /) -> None:
+        """Release the handle's unopened exports. Tensors that are open stay valid."""
+        content_of(handle).release()
+
+
+def _export(tensor: Tensor) -> Part:
+    storage = tensor.untyped_storage()
+    if storage.nbytes() == 0:
+        return _EmptyPart(tensor.device, Geometry.of(tensor))
+    if _CLAIM in vars(storage):
+        raise _cannot_forward()
+    return _OwnPart(storage, Geometry.of(tensor), tensor.device.index)
+
+
+def _cannot_forward() -> RuntimeError:
+    return RuntimeError(
+        "CUDA memory that came from another process cannot be sent on: send a clone() of the tensor"
+    )
+
+
+@dataclass(frozen=True)
+class _EmptyPart:
+    device: torch.device
+    geometry: Geometry
+
+    def open(self) -> Tensor:
+        dtype, _, shape, stride = self.geometry
+        return torch.empty_strided(shape, stride, dtype=dtype, device=present_device(self.device))
+
+    def release(self) -> None:
+        pass
+
+
+class _OwnPart(LendingPart):
+    """A tensor in this process's device memory."""
+
+    def __init__(self, storage: UntypedStorage, geometry: Geometry, index: int) -> None:
+        super().__init__()
+        self._storage = storage
+        self._geometry = geometry
+        self._index = index
+        self._written = cuda.current_stream(index).record_event()
+
+    def open(self) -> Tensor:
+        self._order_after_writes()
+        return self._geometry.on(self._storage)
+
+    def reduce(self, carrier: Carrier | None) -> tuple[Callable[..., Part], tuple[object, ...]]:
+        escrow = None if carrier is None else carrier.escrow()
+        self._order_after_writes()
+        export = cuda.export_storage(self._storage)
+        release = functools.partial(_release, export)
+        try:
+            ticket = _lender.lend(self, release, escrow)
+        except BaseException:
+            release()
+            raise
+        return _load, (self.remember(ticket), export, self._geometry)
+
+    def _order_after_writes(self) -> None:
+        # A standard queue pickles in a thread whose current stream is not the writer's.
+        cuda.current_stream(self._index).wait_event(self._written)
+
+
+def _release(export: Export) -> None:
+    cuda.lower_counter(export)
+    cuda.collect_exports()
+
+
+def _load(ticket: Ticket, export: Export, geometry: Geometry) -> Part:
+    if not _lender.is_own(ticket):
+        return _ClaimedPart(Claim(ticket), export, geometry)
+    # CUDA cannot open a handle in the process that made it.
+    part = _lender.revoke(ticket)
+    if not isinstance(part, _OwnPart):
+        raise _lender.already_taken()
+    return part
+
+
+class _ClaimedPart:
+    """A tensor in another process's device memory."""
+
+    def __init__(self, claim: Claim, export: Export, geometry: Geometry) -> None:
+        self._source: Claim | UntypedStorage = claim
+        self._export = export
+        self._geometry = geometry
+
+    def open(self) -> Tensor:
+        if isinstance(claim := self._source, Claim):
+            present_device(torch.device("cuda", self._export.device))
+            self._source = cuda.import_storage(self._export)
+            claim.used = True
+            # The claim now dies just before the storage lowers the counter.
+            vars(self._source)[_CLAIM] = claim
+        return self._geometry.on(self._source)
+
+    def release(self) -> None:
+        pass  # its parcel drops it, and the claim with it
+
+    def __reduce__(self) -> str:
+        raise _cannot_forward()

@@ -1,0 +1,71 @@
+"""The handles that `share` returns."""
+
+from dataclasses import dataclass, field
+from typing import Generic, Literal, TypeAlias, TypeVar
+
+import torch
+
+from typedmp.sharing._parcel import Parcel
+from typedmp.sharing._registry import Shipped
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+@dataclass(frozen=True, eq=False)
+class _TensorHandle:
+    device: torch.device
+    """Where the tensor is, and where it will be when opened."""
+    dtype: torch.dtype
+    """The tensor's dtype."""
+    _content: Parcel | Shipped = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class CpuHandle(_TensorHandle):
+    """A tensor in shared memory. Writes show in every process that opens it."""
+
+    kind: Literal["cpu"] = "cpu"
+
+
+@dataclass(frozen=True, eq=False)
+class CudaHandle(_TensorHandle):
+    """A tensor in CUDA memory. Writes are shared, and its process must outlive its users."""
+
+    kind: Literal["cuda"] = "cuda"
+
+
+@dataclass(frozen=True, eq=False)
+class MpsHandle(_TensorHandle):
+    """A copy of an MPS tensor, staged in host memory. Writes are not shared."""
+
+    kind: Literal["mps"] = "mps"
+
+
+@dataclass(frozen=True, eq=False)
+class CustomHandle(_TensorHandle):
+    """A tensor that was shared by a transport given to `register_transport`."""
+
+    kind: Literal["custom"] = "custom"
+
+
+Handle: TypeAlias = CpuHandle | CudaHandle | MpsHandle | CustomHandle
+"""A picklable reference to a shared tensor. Match on its class or on its `kind`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Shared(Generic[T_co]):
+    """A picklable reference to a `Shareable` container of type `T_co`."""
+
+    _content: Parcel = field(repr=False)
+
+
+def content_of(handle: "Handle | Shared[object]") -> Parcel | Shipped:
+    content = getattr(handle, "_content", None)
+    if not isinstance(content, Parcel | Shipped):
+        raise TypeError(f"expected a handle from share(), not {type(handle).__name__}")
+    return content
+
+
+def require_device(tensor: torch.Tensor, *device_types: str) -> None:
+    if tensor.device.type not in device_types:
+        raise ValueError(f"the {device_types[0]} transport cannot share a {tensor.device} tensor")

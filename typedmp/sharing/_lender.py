@@ -1,0 +1,260 @@
+"""Keeps what a pickled handle refers to, until some process claims it and has done with it.
+
+A pickle cannot hold a descriptor, and a killed process releases nothing. So the process that
+pickles a handle records a loan and answers claims on a Unix socket, from threads that start with
+its first loan. Every loan ends exactly once, because ending it takes it out of one dictionary.
+"""
+
+import contextlib
+import multiprocessing.util
+import os
+import shutil
+import socket
+import sys
+import tempfile
+import threading
+import uuid
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from typedmp.sharing import _descriptors
+from typedmp.sharing._descriptors import Descriptor
+from typedmp.sharing._memory import KEY_SIZE, Attachment, attachment_for
+
+_FETCH, _CLAIM, _USED, _UNUSED = b"f", b"c", b"u", b"n"
+_YES, _NO = b"+", b"-"
+_REQUEST_SIZE = 1 + 2 * KEY_SIZE
+
+
+class Ticket(NamedTuple):
+    """Where a loan is, and the secret that claims it."""
+
+    address: str
+    token: bytes
+
+
+@dataclass
+class _Loan:
+    value: object
+    if_unused: Callable[[], None] | None
+    escrow: object
+    holder: object = None
+
+
+class _Ledger:
+    def __init__(self) -> None:
+        self.sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+        self.reset()
+
+    def reset(self) -> None:
+        # A forked copy of a socket would hide from the other side that its peer has died.
+        for inherited in list(self.sockets):
+            inherited.close()
+        self.lock = threading.RLock()
+        self.address: str | None = None
+        self.loans: dict[bytes, _Loan] = {}
+        self.links: weakref.WeakValueDictionary[str, _Link] = weakref.WeakValueDictionary()
+
+
+_ledger = _Ledger()
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_ledger.reset)
+
+
+class Escrow:
+    """Ends the unclaimed loans of one channel, once no message from it can be loaded any more.
+
+    Each such message carries `descriptor`, so the kernel knows when the last one has gone.
+    """
+
+    def __init__(self) -> None:
+        watched, carried = os.pipe()
+        self.descriptor = Descriptor(carried)
+        self.mark = object()
+        _start(_await_escrow, Descriptor(watched), self.mark)
+
+
+def lend(
+    value: object, if_unused: Callable[[], None] | None = None, escrow: Escrow | None = None
+) -> Ticket:
+    """Keep `value` until the loan ends, and call `if_unused` unless its claimant has used it."""
+    token = os.urandom(KEY_SIZE)
+    with _ledger.lock:
+        _ledger.address = _ledger.address or _listen()
+        _ledger.loans[token] = _Loan(value, if_unused, escrow and escrow.mark)
+    return Ticket(_ledger.address, token)
+
+
+def is_outstanding(ticket: Ticket) -> bool:
+    return ticket.token in _ledger.loans
+
+
+def is_own(ticket: Ticket) -> bool:
+    return ticket.address == _ledger.address
+
+
+def revoke(ticket: Ticket) -> object:
+    """End a loan that nobody has claimed, and return its value. None if it is too late."""
+    return _end(ticket.token, holder=None)
+
+
+def fetch(ticket: Ticket, key: bytes, size: int) -> Attachment:
+    """Get a region's descriptor from the process that lent it, which ends the loan."""
+    _, descriptors = _link(ticket.address).ask(_FETCH, ticket.token, key)
+    if not descriptors:
+        raise RuntimeError(
+            "cannot load this handle: the process that shared the tensor no longer has it, "
+            "or this process has no file descriptor free"
+        )
+    return Attachment(key, size, descriptors[0])
+
+
+class Claim:
+    """A hold on another process's loan, which ends when this object or this process dies."""
+
+    def __init__(self, ticket: Ticket) -> None:
+        self._link: _Link | None = None
+        self._token = ticket.token
+        self.used = False
+        link = _link(ticket.address)
+        if link.ask(_CLAIM, ticket.token)[0] != _YES:
+            raise already_taken()
+        self._link = link
+
+    def __del__(self) -> None:
+        if self._link is not None:
+            self._link.tell(_USED if self.used else _UNUSED, self._token)
+
+
+def already_taken() -> RuntimeError:
+    return RuntimeError(
+        "this handle was released, or this pickle of it has been loaded before: "
+        "pickle the handle once for each receiver"
+    )
+
+
+class _Link:
+    """This process's connection to one lender."""
+
+    def __init__(self, address: str) -> None:
+        self._socket = _descriptors.unix_socket()
+        self._asking = threading.Lock()
+        _ledger.sockets.add(self._socket)
+        weakref.finalize(self, self._socket.close).atexit = False
+        try:
+            self._socket.connect(address)
+        except (ConnectionError, FileNotFoundError) as error:
+            raise _lender_gone() from error
+
+    def ask(self, verb: bytes, token: bytes, key: bytes = b"") -> tuple[bytes, list[Descriptor]]:
+        with self._asking:
+            try:
+                self._socket.sendall((verb + token + key).ljust(_REQUEST_SIZE))
+                return _descriptors.receive(self._socket, 1)
+            except (ConnectionError, EOFError) as error:
+                raise _lender_gone() from error
+
+    def tell(self, verb: bytes, token: bytes, gone: type[OSError] = OSError) -> None:
+        # No lock and no globals but a constant: this runs in finalizers, also during shutdown.
+        try:  # noqa: SIM105
+            self._socket.sendall((verb + token).ljust(1 + 2 * len(token)))
+        except gone:
+            pass
+
+
+def _lender_gone() -> RuntimeError:
+    return RuntimeError(
+        "cannot load this handle: the process that shared the tensor has exited. Keep it alive, "
+        "or send CPU tensors through a typedmp.multiprocessing queue, which outlasts its senders"
+    )
+
+
+def _link(address: str) -> _Link:
+    with _ledger.lock:
+        link = _ledger.links.get(address)
+        if link is None:
+            link = _ledger.links[address] = _Link(address)
+    return link
+
+
+def _start(target: Callable[..., None], *args: object) -> None:
+    threading.Thread(target=target, args=args, name="typedmp-lender", daemon=True).start()
+
+
+def _listen() -> str:
+    if sys.platform == "linux":
+        address = f"\0typedmp-{uuid.uuid4().hex}"  # abstract: it leaves no file behind
+    else:
+        folder = tempfile.mkdtemp(prefix="typedmp-")
+        multiprocessing.util.Finalize(None, shutil.rmtree, (folder, True), exitpriority=-100)
+        address = os.path.join(folder, "lender")
+    listener = _descriptors.unix_socket()
+    _ledger.sockets.add(listener)
+    listener.bind(address)
+    listener.listen()
+    _start(_accept, listener)
+    return address
+
+
+def _accept(listener: socket.socket) -> None:
+    while True:
+        try:
+            client, _ = listener.accept()
+        except OSError:  # out of descriptors for now; the claimant waits in the backlog
+            threading.Event().wait(0.05)
+            continue
+        client.setblocking(True)
+        _ledger.sockets.add(client)
+        _start(_serve, client)
+
+
+def _serve(client: socket.socket) -> None:
+    try:
+        with contextlib.suppress(ConnectionError):
+            while len(request := client.recv(_REQUEST_SIZE, socket.MSG_WAITALL)) == _REQUEST_SIZE:
+                _answer(client, request[:1], request[1 : 1 + KEY_SIZE], request[1 + KEY_SIZE :])
+    finally:
+        client.close()
+        # It has exited or been killed, so none of its storages will release anything.
+        for token in list(_ledger.loans):
+            _end(token, holder=client)
+
+
+def _answer(client: socket.socket, verb: bytes, token: bytes, key: bytes) -> None:
+    if verb == _FETCH:
+        lent = _end(token, holder=None)
+        attachment = lent if isinstance(lent, Attachment) else attachment_for(key)
+        if attachment is None:
+            client.sendall(_NO)
+        else:
+            _descriptors.send(client, _YES, [attachment.descriptor])
+    elif verb == _CLAIM:
+        with _ledger.lock:
+            loan = _ledger.loans.get(token)
+            if loan is not None and loan.holder is None:
+                loan.holder, reply = client, _YES
+            else:
+                reply = _NO
+        client.sendall(reply)
+    else:
+        _end(token, holder=client, used=verb == _USED)
+
+
+def _await_escrow(watched: Descriptor, mark: object) -> None:
+    os.read(watched.number, 1)
+    for token, loan in list(_ledger.loans.items()):
+        if loan.escrow is mark:
+            _end(token, holder=None)
+
+
+def _end(token: bytes, *, holder: object, used: bool = False) -> object:
+    with _ledger.lock:
+        loan = _ledger.loans.get(token)
+        if loan is None or loan.holder is not holder:
+            return None
+        del _ledger.loans[token]
+    if not used and loan.if_unused is not None:
+        loan.if_unused()
+    return loan.value

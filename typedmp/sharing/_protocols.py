@@ -1,0 +1,53 @@
+"""What a user implements to share a new kind of device or container."""
+
+from typing import Any, Protocol, Self, TypeGuard, TypeVar
+
+from torch import Tensor
+
+H = TypeVar("H")
+S = TypeVar("S")
+
+
+class Transport(Protocol[H]):
+    """Carries the tensors of one device type between processes, as handles of type `H`.
+
+    The transport is pickled along with its handles, so only the sender has to register it.
+    """
+
+    @property
+    def device_type(self) -> str:
+        """The `torch.device.type` that this transport serves."""
+        ...
+
+    def share(self, tensor: Tensor, /) -> H:
+        """A picklable handle on `tensor`. Queues and the loader pass only plain dense tensors."""
+        ...
+
+    def open(self, handle: H, /) -> Tensor:
+        """The tensor behind `handle`, in this process."""
+        ...
+
+    def release(self, handle: H, /) -> None:
+        """Free what `handle` holds. Also called when the message it was made for fails."""
+
+
+class Shareable(Protocol[S]):
+    """A container that crosses processes as a state of type `S`, without copying its tensors.
+
+    The state is any picklable structure. Leave out what cannot cross, such as locks and caches.
+    """
+
+    def shared_state(self) -> S:
+        """The tensors and other values from which to rebuild this object."""
+        ...
+
+    @classmethod
+    def from_shared_state(cls, state: S, /) -> Self:
+        """Rebuild the object in the receiving process."""
+        ...
+
+
+# Any: the state's type cannot be seen at run time.
+def is_shareable(value: object) -> TypeGuard[Shareable[Any]]:
+    kind = type(value)
+    return hasattr(kind, "from_shared_state") and hasattr(kind, "shared_state")

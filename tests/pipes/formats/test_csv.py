@@ -27,6 +27,7 @@ SAVED = {
     "tabs": 'name\tnote\tprice\nZoë\t"a, b\nc"\t1.5\nBob\tx;y\t2\n',
     "bars": 'name|note|price\nZoë|"a, b\nc"|1.5\nBob|x;y|2\n',
     "spaces": 'name, note, price\nZoë, "a, b\nc", 1.5\nBob, x;y, 2\n',
+    "spaces, except before quotes": 'name, note, price\nZoë,"a, b\nc", 1.5\nBob, x;y, 2\n',
     "sep line": "\ufeffsep=;\r\n" + SEMICOLONS,
     "title": "Prices\n" + CLEAN,
     "title and gap": "Prices\nExported today\n\n" + CLEAN,

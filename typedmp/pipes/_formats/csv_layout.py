@@ -107,10 +107,10 @@ class Sample:
         return 0
 
     def has_space_after_separators(self, syntax: Syntax) -> bool:
-        """Whether the table was typed as `a, b, c` throughout."""
-        rows = self._rows(syntax)
-        later_cells = [cell for row in rows for cell in row.cells[1:]]
-        return len(rows) > 1 and bool(later_cells) and all(c[:1] == " " for c in later_cells)
+        """Whether the table was typed as `a, b, c`: all of its first row, and most of the rest."""
+        spaced = [[cell[:1] == " " for cell in row.cells[1:]] for row in self._rows(syntax)]
+        rest = [has_space for row in spaced[1:] for has_space in row]
+        return sum(rest) > len(rest) / 2 and bool(spaced[0]) and all(spaced[0])
 
     def _rows(self, syntax: Syntax) -> list[_Row]:
         """The rows that are not blank, read leniently."""

@@ -16,6 +16,7 @@ Ticket: TypeAlias = int | str
 """What another process needs to map a segment: a descriptor or, on Windows, a name."""
 
 BACKING_VARIABLE = "TYPEDMP_SHARED_MEMORY"
+_POPULATE_READ, _POPULATE_WRITE = 22, 23
 
 
 def backing() -> Backing:
@@ -112,6 +113,12 @@ class Segment:
         memory = _ANY_LENGTH.from_address(self.address + offset)
         memory.segment = self
         return memoryview(memory).cast("B")[:length]
+
+    def prefault(self, length: int, *, write: bool) -> None:
+        """Map the first `length` bytes' pages in one call, which is far cheaper than by faults."""
+        if sys.platform == "linux":
+            # Kernels before 5.14 refuse the advice, and then fault the pages in as usual.
+            _libc().madvise(self.address, length, _POPULATE_WRITE if write else _POPULATE_READ)
 
     def before_unmap(self, step: Callable[[], object]) -> None:
         """Run `step`, which must not refer to the segment, just before the memory goes."""

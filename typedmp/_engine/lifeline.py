@@ -1,0 +1,72 @@
+"""Ends a child process when its owner has died, whatever the child is doing."""
+
+import contextlib
+import multiprocessing
+import os
+import select
+import signal
+import sys
+import threading
+import time
+from multiprocessing.connection import wait
+
+GRACE_SECONDS = 0.6
+"""How long a child may take to exit in order before it is killed."""
+
+
+def watch_owner(owner_pid: int) -> None:
+    """Exit this process soon after that one, which may not be its parent, has ended."""
+    threading.Thread(target=_watch, args=(owner_pid,), name="typedmp-lifeline", daemon=True).start()
+
+
+def _watch(owner_pid: int) -> None:
+    try:
+        _wait_for_exit(owner_pid)
+    except ProcessLookupError:
+        pass
+    except OSError:
+        # Second best, since the owner's other forked children keep this pipe open.
+        owner = multiprocessing.parent_process()
+        if owner is None:
+            return
+        wait([owner.sentinel])
+    time.sleep(GRACE_SECONDS)
+    os._exit(1)
+
+
+def _wait_for_exit(pid: int) -> None:
+    if sys.platform == "linux":
+        if not hasattr(os, "pidfd_open"):
+            raise OSError("this Python was built without pidfd_open")
+        wait([os.pidfd_open(pid)])
+    elif sys.platform == "darwin":
+        exit_of_owner = select.kevent(pid, select.KQ_FILTER_PROC, fflags=select.KQ_NOTE_EXIT)
+        for event in select.kqueue().control([exit_of_owner], 1):
+            if event.flags & select.KQ_EV_ERROR:
+                raise OSError(event.data, os.strerror(event.data))
+    else:
+        raise OSError("only the multiprocessing sentinel is available")
+
+
+class Tripwire:
+    """While armed, has Linux kill this process as soon as a socket's other end closes.
+
+    The thread of `watch_owner` needs the GIL, which code that is stuck in C may never give up.
+    """
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        if sys.platform == "linux":
+            import fcntl
+
+            with contextlib.suppress(OSError):  # some sandboxes have no such signals
+                fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGKILL)
+                flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
+                fcntl.fcntl(descriptor, fcntl.F_SETFL, flags | os.O_ASYNC)
+                self._fcntl, self._set_owner, self._pid = fcntl.fcntl, fcntl.F_SETOWN, os.getpid()
+                return
+        self._descriptor = -1
+
+    def arm(self, armed: bool) -> None:
+        if sys.platform == "linux" and self._descriptor >= 0:
+            self._fcntl(self._descriptor, self._set_owner, self._pid if armed else 0)

@@ -1,0 +1,115 @@
+"""The consumer's record of one worker process: what it was asked, and what it has answered."""
+
+import pickle
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from typedmp._engine.failure import Failure
+from typedmp._engine.plan import Notice, Outcome, Reply, Task
+from typedmp._engine.supervisor import Child
+from typedmp.sharing._classes import dumps
+from typedmp.sharing._packing import Packed, Parcel
+from typedmp.sharing._segment import Segment
+from typedmp.sharing._slots import SlotMap
+
+
+class Remote:
+    def __init__(self, number: int, child: Child, on_map: Callable[[Segment], None] | None) -> None:
+        self.number = number
+        self.child = child
+        self.slots = SlotMap(on_map)
+        self.unanswered: deque[Task] = deque()
+        """This epoch's tasks, in the order in which the worker answers them."""
+        self.states: dict[int, object] = {}
+        """Each of its lanes' state after the last answer."""
+        self.sample: str | None = None
+        """The index being loaded, known while a task is on its second attempt."""
+        self.ready = self.dead = False
+        self.pauses = 0
+        self._abandoned = 0
+
+    @property
+    def owes(self) -> bool:
+        return bool(self.unanswered or self.pauses)
+
+    def begin(self, serial: int, epoch: bytes, states: dict[int, object], resumed: int) -> None:
+        self.states = states
+        self.command("begin", serial, epoch, states, resumed)
+
+    def command(self, *message: object) -> None:
+        self.child.tasks.post(pickle.dumps(message, 5))
+
+    def submit(self, task: Task) -> None:
+        returned = self.slots.returned()
+        message = "task", task.lane, task.work, returned, task.attempts > 1
+        try:
+            # The fast pickler serves plain indices; a tensor among them is rare enough to copy.
+            pickled = pickle.dumps(message, 5)
+        except Exception:
+            try:
+                pickled = dumps(message)
+            except Exception as error:
+                error.add_note("The sampler's indices could not be pickled for a worker.")
+                task.reply = Reply("failed", error=error, state=self.states[task.lane])
+                self.command("release", returned)
+                return
+        self.unanswered.append(task)
+        self.child.tasks.post(pickled)
+
+    def abandon(self) -> None:
+        """Drop the answers still to come. The worker does the work, as torch's would."""
+        self._abandoned += len(self.unanswered)
+        self.unanswered.clear()
+
+    def is_working(self) -> bool:
+        return self.owes or bool(self._abandoned) or not self.ready
+
+    def read(self) -> bool:
+        """Take in what the worker has written. True if that was progress, or its death."""
+        progress = False
+        try:
+            for message in self.child.tasks.read():
+                kind, *fields = pickle.loads(message)
+                if kind == "reply":
+                    self._take_reply(*fields)
+                else:
+                    self._take_news(kind, fields)
+                progress |= kind not in ("slot", "sample")
+        except (EOFError, ConnectionError):
+            self.dead = progress = True
+        return progress
+
+    # Any: each kind of message has fields of its own.
+    def _take_news(self, kind: str, fields: list[Any]) -> None:
+        if kind == "slot":
+            number, size, name = fields
+            self.slots.attach(number, size, name or self.child.tasks.descriptors.popleft())
+        elif kind == "sample":
+            (self.sample,) = fields
+        elif kind == "paused":
+            self.pauses -= 1
+        else:
+            self.ready = True
+
+    def _take_reply(
+        self,
+        outcome: Outcome,
+        packed: Packed | None,
+        samples: int,
+        seconds: tuple[float, float, float],
+        failure: Failure | None,
+        skipped: list[tuple[str, Failure]],
+        notices: list[Notice],
+        state: object,
+    ) -> None:
+        parcel = None if packed is None else Parcel(packed, self.slots)
+        self.sample = None
+        if self._abandoned:
+            self._abandoned -= 1
+            return
+        task = self.unanswered.popleft()
+        self.states[task.lane] = state
+        error = None if failure is None else failure.rebuild()
+        errors = [(sample, each.rebuild()) for sample, each in skipped]
+        task.reply = Reply(outcome, parcel, samples, *seconds, error, errors, notices, state)

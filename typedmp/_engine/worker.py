@@ -1,0 +1,203 @@
+"""A worker process, from its start to its orderly end."""
+
+import contextlib
+import faulthandler
+import gc
+import pickle
+import signal
+import socket
+import sys
+import time
+import traceback
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from typedmp._engine.channel import Channel, keep_private
+from typedmp._engine.failure import Failure
+from typedmp._engine.host import Host
+from typedmp._engine.lifeline import Tripwire, watch_owner
+from typedmp._engine.links import LinkChannel, RemoteLink
+from typedmp._engine.plan import Body, Reply
+from typedmp._engine.randomness import own_globals
+from typedmp.sharing._arena import use_arena
+from typedmp.sharing._packing import Packed, Packer
+from typedmp.sharing._segment import Ticket
+from typedmp.sharing._shipment import Shipment
+from typedmp.sharing._slots import SlotPool
+
+if sys.platform != "win32":
+    STOP_SIGNAL = signal.SIGUSR2
+    STACK_SIGNAL = signal.SIGURG  # harmless to a worker that has no handler yet
+
+
+class _Stop(BaseException):
+    """The consumer has hung up. Not an Exception, so that dataset code lets it through."""
+
+
+def main(
+    number: int, owner_pid: int, sockets: Sequence[socket.socket], shipment: Shipment[Body]
+) -> None:
+    # A collection would write to, and so copy, every page of the owner's heap.
+    gc.freeze()
+    keep_private(sockets)
+    worker = _Worker(number, *sockets)
+    watch_owner(owner_pid)
+    try:
+        with contextlib.suppress(_Stop, EOFError, ConnectionError):
+            worker.serve(shipment)
+    finally:
+        worker.leave()
+        gc.collect()
+        for each in sockets:
+            each.close()
+
+
+class _Worker:
+    def __init__(
+        self, number: int, tasks: socket.socket, side: socket.socket, links: socket.socket
+    ) -> None:
+        self._number = number
+        self._channel = Channel(tasks, blocking=True)
+        self._links = LinkChannel(Channel(links, blocking=True))
+        self._tripwire = Tripwire(side.fileno())
+        self._pool = SlotPool(self._announce)
+        self._packer = Packer(self._pool)
+        self._body: Body | None = None
+        self._host = Host(None)
+        self._broken: Exception | None = None
+        self._busy = self._stopping = False
+        self._take_signals(side)
+
+    def serve(self, shipment: Shipment[Body]) -> None:
+        if shipment.awaits_payload:
+            shipment.payload = bytes(self._channel.receive())
+        own_globals()
+        use_arena(self._packer.reserve)
+        with self._working():
+            self._enter(shipment)
+        self._send("ready")
+        while True:
+            command, *arguments = pickle.loads(self._channel.receive())
+            if command == "task":
+                self._answer(*arguments)
+            elif command == "release":
+                self._release(*arguments)
+            else:
+                self._obey(command, arguments)
+
+    def leave(self) -> None:
+        """Drop the dataset, so that its finalizers run: those of globals may not."""
+        self._busy = False
+        self._tripwire.arm(False)
+        self._links.close()
+        try:
+            self._host.end()
+        finally:
+            if self._body is not None:
+                self._body.leave_process()
+            self._body, self._broken, self._host = None, None, Host(None)
+
+    def _enter(self, shipment: Shipment[Body]) -> None:
+        try:
+            self._body = shipment.open()
+            self._host = Host(self._body)
+            self._body.enter_process(self._number)
+        except Exception as error:
+            self._broken = error
+
+    # Any: each command has arguments of its own.
+    def _obey(self, command: str, arguments: Sequence[Any]) -> None:
+        with self._working():
+            try:
+                if command == "begin":
+                    self._begin(*arguments)
+                else:
+                    getattr(self._host, command)()
+            except Exception:
+                traceback.print_exc()  # a source failed to close or pause, and nobody is asking
+        if command == "pause":
+            self._send("paused")
+
+    def _begin(self, serial: int, epoch: bytes, states: dict[int, object], resumed: int) -> None:
+        try:
+            if self._broken is not None:
+                raise self._broken
+            links = self._links
+            self._host.begin(
+                pickle.loads(epoch), states, resumed, lambda n: RemoteLink(links, serial, n)
+            )
+        except Exception as error:
+            self._host.fail(states, error)
+
+    def _answer(
+        self, lane: int, work: object, returned: list[tuple[int, bool]], traced: bool
+    ) -> None:
+        self._release(returned)
+        # The same as `_working`, without a generator's cost on every batch.
+        self._set_busy(True)
+        reply = self._host.run_ahead(lane, work, self._trace if traced else None)
+        start = time.perf_counter()
+        packed = self._pack(reply) if reply.outcome == "batch" else None
+        reply.batch = None
+        self._set_busy(False)
+        seconds = reply.fetch_seconds, reply.collate_seconds, time.perf_counter() - start
+        failure = None if reply.error is None else self._capture(reply.error)
+        skipped = [(sample, self._capture(error)) for sample, error in reply.skipped]
+        extras = reply.notices, reply.state
+        self._send(
+            "reply", reply.outcome, packed, reply.samples, seconds, failure, skipped, *extras
+        )
+
+    def _release(self, returned: list[tuple[int, bool]]) -> None:
+        for slot, reusable in returned:
+            self._pool.release(slot, reusable=reusable)
+
+    def _pack(self, reply: Reply) -> Packed | None:
+        try:
+            return self._packer.pack(reply.batch)
+        except Exception as error:
+            error.add_note("The batch could not be pickled, to be sent from its worker.")
+            reply.outcome, reply.error = "failed", error
+            return None
+
+    def _capture(self, error: BaseException) -> Failure:
+        return Failure.capture(error, f"DataLoader worker {self._number}")
+
+    def _trace(self, index: object) -> None:
+        self._send("sample", repr(index))
+
+    def _announce(self, slot: int, size: int, ticket: Ticket) -> None:
+        name, descriptor = (ticket, None) if isinstance(ticket, str) else (None, ticket)
+        self._channel.send(pickle.dumps(("slot", slot, size, name)), descriptor)
+
+    def _send(self, *message: object) -> None:
+        self._channel.send(pickle.dumps(message, 5))
+
+    @contextlib.contextmanager
+    def _working(self) -> Iterator[None]:
+        self._set_busy(True)
+        yield
+        self._set_busy(False)
+
+    def _set_busy(self, busy: bool) -> None:
+        """Only the user's code, which may take any time, is interrupted from outside."""
+        self._busy = busy
+        self._tripwire.arm(busy)
+        if self._stopping:
+            raise _Stop
+
+    def _on_stop(self, *_: object) -> None:
+        self._stopping = True
+        if self._busy:
+            self._busy = False
+            raise _Stop
+
+    def _take_signals(self, side: socket.socket) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        if sys.platform != "win32":
+            signal.set_wakeup_fd(-1)  # a forked child would wake its owner's event loop
+            signal.signal(STOP_SIGNAL, self._on_stop)
+            faulthandler.unregister(STACK_SIGNAL)
+            faulthandler.register(STACK_SIGNAL, side.fileno())
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT, STOP_SIGNAL])

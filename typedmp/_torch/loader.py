@@ -1,0 +1,88 @@
+"""What the loader needs of torch's own, which has no public name or no types."""
+
+import contextlib
+import datetime
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+import torch.utils.data.graph_settings
+
+# Any: none of these is declared to the checkers.
+_torch: Any = torch
+_worker: Any = _torch.utils.data._utils.worker
+_profiler: Any = _torch.autograd.profiler
+_graph: Any = _torch.utils.data.graph_settings
+
+
+def is_profiling() -> bool:
+    return bool(_profiler._is_profiler_enabled)
+
+
+def default_group_timeout() -> datetime.timedelta | None:
+    with contextlib.suppress(AttributeError, IndexError, RuntimeError):
+        world = _torch.distributed.group.WORLD
+        timeout: datetime.timedelta = world._get_backend(world._device_types[0]).options._timeout
+        return timeout
+    return None
+
+
+def draw_seed(generator: torch.Generator | None) -> int:
+    """The draw that torch's loader makes for its base seed."""
+    return int(torch.empty((), dtype=torch.int64).random_(generator=generator).item())
+
+
+def numpy_worker_seed(base_seed: int, worker: int) -> list[int]:
+    """What torch's workers seed NumPy with."""
+    entropy = [worker, base_seed & 0xFFFF_FFFF, base_seed >> 32, 0]
+    return [int(word) for word in np.random.SeedSequence(entropy).generate_state(4)]
+
+
+def make_worker_info(worker: int, workers: int, seed: int, dataset: object) -> object:
+    return _worker.WorkerInfo(id=worker, num_workers=workers, seed=seed, dataset=dataset)
+
+
+def set_worker_info(info: object) -> object:
+    """Set what `get_worker_info()` answers in this process, and return its last answer."""
+    before, _worker._worker_info = _worker._worker_info, info
+    return before
+
+
+@contextlib.contextmanager
+def worker_info_as(info: object) -> Iterator[None]:
+    before = set_worker_info(info)
+    try:
+        yield
+    finally:
+        set_worker_info(before)
+
+
+def is_torch_pipe(dataset: object) -> bool:
+    return isinstance(dataset, _torch.utils.data.IterDataPipe | _torch.utils.data.MapDataPipe)
+
+
+def is_torch_iter_pipe(dataset: object) -> bool:
+    return isinstance(dataset, _torch.utils.data.IterDataPipe)
+
+
+def seed_torch_pipe(pipe: object, seed: int) -> None:
+    _graph.apply_random_seed(pipe, torch.Generator().manual_seed(seed))
+
+
+def shard_torch_pipe(pipe: object, shards: int, shard: int) -> None:
+    _graph.apply_sharding(pipe, shards, shard)
+
+
+def reported_length(loader: Any) -> int | None:  # Any: torch's loader
+    """What an iterable dataset said when `len(loader)` asked it."""
+    length: int | None = loader._IterableDataset_len_called
+    return length
+
+
+def is_stock_collate(collate_fn: object) -> bool:
+    return collate_fn is _torch.utils.data.default_collate
+
+
+def is_stock_convert(collate_fn: object) -> bool:
+    return collate_fn is _torch.utils.data.default_convert

@@ -1,0 +1,73 @@
+"""Lets instances of classes that cannot be imported, such as local ones, cross as themselves.
+
+Such a class reaches a worker by fork or by cloudpickle. It is then named by its id in the owner.
+"""
+
+import io
+import pickle
+import sys
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+from typedmp.sharing._codec import TensorPickler
+
+_owner_ids: weakref.WeakKeyDictionary[type, int] = weakref.WeakKeyDictionary()
+_by_owner_id: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()
+
+
+def adopt(classes: dict[int, type]) -> None:
+    """Note that these copies stand for the owner's classes of those ids."""
+    _by_owner_id.update(classes)
+    _owner_ids.update({copy: owner_id for owner_id, copy in classes.items()})
+
+
+def has_name(definition: object) -> bool:
+    """Whether this process finds a class or function under its own name."""
+    found: object = sys.modules.get(getattr(definition, "__module__", None) or "")
+    for part in getattr(definition, "__qualname__", "").split("."):
+        found = getattr(found, part, None)
+    return found is definition
+
+
+class RelativePickler(TensorPickler):
+    """Pickles for the owner of this process, or for one of its workers."""
+
+    # Any: pickle's protocol is a reduction of any length, or NotImplemented.
+    def reducer_override(self, obj: object, /) -> Any:
+        if not isinstance(obj, type):
+            return super().reducer_override(obj)
+        if has_name(obj) or obj.__module__ == "builtins":
+            return NotImplemented
+        return _find, (_owner_ids.get(obj, id(obj)), obj.__name__)
+
+
+def dumps(value: object) -> bytes:
+    """Pickle by value for a related process."""
+    file = io.BytesIO()
+    RelativePickler(file).dump(value)
+    return file.getvalue()
+
+
+def _find(owner_id: int, name: str) -> type:
+    found = _by_owner_id.get(owner_id)
+    if found is None:
+        found = next((kind for kind in _all_classes() if id(kind) == owner_id), None)
+    if found is None or found.__name__ != name:
+        raise pickle.UnpicklingError(
+            f"cannot unpickle a {name}: the class exists only in the process that sent it. "
+            "Define it at the top level of a module."
+        )
+    _by_owner_id[owner_id] = found
+    return found
+
+
+def _all_classes() -> Iterator[type]:
+    seen: set[int] = set()
+    waiting: list[type] = [object]
+    while waiting:
+        kind = waiting.pop()
+        if id(kind) not in seen:
+            seen.add(id(kind))
+            waiting += type.__subclasses__(kind)
+            yield kind

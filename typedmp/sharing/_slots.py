@@ -1,0 +1,193 @@
+"""Recycled shared memory between one worker, which fills slots, and the consumer, which borrows."""
+
+import functools
+import os
+import sys
+import weakref
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from typedmp.sharing._segment import Segment, Ticket, discard
+
+_IDLE_BATCHES = 32
+"""A free slot that this many batches have passed over is given back to the system."""
+
+_MAX_MAPPED = 16_384
+"""Linux allows a process 65,530 mappings, so past this many slots batches are copied out."""
+
+_STAMP = b"typedmp slot".ljust(64)
+"""Ends every slot. Windows answers the name of memory that is gone with new, empty memory."""
+
+
+@dataclass(slots=True, eq=False)
+class Slot:
+    number: int
+    segment: Segment
+    capacity: int
+    users: int = 0
+    last_used: int = 0
+    reusable: bool = True
+
+
+class SlotPool:
+    """The worker's side. A slot is free when neither side has a tensor on it."""
+
+    def __init__(self, announce: Callable[[int, int, Ticket], None]) -> None:
+        self._announce = announce
+        self._slots: dict[int, Slot] = {}
+        self._free: list[Slot] = []
+        self._retired: list[int] = []
+        self._windows = _Windows()
+        self._made = 0
+        self._batches = 0
+
+    def take(self, nbytes: int, *, touched: int) -> Slot | None:
+        """A slot with room for `nbytes`, or None if there is no shared memory for it."""
+        for number in self._windows.closed():
+            self.release(number)
+        # The most recently freed is the most likely to be in the processor's cache.
+        for place in range(len(self._free) - 1, -1, -1):
+            if nbytes <= self._free[place].capacity <= 2 * nbytes:
+                slot = self._free.pop(place)
+                break
+        else:
+            try:
+                slot = self._create(nbytes, touched)
+            except OSError:
+                return None
+        slot.users = 1
+        return slot
+
+    def window(self, slot: Slot, nbytes: int) -> memoryview:
+        """Bytes of a slot just taken. Their death releases it."""
+        return self._windows.open(slot.number, slot.segment, nbytes)
+
+    def release(self, number: int, *, reusable: bool = True) -> None:
+        slot = self._slots[number]
+        slot.users -= 1
+        slot.reusable &= reusable
+        if slot.users:
+            return
+        slot.last_used = self._batches
+        if slot.reusable:
+            self._free.append(slot)
+        else:
+            self._retire(slot)
+
+    def finish_batch(self) -> list[int]:
+        """The slots that the consumer should now forget."""
+        self._batches += 1
+        while self._free and self._batches - self._free[0].last_used > _IDLE_BATCHES:
+            self._retire(self._free.pop(0))
+        retired, self._retired = self._retired, []
+        return retired
+
+    def _retire(self, slot: Slot) -> None:
+        del self._slots[slot.number]
+        self._retired.append(slot.number)
+
+    def _create(self, nbytes: int, touched: int) -> Slot:
+        # Sizes come in steps, so that similar batches share slots. Untouched pages cost nothing.
+        step = 1 << max(12, nbytes.bit_length() - 3)
+        size = -(-(nbytes + len(_STAMP)) // step) * step
+        segment, ticket = Segment.create(size)
+        slot = Slot(self._made, segment, size - len(_STAMP))
+        self._made += 1
+        try:
+            segment.window(slot.capacity, len(_STAMP))[:] = _STAMP
+            self._announce(slot.number, size, ticket)
+        finally:
+            discard(ticket)
+        segment.prefault(touched, write=True)
+        self._slots[slot.number] = slot
+        return slot
+
+
+class SlotMap:
+    """The consumer's side: the slots of one worker, and which of them to hand back."""
+
+    def __init__(self, on_map: Callable[[Segment], None] | None) -> None:
+        self._on_map = on_map
+        self._segments: dict[int, Segment] = {}
+        self._forks_at_loan: dict[int, int] = {}
+        self._windows = _Windows()
+        _count_forks()
+
+    @property
+    def nbytes(self) -> int:
+        return sum(segment.size for segment in list(self._segments.values()))
+
+    def attach(self, number: int, size: int, ticket: Ticket) -> None:
+        try:
+            segment = Segment(ticket, size)
+        finally:
+            discard(ticket)
+        if segment.window(size - len(_STAMP), len(_STAMP)) != _STAMP:
+            raise ConnectionError("the worker's shared memory went with it")
+        if self._on_map is not None:
+            self._on_map(segment)
+        self._segments[number] = segment
+        _mapped.add(segment)
+
+    def borrow(self, number: int) -> tuple[memoryview, int]:
+        """A slot's bytes and their address. The worker gets it back when the bytes have died."""
+        segment = self._segments[number]
+        self._forks_at_loan[number] = _forks
+        return self._windows.open(number, segment, segment.size), segment.address
+
+    def returned(self) -> list[tuple[int, bool]]:
+        """Each slot that is no longer borrowed, and whether it may be written again.
+
+        It may not if this process forked meanwhile, since the child may still hold the batch.
+        """
+        return [(n, self._forks_at_loan.pop(n) == _forks) for n in self._windows.closed()]
+
+    def forget(self, numbers: list[int]) -> None:
+        for number in numbers:
+            del self._segments[number]
+
+    def clear(self) -> None:
+        """Unmap every slot, each as soon as no batch lies in it."""
+        self._segments = {}
+
+
+def too_many_mapped() -> bool:
+    return len(_mapped) > _MAX_MAPPED
+
+
+class _Windows:
+    """Reports each window when its last tensor, view or array has died, on whatever thread."""
+
+    def __init__(self) -> None:
+        self._watched: dict[int, weakref.ref[object]] = {}
+        self._closed: deque[int] = deque()
+
+    def open(self, number: int, segment: Segment, nbytes: int) -> memoryview:
+        window = segment.window(0, nbytes)
+        closed = self._closed
+        # NumPy looks through a memoryview, so watch the object behind it.
+        self._watched[number] = weakref.ref(window.obj, lambda _: closed.append(number))
+        return window
+
+    def closed(self) -> list[int]:
+        numbers: list[int] = []
+        while self._closed:
+            numbers.append(self._closed.popleft())
+            del self._watched[numbers[-1]]
+        return numbers
+
+
+_mapped: weakref.WeakSet[Segment] = weakref.WeakSet()
+_forks = 0
+
+
+def _note_fork() -> None:
+    global _forks
+    _forks += 1
+
+
+@functools.cache
+def _count_forks() -> None:
+    if sys.platform != "win32":
+        os.register_at_fork(before=_note_fork)

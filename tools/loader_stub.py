@@ -213,6 +213,8 @@ def overloads() -> Iterator[str]:
         yield overload(collated, dataset, collate_fn="Callable[[list[_S]], _B] = ...")
         yield from (overload(row, dataset, **unbatched) for row in UNBATCHED)
         yield overload(collated, dataset, collate_fn="Callable[[_S], _B] = ...", **unbatched)
+        # Left to split the union, ty and pyrefly would keep just one of the two results.
+        yield overload(Row("_S", "Any"), dataset, batch_size="int | None = 1")
 
 
 def render() -> str:

@@ -20,7 +20,8 @@ _MARK = re.compile(r"#\s*error$")
 # Strict modes also complain of untyped or unused code, which is not catching a mistake.
 _STYLE_RULES = re.compile(
     r"reportUnknown|reportMissingType|reportUnused(Expression|Variable|Import|Function|Class)"
-    r"|reportPrivate|reportUntyped|no-untyped-|no-any-|untyped-decorator|type-arg|var-annotated"
+    r"|reportPrivateUsage|reportUntyped|reportWildcard"
+    r"|no-untyped-|no-any-|untyped-decorator|type-arg|var-annotated"
 )
 
 
@@ -73,10 +74,12 @@ def disagreements(path: Path, diagnostics: Iterable[Diagnostic]) -> list[str]:
 
 def run_tool(*arguments: str | Path) -> str:
     """Run a checker and return its output. Exit status 1 only means that it found something."""
+    # `pyright --verifytypes` finds a package through the first Python on the path.
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
     done = subprocess.run(
         [sys.executable, "-m", *map(str, arguments)],
         cwd=ROOT,
-        env={**os.environ, "PYRIGHT_PYTHON_IGNORE_WARNINGS": "1"},
+        env={**os.environ, "PATH": path, "PYRIGHT_PYTHON_IGNORE_WARNINGS": "1"},
         capture_output=True,
         text=True,
         timeout=_TIMEOUT,

@@ -183,7 +183,7 @@ class _Columns:
         raise KeyMismatch.of(problem, self._samples, {has.index(False): finding})
 
 
-def _kind(kind: type) -> str:
+def _kind(kind: type[object]) -> str:
     if issubclass(kind, Mapping):
         return "mapping"
     if hasattr(kind, "_fields") and issubclass(kind, tuple):

@@ -1,10 +1,10 @@
 """What a checker needs to know of a dataset in order to tell the type of its samples.
 
-Signatures try `Declared` first and `Indexed` second. A class in the first group also fits the
-second, but through a `__getitem__` that torch leaves untyped.
+Signatures try `Declared` first, and then `Indexed` or `Keyed`. A class in the first group also fits
+those, but through a `__getitem__` that is untyped or overloaded.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Never, Protocol, TypeAlias, TypeVar
 
 from torch import Tensor
@@ -21,7 +21,7 @@ class Indexed(Protocol[T_co]):
 
 
 class Keyed(Protocol[T_co]):
-    """A map-style dataset with keys of some other type, which a sampler must supply."""
+    """A map-style dataset with keys of any type, since a sampler may supply them."""
 
     def __getitem__(self, key: Never, /) -> T_co: ...
 
@@ -55,5 +55,5 @@ class Table(Protocol[T_co]):
     def __add__(self, other: Never, /) -> Dataset[T_co]: ...
 
 
-DeclaredMap: TypeAlias = Table[T] | Subset[T] | ConcatDataset[T]
+DeclaredMap: TypeAlias = Table[T] | Subset[T] | ConcatDataset[T] | Sequence[T]
 Declared: TypeAlias = DeclaredMap[T] | Stream[T]

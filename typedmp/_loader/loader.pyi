@@ -403,6 +403,20 @@ class DataLoader(LoaderCore[_S_co, _B_co], Generic[_S_co, _B_co]):
     @overload
     def __init__(
         self: DataLoader[_S, Any],
+        dataset: Declared[_S], batch_size: int | None = 1, shuffle: bool | None = None,
+        sampler: _Sampler = None, batch_sampler: _BatchSampler = None, num_workers: int = 0,
+        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
+        timeout: float = 0, worker_init_fn: _WorkerInit = None,
+        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
+        prefetch_factor: int | None = None, persistent_workers: bool = False,
+        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
+        skip_errors: int = 0, worker_restarts: int = 0,
+        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
+        distributed: bool = False, uneven: _Uneven = "pad",
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: DataLoader[_S, Any],
         dataset: Keyed[_S], batch_size: int | None = 1, shuffle: bool | None = None,
         sampler: _Sampler = None, batch_sampler: _BatchSampler = None, num_workers: int = 0, *,
         collate_fn: Never, pin_memory: bool = False, drop_last: bool = False, timeout: float = 0,
@@ -660,6 +674,20 @@ class DataLoader(LoaderCore[_S_co, _B_co], Generic[_S_co, _B_co]):
         generator: Generator | None = None, *, prefetch_factor: int | None = None,
         persistent_workers: bool = False, pin_memory_device: str = "", in_order: bool = True,
         seed: int | None = None, skip_errors: int = 0, worker_restarts: int = 0,
+        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
+        distributed: bool = False, uneven: _Uneven = "pad",
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: DataLoader[_S, Any],
+        dataset: Keyed[_S], batch_size: int | None = 1, shuffle: bool | None = None,
+        sampler: _Sampler = None, batch_sampler: _BatchSampler = None, num_workers: int = 0,
+        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
+        timeout: float = 0, worker_init_fn: _WorkerInit = None,
+        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
+        prefetch_factor: int | None = None, persistent_workers: bool = False,
+        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
+        skip_errors: int = 0, worker_restarts: int = 0,
         worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
         distributed: bool = False, uneven: _Uneven = "pad",
     ) -> None: ...

@@ -141,6 +141,7 @@ def test_a_list_is_a_dataset() -> None:
     assert_type(first(DataLoader(range(3))), Tensor)
     assert_type(first(DataLoader(["a", "b"])), list[str])
     assert_type(first(DataLoader(pairs)), list[Tensor])
+    assert_type(DataLoader(numbers, collate_fn=collate_as(Tensor)), DataLoader[int, Tensor])
     assert_type(first(DataLoader(torch.zeros(4, 3))), Tensor)
 
 
@@ -240,8 +241,8 @@ def test_without_batching() -> None:
     assert_type(first(DataLoader(Arrays(), batch_size=None)), Tensor)
     assert_type(first(DataLoader(Repeat(np.float64(1)), batch_size=None)), Tensor)
     assert_type(first(DataLoader(Repeat[str]("a"), batch_size=None)), str)
-    records = Repeat(Batch(ROW, ROW))
-    assert_type(first(DataLoader(records, batch_size=None)), Batch)
+    for record in DataLoader(Repeat(Batch(ROW, ROW)), batch_size=None):
+        assert_type(record, Batch)
     assert_type(first(DataLoader(Pairs(), None)), list[Any])
     assert_type(first(DataLoader(Repeat({"label": 1}), batch_size=None)), Mapping[str, Any])
     assert_type(first(DataLoader(Repeat[Any]("a"), batch_size=None)), Any)
@@ -271,7 +272,11 @@ def test_optional_arguments_are_accepted() -> None:
     def load(size: int | None, collate: Callable[[Any], Any] | None) -> DataLoader[Pair]:
         return DataLoader(Pairs(), batch_size=size, collate_fn=collate)
 
+    def load_plainly(size: int | None) -> None:
+        assert_type(first(DataLoader(Pairs(), batch_size=size)), Any)
+
     assert_type(load(2, None), DataLoader[Pair, Any])
+    load_plainly(None)
 
 
 def test_generic_helpers() -> None:

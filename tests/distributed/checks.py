@@ -139,6 +139,9 @@ def strided_views(world):
         world, lambda: data(world) if world.rank else data(world).T.contiguous().T, everyone(world)
     )
     exercise(world, lambda: torch.cat([data(world)] * 2)[6:], everyone(world))
+    # Contiguous, although a dimension of size one has a stride of its own.
+    odd = everyone(world, shape=(1, 6)).mT
+    exercise(world, lambda: data(world, shape=(1, 6)).T, odd)
 
 
 @values
@@ -160,6 +163,8 @@ def parameters_and_inference_tensors(world):
         out = torch.empty(world.size, 6, 2, device=world.device)
         same(world.all_gather(data(world), out=out), everyone(world))
         assert world.all_gather_object(world.rank) == list(range(world.size))
+    with pytest.raises(ValueError, match="out is an inference tensor"):
+        world.all_gather(data(world), out=out)
 
 
 @values

@@ -6,11 +6,12 @@ Ranks are always counted within the group. A `Handle` of None stands for finishe
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import tempfile
 from collections.abc import Generator, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import torch
 import torch.distributed
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 # Any: most of its functions have no annotations, and its names vary with the release and build.
 _dist: Any = torch.distributed
+_Group: TypeAlias = Any  # a ProcessGroup, for the same reason
 
 UNUSED_TAG = 2**31 - 1
 
@@ -150,56 +152,73 @@ def _is_open(group: ProcessGroup) -> bool:
     return group in _dist.distributed_c10d._world.pg_map
 
 
-def _reduction(name: str) -> object:
-    return getattr(_dist.ReduceOp, name)
+# The calls below go to the group's own methods, with options that are made once. What torch's
+# functions would spend on both pays for our checks.
 
 
-def all_reduce(group: ProcessGroup, data: Tensor, op: str, async_op: bool) -> Handle | None:
-    handle: Handle | None = _dist.all_reduce(data, _reduction(op), group, async_op)
-    return handle
+@functools.cache
+def _options(kind: str, async_op: bool, op: str | None = None, root: int | None = None) -> object:
+    options = getattr(_dist.distributed_c10d, f"{kind}Options")()
+    options.asyncOp = async_op
+    if op is not None:
+        options.reduceOp = getattr(_dist.ReduceOp, op)
+    if root is not None:
+        options.rootRank, options.rootTensor = root, 0
+    return options
 
 
-def reduce(group: ProcessGroup, data: Tensor, root: int, op: str, async_op: bool) -> Handle | None:
-    handle: Handle | None = _dist.reduce(data, None, _reduction(op), group, async_op, root)
-    return handle
+@functools.cache
+def _method(name: str, older_name: str) -> str:
+    return name if hasattr(_dist.ProcessGroup, name) else older_name
 
 
-def broadcast(group: ProcessGroup, data: Tensor, root: int, async_op: bool) -> Handle | None:
-    handle: Handle | None = _dist.broadcast(data, None, group, async_op, root)
-    return handle
+def _started(handle: Handle | None, async_op: bool) -> Handle | None:
+    if handle is None or async_op:
+        return handle
+    handle.wait()
+    return None
 
 
-def all_gather(group: ProcessGroup, out: Tensor, data: Tensor, async_op: bool) -> Handle | None:
-    function = getattr(_dist, "all_gather_single", None) or _dist.all_gather_into_tensor
-    handle: Handle | None = function(out, data, group, async_op)
-    return handle
+def all_reduce(group: _Group, data: Tensor, op: str, async_op: bool) -> Handle | None:
+    return _started(group.allreduce([data], _options("Allreduce", async_op, op)), async_op)
+
+
+def reduce(group: _Group, data: Tensor, root: int, op: str, async_op: bool) -> Handle | None:
+    return _started(group.reduce([data], _options("Reduce", async_op, op, root)), async_op)
+
+
+def broadcast(group: _Group, data: Tensor, root: int, async_op: bool) -> Handle | None:
+    return _started(group.broadcast([data], _options("Broadcast", async_op, None, root)), async_op)
+
+
+def all_gather(group: _Group, out: Tensor, data: Tensor, async_op: bool) -> Handle | None:
+    method = getattr(group, _method("all_gather_single", "_allgather_base"))
+    return _started(method(out, data, _options("Allgather", async_op)), async_op)
 
 
 def reduce_scatter(
-    group: ProcessGroup, out: Tensor, data: Tensor, op: str, async_op: bool
+    group: _Group, out: Tensor, data: Tensor, op: str, async_op: bool
 ) -> Handle | None:
-    function = getattr(_dist, "reduce_scatter_single", None) or _dist.reduce_scatter_tensor
-    handle: Handle | None = function(out, data, _reduction(op), group, async_op)
-    return handle
+    method = getattr(group, _method("reduce_scatter_single", "_reduce_scatter_base"))
+    return _started(method(out, data, _options("ReduceScatter", async_op, op)), async_op)
 
 
 def all_to_all(
-    group: ProcessGroup,
+    group: _Group,
     out: Tensor,
     data: Tensor,
-    out_sizes: list[int] | None,
-    sizes: list[int] | None,
+    out_sizes: Sequence[int],
+    sizes: Sequence[int],
     async_op: bool,
 ) -> Handle | None:
-    handle: Handle | None = _dist.all_to_all_single(out, data, out_sizes, sizes, group, async_op)
-    return handle
+    """Exchange parts of these sizes, or equal parts if there are none."""
+    method = getattr(group, _method("all_to_all_single", "alltoall_base"))
+    return _started(method(out, data, out_sizes, sizes, _options("AllToAll", async_op)), async_op)
 
 
-def send(group: ProcessGroup, data: Tensor, peer: int, tag: int) -> Handle | None:
-    handle: Handle | None = _dist.isend(data, None, group, tag, peer)
-    return handle
+def send(group: _Group, data: Tensor, peer: int, tag: int, async_op: bool) -> Handle | None:
+    return _started(group.send([data], peer, tag), async_op)
 
 
-def recv(group: ProcessGroup, data: Tensor, peer: int, tag: int) -> Handle | None:
-    handle: Handle | None = _dist.irecv(data, None, group, tag, peer)
-    return handle
+def recv(group: _Group, data: Tensor, peer: int, tag: int, async_op: bool) -> Handle | None:
+    return _started(group.recv([data], peer, tag), async_op)

@@ -29,7 +29,7 @@ def describe(link: Link, tensor: Tensor, *, any_length: bool = False) -> str:
 def agree(link: Link, name: str, *arguments: str) -> None:
     """Raise MismatchError on every rank unless all are making the same call."""
     note = _encode(f"{name}({', '.join(arguments)})").to(link.control)
-    notes = _staging.scratch((link.size * _NOTE_BYTES,), torch.uint8, link.control)
+    notes = torch.empty(link.size * _NOTE_BYTES, dtype=torch.uint8, device=link.control)
     link.call(name, c10d.all_gather, notes, note, False)
     rows = notes.view(link.size, _NOTE_BYTES)
     if torch.equal(rows, note.expand_as(rows)):
@@ -53,11 +53,11 @@ def agree_on_message(
     link.messages[src, dst, tag] += 1
     number = link.messages[src, dst, tag]
     description = describe(link, tensor)
-    note, answer = _encode(description), _staging.scratch((_NOTE_BYTES,), torch.uint8, CPU)
+    note, answer = _encode(description), torch.empty(_NOTE_BYTES, dtype=torch.uint8, device=CPU)
     note_tag = _private_tag(src, dst, tag, number)
     handles = [
-        link.call(name, c10d.recv, answer, peer, note_tag),
-        link.call(name, c10d.send, note, peer, note_tag),
+        link.call(name, c10d.recv, answer, peer, note_tag, True),
+        link.call(name, c10d.send, note, peer, note_tag, True),
     ]
 
     def finish() -> None:

@@ -76,8 +76,7 @@ class Group:
         self, tensor: Tensor, op: NamedOp = ReduceOp.SUM, *, async_op: bool = False
     ) -> Work[Tensor] | Tensor:
         """Combine all ranks' tensors element by element, in place, and return `tensor`."""
-        work = _reductions.all_reduce(self._link, tensor, op, async_op)
-        return work if async_op else work.wait()
+        return _reductions.all_reduce(self._link, tensor, op, async_op)
 
     @overload
     def reduce(
@@ -103,8 +102,7 @@ class Group:
 
         The other ranks get None, and their tensors stay as they were.
         """
-        work = _reductions.reduce(self._link, tensor, root, op, async_op)
-        return work if async_op else work.wait()
+        return _reductions.reduce(self._link, tensor, root, op, async_op)
 
     @overload
     def broadcast(
@@ -122,8 +120,7 @@ class Group:
         self, tensor: Tensor, root: int = 0, *, async_op: bool = False
     ) -> Work[Tensor] | Tensor:
         """Overwrite `tensor` with that of `root`, and return it."""
-        work = _transfers.broadcast(self._link, tensor, root, async_op)
-        return work if async_op else work.wait()
+        return _transfers.broadcast(self._link, tensor, root, async_op)
 
     @overload
     def all_gather(
@@ -144,8 +141,7 @@ class Group:
 
         `out` may have the stacked, concatenated or flattened shape.
         """
-        work = _transfers.all_gather(self._link, tensor, out, async_op)
-        return work if async_op else work.wait()
+        return _transfers.all_gather(self._link, tensor, out, async_op)
 
     @overload
     def reduce_scatter(
@@ -186,8 +182,7 @@ class Group:
 
         With `out`, `tensor` may have the shape of the parts stacked, concatenated or flattened.
         """
-        work = _reductions.reduce_scatter(self._link, tensor, op, out, async_op)
-        return work if async_op else work.wait()
+        return _reductions.reduce_scatter(self._link, tensor, op, out, async_op)
 
     @overload
     def all_to_all(
@@ -213,8 +208,7 @@ class Group:
         The parts are equal, or have `splits[i]` rows. Splits may differ from rank to rank, so the
         ranks exchange them before the call returns.
         """
-        work = _transfers.all_to_all(self._link, tensor, splits, async_op)
-        return work if async_op else work.wait()
+        return _transfers.all_to_all(self._link, tensor, splits, async_op)
 
     @overload
     def send(
@@ -232,8 +226,7 @@ class Group:
         self, tensor: Tensor, dst: int, *, tag: int = 0, async_op: bool = False
     ) -> Work[None] | None:
         """Send `tensor` to the `recv` of rank `dst` that has the same `tag`. NCCL ignores tags."""
-        work = _transfers.send(self._link, tensor, dst, tag)
-        return work if async_op else work.wait()
+        return _transfers.send(self._link, tensor, dst, tag, async_op)
 
     @overload
     def recv(
@@ -251,8 +244,7 @@ class Group:
         self, tensor: Tensor, src: int, *, tag: int = 0, async_op: bool = False
     ) -> Work[Tensor] | Tensor:
         """Overwrite `tensor` with the one that rank `src` sends, and return it."""
-        work = _transfers.recv(self._link, tensor, src, tag)
-        return work if async_op else work.wait()
+        return _transfers.recv(self._link, tensor, src, tag, async_op)
 
     def barrier(self) -> None:
         """Return once every rank has got here and finished the work on its current CUDA stream."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Concatenate, NoReturn, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, NoReturn, TypeVar, TypeVarTuple
 
 import torch
 
@@ -15,8 +15,8 @@ from typedmp.distributed._work import Work
 if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
 
-P = ParamSpec("P")
 T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 CPU = torch.device("cpu")
 
@@ -59,19 +59,11 @@ class Link:
     def usable(self) -> bool:
         return self._process_group is not None and self.failure is None
 
-    def call(
-        self,
-        name: str,
-        function: Callable[Concatenate[ProcessGroup, P], T],
-        *args: P.args,
-        **kwargs: P.kwargs,
-    ) -> T:
+    def call(self, name: str, function: Callable[[ProcessGroup, *Ts], T], *args: *Ts) -> T:
         """Call `function` on the process group, on behalf of the method `name`."""
         process_group = self.process_group
         try:
-            return function(process_group, *args, **kwargs)
-        except (torch.OutOfMemoryError, NotImplementedError):
-            raise
+            return function(process_group, *args)
         except RuntimeError as error:
             self._fail(name, error)
 
@@ -79,10 +71,24 @@ class Link:
         if handle is not None:
             self.call(name, lambda _: handle.wait())
 
-    def then(self, name: str, handle: c10d.Handle | None, finish: Callable[[], T]) -> Work[T]:
-        """Return the work that waits for `handle`, and then gives the result of `finish`."""
-        if handle is None:
-            return Work(finish)
+    def run(
+        self,
+        name: str,
+        result: T,
+        async_op: bool,
+        function: Callable[[ProcessGroup, *Ts, bool], c10d.Handle | None],
+        *args: *Ts,
+    ) -> Work[T] | T:
+        """Make a call that needs nothing done afterwards, and give `result` for it."""
+        handle = self.call(name, function, *args, async_op)
+        return self.then(name, handle, async_op, lambda: result) if async_op else result
+
+    def then(
+        self, name: str, handle: c10d.Handle | None, async_op: bool, finish: Callable[[], T]
+    ) -> Work[T] | T:
+        """Give the result of `finish` once `handle` is done, as work if `async_op` is set."""
+        if not async_op:
+            return finish()
 
         def wait() -> T:
             self.wait(name, handle)
@@ -111,6 +117,8 @@ class Link:
         self._process_group = None
 
     def _fail(self, name: str, error: RuntimeError) -> NoReturn:
+        if isinstance(error, torch.OutOfMemoryError | NotImplementedError):
+            raise error
         self.failure = (
             f"{name} failed on rank {self.rank} of {self.size}. Another rank has probably died, "
             f"left, or not made the same call in time. torch reports: {error}"

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from typedmp._torch import c10d
-from typedmp.distributed import _staging
 from typedmp.distributed._agreement import agree
 from typedmp.distributed._link import Link
 from typedmp.nccl import _checks
@@ -33,7 +32,7 @@ def broadcast_object(link: Link, obj: T, root: int) -> T:
     length = torch.tensor([len(data)], device=link.control)
     link.call(name, c10d.broadcast, length, root, False)
     if not is_root:
-        data = _staging.scratch((int(length),), torch.uint8, link.control)
+        data = torch.empty(int(length), dtype=torch.uint8, device=link.control)
     link.call(name, c10d.broadcast, data, root, False)
     if is_root and refusal is None:
         return obj
@@ -54,7 +53,7 @@ def all_gather_object(link: Link, obj: T, name: str = "all_gather_object") -> li
 
 
 def _gather(link: Link, name: str, data: Tensor) -> Tensor:
-    rows = _staging.scratch((link.size, len(data)), data.dtype, link.control)
+    rows = torch.empty((link.size, len(data)), dtype=data.dtype, device=link.control)
     link.call(name, c10d.all_gather, rows.view(-1), data, False)
     return rows
 

@@ -1,4 +1,4 @@
-"""The collectives that combine elements. They return work, finished unless `async_op` is set."""
+"""The collectives that combine elements."""
 
 from dataclasses import dataclass
 
@@ -12,6 +12,8 @@ from typedmp.distributed._link import Link
 from typedmp.distributed._work import Work
 from typedmp.nccl import _checks
 from typedmp.nccl._ops import ReduceOp, by_name, for_dtype
+
+_DIRECT_OPS = {op: None if op is ReduceOp.AVG else op.name for op in ReduceOp}
 
 
 @dataclass(slots=True)
@@ -30,7 +32,11 @@ class _Method:
         return _staging.store(tensor, total)
 
 
-def _method(link: Link, op: ReduceOp, tensor: Tensor) -> _Method:
+def _method(link: Link, name: str, tensor: Tensor, given_op: object, *arguments: str) -> _Method:
+    """Check a call, among the ranks too if the group does that, and decide how to carry it out."""
+    tensor, op = _staging.readable("tensor", tensor), by_name(given_op)
+    if link.check:
+        agree(link, name, describe(link, tensor), *arguments, op.name)
     device, dtype = _staging.carrier(link, tensor), tensor.dtype
     if dtype.is_complex and op not in (ReduceOp.SUM, ReduceOp.AVG):
         raise TypeError(f"complex tensors can be reduced by SUM and AVG, not by {op.name}")
@@ -41,50 +47,69 @@ def _method(link: Link, op: ReduceOp, tensor: Tensor) -> _Method:
     return _Method(op.name, device, dtype)
 
 
-def all_reduce(link: Link, tensor: Tensor, op: object, async_op: bool) -> Work[Tensor]:
-    tensor, op = _staging.readable("tensor", tensor), by_name(op)
-    if link.check:
-        agree(link, "all_reduce", describe(link, tensor), op.name)
-    method = _method(link, op, tensor)
+def _direct(link: Link, tensor: Tensor, op: object) -> str | None:
+    """Return the name of `op` if it and `tensor` can go to the backend as they are."""
+    return _DIRECT_OPS[op] if type(op) is ReduceOp and _staging.is_ready(link, tensor) else None
+
+
+def all_reduce(link: Link, tensor: Tensor, op: object, async_op: bool) -> Work[Tensor] | Tensor:
+    name = "all_reduce"
+    if direct := _direct(link, tensor, op):
+        return link.run(name, tensor, async_op, c10d.all_reduce, tensor, direct)
+    method = _method(link, name, tensor, op)
     _staging.check_writable("tensor", tensor)
     total = _staging.staged(tensor, method.device, method.dtype)
-    handle = link.call("all_reduce", c10d.all_reduce, _staging.numbers(total), method.op, async_op)
-    return link.then("all_reduce", handle, lambda: method.store(tensor, total))
+    handle = link.call(name, c10d.all_reduce, _staging.numbers(total), method.op, async_op)
+    return link.then(name, handle, async_op, lambda: method.store(tensor, total))
 
 
 def reduce(
     link: Link, tensor: Tensor, root: int, op: object, async_op: bool
-) -> Work[Tensor | None]:
-    tensor, op = _staging.readable("tensor", tensor), by_name(op)
-    if link.check:
-        agree(link, "reduce", describe(link, tensor), f"root={root}", op.name)
+) -> Work[Tensor | None] | Tensor | None:
+    name, is_root = "reduce", link.rank == root
+    if direct := _direct(link, tensor, op):
+        _checks.index("root", root, link.size)
+        data = tensor if is_root else _expendable(tensor)
+        return link.run(
+            name, tensor if is_root else None, async_op, c10d.reduce, data, root, direct
+        )
+    method = _method(link, name, tensor, op, f"root={root}")
     _checks.index("root", root, link.size)
-    method = _method(link, op, tensor)
-    is_root = link.rank == root
     if is_root:
         _staging.check_writable("tensor", tensor)
     total = _staging.staged(tensor, method.device, method.dtype)
-    if total is tensor and not is_root and "nccl" not in link.backends[method.device.type]:
-        total = tensor.detach().clone()  # gloo leaves partial results in it
-    handle = link.call("reduce", c10d.reduce, _staging.numbers(total), root, method.op, async_op)
-    return link.then("reduce", handle, lambda: method.store(tensor, total) if is_root else None)
+    if total is tensor and not is_root:
+        total = _expendable(tensor.detach())
+    handle = link.call(name, c10d.reduce, _staging.numbers(total), root, method.op, async_op)
+    return link.then(
+        name, handle, async_op, lambda: method.store(tensor, total) if is_root else None
+    )
+
+
+def _expendable(tensor: Tensor) -> Tensor:
+    # gloo leaves partial results in the inputs of the ranks that are not the root. NCCL does not.
+    return tensor if tensor.is_cuda else tensor.clone()
 
 
 def reduce_scatter(
     link: Link, tensor: Tensor, op: object, out: Tensor | None, async_op: bool
-) -> Work[Tensor]:
-    tensor, op = _staging.readable("tensor", tensor), by_name(op)
-    if link.check:
-        agree(link, "reduce_scatter", describe(link, tensor), op.name)
-    method = _method(link, op, tensor)
-    if out is None:
-        shape = (_staging.rows_per_rank(link, tensor), *tensor.shape[1:])
-        result = _staging.scratch(shape, tensor.dtype, tensor.device)
-    else:
-        result = _staging.output(out, tensor)
-        _checks.parts("tensor", tensor, "out", result, link.size)
+) -> Work[Tensor] | Tensor:
+    name = "reduce_scatter"
+    if (direct := _direct(link, tensor, op)) and _staging.fits(link, out, tensor):
+        result = _part(link, tensor, out)
+        data = _staging.line(result), _staging.line(tensor)
+        return link.run(name, result, async_op, c10d.reduce_scatter, *data, direct)
+    method = _method(link, name, tensor, op)
+    result = _part(link, tensor, _staging.output(out, tensor))
     part = _staging.stand_in(result, method.device, method.dtype)
     whole = _staging.staged(tensor, method.device, method.dtype)
-    out_data, data = _staging.flat(_staging.numbers(part)), _staging.flat(_staging.numbers(whole))
-    handle = link.call("reduce_scatter", c10d.reduce_scatter, out_data, data, method.op, async_op)
-    return link.then("reduce_scatter", handle, lambda: method.store(result, part))
+    data = _staging.flat(_staging.numbers(part)), _staging.flat(_staging.numbers(whole))
+    handle = link.call(name, c10d.reduce_scatter, *data, method.op, async_op)
+    return link.then(name, handle, async_op, lambda: method.store(result, part))
+
+
+def _part(link: Link, tensor: Tensor, out: Tensor | None) -> Tensor:
+    if out is None:
+        return tensor.new_empty((_staging.rows_per_rank(link, tensor), *tensor.shape[1:]))
+    _checks.parts("tensor", tensor, "out", out, link.size)
+    return out

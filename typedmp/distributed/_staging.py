@@ -7,6 +7,40 @@ from typedmp.distributed._link import Link
 from typedmp.nccl import _checks
 from typedmp.nccl._ops import REDUCIBLE
 
+_NUMBERS = REDUCIBLE - {torch.bool}
+
+
+def is_ready(link: Link, tensor: Tensor) -> bool:
+    """Whether `tensor` can go to the backend as it is, with nothing more to check about it.
+
+    Most can. The steps below would let them through too, but right after a large transfer, with
+    the processor's caches cold, take several percent of the next one to find that out.
+    """
+    return (
+        not link.check
+        and type(tensor) is Tensor
+        and tensor.dtype in _NUMBERS
+        and ("cpu" if tensor.is_cpu else tensor.is_cuda and "cuda") in link.backends
+        and tensor.layout is torch.strided
+        and tensor.is_contiguous()
+        and not (tensor.requires_grad or tensor.is_nested or tensor.is_neg())
+    )
+
+
+def fits(link: Link, out: Tensor | None, tensor: Tensor) -> bool:
+    """Whether the argument `out` is None, or `is_ready` for elements of `tensor`."""
+    return out is None or (
+        is_ready(link, out)
+        and not out.is_inference()
+        and out.dtype is tensor.dtype
+        and out.get_device() == tensor.get_device()
+    )
+
+
+def line(tensor: Tensor) -> Tensor:
+    """Return a tensor that `is_ready` in one dimension."""
+    return tensor if tensor.ndim == 1 else tensor.view(-1)
+
 
 def readable(name: str, tensor: object) -> Tensor:
     """Return `tensor`, which must be one whose elements can be sent."""
@@ -24,11 +58,15 @@ def check_writable(name: str, tensor: Tensor) -> None:
         raise ValueError(f"{name} is an expanded view, which cannot hold a result: clone it")
 
 
-def output(out: object, tensor: Tensor) -> Tensor:
-    """Return the argument `out`, which must be able to hold elements of `tensor`."""
+def output(out: object, tensor: Tensor) -> Tensor | None:
+    """Return the argument `out`, which must be None or able to hold elements of `tensor`."""
+    if out is None:
+        return None
     checked = readable("out", out)
     _checks.same_dtype("out", checked, "tensor", tensor)
     check_writable("out", checked)
+    if checked.is_inference() and not torch.is_inference_mode_enabled():
+        raise ValueError("out is an inference tensor, which is written only in inference mode")
     return checked
 
 
@@ -48,14 +86,6 @@ def carrier(link: Link, tensor: Tensor) -> torch.device:
     return device if device.type in link.backends else link.control
 
 
-def scratch(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
-    """Return a new tensor that a backend's threads may write to, also under inference mode."""
-    if not torch.is_inference_mode_enabled():
-        return torch.empty(shape, dtype=dtype, device=device)
-    with torch.inference_mode(False):
-        return torch.empty(shape, dtype=dtype, device=device)
-
-
 def stand_in(tensor: Tensor, device: torch.device, dtype: torch.dtype | None = None) -> Tensor:
     """Return `tensor` if a backend can work on its memory, or else an empty tensor of its shape.
 
@@ -65,7 +95,7 @@ def stand_in(tensor: Tensor, device: torch.device, dtype: torch.dtype | None = N
     plain = tensor.is_contiguous() and not (tensor.is_conj() or tensor.is_neg())
     if plain and tensor.device == device and tensor.dtype is dtype:
         return tensor
-    return scratch(tensor.shape, dtype, device)
+    return torch.empty(tensor.shape, dtype=dtype, device=device)
 
 
 def staged(tensor: Tensor, device: torch.device, dtype: torch.dtype | None = None) -> Tensor:

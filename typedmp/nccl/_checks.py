@@ -1,6 +1,5 @@
 """Argument checks that run before any backend, and name the tensor at fault."""
 
-import math
 import operator
 from collections.abc import Collection
 from typing import SupportsIndex, cast
@@ -36,8 +35,10 @@ def dense(name: str, tensor: object) -> Tensor:
 
 def index(name: str, value: object, count: int) -> None:
     """Check that `value` picks one of `count` ranks."""
+    if type(value) is int and 0 <= value < count:
+        return
     # A bool or a ReduceOp here is an argument in the wrong place.
-    if not isinstance(value, (int, SupportsIndex)) or isinstance(value, (bool, ReduceOp)):
+    if not isinstance(value, SupportsIndex) or isinstance(value, bool | ReduceOp):
         raise TypeError(f"{name} must be an int, not {value!r}")
     if not 0 <= operator.index(value) < count:
         raise ValueError(f"{name} must be from 0 to {count - 1}, not {value}")
@@ -45,8 +46,11 @@ def index(name: str, value: object, count: int) -> None:
 
 def _holds_parts(whole: torch.Size, part: torch.Size, count: int) -> bool:
     """Whether `whole` is `count` of `part`: stacked, joined along dimension 0, or flattened."""
-    joined = (count * part[0], *part[1:]) if part else (count,)
-    return whole in (joined, (count, *part), (count * math.prod(part),))
+    return (
+        (len(part) > 0 and whole == (count * part[0], *part[1:]))
+        or whole == (count, *part)
+        or whole == (count * part.numel(),)
+    )
 
 
 def inputs(tensors: object) -> list[Tensor]:

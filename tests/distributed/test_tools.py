@@ -1,0 +1,38 @@
+"""The benchmark and the version matrix."""
+
+import sys
+import tomllib
+
+from tests.distributed.launch import ROOT, run_script
+from tools import matrix
+
+
+def test_the_benchmark_times_every_collective():
+    arguments = ["-m", "--", "benchmarks.collectives", "--rounds=3", "--bytes=64"]
+    status, log = run_script(arguments, 2)
+    assert status == 0, log
+    for name in ("all_reduce", "broadcast", "all_gather", "reduce_scatter", "send and recv"):
+        assert any(line.startswith(name) and "%" in line for line in log.splitlines())
+
+
+def test_the_oldest_leg_is_the_oldest_that_the_project_allows():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    oldest = matrix.LEGS["oldest"]
+    assert project["requires-python"] == f">={oldest.python_version}"
+    assert f"torch>={oldest.torch_version.removesuffix('.0')}" in project["dependencies"]
+
+
+def test_a_leg_replaces_only_the_pin_of_torch(tmp_path, monkeypatch):
+    (tmp_path / "pyproject.toml").write_text('project.dependencies = ["torch>=2.9", "numpy"]')
+    (tmp_path / "requirements-dev.txt").write_text("torch==2.13.0\ntorchdata\n")
+    monkeypatch.setattr(matrix, "ROOT", tmp_path)
+    leg = matrix.Leg("some", "3.11", "2.10.0")
+    assert matrix.requirements(leg) == ["torch==2.10.0", "numpy", "torchdata"]
+
+
+def test_a_leg_without_its_python_fails_and_says_what_to_do(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(matrix, "ROOT", tmp_path)
+    monkeypatch.setitem(matrix.LEGS, "newest", matrix.Leg("newest", "9.9", "9.9.0"))
+    assert matrix.main(["--leg", "newest", "--python", sys.executable]) == 1
+    assert "found no Python 9.9: put python9.9 on the PATH" in capsys.readouterr().out
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,156 @@
+"""Run the tests on the oldest and the newest supported torch and Python.
+
+    python -m tools.matrix                                  both legs, the whole suite
+    python -m tools.matrix --leg oldest -- tests/nccl -x    one leg, with arguments for pytest
+
+The suite includes the stubs' stubtest. After it, each leg hides the GPUs and hands our calls to
+the real NCCL binding, which needs the CUDA build that PyPI has for Linux. A leg's environment is
+.venv-matrix-LEG, takes several GB, and is kept for the next run. uv is used if it is on the PATH.
+"""
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+BINDING_TESTS = ("tests/nccl/test_binding.py", "tests/distributed/test_fake_nccl.py")
+
+
+@dataclass(frozen=True)
+class Leg:
+    """One release of Python with one of torch."""
+
+    name: str
+    python_version: str
+    torch_version: str
+
+    @property
+    def folder(self) -> Path:
+        return ROOT / f".venv-matrix-{self.name}"
+
+    @property
+    def python(self) -> Path:
+        return self.folder / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+
+
+LEGS = {leg.name: leg for leg in (Leg("oldest", "3.11", "2.9.0"), Leg("newest", "3.15", "2.16.0"))}
+
+
+def ask(*command: str | Path) -> str:
+    """Return what a command prints, or nothing if it is absent or fails."""
+    try:
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+    except (OSError, subprocess.CalledProcessError):
+        return ""
+
+
+def version_of(python: str | Path) -> str:
+    return ask(python, "-c", "import sys; print(*sys.version_info[:2], sep='.')")
+
+
+def interpreters(version: str) -> Iterator[str]:
+    """Yield what may be that version of Python: ours, the PATH's, and the version managers'."""
+    yield sys.executable
+    yield f"python{version}"
+    yield ask("py", f"-{version}", "-c", "import sys; print(sys.executable)")
+    yield ask("uv", "python", "find", "--system", version)
+    if pyenv := ask("pyenv", "root"):
+        yield from map(str, sorted(Path(pyenv).glob(f"versions/{version}.*/bin/python")))
+
+
+def create(leg: Leg, given: str | None) -> None:
+    """Make the leg's environment, unless it is there with the right Python."""
+    if version_of(leg.python) == leg.python_version:
+        return
+    for python in [given] if given else filter(None, interpreters(leg.python_version)):
+        if version_of(python) == leg.python_version:
+            subprocess.run([python, "-m", "venv", "--clear", leg.folder], check=True)
+            return
+    raise FileNotFoundError(
+        f"found no Python {leg.python_version}: put python{leg.python_version} on the PATH, "
+        f"or pass --leg {leg.name} --python PATH"
+    )
+
+
+def requirements(leg: Leg) -> list[str]:
+    """Return the project's and the development requirements, with the leg's torch."""
+    lines: list[str] = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "dependencies"
+    ]
+    lines += (ROOT / "requirements-dev.txt").read_text().splitlines()
+    others = [line for line in lines if not re.match(r"torch(?![\w.-])", line)]
+    return [f"torch=={leg.torch_version}", *others]
+
+
+def install(leg: Leg) -> None:
+    """Install the requirements if they have changed, and make the checkout importable."""
+    wanted = "\n".join(requirements(leg))
+    listing, installed = leg.folder / "requirements.txt", leg.folder / "installed.txt"
+    if installed.exists() and installed.read_text() == wanted:
+        return
+    listing.write_text(wanted)
+    python = str(leg.python)
+    pip = [python, "-m", "pip", "install"]
+    command = ["uv", "pip", "install", "--python", python] if shutil.which("uv") else pip
+    subprocess.run([*command, "--quiet", "-r", listing], cwd=ROOT, check=True)
+    packages = ask(python, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))")
+    Path(packages, "typedmp-checkout.pth").write_text(f"{ROOT}\n")
+    listing.replace(installed)
+
+
+def pytest(leg: Leg, arguments: Sequence[str], **variables: str) -> str:
+    """Run pytest as if the leg's environment were activated, and return the verdict."""
+    path = os.pathsep.join([str(leg.python.parent), os.environ.get("PATH", "")])
+    environment = os.environ | {"PATH": path, "VIRTUAL_ENV": str(leg.folder)} | variables
+    run = subprocess.run([leg.python, "-m", "pytest", *arguments], cwd=ROOT, env=environment)
+    return "FAILED" if run.returncode else "passed"
+
+
+def check_binding(leg: Leg) -> str:
+    """Run the tests of the real NCCL binding. On Linux, a torch without it is a failure."""
+    if ask(leg.python, "-c", "from typedmp import nccl; print(nccl.version())"):
+        return pytest(leg, ["-q", *BINDING_TESTS], CUDA_VISIBLE_DEVICES="")
+    return "FAILED: this torch has no NCCL" if sys.platform == "linux" else "skipped: needs Linux"
+
+
+def run_leg(leg: Leg, python: str | None, arguments: Sequence[str]) -> dict[str, str]:
+    """Return the verdict of each of the leg's steps."""
+    try:
+        create(leg, python)
+        install(leg)
+    except (OSError, subprocess.CalledProcessError) as error:
+        return {"environment": f"FAILED: {error}"}
+    return {"tests": pytest(leg, arguments), "NCCL binding": check_binding(leg)}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="python -m tools.matrix",
+        description=__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--leg", choices=LEGS, help="run only this leg")
+    parser.add_argument("--python", help="the interpreter to make the leg's environment from")
+    parser.add_argument("arguments", nargs="*", help="for pytest, after --")
+    options = parser.parse_args(argv)
+    if options.python and not options.leg:
+        parser.error("--python needs --leg")
+    summary: list[str] = []
+    for leg in [LEGS[options.leg]] if options.leg else LEGS.values():
+        title = f"{leg.name} (Python {leg.python_version}, torch {leg.torch_version})"
+        print(f"== {title}", flush=True)
+        verdicts = run_leg(leg, options.python, options.arguments)
+        summary += [f"{title}, {step}: {verdict}" for step, verdict in verdicts.items()]
+    print(*summary, sep="\n")
+    return int(any("FAILED" in line for line in summary))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,6 +1,6 @@
 """What `typedmp.distributed` costs over plain `torch.distributed`.
 
-    python -m benchmarks.collectives [--ranks 2] [--bytes 4 1048576] [--rounds 1000] [--check]
+    python -m benchmarks.collectives [--ranks 2] [--bytes 4 1048576] [--rounds 1000]
 
 It starts its own ranks with torchrun, on NCCL if there are GPUs and otherwise on gloo. In each
 round, both libraries make the same call on the same tensors, in a random order. A call starts after
@@ -105,6 +105,7 @@ def main() -> int:
     parser.add_argument("--ranks", type=int, default=2)
     parser.add_argument("--bytes", type=int, nargs="+", default=[2**20])
     parser.add_argument("--rounds", type=int, default=1000)
+    parser.add_argument("--only", nargs="+", metavar="ROW", help="time only these rows")
     parser.add_argument("--check", action="store_true", help="time init(check=True)")
     options = parser.parse_args()
     if "RANK" not in os.environ:
@@ -124,7 +125,8 @@ def main() -> int:
             show(f"\n{size:,} bytes, {world.size} ranks on {world.device.type}")
             show(f"{'':20} {'torch, us':>10} {'typedmp, us':>11} {'overhead':>9}   95% interval")
             for name, pair in calls(world, size).items():
-                show(f"{name:20} {compare(world, pair, options.rounds)}")
+                if not options.only or name in options.only:
+                    show(f"{name:20} {compare(world, pair, options.rounds)}")
     return 0
 
 

@@ -4,9 +4,11 @@ import os
 import signal
 import sys
 import time
+from datetime import timedelta
 
 import pytest
 import torch
+import torch.distributed as dist
 
 from tests.distributed.launch import attempt, torchrun
 from typedmp.distributed import CollectiveError, MismatchError, init
@@ -52,6 +54,25 @@ def raising_rank():
         outer.barrier()
 
 
+def raising_rank_hangs_up_groups_that_others_made():
+    def run():
+        with init(timeout=NEVER) as world:
+            held.append(dist.new_group(timeout=timedelta(seconds=NEVER)))
+            dist.barrier(held[0])
+            if world.rank == 0:
+                for rank in range(1, world.size):
+                    world.recv(torch.ones(1), rank)
+                raise KeyError
+            world.send(torch.ones(1), 0)
+            dist.all_reduce(torch.ones(1), group=held[0])
+
+    held = []
+    with pytest.raises(KeyError if os.environ["RANK"] == "0" else RuntimeError):
+        run()
+    with init() as world:  # rank 0 still holds the group, and its process lives on
+        world.barrier()
+
+
 def work_left_at_the_end_is_finished():
     tensor = torch.ones(500_000, 2)[:, 0]
     with init(timeout=NEVER) as world:
@@ -86,6 +107,7 @@ def killed_rank():
 SCENARIOS = [
     late_rank,
     raising_rank,
+    raising_rank_hangs_up_groups_that_others_made,
     work_left_at_the_end_is_finished,
     ranks_must_agree_on_checking,
     killed_rank,

@@ -105,19 +105,20 @@ def nccl_backend(group: ProcessGroup) -> NcclBackend | None:
 
 def destroy(group: ProcessGroup) -> None:
     """Close a group in good order, unless that has been done. The default group takes all along."""
-    if _is_open(group):
+    if group in _open_groups():
         _dist.destroy_process_group(group)
 
 
 def abort(groups: Sequence[ProcessGroup]) -> None:
     """Close groups without waiting for their work or peers. The default group takes all along."""
-    groups = [group for group in groups if _is_open(group)]
-    for group in groups:
+    groups = [group for group in groups if group in _open_groups()]
+    everything = default_group() in groups
+    for group in _open_groups() if everything else groups:
         if backends(group).get("cpu") == "gloo":
             _hang_up(group)
     abort_one = _dist.distributed_c10d._abort_process_group
     # One after another, an abort can wait for a kernel that waits for the next communicator.
-    if default_group() in groups:
+    if everything:
         abort_one(None)  # torch makes one NCCL group of all the aborts
         return
     with _one_nccl_group(groups):
@@ -148,8 +149,8 @@ def _hang_up(group: ProcessGroup) -> None:
                 group.recv([torch.empty(1)], peer, UNUSED_TAG).wait(timedelta(milliseconds=1))
 
 
-def _is_open(group: ProcessGroup) -> bool:
-    return group in _dist.distributed_c10d._world.pg_map
+def _open_groups() -> list[ProcessGroup]:
+    return list(_dist.distributed_c10d._world.pg_map)
 
 
 # The calls below go to the group's own methods, with options that are made once. What torch's

@@ -66,7 +66,8 @@ def own_globals() -> None:
 @contextlib.contextmanager
 def borrowed_globals() -> Iterator[None]:
     """Give this thread the global generators, and then put them back as they were."""
-    python, numpy, pytorch = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    python, pytorch = random.getstate(), torch.get_rng_state()
+    numpy = np.random.get_state(legacy=False)
     outer = _here.owns_globals, _here.place, _here.generator
     _here.owns_globals = True
     try:

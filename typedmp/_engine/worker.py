@@ -164,7 +164,7 @@ class _Worker:
         return Failure.capture(error, f"DataLoader worker {self._number}")
 
     def _trace(self, index: object) -> None:
-        self._send("sample", repr(index))
+        self._send("sample", None if index is None else str(index))
 
     def _announce(self, slot: int, size: int, ticket: Ticket) -> None:
         name, descriptor = (ticket, None) if isinstance(ticket, str) else (None, ticket)

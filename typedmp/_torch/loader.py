@@ -33,6 +33,14 @@ def draw_seed(generator: torch.Generator | None) -> int:
     return int(torch.empty((), dtype=torch.int64).random_(generator=generator).item())
 
 
+def seed_torch(seed: int, *, devices: bool) -> None:
+    # Seeding devices reads the call stack's source files, so spare a build that has none.
+    if devices and _torch.accelerator.current_accelerator() is not None:
+        _torch.manual_seed(seed)
+    else:
+        torch.default_generator.manual_seed(seed)
+
+
 def numpy_worker_seed(base_seed: int, worker: int) -> list[int]:
     """What torch's workers seed NumPy with."""
     entropy = [worker, base_seed & 0xFFFF_FFFF, base_seed >> 32, 0]
@@ -82,7 +90,3 @@ def reported_length(loader: Any) -> int | None:  # Any: torch's loader
 
 def is_stock_collate(collate_fn: object) -> bool:
     return collate_fn is _torch.utils.data.default_collate
-
-
-def is_stock_convert(collate_fn: object) -> bool:
-    return collate_fn is _torch.utils.data.default_convert

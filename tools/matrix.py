@@ -10,17 +10,17 @@ the real NCCL binding, which needs the CUDA build that PyPI has for Linux. A leg
 
 import argparse
 import os
-import re
 import shutil
 import subprocess
 import sys
-import tomllib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 BINDING_TESTS = ("tests/nccl/test_binding.py", "tests/distributed/test_fake_nccl.py")
+# No one release of these suits both legs.
+UNPINNED = ("numpy", "tensordict")
 
 
 @dataclass(frozen=True)
@@ -80,17 +80,14 @@ def create(leg: Leg, given: str | None) -> None:
 
 
 def requirements(leg: Leg) -> list[str]:
-    """Return the project's and the development requirements, with the leg's torch."""
-    lines: list[str] = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
-        "dependencies"
-    ]
-    lines += (ROOT / "requirements-dev.txt").read_text().splitlines()
-    others = [line for line in lines if not re.match(r"torch(?![\w.-])", line)]
-    return [f"torch=={leg.torch_version}", *others]
+    """Return the development requirements as they apply to the leg."""
+    replaced = {"torch": f"torch=={leg.torch_version}"} | {name: name for name in UNPINNED}
+    lines = (ROOT / "requirements-dev.txt").read_text().splitlines()
+    return [replaced.get(line.partition("==")[0], line) for line in lines]
 
 
 def install(leg: Leg) -> None:
-    """Install the requirements if they have changed, and make the checkout importable."""
+    """Install the requirements and the checkout, unless that has been done for the same list."""
     wanted = "\n".join(requirements(leg))
     listing, installed = leg.folder / "requirements.txt", leg.folder / "installed.txt"
     if installed.exists() and installed.read_text() == wanted:
@@ -99,9 +96,7 @@ def install(leg: Leg) -> None:
     python = str(leg.python)
     pip = [python, "-m", "pip", "install"]
     command = ["uv", "pip", "install", "--python", python] if shutil.which("uv") else pip
-    subprocess.run([*command, "--quiet", "-r", listing], cwd=ROOT, check=True)
-    packages = ask(python, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))")
-    Path(packages, "typedmp-checkout.pth").write_text(f"{ROOT}\n")
+    subprocess.run([*command, "--quiet", "-r", listing, "--editable", "."], cwd=ROOT, check=True)
     listing.replace(installed)
 
 

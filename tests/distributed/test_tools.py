@@ -22,12 +22,11 @@ def test_the_oldest_leg_is_the_oldest_that_the_project_allows():
     assert f"torch>={oldest.torch_version.removesuffix('.0')}" in project["dependencies"]
 
 
-def test_a_leg_replaces_only_the_pin_of_torch(tmp_path, monkeypatch):
-    (tmp_path / "pyproject.toml").write_text('project.dependencies = ["torch>=2.9", "numpy"]')
-    (tmp_path / "requirements-dev.txt").write_text("torch==2.13.0\ntorchdata\n")
+def test_a_leg_replaces_only_the_pins_of_torch_and_numpy(tmp_path, monkeypatch):
+    (tmp_path / "requirements-dev.txt").write_text("torch==2.13.0\nnumpy==2.4\ntorchdata==0.11\n")
     monkeypatch.setattr(matrix, "ROOT", tmp_path)
     leg = matrix.Leg("some", "3.11", "2.10.0")
-    assert matrix.requirements(leg) == ["torch==2.10.0", "numpy", "torchdata"]
+    assert matrix.requirements(leg) == ["torch==2.10.0", "numpy", "torchdata==0.11"]
 
 
 def test_a_leg_without_its_python_fails_and_says_what_to_do(tmp_path, monkeypatch, capsys):

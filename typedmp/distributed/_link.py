@@ -26,13 +26,13 @@ class Link:
 
     def __init__(self, process_group: ProcessGroup, device: torch.device, check: bool) -> None:
         self._process_group: ProcessGroup | None = process_group
-        self.rank = process_group.rank()
-        self.size = process_group.size()
-        self.world_ranks = c10d.world_ranks(process_group)
+        self.rank: int = process_group.rank()
+        self.size: int = process_group.size()
+        self.world_ranks: tuple[int, ...] = c10d.world_ranks(process_group)
         self.device = device
         self.check = check
         # gloo accepts CUDA tensors in only some calls, and copies them to the CPU anyway.
-        self.backends = {
+        self.backends: dict[str, str] = {
             device_type: backend
             for device_type, backend in c10d.backends(process_group).items()
             if backend != "gloo" or device_type == "cpu"
@@ -40,9 +40,9 @@ class Link:
         if "cpu" not in self.backends and device.type not in self.backends:
             raise ValueError(f"the process group carries only {self.backends}, not {device}")
         # Where objects, checks and tensors of other devices travel.
-        self.control = CPU if "cpu" in self.backends else device
+        self.control: torch.device = CPU if "cpu" in self.backends else device
         # Checked messages so far, by sender, receiver and tag.
-        self.messages = Counter[tuple[int, int, int]]()
+        self.messages: Counter[tuple[int, int, int]] = Counter()
         self.failure: str | None = None
         # torch cancels a send whose handle is dropped, so every handle is kept until its wait.
         self._pending: dict[Work[object], None] = {}

@@ -52,8 +52,9 @@ from typing_extensions import TypeVar
 __all__ = ["DataLoader", "default_collate", "default_convert", "get_worker_info"]
 
 _T = TypeVar("_T")
-_T_co = TypeVar("_T_co", covariant=True, default=Any)
+_T_co = TypeVar("_T_co", covariant=True)
 _B_co = TypeVar("_B_co", covariant=True, default=Any)
+_Kind_co = TypeVar("_Kind_co", covariant=True)
 _S = TypeVar("_S")
 _B = TypeVar("_B")
 _K = TypeVar("_K")
@@ -69,8 +70,17 @@ _Context: TypeAlias = str | BaseContext | None
 
 logger: Logger
 
+# A dataset whose sample fits both type arguments. The second picks an overload. The first is the
+# class's own variable, without which mypy infers nothing for a subclass that inherits `__init__`.
+# That variable must have no default, or pyright takes every dataset for the first kind.
 @type_check_only
-class _FetchesBatches(_Indexable[_T_co], Protocol[_T_co, _B_co]):
+class _Source(Protocol[_T_co, _Kind_co]):
+    def __getitem__(self, index: int, /) -> _Kind_co: ...
+    @property  # type: ignore[misc]  # Only read here.
+    def __class__(self) -> type[_Indexable[_T_co]]: ...  # type: ignore[override]  # A second look.
+
+@type_check_only
+class _BatchSource(_Source[_T_co, _Kind_co], Protocol[_T_co, _Kind_co, _B_co]):
     def __getitems__(self, indices: list[int], /) -> _B_co: ...
 
 class DataLoader(Generic[_T_co, _B_co]):
@@ -105,7 +115,7 @@ class DataLoader(Generic[_T_co, _B_co]):
     @overload
     def __init__(
         self: DataLoader[_S, _B],
-        dataset: _FetchesBatches[_S, _Fetched],
+        dataset: _BatchSource[_T_co, _S, _Fetched],
         batch_size: int | None = 1, shuffle: bool | None = None, sampler: _Indices | None = None,
         batch_sampler: _IndexBatches | None = None, num_workers: int = 0,
         *, collate_fn: Callable[[_Fetched], _B],
@@ -118,7 +128,7 @@ class DataLoader(Generic[_T_co, _B_co]):
     @overload
     def __init__(
         self: DataLoader[_S, _B],
-        dataset: _Indexable[_S],
+        dataset: _Source[_T_co, _S],
         batch_size: int | None = 1, shuffle: bool | None = None, sampler: _Indices | None = None,
         batch_sampler: _IndexBatches | None = None, num_workers: int = 0,
         *, collate_fn: Callable[[list[_S]], _B],
@@ -131,7 +141,7 @@ class DataLoader(Generic[_T_co, _B_co]):
     @overload
     def __init__(
         self: DataLoader[tuple[Tensor, ...], _B],
-        dataset: _Indexable[tuple[Tensor, ...]],
+        dataset: _Source[_T_co, tuple[Tensor, ...]],
         batch_size: int | None = 1, shuffle: bool | None = None, sampler: _Indices | None = None,
         batch_sampler: _IndexBatches | None = None, num_workers: int = 0,
         *, collate_fn: Callable[[list[_Row]], _B],
@@ -144,7 +154,7 @@ class DataLoader(Generic[_T_co, _B_co]):
     @overload
     def __init__(
         self: DataLoader[_S, _B],
-        dataset: _Indexable[_S],
+        dataset: _Source[_T_co, _S],
         batch_size: None, shuffle: bool | None = None, sampler: _Indices | None = None,
         batch_sampler: _IndexBatches | None = None, num_workers: int = 0,
         *, collate_fn: Callable[[_S], _B],
@@ -157,7 +167,7 @@ class DataLoader(Generic[_T_co, _B_co]):
     @overload
     def __init__(
         self: DataLoader[_Opaque, Any],
-        dataset: _Indexable[_Opaque],
+        dataset: _Source[_T_co, _Opaque],
         batch_size: int = 1, shuffle: bool | None = None, sampler: _Indices | None = None,
         batch_sampler: _IndexBatches | None = None, num_workers: int = 0,
         collate_fn: None = None,
@@ -169,7 +179,7 @@ class DataLoader(Generic[_T_co, _B_co]):
     @overload
     def __init__(
         self: DataLoader[_Number, Tensor],
-        dataset: _Indexable[_Number],
+        dataset: _Source[_T_co, _Number],
         batch_size: int = 1, shuffle: bool | None = None, sampler: _Indices | None = None,
         batch_sampler: _IndexBatches | None = None, num_workers: int = 0,
         collate_fn: None = None,
@@ -181,7 +191,7 @@ class DataLoader(Generic[_T_co, _B_co]):
     @overload
     def __init__(
         self: DataLoader[_Text, list[_Text]],
-        dataset: _Indexable[_Text],
+        dataset: _Source[_T_co, _Text],
         batch_size: int = 1, shuffle: bool | None = None, sampler: _Indices | None = None,
         batch_sampler: _IndexBatches | None = None, num_workers: int = 0,
         collate_fn: None = None,
@@ -193,7 +203,7 @@ class DataLoader(Generic[_T_co, _B_co]):
     @overload
     def __init__(
         self: DataLoader[_PartlyKnown, list[Any]],
-        dataset: _Indexable[_PartlyKnown],
+        dataset: _Source[_T_co, _PartlyKnown],
         batch_size: int = 1, shuffle: bool | None = None, sampler: _Indices | None = None,
         batch_sampler: _IndexBatches | None = None, num_workers: int = 0,
         collate_fn: None = None,
@@ -205,7 +215,7 @@ class DataLoader(Generic[_T_co, _B_co]):
     @overload
     def __init__(
         self: DataLoader[_Numbers, list[Tensor]],
-        dataset: _Indexable[_Numbers],
+        dataset: _Source[_T_co, _Numbers],
         batch_size: int = 1, shuffle: bool | None = None, sampler: _Indices | None = None,
         batch_sampler: _IndexBatches | None = None, num_workers: int = 0,
         collate_fn: None = None,
@@ -217,7 +227,7 @@ class DataLoader(Generic[_T_co, _B_co]):
     @overload
     def __init__(
         self: DataLoader[_Fields, list[Any]],
-        dataset: _Indexable[_Fields],
+        dataset: _Source[_T_co, _Fields],
         batch_size: int = 1, shuffle: bool | None = None, sampler: _Indices | None = None,
         batch_sampler: _IndexBatches | None = None, num_workers: int = 0,
         collate_fn: None = None,
@@ -229,7 +239,7 @@ class DataLoader(Generic[_T_co, _B_co]):
     @overload
     def __init__(
         self: DataLoader[dict[_K, _Opaque], dict[_K, Any]],
-        dataset: _Indexable[dict[_K, _Opaque]],
+        dataset: _Source[_T_co, dict[_K, _Opaque]],
         batch_size: int = 1, shuffle: bool | None = None, sampler: _Indices | None = None,
         batch_sampler: _IndexBatches | None = None, num_workers: int = 0,
         collate_fn: None = None,
@@ -241,7 +251,7 @@ class DataLoader(Generic[_T_co, _B_co]):
     @overload
     def __init__(
         self: DataLoader[dict[_K, _Number], dict[_K, Tensor]],
-        dataset: _Indexable[dict[_K, _Number]],
+        dataset: _Source[_T_co, dict[_K, _Number]],
         batch_size: int = 1, shuffle: bool | None = None, sampler: _Indices | None = None,
         batch_sampler: _IndexBatches | None = None, num_workers: int = 0,
         collate_fn: None = None,
@@ -253,7 +263,7 @@ class DataLoader(Generic[_T_co, _B_co]):
     @overload
     def __init__(
         self: DataLoader[dict[_K, _S], dict[_K, Any]],
-        dataset: _Indexable[dict[_K, _S]],
+        dataset: _Source[_T_co, dict[_K, _S]],
         batch_size: int = 1, shuffle: bool | None = None, sampler: _Indices | None = None,
         batch_sampler: _IndexBatches | None = None, num_workers: int = 0,
         collate_fn: None = None,

@@ -1,5 +1,5 @@
 from abc import ABCMeta
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, Protocol, TypeAlias, overload, type_check_only
 
 from numpy.typing import NDArray
@@ -43,7 +43,7 @@ class Dataset(Generic[_T_co]):
 class IterableDataset(Dataset[_T_co], Iterable[_T_co], metaclass=ABCMeta):
     """Samples that come in a stream. Each worker runs its own copy of `__iter__`."""
 
-    def __add__(self, other: Dataset[_T_co], /) -> ChainDataset[_T_co]: ...  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]  # Streams chain.
+    def __add__(self, other: Dataset[_T_co], /) -> ChainDataset[_T_co]: ...  # type: ignore[override]  # Streams chain.
 
 class TensorDataset(Dataset[tuple[Tensor, ...]]):
     """Sample `i` is row `i` of each tensor."""
@@ -94,7 +94,7 @@ class ConcatDataset(Dataset[_T_co]):
     def __getitem__(self, idx: Any, /) -> _T_co: ...
     def __len__(self) -> int: ...
     @staticmethod
-    def cumsum(sequence: Iterable[Sized | Dataset[Any]]) -> list[int]: ...
+    def cumsum(sequence: Iterable[Any]) -> list[int]: ...
     @property
     @deprecated("Use `cumulative_sizes`.")
     def cummulative_sizes(self) -> list[int]: ...

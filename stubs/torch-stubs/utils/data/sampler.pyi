@@ -84,7 +84,7 @@ class BatchSampler(Sampler[list[int]]):
     """Another sampler's indices, in lists of `batch_size`."""
 
     sampler: Sampler[int] | Iterable[int]
-    batch_size: int
+    batch_size: int | Any  # Subclasses whose batches vary in size store None.
     drop_last: bool
     def __init__(self, sampler: Iterable[int], batch_size: int, drop_last: bool) -> None: ...
     def __iter__(self) -> Iterator[list[int]]: ...

@@ -23,6 +23,8 @@ _PartlyKnown = TypeVar(
     | tuple[object, object, object, Never, *tuple[object, ...]]
     | tuple[object, object, object, object, Never, *tuple[object, ...]]
     | tuple[object, object, object, object, object, Never, *tuple[object, ...]]
+    | tuple[object, object, object, object, object, object, Never, *tuple[object, ...]]
+    | tuple[object, object, object, object, object, object, object, Never, *tuple[object, ...]]
     | tuple[*tuple[object, ...], Never],
 )
 _Number = TypeVar("_Number", bound=_Numeric)

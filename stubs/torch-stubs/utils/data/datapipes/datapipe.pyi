@@ -168,7 +168,7 @@ class IterDataPipe(IterableDataset[_T_co], metaclass=_IterDataPipeMeta):
     @overload
     def zip(self, *datapipes: IterDataPipe[Any]) -> IterDataPipe[tuple[Any, ...]]: ...
     @overload
-    def fork(self, num_instances: Literal[1], buffer_size: int = 1000, copy: _Copy = None) -> Self:  # type: ignore[overload-overlap]  # pyright: ignore[reportOverlappingOverload]  # No type is "an int other than 1".
+    def fork(self, num_instances: Literal[1], buffer_size: int = 1000, copy: _Copy = None) -> Self:
         """Make several pipes that each yield every element. For one, return this pipe, unlisted."""
     @overload
     def fork(

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any, Literal, Self, overload
 
 from torch.utils.data.datapipes.datapipe import IterDataPipe
@@ -18,7 +19,7 @@ class SamplerIterDataPipe(IterDataPipe[_T_co]):
     def __init__(
         self,
         datapipe: IterDataPipe[Any],
-        sampler: type[Sampler[_T_co]] = ...,
+        sampler: Callable[..., Sampler[Any]] = ...,
         sampler_args: tuple[Any, ...] | None = None,
         sampler_kwargs: dict[str, Any] | None = None,
     ) -> None: ...

@@ -61,7 +61,7 @@ class ForkerIterDataPipe(IterDataPipe[Any]):
     """The class behind `IterDataPipe.fork`."""
 
     @overload
-    def __new__(
+    def __new__(  # type: ignore[misc]  # Not an instance.
         cls,
         datapipe: IterDataPipe[_T],
         num_instances: Literal[1],
@@ -69,7 +69,7 @@ class ForkerIterDataPipe(IterDataPipe[Any]):
         copy: _Copy = None,
     ) -> IterDataPipe[_T]: ...
     @overload
-    def __new__(
+    def __new__(  # type: ignore[misc]  # Not an instance.
         cls,
         datapipe: IterDataPipe[_T],
         num_instances: int,
@@ -80,7 +80,7 @@ class ForkerIterDataPipe(IterDataPipe[Any]):
 class DemultiplexerIterDataPipe(IterDataPipe[Any]):
     """The class behind `IterDataPipe.demux`."""
 
-    def __new__(
+    def __new__(  # type: ignore[misc]  # Not an instance.
         cls,
         datapipe: IterDataPipe[_T],
         num_instances: int,

@@ -1,0 +1,41 @@
+"""The rest of torch keeps its types. Each of these comes from one of torch's own .pyi files."""
+
+from typing import assert_type
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.utils.data import IterDataPipe
+from torch.utils.data.datapipes.iter import IterableWrapper
+
+
+def test_rest_of_torch() -> None:
+    x = torch.zeros(1, 1, 1, 1)
+    assert_type(x, Tensor)
+    assert_type(torch.float32, torch.dtype)
+    assert_type(x.abs(), Tensor)
+    assert_type(F.conv2d(x, x), Tensor)
+    assert_type(x.max(0).values, Tensor)
+    assert_type(nn.Parameter(x), nn.Parameter)
+    assert_type(nn.Linear(1, 1).weight.sum(), Tensor)
+    assert_type(torch.cuda.is_available(), bool)
+    assert_type(torch.device("cpu").type, str)
+    pipe: IterDataPipe[int] = IterableWrapper([1])
+    assert_type(next(iter(pipe)), int)
+
+
+def unstubbed_neighbours() -> None:
+    from torch.cuda.streams import Stream
+    from torch.utils.data._utils import MP_STATUS_CHECK_INTERVAL
+    from torch.utils.data.datapipes.utils.decoder import Decoder
+    from torch.utils.hooks import RemovableHandle
+
+    assert_type(torch.cuda.current_stream(), Stream)
+    assert_type(MP_STATUS_CHECK_INTERVAL.hex(), str)
+    assert_type(Decoder.__name__, str)
+    assert_type(RemovableHandle({}).id, int)
+
+
+def mistakes(x: Tensor) -> None:
+    x.absolut()  # error
+    F.conv2d(x, "weight")  # error

@@ -1,0 +1,59 @@
+"""With the stubs installed and no configuration, all four checkers give the right verdicts."""
+
+import functools
+import importlib.util
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.stubs.environment import REPOSITORY
+from tests.typing.checkers import CASES, CHECKERS, MISTAKES, check, disagreements
+
+PROGRAMS = sorted((Path(__file__).parent / "programs").glob("[!_]*.py"))
+FRAMEWORKS = [importlib.util.find_spec(name) for name in ("lightning", "torchdata")]
+# A module that has a .pyi file is checked as that file.
+SOURCE = sorted(
+    path
+    for path in (REPOSITORY / "typedmp").rglob("*.py*")
+    if path.suffix == ".pyi" or (path.suffix == ".py" and not path.with_suffix(".pyi").exists())
+)
+SOURCE_CHECKERS = ("mypy", "pyright")
+
+# mypy has no cache for a new environment, and reads all of torch and Lightning.
+pytestmark = pytest.mark.timeout(900)
+
+
+def short_name(path):
+    return f"{path.parent.name}/{path.stem}"
+
+
+@pytest.fixture(scope="module")
+def report(stubbed):
+    """The errors that a checker finds in everything, from one run."""
+    if torchdata := FRAMEWORKS[1]:
+        # torchdata is annotated, but mypy reads only packages that say so.
+        copy = shutil.copytree(Path(torchdata.origin).parent, stubbed.site / "torchdata")
+        (copy / "py.typed").touch()
+
+    @functools.cache
+    def run(checker):
+        source = SOURCE if checker in SOURCE_CHECKERS else []
+        return check(checker, [*PROGRAMS, *CASES, *MISTAKES, *source], stubbed.python)
+
+    return run
+
+
+@pytest.mark.parametrize("path", PROGRAMS + CASES + MISTAKES, ids=short_name)
+@pytest.mark.parametrize("checker", CHECKERS)
+def test_errors_fall_on_the_marked_lines_alone(report, checker, path):
+    if short_name(path) == "programs/frameworks" and not all(FRAMEWORKS):
+        pytest.skip("needs lightning and torchdata")
+    problems = disagreements(path, report(checker))
+    assert not problems, "\n".join(problems)
+
+
+@pytest.mark.parametrize("checker", SOURCE_CHECKERS)
+def test_typedmp_itself_still_checks(report, checker):
+    problems = [str(found) for found in report(checker) if found.path in SOURCE]
+    assert not problems, "\n".join(problems)

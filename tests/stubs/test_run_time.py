@@ -1,0 +1,96 @@
+"""The stubs say what the installed torch really has, and really does."""
+
+import ast
+import importlib
+import inspect
+from pathlib import Path
+
+import pytest
+import torch
+from torch.utils.data import IterDataPipe, MapDataPipe
+
+from tests.stubs.environment import REPOSITORY
+from tests.stubs.programs import batches, canaries, existing_code, pipes, processes
+from tests.typing.conformance import conforms
+
+HERE = Path(__file__).parent
+STUBS = REPOSITORY / "stubs" / "torch-stubs"
+MODULES = {
+    ".".join(["torch", *parts]).removesuffix(".__init__"): path
+    for path in sorted(STUBS.rglob("*.pyi"))
+    for parts in [path.relative_to(STUBS).with_suffix("").parts]
+}
+PROGRAM_TESTS = [
+    (program, name)
+    for program in (batches, canaries, existing_code, pipes, processes)
+    for name in vars(program)
+    if name.startswith("test_")
+]
+# Hooks that only raise AttributeError, and private helpers that some supported torch lacks.
+LEFT_OUT = {"__getattr__", "_rebuild_event", "_reduce_event"}
+
+
+def defined_names(path):
+    body = ast.parse(path.read_text(encoding="utf-8")).body
+    return {node.name for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)}
+
+
+def test_stubtest_passes(stubbed):
+    # stubtest finds a package's modules by itself, and refuses to be told them again.
+    modules = [module for module in MODULES if module.rpartition(".")[0] not in MODULES]
+    release = tuple(int(part) for part in torch.__version__.split(".")[:2])
+    allowlists = ["always"]
+    if release != (2, 13):
+        allowlists.append("older" if release < (2, 13) else "newer")
+    result = stubbed.run(
+        *("-m", "mypy.stubtest", "--concise", *modules),
+        *(f"--allowlist={HERE / 'allowlists' / name}.txt" for name in allowlists),
+        f"--mypy-config-file={HERE / 'stubtest.ini'}",
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("pipe", [IterDataPipe, MapDataPipe])
+def test_functional_methods_take_what_their_classes_take(pipe):
+    # stubtest cannot see these methods: `__getattr__` makes each from a registered class.
+    stub = ast.parse(MODULES[pipe.__module__].read_text(encoding="utf-8"))
+    (body,) = (node.body for node in stub.body if getattr(node, "name", "") == pipe.__name__)
+    stubbed = {}
+    for method in (node for node in body if isinstance(node, ast.FunctionDef)):
+        named = method.args.args + method.args.kwonlyargs
+        stubbed.setdefault(method.name, set()).update(each.arg for each in named)
+    checked = set()
+    for name, function in pipe.functions.items():
+        cls = function.args[0]
+        if cls.__module__.rpartition(".")[0].endswith(("datapipes.iter", "datapipes.map")):
+            build = cls.__new__ if "__new__" in vars(cls) else cls.__init__
+            after_the_source = list(inspect.signature(build).parameters.values())[2:]
+            real = {each.name for each in after_the_source if each.kind != each.VAR_POSITIONAL}
+            assert stubbed[name] - {"self"} == real, name
+            checked.add(name)
+    assert checked >= {name for name in stubbed if not hasattr(pipe, name)} - {"routed_decode"}
+
+
+def test_no_function_or_class_is_hidden():
+    # A stub hides every name that it omits, and stubtest lets private ones go.
+    hidden = {
+        f"{module}.{name}"
+        for module, stub in MODULES.items()
+        for name in defined_names(Path(importlib.import_module(module).__file__))
+        - defined_names(stub)
+        - LEFT_OUT
+    }
+    assert not hidden, f"torch {torch.__version__}"
+
+
+@pytest.mark.parametrize(
+    ("program", "name"),
+    PROGRAM_TESTS,
+    ids=lambda each: getattr(each, "__name__", each).split(".")[-1],
+)
+def test_values_have_the_types_that_checkers_infer(program, name, monkeypatch):
+    def check_value(value, hint, /):
+        assert conforms(value, hint), f"{value!r} is not of type {hint}"
+
+    monkeypatch.setattr(program, "assert_type", check_value, raising=False)
+    getattr(program, name)()

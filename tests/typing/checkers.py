@@ -55,6 +55,11 @@ def check(
         return [diagnostic for diagnostic in found if str(diagnostic.path) in paths]
 
 
+def area_of(path: Path) -> str:
+    """Return the part of the library that a file is about: the first word of its name."""
+    return path.stem.partition("_")[0]
+
+
 def marked_lines(path: Path) -> set[int]:
     """Return the numbers of the lines that end in `# error`."""
     lines = path.read_text().splitlines()

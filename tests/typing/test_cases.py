@@ -7,7 +7,15 @@ import sys
 
 import pytest
 
-from tests.typing.checkers import CASES, CHECKERS, MISTAKES, check, disagreements, marked_lines
+from tests.typing.checkers import (
+    CASES,
+    CHECKERS,
+    MISTAKES,
+    area_of,
+    check,
+    disagreements,
+    marked_lines,
+)
 from tests.typing.conformance import conforms
 
 AREAS = {"loader", "pipes", "sharing", "multiprocessing", "collectives"}
@@ -54,7 +62,7 @@ def test_cases_hold_no_mistakes():
 
 
 def test_there_are_forty_mistakes_across_every_area():
-    counts = {path.stem: len(marked_lines(path)) for path in MISTAKES}
-    assert {area for area, count in counts.items() if count} >= AREAS
-    assert {path.stem for path in CASES} >= AREAS
+    counts = {path: len(marked_lines(path)) for path in MISTAKES}
+    assert {area_of(path) for path, count in counts.items() if count} >= AREAS
+    assert set(map(area_of, CASES)) >= AREAS
     assert sum(counts.values()) >= 40

@@ -1,0 +1,62 @@
+"""What pyright's language server shows in an editor."""
+
+import textwrap
+
+import pytest
+
+from tests.typing.language_server import open_editor
+from tests.typing.surface import public_modules, public_names
+
+PROGRAM = textwrap.dedent("""
+    from dataclasses import dataclass
+    from torch import Tensor
+    from typedmp import DataLoader, collate_as
+    from typedmp.pipes import IterableWrapper
+
+    @dataclass
+    class Batch:
+        image: Tensor
+        label: Tensor
+
+    samples: list[tuple[Tensor, int]] = []
+    """)
+
+
+@pytest.fixture(scope="module")
+def editor(tmp_path_factory):
+    with open_editor(tmp_path_factory.mktemp("editor")) as editor:
+        yield editor
+
+
+def offered(editor, typed):
+    return {name for name in editor.completions(PROGRAM + typed) if not name.startswith("_")}
+
+
+def test_a_batch_offers_its_fields(editor):
+    typed = "for batch in DataLoader(samples, collate_fn=collate_as(Batch)):\n    batch."
+    assert offered(editor, typed) == {"image", "label"}
+
+
+def test_a_field_of_a_default_batch_offers_tensor_methods(editor):
+    typed = "for image, label in DataLoader(samples):\n    label."
+    assert offered(editor, typed) >= {"to", "unsqueeze", "shape"}
+
+
+def test_the_loader_offers_its_options(editor):
+    assert offered(editor, "DataLoader(samples, ") >= {"num_workers=", "worker_restarts="}
+
+
+def test_a_pipe_offers_its_methods(editor):
+    typed = "IterableWrapper([1]).map(str).shuffle()."
+    assert offered(editor, typed) >= {"map", "filter", "batch", "shuffle", "sharding_filter"}
+
+
+def test_an_element_of_a_pipe_offers_its_methods(editor):
+    typed = "for word in IterableWrapper([1]).map(str):\n    word."
+    assert "upper" in offered(editor, typed)
+
+
+def test_every_public_name_shows_a_docstring(editor):
+    modules = [module.__name__ for module in public_modules()]
+    shown = editor.documentation(f"import {', '.join(modules)}", [*modules, *public_names()])
+    assert [name for name, text in shown.items() if not text] == []

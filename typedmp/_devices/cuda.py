@@ -36,14 +36,14 @@ class CudaBackend:
     asynchronous = True
 
     def __init__(self, device: torch.device) -> None:
-        self._asked_for = device
+        self._index = device.index if ":" in str(device) else None
         self._pools: dict[int, set[Stream]] = {}
 
-    @functools.cached_property
+    @property
     def device(self) -> torch.device:
-        if ":" in str(self._asked_for):
-            return self._asked_for
-        return torch.device("cuda", torch.cuda.current_device())
+        if self._index is None:
+            self._index = torch.cuda.current_device()
+        return torch.device("cuda", self._index)
 
     @functools.cached_property
     def _side(self) -> Stream:

@@ -32,11 +32,11 @@ def make_tail(
     """The tail for these loader options, or None if they leave batches as they are."""
     target = None if device is None else present_device(device)
     accelerator = pinning_device(pin_memory_device) if pin_memory else None
-    served = accelerator if target is None or target.type == "cpu" else target
-    served = served or target
-    if served is None:
+    if accelerator is not None and (target is None or target.type == "cpu"):
+        return Tail(backend_for(accelerator), pin=True, move=False)
+    if target is None:
         return None
-    return Tail(backend_for(served), pin=accelerator is not None, target=target)
+    return Tail(backend_for(target), pin=accelerator is not None, move=True)
 
 
 class Tail:
@@ -45,11 +45,10 @@ class Tail:
     A slot is recycled when its last tensor dies, so keeping it means keeping those tensors.
     """
 
-    def __init__(self, backend: Backend, *, pin: bool, target: torch.device | None) -> None:
+    def __init__(self, backend: Backend, *, pin: bool, move: bool) -> None:
         self._backend = backend
-        self._pin = pin
-        self._moves = target is not None
-        self._to_host = target is not None and target.type == "cpu"
+        self._pins = pin
+        self._moves = move
         self._has_pinned_slots = False
         self._in_use = _InUse(backend)
         weakref.finalize(self, self._in_use.drain).atexit = False
@@ -66,7 +65,7 @@ class Tail:
         self._in_use.release_finished()
         moving = _Move(self._pin_tensor)
         convert = functools.partial(self._convert, moving)
-        if not self._moves or self._to_host:
+        if not self._moves:
             pinned = map_leaves(batch, self._is_leaf, convert)
             return lambda: pinned
         with self._backend.copying():
@@ -88,18 +87,16 @@ class Tail:
 
     def _is_leaf(self, node: object) -> bool:
         return (self._moves and callable(getattr(node, "to", None))) or (
-            self._pin and callable(getattr(node, "pin_memory", None))
+            self._pins and callable(getattr(node, "pin_memory", None))
         )
 
     # Any: a leaf is a tensor, or any object with `to` or `pin_memory`.
     def _convert(self, moving: "_Move", leaf: Any) -> object:
-        if self._to_host and hasattr(leaf, "to"):
-            leaf = leaf.to(torch.device("cpu"))
-        moves = self._moves and not self._to_host and hasattr(leaf, "to")
+        moves = self._moves and hasattr(leaf, "to")
         if isinstance(leaf, Tensor):
             return self._move_tensor(moving, leaf) if moves else self._pin_tensor(leaf)
         with moving:
-            if self._pin and hasattr(leaf, "pin_memory"):
+            if self._pins and hasattr(leaf, "pin_memory"):
                 leaf = leaf.pin_memory()
             if moves and self._backend.asynchronous and _takes_non_blocking(leaf.__class__):
                 return leaf.to(self._backend.device, non_blocking=True)

@@ -54,20 +54,26 @@ def bytes_of(storage: UntypedStorage) -> Tensor:
     return view_of(storage, torch.uint8, 0, (storage.nbytes(),), (1,))
 
 
+def reduces_itself(kind: type[Tensor]) -> bool:
+    """Whether a subclass has its own way to be pickled, or is more than data and attributes."""
+    subclass: Any = kind
+    return kind is not Tensor and (
+        subclass.__reduce_ex__ not in _USUAL_REDUCERS
+        or subclass.__torch_dispatch__ is not _Tensor.__torch_dispatch__
+        or kind in copyreg.dispatch_table
+    )
+
+
 def take_apart(tensor: Tensor) -> Reduction | None:
     """Reduce a tensor that is not dense to simpler ones. None if its class does that itself."""
-    kind: Any = type(tensor)
+    kind = type(tensor)
     with _torch._C.DisableTorchFunctionSubclass():
         if tensor.requires_grad and not tensor.is_leaf:
             raise RuntimeError(
                 "cannot send a non-leaf tensor that requires grad, because autograd does not "
                 "cross processes: call detach() on it first"
             )
-        if kind is not Tensor and (
-            kind.__reduce_ex__ not in _USUAL_REDUCERS
-            or kind.__torch_dispatch__ is not _Tensor.__torch_dispatch__
-            or kind in copyreg.dispatch_table
-        ):
+        if reduces_itself(kind):
             return None
         if kind is not Tensor or tensor.requires_grad or tensor.__dict__:
             _torch.utils.hooks.warn_if_has_hooks(tensor)
@@ -141,17 +147,17 @@ def _take_quantized_apart(tensor: Tensor) -> Reduction:
 
 
 def _dress(data: Tensor, kind: Any, requires_grad: bool, state: object) -> Tensor:
-    tensor: Any
+    tensor: Tensor
+    set_state = kind.__setstate__
     if kind is Tensor:
         tensor = data.detach().requires_grad_(requires_grad)
     else:
         tensor = _Tensor._make_subclass(kind, data, requires_grad)
-    if kind.__setstate__ is not _Tensor.__setstate__:
-        tensor.__setstate__(state)
+    if set_state is not _Tensor.__setstate__:
+        set_state(tensor, state)
     elif state:
         _torch._utils._set_obj_state(tensor, state)
-    dressed: Tensor = tensor
-    return dressed
+    return tensor
 
 
 def _same(tensor: Tensor) -> Tensor:
@@ -196,15 +202,16 @@ def _nested(values: Tensor, sizes: Tensor, strides: Tensor, offsets: Tensor) -> 
 
 
 def _coo(indices: Tensor, values: Tensor, shape: Sequence[int], coalesced: bool) -> Tensor:
-    return torch.sparse_coo_tensor(
+    tensor: Tensor = _torch.sparse_coo_tensor(
         indices, values, shape, device=values.device, is_coalesced=coalesced, check_invariants=False
     )
+    return tensor
 
 
 def _compressed(
     compressed: Tensor, plain: Tensor, values: Tensor, shape: Sequence[int], layout: str
 ) -> Tensor:
-    return torch.sparse_compressed_tensor(
+    tensor: Tensor = _torch.sparse_compressed_tensor(
         compressed,
         plain,
         values,
@@ -213,6 +220,7 @@ def _compressed(
         device=values.device,
         check_invariants=False,
     )
+    return tensor
 
 
 def _quantized(

@@ -13,6 +13,7 @@ import socket
 import sys
 import tempfile
 import threading
+import time
 import uuid
 import weakref
 from collections.abc import Callable
@@ -156,12 +157,10 @@ class _Link:
             except (ConnectionError, EOFError) as error:
                 raise _lender_gone() from error
 
-    def tell(self, verb: bytes, token: bytes, gone: type[OSError] = OSError) -> None:
-        # No lock and no globals but a constant: this runs in finalizers, also during shutdown.
-        try:  # noqa: SIM105
-            self._socket.sendall((verb + token).ljust(1 + 2 * len(token)))
-        except gone:
-            pass
+    def tell(self, verb: bytes, token: bytes) -> None:
+        # No lock, because this runs in finalizers. So short a write is never interleaved.
+        with contextlib.suppress(OSError):  # the lender has gone, and its loans with it
+            self._socket.sendall((verb + token).ljust(_REQUEST_SIZE))
 
 
 def _lender_gone() -> RuntimeError:
@@ -203,7 +202,7 @@ def _accept(listener: socket.socket) -> None:
         try:
             client, _ = listener.accept()
         except OSError:  # out of descriptors for now; the claimant waits in the backlog
-            threading.Event().wait(0.05)
+            time.sleep(0.05)
             continue
         client.setblocking(True)
         _ledger.sockets.add(client)

@@ -1,0 +1,90 @@
+"""Queues and pipes know their items, and processes check their arguments."""
+
+from multiprocessing.connection import wait
+from multiprocessing.context import BaseContext
+from typing import assert_type
+
+import torch
+from torch import Tensor
+
+import typedmp.multiprocessing as mp
+from typedmp.multiprocessing import reductions
+
+
+def idle(rank: int) -> None: ...
+
+
+def scale(rank: int, weights: Tensor, by: float) -> float:
+    return float(weights.sum()) * by
+
+
+def repeat(text: str, times: int) -> str:
+    return text * times
+
+
+def test_queues_know_their_items() -> None:
+    queue = mp.Queue[tuple[int, Tensor]]()
+    queue.put((1, torch.ones(1)))
+    assert_type(queue.get(), tuple[int, Tensor])
+    simple: mp.SimpleQueue[str] = mp.SimpleQueue()
+    simple.put("a")
+    assert assert_type(simple.get(), str) == "a"
+    joinable = mp.JoinableQueue[int](maxsize=1)
+    joinable.put(1)
+    assert assert_type(joinable.get(timeout=60), int) == 1
+
+
+def test_a_context_makes_typed_queues() -> None:
+    context = mp.get_context("spawn")
+    standard: BaseContext = context
+    assert standard.get_start_method() == "spawn"
+    simple = context.SimpleQueue[int]()
+    simple.put(1)
+    assert assert_type(simple.get(), int) == 1
+    first, second = context.Pipe[int]()
+    first.send(2)
+    assert assert_type(second.recv(), int) == 2
+    annotated: mp.Queue[str] = context.Queue(4)
+    assert annotated.empty()
+
+
+def test_each_end_of_a_pipe_has_its_own_types() -> None:
+    asking, answering = mp.Pipe[str, int]()
+    assert_type(asking, mp.Connection[str, int])
+    asking.send("size")
+    assert wait([answering], 60)
+    answering.send(len(assert_type(answering.recv(), str)))
+    assert assert_type(asking.recv(), int) == 4
+    reader, writer = mp.Pipe[Tensor](duplex=False)
+    writer.send(torch.ones(1))
+    assert_type(reader.recv(), Tensor)
+
+
+def test_a_process_takes_what_its_target_takes() -> None:
+    processes = [
+        mp.Process(target=repeat, args=("a", 2)),
+        mp.Process(target=repeat, args=["a", 2]),
+        mp.Process(target=repeat, kwargs={"text": "a", "times": 2}),
+        mp.get_context("spawn").Process(target=print, daemon=True),
+    ]
+    assert not any(process.is_alive() for process in processes)
+
+
+def test_reducers_name_their_partners() -> None:
+    rebuild, arguments = reductions.reduce_tensor(torch.ones(1))
+    assert_type(rebuild(*arguments), Tensor)
+    assert_type(mp.get_sharing_strategy(), mp.SharingStrategy)
+
+
+def starts_processes(weights: Tensor, wait_for_them: bool) -> None:
+    """Only checked: tests/multiprocessing runs these calls."""
+    assert_type(mp.spawn(idle, nprocs=2), None)
+    assert_type(mp.spawn(scale, (weights, 0.5), 2), None)
+    assert_type(mp.spawn(scale, args=(weights, 0.5), join=False), mp.ProcessContext)
+    assert_type(mp.spawn(idle, join=wait_for_them), mp.ProcessContext | None)
+    assert_type(mp.launch(scale, 2)(weights, by=3.0), list[float])
+    with mp.Pool(2) as pool:
+        assert_type(pool.map(len, ["a"]), list[int])
+        assert_type(pool.apply(repeat, ("a", 2)), str)
+        assert_type(pool.apply_async(repeat, ("a", 2)).get(), str)
+        assert_type(pool.starmap(repeat, [("a", 2)]), list[str])

@@ -1,0 +1,144 @@
+"""Processes whose arguments are checked against their target and have their tensors shared."""
+
+import io
+import multiprocessing
+import multiprocessing.context
+import pickle
+import sys
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, SupportsIndex, TypeVarTuple, overload
+
+from typedmp.sharing import _lender
+from typedmp.sharing._cpu import borrow, forget_inherited, inherit
+from typedmp.sharing._lender import Escrow
+from typedmp.sharing._memory import Attachment
+from typedmp.sharing._message import SharingPickler
+
+Ts = TypeVarTuple("Ts")
+
+
+class Process(multiprocessing.Process):
+    """A process of the default start method. A tuple of `args` is checked against `target`."""
+
+    @overload
+    def __init__(
+        self,
+        group: None = None,
+        target: Callable[[], object] | None = None,
+        name: str | None = None,
+        *,
+        daemon: bool | None = None,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self,
+        group: None = None,
+        *,
+        target: Callable[[*Ts], object],
+        name: str | None = None,
+        args: tuple[*Ts],
+        daemon: bool | None = None,
+    ) -> None: ...
+    # Any: a list of arguments, or a mapping of them, has no type for each one.
+    @overload
+    def __init__(
+        self,
+        group: None = None,
+        *,
+        target: Callable[..., object],
+        name: str | None = None,
+        args: list[Any],
+        daemon: bool | None = None,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self,
+        group: None = None,
+        target: Callable[..., object] | None = None,
+        name: str | None = None,
+        args: Iterable[object] = (),
+        *,
+        kwargs: Mapping[str, object],
+        daemon: bool | None = None,
+    ) -> None: ...
+    def __init__(
+        self,
+        group: None = None,
+        target: Callable[..., object] | None = None,
+        name: str | None = None,
+        args: Iterable[object] = (),
+        kwargs: Mapping[str, object] | None = None,
+        *,
+        daemon: bool | None = None,
+    ) -> None:
+        super().__init__(group, target, name, args, kwargs or {}, daemon=daemon)
+
+    def start(self) -> None:
+        """Start the process."""
+        super().start()
+        forget_inherited(vars(self)["_popen"])
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Callable[..., object], tuple[bytes]]:
+        multiprocessing.context.assert_spawning(self)
+        file = io.BytesIO()
+        _ProcessPickler(file, self).dump(self)
+        return pickle.loads, (file.getvalue(),)
+
+
+class _Start:
+    """Carries regions to a process as it starts. Its loans last as long as the process object."""
+
+    def __init__(self, process: Process) -> None:
+        self._process = process
+        self._borrowed: dict[bytes, object] = {}
+        self._escrow: Escrow | None = None
+
+    def attach(self, attachment: Attachment, /) -> object:
+        if (inherited := inherit(attachment)) is not None:
+            return inherited
+        if attachment.key not in self._borrowed:
+            ticket = _lender.lend(attachment, escrow=self.escrow())
+            self._borrowed[attachment.key] = borrow(attachment, ticket)
+        return self._borrowed[attachment.key]
+
+    def escrow(self) -> Escrow:
+        if self._escrow is None:
+            self._escrow = _escrows[self._process] = Escrow()
+        return self._escrow
+
+
+_escrows: weakref.WeakKeyDictionary[Process, Escrow] = weakref.WeakKeyDictionary()
+
+
+class _ProcessPickler(SharingPickler):
+    def __init__(self, file: io.BytesIO, process: Process) -> None:
+        super().__init__(file, _Start(process))
+        self._process = process
+
+    # Any: pickle's protocol is a reduction of any length, or NotImplemented.
+    def reducer_override(self, obj: object, /) -> Any:
+        if obj is self._process:
+            return object.__reduce_ex__(obj, 5)
+        return super().reducer_override(obj)
+
+
+# The ignores: the standard classes differ from their own default one only in how they start.
+# pyright: reportIncompatibleVariableOverride=false, reportIncompatibleMethodOverride=false
+
+
+class SpawnProcess(multiprocessing.context.SpawnProcess, Process):  # type: ignore[misc]
+    """A `Process` that starts as a new interpreter."""
+
+
+PROCESSES: dict[str, type[Process]] = {"spawn": SpawnProcess}
+
+if sys.platform != "win32":
+
+    class ForkProcess(multiprocessing.context.ForkProcess, Process):  # type: ignore[misc]
+        """A `Process` that starts as a copy of this one."""
+
+    class ForkServerProcess(multiprocessing.context.ForkServerProcess, Process):  # type: ignore[misc]
+        """A `Process` that starts as a copy of the fork server."""
+
+    PROCESSES.update(fork=ForkProcess, forkserver=ForkServerProcess)

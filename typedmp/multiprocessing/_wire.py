@@ -1,0 +1,102 @@
+"""One message: a pickle, followed by a table of the regions whose descriptors go with it."""
+
+import errno
+import io
+import os
+import pickle
+import socket
+import struct
+from collections.abc import Callable
+from typing import Any
+
+from typedmp.sharing import _descriptors
+from typedmp.sharing._descriptors import MOST_AT_ONCE, Descriptor
+from typedmp.sharing._lender import Escrow
+from typedmp.sharing._memory import KEY_SIZE, Attachment, map_region
+from typedmp.sharing._message import SharingPickler
+
+_LABEL_SIZE = 8
+_ROW = struct.Struct(f"!{KEY_SIZE}sQ")
+# A pickle ends in a full stop, so this last byte shows that a table follows it.
+_END = struct.Struct(f"!{_LABEL_SIZE}sIc")
+_HAS_TABLE = b"\x01"
+_ESCROW_KEY = bytes(KEY_SIZE)
+
+
+class Outgoing:
+    """A value, pickled with its tensors shared, and ready to be written."""
+
+    def __init__(
+        self, value: object, escrow: Callable[[], Escrow], *, outlast_sender: bool
+    ) -> None:
+        table = _Table(escrow)
+        file = io.BytesIO()
+        SharingPickler(file, table, outlast_sender=outlast_sender).dump(value)
+        self.label = b""
+        self.descriptors = [row.descriptor for row in table.rows.values()]
+        if self.descriptors:
+            self.label = os.urandom(_LABEL_SIZE)
+            file.writelines(_ROW.pack(row.key, row.size) for row in table.rows.values())
+            file.write(_END.pack(self.label, len(self.descriptors), _HAS_TABLE))
+        self.data = file.getvalue()
+
+
+class _Table:
+    def __init__(self, escrow: Callable[[], Escrow]) -> None:
+        self._escrow = escrow
+        self.rows: dict[bytes, Attachment] = {}
+
+    def attach(self, attachment: Attachment, /) -> bytes:
+        self.rows[attachment.key] = attachment
+        return attachment.key
+
+    def escrow(self) -> Escrow:
+        escrow = self._escrow()
+        self.attach(Attachment(_ESCROW_KEY, 0, escrow.descriptor))
+        return escrow
+
+
+class Incoming:
+    """A message that has been read whole, with its regions mapped."""
+
+    def __init__(self, data: bytes, side: socket.socket | None) -> None:
+        self._data = data
+        self._held: list[object] = []
+        self._error: OSError | None = None
+        if side is not None and data.endswith(_HAS_TABLE):
+            label, count, _ = _END.unpack(data[-_END.size :])
+            rows = list(_ROW.iter_unpack(data[-_END.size - count * _ROW.size : -_END.size]))
+            # Read every batch even after an error, or the next message would find the rest.
+            for start in range(0, count, MOST_AT_ONCE):
+                self._map(rows[start : start + MOST_AT_ONCE], _receive(side, label))
+
+    # Any: the channel's type parameter says what this is.
+    def load(self) -> Any:
+        try:
+            if self._error is not None:
+                raise self._error
+            return pickle.loads(self._data)
+        finally:
+            self._held.clear()
+
+    def _map(self, rows: list[tuple[bytes, int]], descriptors: list[Descriptor]) -> None:
+        try:
+            if len(descriptors) < len(rows):
+                raise OSError(
+                    errno.EMFILE,
+                    "a message's tensors were lost because this process has no file "
+                    "descriptors free (see ulimit -n)",
+                )
+            for (key, size), descriptor in zip(rows, descriptors, strict=True):
+                self._held.append(
+                    map_region(Attachment(key, size, descriptor)) if size else descriptor
+                )
+        except OSError as error:
+            self._error = error
+
+
+def _receive(side: socket.socket, label: bytes) -> list[Descriptor]:
+    while True:
+        found, descriptors = _descriptors.receive(side, _LABEL_SIZE)
+        if found == label:  # any other is left from a send or a receive that was interrupted
+            return descriptors

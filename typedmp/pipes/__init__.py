@@ -1,1 +1,36 @@
 """Typed DataPipes and DataLoader2."""
+
+from typedmp.pipes._formats import FormatError
+from typedmp.pipes._loader2 import DataLoader2
+from typedmp.pipes._pipe import IterDataPipe, MapDataPipe
+from typedmp.pipes._services import (
+    DistributedReadingService,
+    InProcessReadingService,
+    MultiProcessingReadingService,
+    SequentialReadingService,
+    WorkerInfo,
+)
+from typedmp.pipes._sources import (
+    FileLister,
+    FileOpener,
+    IterableWrapper,
+    SampleMultiplexer,
+    SequenceWrapper,
+)
+
+__all__ = [
+    "DataLoader2",
+    "DistributedReadingService",
+    "FileLister",
+    "FileOpener",
+    "FormatError",
+    "InProcessReadingService",
+    "IterDataPipe",
+    "IterableWrapper",
+    "MapDataPipe",
+    "MultiProcessingReadingService",
+    "SampleMultiplexer",
+    "SequenceWrapper",
+    "SequentialReadingService",
+    "WorkerInfo",
+]

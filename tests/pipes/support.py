@@ -1,0 +1,97 @@
+"""Runs a pipe's lanes in this process, as the engine would in its workers."""
+
+import json
+import random
+import threading
+import time
+
+import numpy as np
+import torch
+
+from typedmp._engine.links import direct_links
+from typedmp._engine.streams import Pass
+from typedmp.pipes import IterableWrapper, IterDataPipe
+
+
+def numbers(count=20):
+    return IterableWrapper(range(count))
+
+
+def open_lanes(pipe, run, states=None):
+    stream = pipe.__typedmp_stream__()
+    dispatcher = stream.dispatcher(run)
+    link = direct_links(dispatcher)
+    states = states or [None] * run.lanes
+    return [stream.open(run, n, link(n), state) for n, state in enumerate(states)], dispatcher
+
+
+def read_lanes(pipe, run, states=None):
+    """For each lane, `(item, state after it)`, and last `(None, state at the end)`."""
+    cursors, dispatcher = open_lanes(pipe, run, states)
+    found = [[] for _ in cursors]
+    waiting = dict(enumerate(map(iter, cursors)))
+    end = object()
+    try:
+        while waiting:
+            for lane, items in list(waiting.items()):
+                item = next(items, end)
+                state = json.loads(json.dumps(cursors[lane].state()))
+                found[lane].append((None if item is end else item, state))
+                if item is end:
+                    del waiting[lane]
+    finally:
+        for each in filter(None, [*cursors, dispatcher]):
+            each.close()
+    return found
+
+
+def items_of(lane):
+    return [item for item, _ in lane[:-1]]
+
+
+def all_shares(pipe, lanes, ranks=1, seed=0):
+    runs = [Pass(seed, lanes, rank, ranks) for rank in range(ranks)]
+    return [items_of(lane) for run in runs for lane in read_lanes(pipe, run)]
+
+
+def draws():
+    return random.random(), float(np.random.random()), float(torch.rand(()))
+
+
+def pipe_threads():
+    return [thread for thread in threading.enumerate() if thread.name.startswith("typedmp")]
+
+
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+class Stateful(IterDataPipe):
+    """Follows StatefulDataLoader's convention, and goes back to its start when it ends."""
+
+    def __init__(self, count):
+        self.count, self.at = count, 0
+
+    def __iter__(self):
+        while self.at < self.count:
+            self.at += 1
+            yield self.at - 1
+        self.at = 0
+
+    def state_dict(self):
+        return {"at": self.at}
+
+    def load_state_dict(self, state):
+        self.at = state["at"]
+
+
+class Doubled(IterDataPipe):
+    def __init__(self, source):
+        self.source = source
+
+    def __iter__(self):
+        for item in self.source:
+            yield 2 * item

@@ -1,0 +1,174 @@
+"""Random chains: every item comes once, and every state resumes exactly."""
+
+import functools
+import random
+from collections import Counter
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import typedmp
+from tests.pipes.support import Doubled, Stateful, all_shares, items_of, numbers, read_lanes
+from typedmp._engine.randomness import borrowed_globals, mix, reseed
+from typedmp._engine.streams import Pass
+from typedmp.pipes import IterableWrapper, SampleMultiplexer, SequenceWrapper
+
+pytestmark = pytest.mark.filterwarnings("ignore::typedmp.LoaderWarning")
+
+
+def fold(values):
+    return functools.reduce(lambda total, value: (total * 31 + value) % 10_007, values, 1)
+
+
+def forked(pipe):
+    left, right = pipe.fork(2)
+    return left.map(abs).zip(right).map(fold)
+
+
+def demuxed(pipe):
+    even, odd = pipe.demux(2, lambda x: x % 2)
+    return even.concat(odd)
+
+
+def unzipped(pipe):
+    left, right = pipe.map(lambda x: (x, x + 1)).unzip(2)
+    return left.batch(2).map(fold).mux(right.prefetch(2))
+
+
+def joined(pipe):
+    left, right = pipe.enumerate().fork(2)
+    backwards = right.batch(5).flatmap(reversed)
+    return left.zip_with_iter(backwards, lambda x: x[0], merge_fn=lambda a, b: fold([*a, *b]))
+
+
+def running_total(items):
+    total = 0
+    for item in items:
+        total += item
+        yield total
+
+
+SOURCES = {
+    "range": numbers,
+    "list": lambda n: IterableWrapper(list(range(n))),
+    "iterator": lambda n: IterableWrapper(iter(range(n))),
+    "stateful": lambda n: IterableWrapper(Stateful(n)),
+    "indexed": lambda n: SequenceWrapper(range(n)).to_iter_datapipe(),
+}
+BY_ITEM = {
+    "map": lambda p: p.map(lambda x: x + 1),
+    "filter": lambda p: p.filter(lambda x: x % 3),
+    "flatmap": lambda p: p.flatmap(lambda x: (x + 100 * n for n in range(x % 3))),
+    "rebatch": lambda p: p.batch(3).unbatch(),
+    "map_batches": lambda p: p.map_batches(sorted, 4),
+    "threads": lambda p: p.threadpool_map(abs, scheduled_tasks=3, max_workers=2),
+    "prefetch": lambda p: p.prefetch(3),
+    "cache": lambda p: p.in_memory_cache(),
+    "concat": lambda p: p.concat(numbers(5)),
+    "cycle": lambda p: p.cycle(2),
+    "groupby": lambda p: p.groupby(lambda x: x % 5, buffer_size=7).unbatch(),
+    "demux": demuxed,
+    "subclass": Doubled,
+}
+BY_POSITION = {
+    "batch": lambda p: p.batch(3).map(fold),
+    "drop_last": lambda p: p.batch(2, drop_last=True).map(fold),
+    "header": lambda p: p.header(23),
+    "enumerate": lambda p: p.enumerate(1).map(fold),
+    "zip": lambda p: p.zip(numbers(50).filter(lambda x: x % 4)).map(fold),
+    "mux": lambda p: p.mux(numbers(17)),
+    "groups": lambda p: p.groupby(lambda x: x % 4, group_size=3).map(fold),
+    "fork": forked,
+    "unzip": unzipped,
+    "join": joined,
+    "apply": lambda p: p.apply(running_total),
+}
+SHUFFLING = {
+    "shuffle": lambda p: p.shuffle(buffer_size=5),
+    "shuffle all": lambda p: p.shuffle(buffer_size=1000),
+    "bucketbatch": lambda p: p.bucketbatch(2, False, 3, 2, sorted, False).unbatch(),
+    "mix": lambda p: SampleMultiplexer({p: 2, numbers(7): 1}),
+}
+MARKERS = {
+    "sharding_filter": lambda p: p.sharding_filter(),
+    "dispatch": lambda p: p.sharding_round_robin_dispatch(),
+}
+DRAWING = {
+    "noise": lambda p: p.map(lambda x: x + random.randrange(9)),
+    "rng": lambda p: p.map(lambda x: x + int(typedmp.rng().integers(9))),
+    "coin": lambda p: p.filter(lambda _: random.random() < 0.8),
+    "lazy noise": lambda p: p.flatmap(lambda x: (x + random.randrange(9) for _ in range(2))),
+}
+STEPS = BY_ITEM | BY_POSITION | SHUFFLING | MARKERS | DRAWING
+
+sources = st.tuples(st.sampled_from(list(SOURCES)), st.sampled_from([0, 1, 2, 7, 40, 90]))
+
+
+def steps(*tables, most=4):
+    return st.lists(st.sampled_from([name for table in tables for name in table]), max_size=most)
+
+
+def build(source, names):
+    kind, count = source
+    return functools.reduce(lambda pipe, name: STEPS[name](pipe), names, SOURCES[kind](count))
+
+
+@settings(max_examples=250)
+@given(
+    sources,
+    steps(BY_ITEM, BY_POSITION),
+    steps(BY_ITEM, SHUFFLING, MARKERS),
+    st.integers(1, 4),
+    st.integers(1, 2),
+)
+def test_the_lanes_together_give_what_plain_iteration_does(source, head, rest, lanes, ranks):
+    pipe = build(source, head + rest)
+    shares = all_shares(pipe, lanes, ranks)
+    assert Counter(item for share in shares for item in share) == Counter(pipe)
+
+
+@settings(max_examples=250)
+@given(sources, steps(STEPS, most=5), st.integers(1, 3), st.data())
+def test_a_state_resumes_exactly(source, names, lanes, data):
+    draws = any(name in DRAWING for name in names) or data.draw(st.booleans())
+    run = Pass(7, lanes, reseed=(lambda *place: reseed(mix(*place))) if draws else None)
+    states = None
+    with borrowed_globals():
+        expected = [items_of(lane) for lane in read_lanes(build(source, names), run)]
+        for _ in range(3):
+            found = read_lanes(build(source, names), run, states)
+            assert [items_of(lane) for lane in found] == expected
+            cuts = [data.draw(st.integers(0, len(lane) - 1)) for lane in found]
+            states = [lane[cut][1] for lane, cut in zip(found, cuts, strict=True)]
+            expected = [lane[cut + 1 :] for lane, cut in zip(expected, cuts, strict=True)]
+
+
+@settings(max_examples=25)
+@given(sources, steps(BY_ITEM, SHUFFLING, MARKERS), st.integers(0, 3), st.data())
+def test_a_real_loader_gives_each_item_once_and_resumes(source, names, workers, data):
+    pipe = build(source, names)
+
+    def loader(count):
+        return typedmp.DataLoader(pipe, 3, num_workers=count, collate_fn=list, seed=5)
+
+    with loader(workers) as first:
+        batches, states = [], [first.state_dict()]
+        for batch in first:
+            batches.append(batch)
+            states.append(first.state_dict())
+    assert Counter(item for batch in batches for item in batch) == Counter(pipe)
+    cut = data.draw(st.integers(min(1, len(batches)), len(batches)))
+    with loader(data.draw(st.integers(0, 2))) as second:
+        second.load_state_dict(states[cut])
+        assert list(second) == batches[cut:]
+
+
+@given(sources, steps(BY_ITEM, BY_POSITION, SHUFFLING, MARKERS))
+def test_a_length_is_true_or_refused(source, names):
+    pipe = build(source, names)
+    try:
+        length = len(pipe)
+    except TypeError:
+        return
+    assert sum(1 for _ in pipe) == length

@@ -1,0 +1,69 @@
+"""Keeping a pipe's items in memory."""
+
+import sys
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+from typedmp.pipes._graph.core import Cursor, Items, Node, State, skip
+from typedmp.pipes._graph.elementwise import Same
+
+
+def _size_of(item: Any, depth: int = 4) -> int:
+    """Roughly how many bytes an item holds."""
+    size = sys.getsizeof(item)
+    if isinstance(nbytes := getattr(item, "nbytes", None), int):
+        return max(size, nbytes)
+    kind: type = item.__class__
+    parts: Iterable[Any]
+    if issubclass(kind, list | tuple | set | frozenset):
+        parts = item
+    else:
+        parts = (item if issubclass(kind, dict) else getattr(item, "__dict__", {})).values()
+    return size + sum(_size_of(part, depth - 1) for part in parts) if depth else size
+
+
+class Budget:
+    def __init__(self, name: str, megabytes: float | None) -> None:
+        self._name = name
+        self._megabytes = megabytes
+        self._spent = 0
+
+    def charge(self, item: object) -> None:
+        if self._megabytes is not None:
+            self._spent += _size_of(item)
+            if self._spent > self._megabytes * 2**20:
+                raise BufferError(
+                    f"{self._name} holds more than its size of {self._megabytes} MiB. "
+                    "Raise size, or pass None for no limit."
+                )
+
+
+class Cache(Same):
+    """Each process keeps the shares that it has read to their end. A resume fills it again."""
+
+    def __init__(self, source: Node, megabytes: float | None) -> None:
+        super().__init__("in_memory_cache()", source)
+        self._megabytes = megabytes
+        self._kept: dict[Hashable, list[Any]] = {}
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_kept": {}}
+
+    def run(self, at: Cursor, saved: State) -> Items:
+        taken: int = saved or 0
+        at.snapshot = lambda: taken
+        items = iter(self._kept[at.part]) if at.part in self._kept else self._fill(at)
+        skip(items, taken)
+        for item in items:
+            taken += 1
+            yield item
+
+    def _fill(self, at: Cursor) -> Items:
+        kept: list[Any] = []
+        budget = Budget("in_memory_cache", self._megabytes)
+        # Lanes fill their caches in different epochs, and must still agree on the order.
+        for item in at.open(self.source, None, scope=at.scope.frozen(0)):
+            budget.charge(item)
+            kept.append(item)
+            yield item
+        self._kept[at.part] = kept

@@ -1,0 +1,134 @@
+"""Steps that read several inputs, or one input several times."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from typedmp._engine.randomness import mix
+from typedmp.pipes._graph.core import Cursor, Has, Items, Node, State, Trail
+from typedmp.pipes._graph.shares import WHOLE, Share
+from typedmp.pipes._graph.shuffling import total_length
+
+
+class Concat(Node):
+    def length(self) -> int | None:
+        return total_length(self.inputs)
+
+    def divides(self, share: Share) -> bool:
+        return not share.exact
+
+    def run(self, at: Cursor, saved: State) -> Items:
+        index, start = saved or (0, None)
+        at.snapshot = lambda: [index, source.state()]
+        while True:
+            source = at.open(self.inputs[index], start, scope=at.scope.into(index))
+            yield from source.items
+            at.release(source)
+            if index + 1 == len(self.inputs):
+                return
+            index, start = index + 1, None
+
+
+class Zip(Node):
+    aligned = True
+
+    def length(self) -> int | None:
+        lengths = [length for node in self.inputs if (length := node.length()) is not None]
+        return min(lengths) if len(lengths) == len(self.inputs) else None
+
+    def divides(self, share: Share) -> bool:
+        return True
+
+    def run(self, at: Cursor, saved: State) -> Items:
+        starts: Sequence[State] = saved or [None] * len(self.inputs)
+        sources = [
+            at.open(node, start, at.share.exactly(), at.scope.into(index))
+            for index, (node, start) in enumerate(zip(self.inputs, starts, strict=True))
+        ]
+        at.snapshot = lambda: [source.state() for source in sources]
+        yield from zip(*sources, strict=False)
+        for source in sources:
+            at.release(source)
+
+
+class Cycle(Node):
+    def __init__(self, source: Node, count: int | None) -> None:
+        super().__init__(f"cycle({'' if count is None else count})", source)
+        self._count = count
+
+    def length(self) -> int | None:
+        length = None if self._count is None else self.source.length()
+        return None if length is None or self._count is None else length * self._count
+
+    def divides(self, share: Share) -> bool:
+        return not share.exact and Has.WORK in self.has
+
+    def run(self, at: Cursor, saved: State) -> Items:
+        lap, empty_laps, start = saved or (0, 0, None)
+        # Shares take turns, or the items of a small one would come round more often than others.
+        while lap != self._count and (self._count is not None or empty_laps < at.share.count):
+            scope = replace(at.scope, lap=mix(at.scope.lap, self.height, lap)) if lap else at.scope
+            source = at.open(self.source, start, at.share.loosely(turn=lap), scope)
+            at.snapshot = lambda lap=lap, source=source: [lap, -1, source.state()]
+            for item in source.items:
+                empty_laps = -1
+                yield item
+            at.release(source)
+            lap, empty_laps, start = lap + 1, empty_laps + 1, None
+
+
+class Join(Node):
+    """`zip_with_iter`. The state says which items of the second input are waiting."""
+
+    def __init__(
+        self,
+        label: str,
+        source: Node,
+        reference: Node,
+        keys: tuple[Callable[[Any], Hashable], Callable[[Any], Hashable]],
+        merge: Callable[[Hashable, Any, Any], object],
+        buffer_size: int | None,
+    ) -> None:
+        super().__init__(label, source, reference, has=Has.USER_CODE)
+        self._keys = keys
+        self._merge = merge
+        self._buffer_size = buffer_size
+
+    def length(self) -> int | None:
+        return self.source.length()
+
+    def run(self, at: Cursor, saved: State) -> Items:
+        start, place, resumed_at, waited = saved or (None, None, 0, ())
+        key_of, reference_key_of = self._keys
+        source = at.open_seeded(self.source, start)
+        scope = at.scope.into(1)
+        if not self.source.marked:  # The partner of an item may be in any lane's share.
+            scope = replace(scope, lane=replace(scope.lane, share=WHOLE, mailbox=None))
+        trail = Trail(at.adopt(Cursor(self.inputs[1], scope, WHOLE, Trail.start(place))), place)
+        waiting: dict[Hashable, tuple[Any, int, State]] = {}
+        still_waiting: set[int] = set(waited)
+
+        def snapshot() -> State:
+            oldest = next(iter(waiting.values()))[2] if waiting else trail.place()
+            return [source.state(), oldest, trail.position, [each[1] for each in waiting.values()]]
+
+        def read_one(wanted: Hashable) -> None:
+            for item in trail.items:
+                if trail.position > resumed_at or trail.position in still_waiting:
+                    if (key := reference_key_of(item)) in waiting:
+                        raise ValueError(f"zip_with_iter: the second pipe has key {key!r} twice")
+                    waiting[key] = item, trail.position, trail.place(back=1)
+                return
+            raise BufferError(f"zip_with_iter: the second pipe has no item with key {wanted!r}")
+
+        for item in source.items:
+            key = key_of(item)
+            while trail.position < resumed_at or key not in waiting:
+                if self._buffer_size is not None and len(waiting) > self._buffer_size:
+                    raise BufferError(
+                        f"zip_with_iter: key {key!r} is not among the next {self._buffer_size} "
+                        "unmatched items of the second pipe. Raise buffer_size, or sort both."
+                    )
+                read_one(key)
+            at.snapshot = snapshot
+            yield self._merge(key, item, waiting.pop(key)[0])

@@ -1,0 +1,184 @@
+"""`fork`, `demux` and `unzip`: several pipes from one reading of their source.
+
+Branches that run together share a reader, which queues each item for those that have not taken it.
+A branch that begins too late for that gets a reader of its own, with the same shuffle seed.
+"""
+
+import threading
+import zlib
+from collections import deque
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from typing import Any
+
+from typedmp.pipes._graph.core import (
+    Cursor,
+    Isolated,
+    Items,
+    Node,
+    Scope,
+    State,
+    Trail,
+    needs_shared_draws,
+)
+from typedmp.pipes._graph.shares import Share
+
+_Entry = tuple[Any, tuple[int, State], int]
+"""An item, a mark before it, and the position after it."""
+
+
+class Fork:
+    """What the branches have in common. With `routed`, items come as `(branch, item)`."""
+
+    def __init__(
+        self,
+        name: str,
+        source: Node,
+        count: int,
+        buffer_size: int,
+        *,
+        routed: bool = False,
+        copy: Callable[[Any], Any] | None = None,
+    ) -> None:
+        self.name = name
+        self.source = source
+        self.count = count
+        self.buffer_size = buffer_size
+        self.routed = routed
+        self.copy = copy
+        self.path = zlib.crc32("".join(source.lines()).encode(errors="replace"))
+        self.readers: dict[Hashable, _Reader] = {}
+        """For branches that are iterated directly, each in a lane of its own."""
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "readers": {}}
+
+
+class Branch(Node):
+    def __init__(self, label: str, fork: Fork, index: int) -> None:
+        super().__init__(label, fork.source)
+        self._fork = fork
+        self._index = index
+
+    def length(self) -> int | None:
+        return None if self._fork.routed else self.source.length()
+
+    def divides(self, share: Share) -> bool:
+        return not (self._fork.routed and share.exact)
+
+    def run(self, at: Cursor, saved: State) -> Items:
+        reader, index, copy = self._join(at, saved), self._index, self._fork.copy
+        at.background = reader.source
+        try:
+            while entry := reader.take(index):
+                item, mark, position = entry
+                at.snapshot = lambda mark=mark, position=position: [*mark, position]
+                yield item if copy is None else copy(item)
+        finally:
+            at.background = None
+            reader.leave(index)
+
+    def _join(self, at: Cursor, place: State) -> "_Reader":
+        fork, index, lane = self._fork, self._index, at.scope.lane
+        scope = replace(at.scope, path=fork.path)
+        readers = lane.readers if lane.managed else fork.readers
+        key = (id(fork), at.share, lane.share, scope.seed if scope.fixed else None)
+        with lane.lock:
+            reader = readers.get(key)
+            served: set[int] = set()
+            if reader is not None and reader.scope.lap == scope.lap:
+                if reader.join(index, place[2] if place else 0, scope.slack):
+                    return reader
+                if index not in reader.served:
+                    scope, served = replace(scope, seed=reader.scope.seed), reader.served
+            reader = readers[key] = _Reader(fork, scope, at.share, place, served, index)
+            return reader
+
+
+class _Reader:
+    def __init__(
+        self, fork: Fork, scope: Scope, share: Share, place: State, served: set[int], first: int
+    ) -> None:
+        node = fork.source
+        if share.count == 1 and not node.marked and needs_shared_draws(node, scope):
+            node = Isolated(node)
+        self.scope = scope
+        self.source = Cursor(node, scope, share, Trail.start(place))
+        self.served = served | {first}
+        """The branches that have had the order that this seed gives."""
+        self._trail = Trail(self.source, place)
+        self._start = self._trail.position
+        self._name, self._routed, self._limit = fork.name, fork.routed, fork.buffer_size
+        self._slack = scope.slack
+        self._queues = {index: deque[_Entry]() for index in range(fork.count)}
+        self._active = {first}
+        self._ended = False
+        self._error: Exception | None = None
+        self._reading, self._members = threading.Lock(), threading.RLock()
+
+    def join(self, index: int, position: int, slack: int) -> bool:
+        """Let a branch in, if everything that it needs has been kept."""
+        with self._members:
+            if (
+                index not in self._queues
+                or index in self._active
+                or not self._start <= position <= self._trail.position
+                or not (self._active or (self._ended and index not in self.served))
+            ):
+                return False
+            queue = self._queues[index]
+            while queue and queue[0][2] <= position:
+                queue.popleft()
+            self._active.add(index)
+            self.served.add(index)
+            self._slack = max(self._slack, slack)
+            return True
+
+    def take(self, index: int) -> _Entry | None:
+        queue = self._queues[index]
+        while not queue:
+            with self._reading:
+                if queue:
+                    break
+                if self._error is not None:
+                    raise self._error
+                if self._ended:
+                    return None
+                try:
+                    self._read_one()
+                except Exception as error:
+                    self._error = error
+                    raise
+        return queue.popleft()
+
+    def leave(self, index: int) -> None:
+        with self._members:
+            self._active.discard(index)
+            del self._queues[index]
+            if self._active:
+                return
+            if not self._ended:
+                self._queues.clear()
+            self._error = None
+        self.source.close()
+
+    def _read_one(self) -> None:
+        trail = self._trail
+        for item in trail.items:
+            with self._members:
+                for index in (item[0],) if self._routed else list(self._queues):
+                    if (queue := self._queues.get(index)) is None:
+                        continue
+                    if self._limit < 0 or len(queue) < self._limit + self._slack or not queue:
+                        queue.append(
+                            (item[1] if self._routed else item, trail.mark, trail.position)
+                        )
+                    elif index not in self._active:
+                        del self._queues[index]
+                    else:
+                        raise BufferError(
+                            f"{self._name}: branch {index} has fallen more than {self._limit} "
+                            "items behind. Read the branches in step, or raise buffer_size."
+                        )
+            return
+        self._ended = True

@@ -1,0 +1,56 @@
+"""Which items belong to which lane."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, repeat
+
+
+@dataclass(frozen=True)
+class Share:
+    """Part `index` of `count`.
+
+    An exact share is every `count`th run of `block` items. Any partition will do for one that is
+    not exact, so it can be taken earlier: by file rather than by record, say.
+    """
+
+    index: int = 0
+    count: int = 1
+    block: int = 1
+    exact: bool = True
+
+    def position(self, taken: int) -> int:
+        """Where the item that follows `taken` items of this share stands in the whole."""
+        runs, rest = divmod(taken, self.block)
+        return (runs * self.count + self.index) * self.block + rest
+
+    def among(self, total: int) -> int:
+        """How many of the first `total` items are in this share."""
+        rounds, rest = divmod(total, self.block * self.count)
+        return rounds * self.block + min(max(rest - self.index * self.block, 0), self.block)
+
+    def mask(self, position: int) -> Iterator[bool]:
+        """For each item from `position` on, whether it is in this share."""
+
+        def runs() -> Iterator[Iterator[bool]]:
+            period = self.block * self.count
+            passed = (position - self.index * self.block) % period
+            yield repeat(True, self.block - passed)
+            yield repeat(False, period - max(passed, self.block))
+            while True:
+                yield repeat(True, self.block)
+                yield repeat(False, period - self.block)
+
+        return chain.from_iterable(runs())
+
+    def exactly(self, group: int = 1) -> "Share":
+        """The exact share of a stream in which `group` items make one of ours."""
+        return WHOLE if self.count == 1 else Share(self.index, self.count, self.block * group)
+
+    def loosely(self, turn: int = 0) -> "Share":
+        """Any share of the same size, `turn` places further round."""
+        if self.count == 1:
+            return WHOLE
+        return Share((self.index + turn) % self.count, self.count, exact=False)
+
+
+WHOLE = Share()

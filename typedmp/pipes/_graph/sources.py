@@ -1,0 +1,90 @@
+"""Steps that index their data, and so start anywhere without reading what comes before."""
+
+import copy
+import random
+from collections.abc import Callable, Sequence, Sized
+from itertools import compress
+from typing import Any
+
+from typedmp.pipes._graph.core import Cursor, Has, Items, Node, State
+from typedmp.pipes._graph.shares import Share
+from typedmp.pipes._graph.shuffling import seed_of
+
+_IMMUTABLE = frozenset({int, float, bool, str, bytes, type(None)})
+
+
+class Indexed(Node):
+    def __init__(self, label: str, data: Any, *, deepcopy: bool) -> None:
+        super().__init__(label)
+        self._data = data
+        self._deepcopy = deepcopy and not isinstance(data, range | str | bytes)
+
+    def length(self) -> int:
+        return len(self._data)
+
+    def divides(self, share: Share) -> bool:
+        return True
+
+    def run(self, at: Cursor, saved: State) -> Items:
+        return _take(at, saved, lambda: self._data, deepcopy=self._deepcopy)
+
+
+class Indices(Node):
+    """The indices of a map-style pipe, in order or shuffled as torch shuffles them."""
+
+    def __init__(
+        self,
+        label: str,
+        sized: Sized,
+        keys: Callable[[], Sequence[Any]],
+        *,
+        shuffled: bool,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(label, has=Has.SEED if shuffled and seed is None else Has.NOTHING)
+        self._sized = sized
+        self._keys = keys
+        self.shuffled = shuffled
+        self._seed = seed
+
+    def length(self) -> int:
+        return len(self._sized)
+
+    def divides(self, share: Share) -> bool:
+        return True
+
+    def run(self, at: Cursor, saved: State) -> Items:
+        def order() -> Sequence[Any]:
+            keys = self._keys()
+            if not (self.shuffled and at.scope.shuffle):
+                return keys
+            generator = random.Random(seed_of(at, self._seed, same_in_all_lanes=True))
+            return generator.sample(keys, len(keys))[::-1]
+
+        return _take(at, saved, order, deepcopy=False)
+
+
+def _take(at: Cursor, saved: State, load: Callable[[], Any], *, deepcopy: bool) -> Items:
+    share, data = at.share, load()
+    taken: int = saved or 0
+    at.snapshot = lambda: taken
+    first = share.position(taken)
+    indices: Any = range(first, len(data), share.count if share.block == 1 else 1)
+    if share.block > 1:
+        indices = compress(indices, share.mask(first))
+    if isinstance(data, range) and isinstance(indices, range):
+        items: Any = data[first :: share.count]
+    else:
+        items = map(data.__getitem__, indices)
+    if deepcopy:
+        items = (item if item.__class__ in _IMMUTABLE else _copy(item) for item in items)
+    for item in items:
+        taken += 1
+        yield item
+
+
+def _copy(item: Any) -> Any:
+    try:
+        return copy.deepcopy(item)
+    except TypeError:  # It holds a lock or an open file, say.
+        return item

@@ -1,0 +1,171 @@
+"""`DataLoader2`: torchdata's interface in front of `typedmp.DataLoader`."""
+
+from collections.abc import Mapping
+from typing import Any, Generic, Self, TypeVar
+
+from typedmp._engine.iterator import LoaderIterator
+from typedmp._engine.randomness import mix
+from typedmp._engine.streams import Pass, Stream
+from typedmp._loader.core import LoaderCore
+from typedmp.pipes import _arguments as check
+from typedmp.pipes._calls import unchanged
+from typedmp.pipes._graph.core import Node
+from typedmp.pipes._graph.elementwise import Local
+from typedmp.pipes._graph.running import PipeStream
+from typedmp.pipes._pipe import Built, IterDataPipe, MapDataPipe, node_of
+from typedmp.pipes._services import (
+    DistributedReadingService,
+    InitFn,
+    InProcessReadingService,
+    LocalService,
+    MultiProcessingReadingService,
+    ResetFn,
+    SequentialReadingService,
+    WorkerInfo,
+)
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+class DataLoader2(Generic[T_co]):
+    """Gives a pipe's items as they are, each once, from wherever its reading service runs it.
+
+    Args:
+        datapipe: The pipe. It does its own shuffling, batching and collating.
+        reading_service: How to run it. By default it runs in the caller's thread.
+        seed: As `seed()`, before the first epoch.
+    """
+
+    def __init__(
+        self,
+        datapipe: IterDataPipe[T_co] | MapDataPipe[T_co],
+        *,
+        reading_service: (
+            LocalService | DistributedReadingService | SequentialReadingService | None
+        ) = None,
+        seed: int | None = None,
+    ) -> None:
+        pipe = datapipe.to_iter_datapipe() if isinstance(datapipe, MapDataPipe) else datapipe
+        self.datapipe: IterDataPipe[T_co] = pipe
+        if not isinstance(reading_service, SequentialReadingService):
+            reading_service = SequentialReadingService(*filter(None, [reading_service]))
+        self._services = reading_service.reading_services
+        self._loader = self._make_loader(seed)
+        self._is_shut_down = self._resumes = False
+
+    def __iter__(self) -> LoaderIterator[T_co]:
+        """Start the next epoch."""
+        if self._is_shut_down:
+            raise RuntimeError("this DataLoader2 has been shut down: make a new one")
+        self._resumes = False
+        return self._loader.__iter__()
+
+    def seed(self, seed: int) -> None:
+        """Make the order and the random draws of the next epochs a function of `seed`."""
+        loader, seed = self._loader, check.count("seed", seed, 0)
+        if self._resumes and seed == loader.seed:
+            return  # The program repeats the call that it made before the state was saved.
+        if loader.seed is None:
+            loader.close()  # Running workers do not reseed.
+        if self._resumes:
+            loader.set_epoch(1)  # Leaves the saved place, even if that was in epoch 0.
+        loader.seed, self._resumes = seed, False
+        loader.set_epoch(0)
+
+    # Any: a state is plain data of mixed types.
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the last item delivered, as small, versioned plain data."""
+        return self._loader.state_dict()
+
+    def load_state_dict(self, state_dict: Mapping[str, object]) -> None:
+        """Make the next epoch continue from a saved position, or raise `StateError`.
+
+        A loader that has no seed takes the one in the state.
+        """
+        loader, before = self._loader, self._loader.seed
+        loader.seed = _saved_seed(state_dict) if before is None else before
+        try:
+            loader.load_state_dict(state_dict)
+        except BaseException:
+            loader.seed = before
+            raise
+        self._resumes = True
+
+    def shutdown(self) -> None:
+        """End the workers and every thread, from any state. It may be called again."""
+        self._is_shut_down = True
+        self._loader.close()
+
+    def __enter__(self) -> Self:
+        """Use the loader in a block, at whose end it is shut down."""
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.shutdown()
+
+    def _make_loader(self, seed: int | None) -> LoaderCore[object, T_co]:
+        options: dict[str, Any] = {}
+        pipe: IterDataPipe[object] = self.datapipe
+        for service in self._services:
+            if isinstance(service, DistributedReadingService):
+                options.update(distributed=True, uneven=service.uneven)
+            elif isinstance(service, InProcessReadingService):
+                pipe = _Served(pipe, service.init_fn, service.reset_fn, service.prefetch_cnt)
+            else:
+                pipe = _Served(pipe, service.worker_init_fn, service.worker_reset_fn, 0)
+                options.update(_worker_options(service))
+        pins = PipeStream(node_of(pipe)).pins_memory()
+        return LoaderCore(pipe, None, collate_fn=unchanged, pin_memory=pins, seed=seed, **options)
+
+
+def _saved_seed(state: Any) -> int | None:
+    try:
+        return check.count("seed", state["loader"]["seed"], 0)
+    except (LookupError, TypeError, ValueError):  # It has none, or the loader will refuse it.
+        return None
+
+
+def _worker_options(service: MultiProcessingReadingService) -> dict[str, object]:
+    if not (workers := service.num_workers):
+        return {}
+    ahead = service.worker_prefetch_cnt + -(-service.main_prefetch_cnt // workers)
+    return {
+        "num_workers": workers,
+        "multiprocessing_context": service.multiprocessing_context,
+        "prefetch_factor": max(ahead, 1),
+        "persistent_workers": True,
+        "timeout": service.timeout,
+        "worker_restarts": service.worker_restarts,
+        "worker_method": service.worker_method,
+    }
+
+
+class _Served(Built[object]):
+    """A pipe with a service's functions, which run where its lanes do."""
+
+    def __init__(
+        self, pipe: IterDataPipe[object], init: InitFn | None, reset: ResetFn | None, ahead: int
+    ) -> None:
+        super().__init__(node_of(pipe))
+        self._init, self._reset, self._ahead = init, reset, ahead
+        self._initialised: dict[int, IterDataPipe[object]] = {}
+
+    def __typedmp_stream__(self) -> Stream:
+        return PipeStream(self._node, self._prepare)
+
+    def _prepare(self, run: Pass, lane: int) -> Node:
+        info = WorkerInfo(run.lanes, lane)
+        if lane not in self._initialised:
+            pipe: IterDataPipe[object] = Built(Local(self._node))
+            self._initialised[lane] = _returned(self._init(pipe, info)) if self._init else pipe
+        pipe = self._initialised[lane]
+        if self._reset:
+            pipe = _returned(self._reset(pipe, info, mix(run.seed, run.rank, lane) >> 32))
+        return node_of(pipe.prefetch(self._ahead) if self._ahead else pipe)
+
+
+def _returned(pipe: Any) -> IterDataPipe[object]:
+    if not issubclass(pipe.__class__, IterDataPipe):
+        raise TypeError(f"an init or reset function must return the pipe, not {pipe!r}")
+    checked: IterDataPipe[object] = pipe
+    return checked

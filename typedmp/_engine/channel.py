@@ -10,10 +10,13 @@ import sys
 import threading
 import weakref
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 
 _LENGTH = struct.Struct("<Q")
 _READ_BYTES = 96 << 10
+_TRUNCATED = int(getattr(socket, "MSG_CTRUNC", 0))
+# Programs that restore SIGPIPE's default would die of writing to a dead worker.
+_NO_SIGPIPE = int(getattr(socket, "MSG_NOSIGNAL", 0))
 
 
 class Channel:
@@ -33,9 +36,9 @@ class Channel:
         sent = 0
         if sys.platform != "win32" and descriptor is not None:
             rights = socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [descriptor])
-            sent = self.socket.sendmsg([frame], [rights])
+            sent = self.socket.sendmsg([frame], [rights], _NO_SIGPIPE)
         if sent < len(frame):
-            self.socket.sendall(frame[sent:])
+            self.socket.sendall(frame[sent:], _NO_SIGPIPE)
 
     def receive(self) -> bytes | bytearray:
         """Wait for a message at the blocking end. Raises EOFError once the other end has gone."""
@@ -51,7 +54,7 @@ class Channel:
     def flush(self) -> None:
         try:
             while self.unsent:
-                sent = self.socket.send(self.unsent[0])
+                sent = self.socket.send(self.unsent[0], _NO_SIGPIPE)
                 if sent == len(self.unsent[0]):
                     self.unsent.popleft()
                 else:
@@ -101,9 +104,6 @@ class Channel:
             return data
 
 
-_TRUNCATED = int(getattr(socket, "MSG_CTRUNC", 0))
-
-
 def socket_pair() -> tuple[socket.socket, socket.socket]:
     """Two connected sockets that no forked child keeps, unless it is `handed` one."""
     pair = socket.socketpair()
@@ -120,7 +120,7 @@ def keep_private(sockets: Sequence[socket.socket]) -> None:
 
 
 @contextlib.contextmanager
-def handed(sockets: Sequence[socket.socket]) -> Iterator[None]:
+def handed(sockets: Sequence[socket.socket]) -> Generator[None]:
     """Let the child that this thread starts meanwhile have these sockets, then close them here."""
     _handing.sockets = sockets
     try:

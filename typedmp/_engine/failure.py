@@ -3,10 +3,11 @@
 import contextlib
 import io
 import pickle
+import reprlib
 import traceback
 import types
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from typedmp.sharing._classes import RelativePickler, dumps
 
@@ -26,15 +27,9 @@ class Failure:
     @classmethod
     def capture(cls, error: BaseException, where: str) -> Self:
         """Record `error`. `where` ends the phrase "raised in"."""
-        file = io.BytesIO()
-        try:
-            _ErrorPickler(file).dump(error)
-            pickled = file.getvalue()
-        except Exception:
-            pickled = b""
         summary = "".join(traceback.format_exception_only(error)).strip()
         trace = "".join(traceback.format_exception(error)).rstrip()
-        return cls(pickled, summary, f"raised in {where}\n{trace}")
+        return cls(_seal(error, ()).pickled, summary, f"raised in {where}\n{trace}")
 
     def rebuild(self) -> BaseException:
         """The exception as it was or, if that cannot be had, a RuntimeError that describes it."""
@@ -45,73 +40,122 @@ class Failure:
             error = RuntimeError(
                 f"{self.summary}\n(This exception could not be pickled, so it lost its type.)"
             )
-        error.__cause__ = RemoteTraceback(self.trace)
+        object.__setattr__(error, "__cause__", RemoteTraceback(self.trace))  # it may be frozen
         return error
+
+
+class _Sealed(NamedTuple):
+    """A value pickled apart, so that one that does not survive the journey spoils no other."""
+
+    pickled: bytes
+    text: str
+
+    def open(self) -> tuple[object, bool]:
+        """The value and True, or else its repr and False."""
+        try:
+            return pickle.loads(self.pickled), True
+        except Exception:
+            return self.text, False
+
+
+def _seal(value: object, within: tuple[object, ...]) -> _Sealed:
+    file = io.BytesIO()
+    try:
+        _ErrorPickler(file, within).dump(value)
+        pickled = file.getvalue()
+    except Exception:
+        pickled = b""
+    shown = reprlib.Repr()
+    shown.maxother = 200
+    return _Sealed(pickled, shown.repr(value))
 
 
 class _ErrorPickler(RelativePickler):
     """Rebuilds exceptions without calling their constructors, which rarely take their `args`."""
 
+    def __init__(self, file: io.BytesIO, within: tuple[object, ...]) -> None:
+        super().__init__(file)
+        self._within = within
+
     # Any: pickle's protocol is a reduction of any length, or NotImplemented.
     def reducer_override(self, obj: object, /) -> Any:
         if not isinstance(obj, BaseException):
             return super().reducer_override(obj)
-        kind = type(obj)
-        base = next(base for base in kind.__mro__ if _is_builtin_error(base))
-        notes = {"__notes__": getattr(obj, "__notes__", [])}
-        if kind.__reduce__ is not base.__reduce__:
-            with contextlib.suppress(Exception):
-                pickle.loads(own := dumps(obj))
-                return _with_fields, (own, notes)
-        arguments = tuple(map(_sendable, base.__reduce__(obj)[1]))
-        fields = {name: _sendable(value) for name, value in _fields(obj).items()}
-        return _construct, (kind, base, arguments, fields)
+        if any(obj is outer for outer in self._within):
+            raise pickle.PicklingError("this exception is among its own fields")
+        within = (*self._within, obj)
+        opening = [_seal(value, within) for value in _builtin_arguments(obj)]
+        arguments = [_seal(value, within) for value in obj.args]
+        fields = {name: _seal(value, within) for name, value in _fields(obj).items()}
+        return _construct, (type(obj), _own_pickle(obj), opening, arguments, fields)
 
 
-def _is_builtin_error(kind: type) -> bool:
-    return kind.__module__ == "builtins" and issubclass(kind, BaseException)
+# Any: its methods are called on instances of a subclass, with arguments that depend on it.
+def _builtin_base(kind: type) -> Any:
+    while kind.__module__ != "builtins" and kind.__base__ is not None:
+        kind = kind.__base__
+    return kind
+
+
+def _builtin_arguments(error: Any) -> tuple[object, ...]:  # Any: as above
+    """What the built-in exception underneath was made with, if it keeps more than `args`."""
+    base = _builtin_base(error.__class__)
+    if issubclass(base, BaseExceptionGroup):
+        return error.message, error.exceptions
+    if not issubclass(base, OSError):
+        return ()
+    reduced: Any = OSError.__reduce__(error)
+    arguments: tuple[object, ...] = reduced[1]
+    return arguments
+
+
+def _own_pickle(error: BaseException) -> _Sealed:
+    """For a class that pickles itself, which one written in C has to."""
+    kind: Any = type(error)
+    if kind.__reduce__ is not _builtin_base(kind).__reduce__:
+        with contextlib.suppress(Exception):
+            return _Sealed(dumps(error), "")
+    return _Sealed(b"", "")
 
 
 def _fields(error: BaseException) -> dict[str, object]:
     fields: dict[str, object] = {}
     for kind in type(error).__mro__:
+        builtin = kind.__module__ == "builtins"
         for name, member in vars(kind).items():
-            # AttributeError.obj may be the whole dataset, and a group's members are in its args.
-            if isinstance(member, types.MemberDescriptorType) and name not in ("obj", "exceptions"):
-                value = getattr(error, name, None)
-                if value is not None or not _is_builtin_error(kind):
-                    fields[name] = value
+            # AttributeError.obj may be the whole dataset, and a group is made with its members.
+            left_out = builtin and name in ("obj", "exceptions")
+            if isinstance(member, types.MemberDescriptorType) and not left_out:
+                with contextlib.suppress(AttributeError):  # an empty slot
+                    value = member.__get__(error)
+                    if value is not None or not builtin:
+                        fields[name] = value
     return fields | vars(error)
-
-
-def _sendable(value: object) -> object:
-    """The value, or its repr if it would not survive the journey."""
-    try:
-        file = io.BytesIO()
-        _ErrorPickler(file).dump(value)
-        pickle.loads(file.getvalue())
-    except Exception:
-        return repr(value)
-    return value
 
 
 def _construct(
     kind: type[BaseException],
-    base: type[BaseException],
-    arguments: tuple[object, ...],
-    fields: dict[str, object],
+    own: _Sealed,
+    opening: list[_Sealed],
+    arguments: list[_Sealed],
+    fields: dict[str, _Sealed],
 ) -> BaseException:
-    error = base.__new__(kind, *arguments)
-    base.__init__(error, *arguments)
-    return _set(error, fields)
+    args = tuple(each.open()[0] for each in arguments)
+    error = own.open()[0]
+    if not isinstance(error, BaseException) or type(error) is not kind:
+        error = _without_constructor(kind, tuple(each.open()[0] for each in opening) or args)
+    object.__setattr__(error, "args", args)
+    for name, field in fields.items():
+        value, whole = field.open()
+        if whole or getattr(error, name, None) is None:
+            with contextlib.suppress(AttributeError, TypeError):  # read-only, and set already
+                object.__setattr__(error, name, value)
+    return error
 
 
-def _with_fields(pickled: bytes, fields: dict[str, object]) -> BaseException:
-    return _set(pickle.loads(pickled), fields)
-
-
-def _set(error: BaseException, fields: dict[str, object]) -> BaseException:
-    for name, value in fields.items():
-        with contextlib.suppress(AttributeError):  # read-only, and then set by the arguments
-            object.__setattr__(error, name, value)
+def _without_constructor(kind: type[BaseException], args: tuple[object, ...]) -> BaseException:
+    base = _builtin_base(kind)
+    error: BaseException = base.__new__(kind, *args)
+    with contextlib.suppress(TypeError):  # the subclass never called it, or not with these
+        base.__init__(error, *args)
     return error

@@ -10,6 +10,9 @@ import threading
 import time
 from multiprocessing.connection import wait
 
+if sys.platform == "linux":
+    import fcntl
+
 GRACE_SECONDS = 0.6
 """How long a child may take to exit in order before it is killed."""
 
@@ -49,24 +52,31 @@ def _wait_for_exit(pid: int) -> None:
 
 
 class Tripwire:
-    """While armed, has Linux kill this process as soon as a socket's other end closes.
+    """While armed, has Linux kill a process as soon as a socket's other end closes.
 
     The thread of `watch_owner` needs the GIL, which code that is stuck in C may never give up.
+    Nothing may be written to the socket, in either direction: that would trip it too.
     """
 
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
+    def __init__(self, descriptor: int, pid: int) -> None:
+        self._descriptor, self._pid = descriptor, pid
+        self._works = False
         if sys.platform == "linux":
-            import fcntl
-
             with contextlib.suppress(OSError):  # some sandboxes have no such signals
                 fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGKILL)
                 flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
                 fcntl.fcntl(descriptor, fcntl.F_SETFL, flags | os.O_ASYNC)
-                self._fcntl, self._set_owner, self._pid = fcntl.fcntl, fcntl.F_SETOWN, os.getpid()
-                return
-        self._descriptor = -1
+                self._hang_up = select.poll()
+                self._hang_up.register(descriptor, select.POLLIN)
+                self._works = True
 
-    def arm(self, armed: bool) -> None:
-        if sys.platform == "linux" and self._descriptor >= 0:
-            self._fcntl(self._descriptor, self._set_owner, self._pid if armed else 0)
+    def arm(self) -> bool:
+        """False if it is too late, because the other end has closed already."""
+        if sys.platform == "linux" and self._works:
+            fcntl.fcntl(self._descriptor, fcntl.F_SETOWN, self._pid)
+            return not self._hang_up.poll(0)
+        return True
+
+    def disarm(self) -> None:
+        if sys.platform == "linux" and self._works:
+            fcntl.fcntl(self._descriptor, fcntl.F_SETOWN, 0)

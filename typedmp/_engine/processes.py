@@ -1,22 +1,25 @@
 """Runs lanes in worker processes, with one wait on all their channels and sentinels."""
 
+import contextlib
 import os
 import selectors
 import sys
 import time
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from multiprocessing.context import BaseContext
 from multiprocessing.util import Finalize
 
 from typedmp._engine import links
+from typedmp._engine.diagnosis import death_of, timeout_of
 from typedmp._engine.plan import Body, Plan, Task
 from typedmp._engine.randomness import mix
 from typedmp._engine.remote import Remote
 from typedmp._engine.supervisor import Child, stop
-from typedmp._errors import LoaderWarning, WorkerDied, WorkerTimeout
+from typedmp._engine.warn import warn
 from typedmp.sharing._classes import dumps
 from typedmp.sharing._segment import Segment, backing
+
+_TASKS, _LINKS, _SENTINEL = range(3)
 
 _RESTART_SECONDS = 120.0
 """The least time that a replacement gets to start, however short the loader's timeout."""
@@ -28,6 +31,8 @@ _Selector: type[selectors.BaseSelector] = getattr(
 
 
 class ProcessExecutor:
+    """Nothing that it holds refers back to it, so dropping it ends the workers at once."""
+
     reads_ahead = True
 
     def __init__(
@@ -49,7 +54,8 @@ class ProcessExecutor:
         self._remotes: list[Remote] = []
         self._selector: selectors.BaseSelector | None = None
         self._watched_for_room: list[bool] = []
-        # This also runs at exit, ahead of multiprocessing's own unbounded join, and never in a fork.
+        self._waiting = False
+        # This also runs at exit, ahead of multiprocessing's unbounded join, and never in a fork.
         self._stop = Finalize(self, stop, (self._children,), exitpriority=0)
         try:
             for number in range(workers):
@@ -71,15 +77,26 @@ class ProcessExecutor:
         self._serial += 1
         self._restarts = 0
         states = list(enumerate(plan.lane_states))
-        for remote in self._remotes:
-            own = dict(states[remote.number :: len(self._remotes)])
-            remote.begin(self._serial, self._epoch, own, plan.resumed)
+        with self._wholly():
+            for remote in self._remotes:
+                own = dict(states[remote.number :: len(self._remotes)])
+                remote.abandon()
+                remote.begin(self._serial, self._epoch, own, plan.resumed)
 
     def submit(self, task: Task, /) -> None:
-        self._remotes[task.lane % len(self._remotes)].submit(task)
+        try:
+            self._remotes[task.lane % len(self._remotes)].submit(task)
+        except BaseException:
+            with self._wholly():  # entered late, to spare every batch its cost
+                raise
 
     def wait(self, task: Task, /) -> None:
-        self._wait_on(self._remotes[task.lane % len(self._remotes)])
+        self._waiting = True
+        try:
+            if (plan := self._plan) is not None:
+                self._wait_on(self._remotes[task.lane % len(self._remotes)], task, plan)
+        finally:
+            self._waiting = False
 
     def collect(self) -> None:
         self._exchange(0)
@@ -88,30 +105,50 @@ class ProcessExecutor:
         return None
 
     def pause(self) -> None:
-        for remote in self._remotes:
-            remote.pauses += 1
-            remote.command("pause")
+        with self._wholly():
+            for remote in self._remotes:
+                remote.pauses += 1
+                remote.command("pause")
         # A dead worker reads nothing, and is for next() to report.
         while self.usable and (owing := [r for r in self._remotes if r.owes and not r.dead]):
-            if not self._exchange_within_timeout(owing[0]):
-                raise self._timeout_error(owing[0])
+            if not self._exchange_within_timeout(owing[0]) and self._plan is not None:
+                raise timeout_of(owing[0], self._plan)
 
     def resume(self) -> None:
-        for remote in self._remotes:
-            remote.command("resume")
+        with self._wholly():
+            for remote in self._remotes:
+                remote.command("resume")
 
     def end(self) -> None:
+        if self._waiting:
+            return self.close()  # that wakes the waiting thread, which must not read the next epoch
         self._plan = None
-        for remote in self._remotes if self.usable else ():
-            remote.abandon()
-            remote.command("end")
+        with self._wholly():
+            for remote in self._remotes if self.usable else ():
+                remote.abandon()
+                remote.command("end")
+        return None
 
     def close(self) -> None:
         for remote in self._remotes:
             remote.child.busy = remote.is_working()
-            remote.slots.clear()
-        self._plan = None
-        self._stop()
+        try:
+            self._stop()
+        finally:
+            self._plan = None
+            for remote in self._remotes:
+                remote.slots.clear()
+
+    @contextlib.contextmanager
+    def _wholly(self) -> Generator[None]:
+        """Stop the workers if this is cut short, as by Ctrl-C: a message may be half handled."""
+        try:
+            yield
+        except BaseException as error:
+            if self.usable or not isinstance(error, Exception):
+                self.close()
+                raise
+            # Another thread has closed the loader, which the scheduler will find.
 
     def _start(self, number: int) -> Remote:
         child = Child(self._context, number, self._body)
@@ -120,12 +157,15 @@ class ProcessExecutor:
         child.start()
         return Remote(number, child, self._on_map)
 
-    def _wait_on(self, wanted: Remote) -> None:
+    def _wait_on(self, wanted: Remote, task: Task, plan: Plan) -> None:
+        if task not in wanted.unanswered:
+            with self._wholly():
+                raise RuntimeError("an interrupt kept a batch from being sent to its worker")
         for remote in self._remotes:
             if remote.dead and remote.unanswered:
-                return self._recover(remote, self._death_error(remote))
+                return self._recover(remote, plan)
         if not self._exchange_within_timeout(wanted):
-            return self._recover(wanted, self._timeout_error(wanted))
+            return self._recover(wanted, plan)
         return None
 
     def _exchange_within_timeout(self, wanted: Remote) -> bool:
@@ -149,43 +189,32 @@ class ProcessExecutor:
         progress = False
         try:
             for key, mask in events:
-                progress |= key.data(mask)
+                number, line = key.data
+                progress |= self._handle(self._remotes[number], line, mask)
         except BaseException:
-            if not self.usable:
-                return True
-            self.close()  # a message may be half read
-            raise
+            with self._wholly():
+                raise
         return progress or not self.usable
 
     def _watching(self) -> selectors.BaseSelector:
         """The selector, made anew when a worker or a channel's need to write has changed."""
         for_room = [bool(c.tasks.unsent or c.links.unsent) for c in self._children]
         if self._selector is None or for_room != self._watched_for_room or any(for_room):
-            self._selector, self._watched_for_room = _Selector(), for_room
+            selector = _Selector()
             for remote in self._remotes:
                 if not remote.dead:
-                    self._watch(self._selector, remote)
+                    _watch(selector, remote)
+            self._selector, self._watched_for_room = selector, for_room
         return self._selector
 
-    def _watch(self, selector: selectors.BaseSelector, remote: Remote) -> None:
-        child = remote.child
-
-        def on_tasks(mask: int) -> bool:
-            if mask & selectors.EVENT_WRITE:
-                child.tasks.flush()
-            return bool(mask & selectors.EVENT_READ) and self._read(remote)
-
-        def on_links(mask: int) -> bool:
-            child.links.flush()
-            return bool(mask & selectors.EVENT_READ) and self._serve(remote)
-
-        for channel, handler in ((child.tasks, on_tasks), (child.links, on_links)):
-            room = selectors.EVENT_WRITE if channel.unsent else 0
-            selector.register(channel.socket, selectors.EVENT_READ | room, handler)
-        if sys.platform != "win32":  # there, only sockets can be selected, and they do close
-            selector.register(
-                child.process.sentinel, selectors.EVENT_READ, lambda _: self._bury(remote)
-            )
+    def _handle(self, remote: Remote, line: int, mask: int) -> bool:
+        if line == _SENTINEL:
+            return self._bury(remote)
+        if mask & selectors.EVENT_WRITE:
+            (remote.child.tasks if line == _TASKS else remote.child.links).flush()
+        if not mask & selectors.EVENT_READ:
+            return False
+        return self._read(remote) if line == _TASKS else self._serve(remote)
 
     def _read(self, remote: Remote) -> bool:
         if remote.dead:
@@ -220,21 +249,25 @@ class ProcessExecutor:
         self._selector = None
         return True
 
-    def _recover(self, remote: Remote, error: WorkerDied | WorkerTimeout) -> None:
-        """Replace a worker and resend its work, or raise `error` if that is not allowed."""
-        plan, first = self._plan, remote.unanswered[0]
-        if plan is None or self._restarts >= plan.restarts or first.attempts > 1:
-            if plan and plan.restarts and first.attempts == 1:
-                error.add_note(f"All of worker_restarts={plan.restarts} are used up this epoch.")
+    def _recover(self, remote: Remote, plan: Plan) -> None:
+        """Replace a worker that died or timed out and resend its work, or else raise."""
+        errors: list[RuntimeError] = []
+        with self._wholly():
+            errors.append(death_of(remote, plan) if remote.dead else timeout_of(remote, plan))
+        if not self.usable:
+            return
+        again = (task := remote.in_hand) is not None and task.attempts > 1
+        if again or self._restarts >= plan.restarts:
+            if plan.restarts and not again:
+                errors[0].add_note(
+                    f"All of worker_restarts={plan.restarts} are used up this epoch."
+                )
             if remote.dead:
                 self.close()
-            raise error
-        try:
+            raise errors.pop()  # left in a variable, it would keep itself and the workers alive
+        with self._wholly():
             self._replace(remote, plan)
-        except BaseException:
-            self.close()
-            raise
-        warnings.warn(f"Restarting a worker: {error}", LoaderWarning, stacklevel=6)
+        warn(f"Restarting a worker: {errors[0]}")
 
     def _replace(self, old: Remote, plan: Plan) -> None:
         self._restarts += 1
@@ -243,40 +276,21 @@ class ProcessExecutor:
         stop([old.child])
         old.slots.clear()
         new = self._remotes[old.number] = self._start(old.number)
+        if not self.usable:
+            return stop([new.child])  # another thread closed the loader before this one existed
         resumed = mix(plan.resumed, self._serial, self._restarts)
         new.begin(self._serial, self._epoch, old.states, resumed)
-        if old.ready:
-            old.unanswered[0].attempts += 1
+        if (suspect := old.in_hand) is not None:
+            suspect.attempts += 1
         for task in old.unanswered:
             new.submit(task)
+        return None
 
-    def _death_error(self, remote: Remote) -> WorkerDied:
-        cause = remote.child.cause_of_death()
-        text = f"DataLoader {self._name(remote)} {cause} {self._activity(remote)}."
-        if "SIGKILL" in cause:
-            text += (
-                " The likely cause is that the machine or container ran out of memory:"
-                " try fewer workers, a smaller batch_size or a smaller prefetch_factor."
-            )
-        return WorkerDied(text)
 
-    def _timeout_error(self, remote: Remote) -> WorkerTimeout:
-        seconds = self._plan.timeout if self._plan else 0
-        return WorkerTimeout(
-            f"DataLoader timed out after {seconds} seconds, waiting for {self._name(remote)}"
-            f" {self._activity(remote)}. Its stack:\n{remote.child.stack()}"
-        )
-
-    def _name(self, remote: Remote) -> str:
-        return f"worker {remote.number} (pid {remote.child.process.pid})"
-
-    def _activity(self, remote: Remote) -> str:
-        if not remote.ready:
-            return "while starting"
-        if not remote.unanswered or self._plan is None:
-            return "while pausing"
-        task = remote.unanswered[0]
-        samples = (
-            f"sample {remote.sample}" if remote.sample else self._plan.feed.describe(task.work)
-        )
-        return f"while loading {samples}" + (", for the second time" if task.attempts > 1 else "")
+def _watch(selector: selectors.BaseSelector, remote: Remote) -> None:
+    child = remote.child
+    for line, channel in ((_TASKS, child.tasks), (_LINKS, child.links)):
+        room = selectors.EVENT_WRITE if channel.unsent else 0
+        selector.register(channel.socket, selectors.EVENT_READ | room, (remote.number, line))
+    if sys.platform != "win32":  # there, only sockets can be selected, and they do close
+        selector.register(child.process.sentinel, selectors.EVENT_READ, (remote.number, _SENTINEL))

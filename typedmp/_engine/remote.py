@@ -1,9 +1,13 @@
 """The consumer's record of one worker process: what it was asked, and what it has answered."""
 
+import copyreg
+import io
 import pickle
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
+
+from torch import Tensor
 
 from typedmp._engine.failure import Failure
 from typedmp._engine.plan import Notice, Outcome, Reply, Task
@@ -27,11 +31,18 @@ class Remote:
         """The index being loaded, known while a task is on its second attempt."""
         self.ready = self.dead = False
         self.pauses = 0
-        self._abandoned = 0
+        self.abandoned = 0
+        """How many answers to an earlier epoch come before those."""
+        self._reducers = copyreg.dispatch_table | {Tensor: _refuse}
 
     @property
     def owes(self) -> bool:
         return bool(self.unanswered or self.pauses)
+
+    @property
+    def in_hand(self) -> Task | None:
+        """The task of this epoch that the worker is on."""
+        return self.unanswered[0] if self.unanswered and self.ready and not self.abandoned else None
 
     def begin(self, serial: int, epoch: bytes, states: dict[int, object], resumed: int) -> None:
         self.states = states
@@ -44,8 +55,11 @@ class Remote:
         returned = self.slots.returned()
         message = "task", task.lane, task.work, returned, task.attempts > 1
         try:
-            # The fast pickler serves plain indices; a tensor among them is rare enough to copy.
-            pickled = pickle.dumps(message, 5)
+            # This one is faster, and serves plain indices.
+            pickler = pickle.Pickler(file := io.BytesIO(), 5)
+            pickler.dispatch_table = self._reducers
+            pickler.dump(message)
+            pickled = file.getvalue()
         except Exception:
             try:
                 pickled = dumps(message)
@@ -59,11 +73,11 @@ class Remote:
 
     def abandon(self) -> None:
         """Drop the answers still to come. The worker does the work, as torch's would."""
-        self._abandoned += len(self.unanswered)
+        self.abandoned += len(self.unanswered)
         self.unanswered.clear()
 
     def is_working(self) -> bool:
-        return self.owes or bool(self._abandoned) or not self.ready
+        return self.owes or bool(self.abandoned) or not self.ready
 
     def read(self) -> bool:
         """Take in what the worker has written. True if that was progress, or its death."""
@@ -105,11 +119,15 @@ class Remote:
     ) -> None:
         parcel = None if packed is None else Parcel(packed, self.slots)
         self.sample = None
-        if self._abandoned:
-            self._abandoned -= 1
+        if self.abandoned:
+            self.abandoned -= 1
             return
         task = self.unanswered.popleft()
         self.states[task.lane] = state
         error = None if failure is None else failure.rebuild()
         errors = [(sample, each.rebuild()) for sample, each in skipped]
         task.reply = Reply(outcome, parcel, samples, *seconds, error, errors, notices, state)
+
+
+def _refuse(_: object) -> NoReturn:
+    raise pickle.PicklingError("an index that is a view would take its whole storage along")

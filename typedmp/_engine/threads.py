@@ -9,13 +9,33 @@ import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from multiprocessing.util import Finalize
+from typing import TypeAlias
 
 from typedmp._engine.host import Host
-from typedmp._engine.links import direct_links
 from typedmp._engine.lifeline import GRACE_SECONDS
+from typedmp._engine.links import direct_links
 from typedmp._engine.plan import Body, Plan, Reply, Task
 from typedmp._engine.streams import Link
 from typedmp._errors import WorkerTimeout
+
+_Order: TypeAlias = tuple[int, Callable[[], None]]
+
+
+class _Bell:
+    """Wakes the consumer. Unlike a Condition, it has no lock that Ctrl-C could leave held."""
+
+    def __init__(self) -> None:
+        self._rings: queue.SimpleQueue[bool] = queue.SimpleQueue()
+
+    def ring(self) -> None:
+        if self._rings.empty():
+            self._rings.put(True)
+
+    def wait(self, timeout: float | None) -> bool:
+        try:
+            return self._rings.get(timeout=timeout)
+        except queue.Empty:
+            return False
 
 
 class ThreadExecutor:
@@ -25,10 +45,16 @@ class ThreadExecutor:
     def __init__(self, body: Body, workers: int) -> None:
         self._owner = os.getpid()
         self._plan: Plan | None = None
-        self._progress = threading.Condition()
-        self._seen = 0
-        self._workers = [_Worker(Host(body), n, self._progress) for n in range(workers)]
-        self._stop = Finalize(self, _stop, (self._workers, self._progress), exitpriority=0)
+        self._bell = _Bell()
+        self._waiting = False
+        self._workers: list[_Worker] = []
+        self._stop = Finalize(self, _stop, (self._workers, self._bell), exitpriority=0)
+        try:
+            for number in range(workers):
+                self._workers.append(_Worker(Host(body), number, self._bell))
+        except BaseException:
+            self.close()
+            raise
 
     @property
     def usable(self) -> bool:
@@ -47,10 +73,14 @@ class ThreadExecutor:
         worker.order(functools.partial(worker.answer, task))
 
     def wait(self, task: Task, /) -> None:
-        with self._progress:
-            if task.reply is None and self._done() == self._seen:
-                self._await_progress(self._worker_of(task))
-            self._seen = self._done()
+        worker = self._worker_of(task)
+        idle = worker.done == worker.ordered  # read first: a reply is there before its count
+        if task.reply is not None:
+            return
+        if idle and self._plan is not None:
+            self.close()
+            raise RuntimeError("an interrupt kept a batch from being sent to its worker")
+        self._await_progress(worker)
 
     def collect(self) -> None:
         pass
@@ -61,10 +91,9 @@ class ThreadExecutor:
     def pause(self) -> None:
         for worker in self._workers:
             worker.order(worker.host.pause)
-        with self._progress:
-            for worker in self._workers:
-                while worker.done < worker.ordered and self.usable:
-                    self._await_progress(worker)
+        for worker in self._workers:
+            while worker.done < worker.ordered and self._plan is not None and self.usable:
+                self._await_progress(worker)
 
     def resume(self) -> None:
         for worker in self._workers:
@@ -72,9 +101,12 @@ class ThreadExecutor:
 
     def end(self) -> None:
         self._plan = None
+        if self._waiting:
+            return self.close()  # that wakes the waiting thread, which must not read on
         for worker in self._workers:
             worker.abandoned = worker.ordered
             worker.order(worker.host.end)
+        return None
 
     def close(self) -> None:
         self._plan = None
@@ -83,32 +115,40 @@ class ThreadExecutor:
     def _worker_of(self, task: Task) -> "_Worker":
         return self._workers[task.lane % len(self._workers)]
 
-    def _done(self) -> int:
-        return sum(worker.done for worker in self._workers)
-
     def _await_progress(self, worker: "_Worker") -> None:
-        timeout = self._plan.timeout if self._plan else 0
-        if self.usable and not self._progress.wait(timeout or None):
-            frame = sys._current_frames().get(worker.thread.ident or 0)  # pyright: ignore[reportPrivateUsage]  # documented, despite its name
-            raise WorkerTimeout(
-                f"DataLoader timed out after {timeout} seconds, waiting for {worker.thread.name}."
-                f" Its stack:\n{''.join(traceback.format_stack(frame)) if frame else 'unknown'}"
-            )
+        self._waiting = True
+        try:
+            plan = self._plan
+            if plan is None or not self.usable or self._bell.wait(plan.timeout or None):
+                return
+        finally:
+            self._waiting = False
+        frame = sys._current_frames().get(worker.thread.ident or 0)  # pyright: ignore[reportPrivateUsage]  # documented, despite its name
+        stack = "".join(traceback.format_stack(frame)) if frame else "unknown"
+        del frame
+        task = worker.in_hand
+        loading = "" if task is None else f" while loading {plan.feed.describe(task.work)}"
+        raise WorkerTimeout(
+            f"DataLoader timed out after {plan.timeout} seconds, waiting for"
+            f" {worker.thread.name}{loading}. Its stack:\n{stack}"
+        )
 
 
 class _Worker:
-    def __init__(self, host: Host, number: int, progress: threading.Condition) -> None:
+    def __init__(self, host: Host, number: int, bell: _Bell) -> None:
         self.host = host
+        self.in_hand: Task | None = None
         self.ordered = self.done = self.abandoned = 0
-        self.orders: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
-        self._progress = progress
+        """Orders are numbered. Those up to `abandoned` are passed over."""
+        self.orders: queue.SimpleQueue[_Order | None] = queue.SimpleQueue()
+        self._bell = bell
         self.thread = threading.Thread(target=self._work, name=f"typedmp-worker-{number}")
         self.thread.daemon = True
         self.thread.start()
 
     def order(self, step: Callable[[], None]) -> None:
         self.ordered += 1
-        self.orders.put(step)
+        self.orders.put((self.ordered, step))
 
     def begin(
         self,
@@ -123,32 +163,32 @@ class _Worker:
             self.host.fail(states, error)
 
     def answer(self, task: Task) -> None:
+        self.in_hand = task
         try:
             task.reply = self.host.run_ahead(task.lane, task.work)
         except BaseException as error:
             task.reply = Reply("failed", error=error)
+        self.in_hand = None
 
     def _work(self) -> None:
-        while step := self.orders.get():
+        while order := self.orders.get():
             try:
-                if self.done >= self.abandoned:
-                    step()
+                if order[0] > self.abandoned:
+                    order[1]()
             except Exception:
                 traceback.print_exc()  # a source failed to close or pause, and nobody is asking
-            del step
-            with self._progress:
-                self.done += 1
-                self._progress.notify_all()
+            self.done = order[0]
+            del order
+            self._bell.ring()
         self.host.end()
 
 
-def _stop(workers: Sequence[_Worker], progress: threading.Condition) -> None:
+def _stop(workers: Sequence[_Worker], bell: _Bell) -> None:
     """A thread cannot be killed, so a stuck one is left to end when its call returns."""
     for worker in workers:
-        worker.abandoned = worker.ordered
+        worker.abandoned = sys.maxsize
         worker.orders.put(None)
-    with progress:
-        progress.notify_all()
+    bell.ring()
     deadline = time.monotonic() + GRACE_SECONDS
     for worker in workers:
         if worker.thread is not threading.current_thread():

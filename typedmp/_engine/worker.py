@@ -3,14 +3,16 @@
 import contextlib
 import faulthandler
 import gc
+import os
 import pickle
 import signal
 import socket
 import sys
 import time
 import traceback
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Generator, Sequence
+from multiprocessing.connection import wait
+from typing import Any, NamedTuple
 
 from typedmp._engine.channel import Channel, keep_private
 from typedmp._engine.failure import Failure
@@ -34,13 +36,22 @@ class _Stop(BaseException):
     """The consumer has hung up. Not an Exception, so that dataset code lets it through."""
 
 
-def main(
-    number: int, owner_pid: int, sockets: Sequence[socket.socket], shipment: Shipment[Body]
-) -> None:
+class Sockets(NamedTuple):
+    """One end of each line between the consumer and a worker."""
+
+    tasks: socket.socket
+    links: socket.socket
+    """Requests to a stream's dispatcher, and its answers."""
+    stack: socket.socket
+    """The worker's stack, on request. The consumer closes this first when it hangs up."""
+    tripwire: socket.socket
+
+
+def main(number: int, owner_pid: int, sockets: Sockets, shipment: Shipment[Body]) -> None:
     # A collection would write to, and so copy, every page of the owner's heap.
     gc.freeze()
     keep_private(sockets)
-    worker = _Worker(number, *sockets)
+    worker = _Worker(number, sockets)
     watch_owner(owner_pid)
     try:
         with contextlib.suppress(_Stop, EOFError, ConnectionError):
@@ -53,20 +64,19 @@ def main(
 
 
 class _Worker:
-    def __init__(
-        self, number: int, tasks: socket.socket, side: socket.socket, links: socket.socket
-    ) -> None:
+    def __init__(self, number: int, sockets: Sockets) -> None:
         self._number = number
-        self._channel = Channel(tasks, blocking=True)
-        self._links = LinkChannel(Channel(links, blocking=True))
-        self._tripwire = Tripwire(side.fileno())
+        self._channel = Channel(sockets.tasks, blocking=True)
+        self._links = LinkChannel(Channel(sockets.links, blocking=True))
+        self._tripwire = Tripwire(sockets.tripwire.fileno(), os.getpid())
+        self._stack = sockets.stack
         self._pool = SlotPool(self._announce)
         self._packer = Packer(self._pool)
         self._body: Body | None = None
         self._host = Host(None)
         self._broken: Exception | None = None
         self._busy = self._stopping = False
-        self._take_signals(side)
+        self._take_signals()
 
     def serve(self, shipment: Shipment[Body]) -> None:
         if shipment.awaits_payload:
@@ -75,7 +85,9 @@ class _Worker:
         use_arena(self._packer.reserve)
         with self._working():
             self._enter(shipment)
-        self._send("ready")
+        command, *arguments = pickle.loads(self._channel.receive())
+        self._obey(command, arguments)
+        self._send("ready")  # only now, because opening a stream may replay much of it
         while True:
             command, *arguments = pickle.loads(self._channel.receive())
             if command == "task":
@@ -88,7 +100,7 @@ class _Worker:
     def leave(self) -> None:
         """Drop the dataset, so that its finalizers run: those of globals may not."""
         self._busy = False
-        self._tripwire.arm(False)
+        self._tripwire.disarm()
         self._links.close()
         try:
             self._host.end()
@@ -174,7 +186,7 @@ class _Worker:
         self._channel.send(pickle.dumps(message, 5))
 
     @contextlib.contextmanager
-    def _working(self) -> Iterator[None]:
+    def _working(self) -> Generator[None]:
         self._set_busy(True)
         yield
         self._set_busy(False)
@@ -182,22 +194,29 @@ class _Worker:
     def _set_busy(self, busy: bool) -> None:
         """Only the user's code, which may take any time, is interrupted from outside."""
         self._busy = busy
-        self._tripwire.arm(busy)
+        if not busy:
+            self._tripwire.disarm()
+        elif not self._tripwire.arm():
+            raise _Stop
         if self._stopping:
             raise _Stop
 
     def _on_stop(self, *_: object) -> None:
+        # Job schedulers send this signal too, to every process of a job that is to go on.
+        if self._stack.fileno() < 0 or not wait([self._stack], 0):
+            return
         self._stopping = True
         if self._busy:
             self._busy = False
             raise _Stop
 
-    def _take_signals(self, side: socket.socket) -> None:
+    def _take_signals(self) -> None:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         if sys.platform != "win32":
             signal.set_wakeup_fd(-1)  # a forked child would wake its owner's event loop
             signal.signal(STOP_SIGNAL, self._on_stop)
             faulthandler.unregister(STACK_SIGNAL)
-            faulthandler.register(STACK_SIGNAL, side.fileno())
+            self._stack.setblocking(True)
+            faulthandler.register(STACK_SIGNAL, self._stack.fileno())
             signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT, STOP_SIGNAL])

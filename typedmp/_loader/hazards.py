@@ -1,47 +1,64 @@
 """Spots two mistakes that spoil a run in silence: repeated randomness and repeated data."""
 
-import hashlib
+import contextlib
+import functools
 import itertools
 import pickle
 import random
 import types
-import warnings
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
 from typedmp._engine.plan import Notice
-from typedmp._errors import LoaderWarning
-from typedmp.sharing._classes import dumps
+from typedmp._engine.warn import warn
+from typedmp._loader.digest import digest
 
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random, torch.Generator)
-_OPAQUE = (type, types.ModuleType, types.FunctionType, torch.Tensor, str, int, float)
+_OPAQUE = (type, types.ModuleType, types.FunctionType, torch.Tensor, np.ndarray)
+_PLAIN = (str, bytes, int, float, types.NoneType)
 _SEARCHED_OBJECTS = 300
 _SEARCHED_ITEMS = 16
-_COMPARED_SAMPLES = 8
+_SAMPLES = 8
+_SAMPLE_BYTES = 64 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class _Found:
+    path: str
+    generator: object
+    state: bytes
+    seed: int | None
+
+    def has_changed(self) -> bool:
+        return _state(self.generator) != self.state
 
 
 class GeneratorWatch:
     """Notices, in a worker, the use of a generator that is still as the owner had it."""
 
     def __init__(self, dataset: object) -> None:
-        self._unused = [(path, each, _state(each)) for path, each in _generators(dataset)]
+        self._unused: list[_Found] = []
+        with contextlib.suppress(Exception):  # an object that resists a look must not stop a run
+            for path, each in _generators(dataset):
+                self._unused.append(_Found(path, each, _state(each), _seed(each)))
         self._batches = 0
 
     def forget_reseeded(self) -> None:
         """Call after `worker_init_fn`, which may have given each worker draws of its own."""
-        self._unused = [found for found in self._unused if _state(found[1]) == found[2]]
+        self._unused = [found for found in self._unused if not found.has_changed()]
 
     def after_batch(self) -> Sequence[Notice]:
         self._batches += 1
         if not self._unused or self._batches & (self._batches - 1):  # ever more rarely
             return ()
-        used = [path for path, each, state in self._unused if _state(each) != state]
-        self._unused = [found for found in self._unused if found[0] not in used]
-        return [Notice("generator", path) for path in used]
+        used = [found for found in self._unused if found.has_changed()]
+        self._unused = [found for found in self._unused if found not in used]
+        return [Notice("generator", f.path) for f in used if _seed(f.generator) == f.seed]
 
 
 def _generators(dataset: object) -> Iterator[tuple[str, object]]:
@@ -49,17 +66,18 @@ def _generators(dataset: object) -> Iterator[tuple[str, object]]:
     seen: set[int] = set()
     while waiting and len(seen) < _SEARCHED_OBJECTS:
         path, value = waiting.popleft()
-        if id(value) in seen or isinstance(value, _OPAQUE):
+        kind = type(value)  # isinstance would make a lazy proxy load what it stands for
+        if id(value) in seen or issubclass(kind, _OPAQUE + _PLAIN):
             continue
         seen.add(id(value))
-        if not isinstance(value, _GENERATORS):
-            waiting += [(path + step, part) for step, part in _parts(value)]
+        if not issubclass(kind, _GENERATORS):
+            waiting += [(path + step, part) for step, part in _parts(value) if not _is_empty(part)]
         elif not _is_global_or_stateless(value):
             yield path, value
 
 
 def _is_global_or_stateless(generator: object) -> bool:
-    shared = torch.default_generator, random.random.__self__, vars(np.random.mtrand).get("_rand")  # type: ignore[attr-defined]  # a bound method
+    shared = torch.default_generator, vars(random).get("_inst"), vars(np.random.mtrand).get("_rand")
     return isinstance(generator, random.SystemRandom) or any(generator is g for g in shared)
 
 
@@ -68,8 +86,17 @@ def _parts(value: Any) -> Iterable[tuple[str, object]]:  # Any: any object at al
         return ((f"[{n}]", part) for n, part in enumerate(value[:_SEARCHED_ITEMS]))
     if value.__class__ is dict:
         return ((f"[{k!r}]", part) for k, part in itertools.islice(value.items(), _SEARCHED_ITEMS))
+    if value.__class__ is functools.partial:
+        return ((f".{name}", getattr(value, name)) for name in ("func", "args", "keywords"))
+    if hasattr(value.__class__, "__self__"):
+        return [(".__self__", value.__self__)]
     attributes: dict[str, object] = getattr(value, "__dict__", {})
     return ((f".{name}", part) for name, part in attributes.items())
+
+
+def _is_empty(value: object) -> bool:
+    """Every torch module has a dozen empty tables, which would use up the search."""
+    return type(value) in (dict, OrderedDict, set, list, tuple) and not value
 
 
 def _state(generator: Any) -> bytes:  # Any: one of _GENERATORS
@@ -80,27 +107,30 @@ def _state(generator: Any) -> bytes:  # Any: one of _GENERATORS
     return pickle.dumps(generator.__getstate__())
 
 
+def _seed(generator: object) -> int | None:
+    """The last seed, where a generator keeps it: a new one means that the dataset reseeds it."""
+    return generator.initial_seed() if isinstance(generator, torch.Generator) else None
+
+
 class Fingerprint:
     """A digest of the first samples of one worker's stream."""
 
     def __init__(self) -> None:
-        self._digest = hashlib.blake2b(digest_size=16)
-        self._wanted = _COMPARED_SAMPLES
+        self._digests: list[int | None] = []
+        self._done = False
 
     def add(self, samples: Sequence[object], ended: bool) -> Sequence[Notice]:
-        if not self._wanted:
+        if self._done:
             return ()
-        try:
-            for sample in samples[: self._wanted]:
-                self._digest.update(dumps(sample))
-                self._wanted -= 1
-        except Exception:
-            self._wanted = 0  # only the collated batch has to be picklable
+        digests = self._digests
+        digests += [digest(each, _SAMPLE_BYTES) for each in samples[: _SAMPLES - len(digests)]]
+        if len(digests) < _SAMPLES and not ended:
             return ()
-        if self._wanted == _COMPARED_SAMPLES or (self._wanted and not ended):
+        self._done = True
+        # Samples that are all alike, as in synthetic data, say nothing about shares.
+        if not digests or None in digests or (len(digests) > 1 and len(set(digests)) == 1):
             return ()
-        self._wanted = 0
-        return [Notice("fingerprint", self._digest.hexdigest())]
+        return [Notice("fingerprint", repr(digests))]
 
 
 class Warner:
@@ -132,4 +162,4 @@ class Warner:
     def once(self, topic: str, text: str) -> None:
         if topic not in self._given:
             self._given.add(topic)
-            warnings.warn(text, LoaderWarning, stacklevel=8)
+            warn(text)

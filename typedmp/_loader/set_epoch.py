@@ -2,47 +2,71 @@
 
 import contextlib
 import pickle
-import zlib
+from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
 import torch
+from torch.utils.data import Dataset
 
-from typedmp.sharing._classes import RelativePickler, dumps
+from typedmp._loader.digest import digest
+from typedmp.sharing._classes import dumps
 
 _WRAPPED = ("dataset", "datasets")
 _EPOCH_NAMES = ("epoch", "current_epoch", "cur_epoch")
 _COMPARED_BYTES = 1 << 20
 
+_Step: TypeAlias = tuple[str, object]
+"""An attribute's name and, if it holds several datasets, the key of one."""
+_Path: TypeAlias = tuple[_Step, ...]
+_Marks: TypeAlias = dict[str, tuple[object, int | None]]
+"""Each attribute with its digest, or None for one that is compared by identity."""
+
 
 # Any: datasets, of which only `set_epoch` and the attributes are used.
 def listeners(dataset: object, *, nested: bool) -> list[Any]:
     """The datasets in a tree of wrappers that have `set_epoch`: the outermost ones, or all."""
-    found: list[Any] = []
-    waiting, seen = [dataset], set[int]()
+    return [each for _, each in _walk(dataset, nested=nested) if _listens(each)]
+
+
+def _listens(dataset: object) -> bool:
+    return callable(getattr(type(dataset), "set_epoch", None))
+
+
+def _walk(dataset: object, *, nested: bool) -> Iterator[tuple[_Path, object]]:
+    """The outermost listeners and, if `nested`, every dataset inside one."""
+    waiting: deque[tuple[_Path, object, bool]] = deque([((), dataset, False)])
+    seen: set[int] = set()
     while waiting:
-        each = waiting.pop(0)
+        path, each, inside = waiting.popleft()
         if id(each) in seen:
             continue
         seen.add(id(each))
-        listens = callable(getattr(type(each), "set_epoch", None))
-        found += [each] * listens
-        if nested or not listens:
-            waiting += _wrapped(each)
-    return found
+        if inside := inside or _listens(each):
+            yield path, each
+        if nested or not inside:
+            waiting += [((*path, step), part, inside) for step, part in _wrapped(each)]
 
 
-def _wrapped(dataset: object) -> Iterator[object]:
-    attributes: dict[str, Any] = getattr(dataset, "__dict__", {})
-    if attributes.get("dataset") is not None:
-        yield attributes["dataset"]
-    if attributes.get("datasets").__class__ in (list, tuple):
-        yield from attributes["datasets"]
+def _wrapped(dataset: object) -> Iterator[tuple[_Step, object]]:
+    for name, value in _attributes(dataset).items():
+        if name == "datasets" and value.__class__ in (list, tuple, dict):
+            members = value.items() if value.__class__ is dict else enumerate(value)
+            yield from (((name, key), member) for key, member in members)
+        elif _is_dataset(value) or (name == "dataset" and value is not None):
+            yield (name, None), value
+
+
+def _is_dataset(value: object) -> bool:
+    return Dataset in type(value).__mro__
+
+
+def _attributes(dataset: object) -> dict[str, Any]:
+    return getattr(dataset, "__dict__", {})
 
 
 class Change(NamedTuple):
-    listener: int
+    path: _Path
     epoch: int | None
     attributes: dict[str, bytes]
 
@@ -52,47 +76,62 @@ class Relay:
 
     def __init__(self, dataset: object) -> None:
         self._dataset = dataset
-        self._listeners = listeners(dataset, nested=True)
-        self._marks = [_marks(each) for each in self._listeners]
+        self._seen = self._look()
 
     def changes(self, announced: int | None) -> list[Change]:
         """`announced` is the argument of `loader.set_epoch`, if that was called."""
-        outermost = listeners(self._dataset, nested=False)
+        outermost = {path for path, _ in _walk(self._dataset, nested=False)}
+        seen, self._seen = self._seen, self._look()
         changes: list[Change] = []
-        for number, listener in enumerate(self._listeners):
-            before, now = self._marks[number], _marks(listener)
-            self._marks[number] = now
-            changed = {n: v for n, (v, digest) in now.items() if _differs(before.get(n), v, digest)}
-            stored = (v for n, v in changed.items() if n.strip("_") in _EPOCH_NAMES)
+        for path, (dataset, now) in self._seen.items():
+            known, before = seen.get(path, (None, {}))
+            if known is not dataset:
+                continue  # a new one travels whole, as an attribute of its wrapper
+            changed = {name: now[name][0] for name in now if _differs(before, now, name)}
+            stored = (value for name, value in changed.items() if name.strip("_") in _EPOCH_NAMES)
             epoch = next((value for value in stored if isinstance(value, int)), None)
-            if announced is not None:
-                epoch = announced if any(listener is each for each in outermost) else None
+            if announced is not None and path in outermost:
+                epoch = announced
+            elif announced is not None or not _listens(dataset):
+                epoch = None
             if changed or epoch is not None:
-                changes.append(Change(number, epoch, _pickled(changed)))
+                changes.append(Change(path, epoch, _pickled(changed)))
         return changes
+
+    def _look(self) -> dict[_Path, tuple[object, _Marks]]:
+        return {path: (each, _marks(each)) for path, each in _walk(self._dataset, nested=True)}
 
 
 def apply(dataset: object, changes: Sequence[Change]) -> None:
-    found = listeners(dataset, nested=True) if changes else []
     for change in changes:
-        listener = found[change.listener]
+        target: Any = dataset
+        for name, key in change.path:
+            target = _attributes(target)[name] if key is None else _attributes(target)[name][key]
         if change.epoch is not None:
-            listener.set_epoch(change.epoch)
+            target.set_epoch(change.epoch)
         for name, value in change.attributes.items():
-            vars(listener)[name] = pickle.loads(value)
+            _attributes(target)[name] = pickle.loads(value)
 
 
-def _marks(listener: object) -> dict[str, tuple[object, int | None]]:
-    attributes: dict[str, object] = getattr(listener, "__dict__", {})
-    return {
-        name: (value, _digest(value))
-        for name, value in attributes.items()
-        if name not in _WRAPPED and not (isinstance(value, torch.Tensor) and value.is_shared())
-    }
+def _marks(dataset: object) -> _Marks:
+    return {name: (value, _digest(name, value)) for name, value in _attributes(dataset).items()}
 
 
-def _differs(before: tuple[object, int | None] | None, value: object, digest: int | None) -> bool:
-    return before is None or before[1] != digest or (digest is None and before[0] is not value)
+def _digest(name: str, value: Any) -> int | None:
+    if name == "datasets" and value.__class__ in (list, tuple):
+        return hash(tuple(map(id, value)))
+    if name in _WRAPPED or _is_dataset(value):
+        return None  # it has marks of its own
+    if issubclass(value.__class__, torch.Tensor) and value.is_shared():
+        return None  # the workers see it change
+    return digest(value, _COMPARED_BYTES)
+
+
+def _differs(before: _Marks, now: _Marks, name: str) -> bool:
+    if name not in before:
+        return True
+    (old, old_digest), (new, new_digest) = before[name], now[name]
+    return old_digest != new_digest or (new_digest is None and old is not new)
 
 
 def _pickled(attributes: dict[str, object]) -> dict[str, bytes]:
@@ -101,34 +140,3 @@ def _pickled(attributes: dict[str, object]) -> dict[str, bytes]:
         with contextlib.suppress(Exception):  # an open file or a lock is each process's own
             pickled[name] = dumps(value)
     return pickled
-
-
-class _Digest:
-    def __init__(self) -> None:
-        self.value = self._length = 0
-
-    def write(self, data: bytes, /) -> None:
-        self._length += memoryview(data).nbytes
-        if self._length > _COMPARED_BYTES:
-            raise OverflowError
-        self.value = zlib.crc32(data, self.value)
-
-
-class _SmallPickler(RelativePickler):
-    # Any: pickle's protocol is a reduction of any length, or NotImplemented.
-    def reducer_override(self, obj: object, /) -> Any:
-        on_device = isinstance(obj, torch.Tensor) and not obj.is_cpu
-        size = obj.nbytes if isinstance(obj, torch.Tensor | np.ndarray) else 0
-        if on_device or size > _COMPARED_BYTES:
-            raise OverflowError  # before a copy is made
-        return super().reducer_override(obj)
-
-
-def _digest(value: object) -> int | None:
-    """None for what is large or cannot be pickled, which is then compared by identity."""
-    digest = _Digest()
-    try:
-        _SmallPickler(digest).dump(value)
-    except Exception:
-        return None
-    return digest.value

@@ -19,7 +19,12 @@ _by_owner_id: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictiona
 def adopt(classes: dict[int, type]) -> None:
     """Note that these copies stand for the owner's classes of those ids."""
     _by_owner_id.update(classes)
-    _owner_ids.update({copy: owner_id for owner_id, copy in classes.items()})
+    _owner_ids.update({copy: number for number, copy in classes.items()})
+
+
+def owner_id(kind: type) -> int:
+    """The number by which related processes know a class."""
+    return _owner_ids.get(kind, id(kind))
 
 
 def has_name(definition: object) -> bool:
@@ -39,7 +44,7 @@ class RelativePickler(TensorPickler):
             return super().reducer_override(obj)
         if has_name(obj) or obj.__module__ == "builtins":
             return NotImplemented
-        return _find, (_owner_ids.get(obj, id(obj)), obj.__name__)
+        return _find, (owner_id(obj), obj.__name__)
 
 
 def dumps(value: object) -> bytes:
@@ -49,16 +54,16 @@ def dumps(value: object) -> bytes:
     return file.getvalue()
 
 
-def _find(owner_id: int, name: str) -> type:
-    found = _by_owner_id.get(owner_id)
+def _find(number: int, name: str) -> type:
+    found = _by_owner_id.get(number)
     if found is None:
-        found = next((kind for kind in _all_classes() if id(kind) == owner_id), None)
+        found = next((kind for kind in _all_classes() if id(kind) == number), None)
     if found is None or found.__name__ != name:
         raise pickle.UnpicklingError(
             f"cannot unpickle a {name}: the class exists only in the process that sent it. "
             "Define it at the top level of a module."
         )
-    _by_owner_id[owner_id] = found
+    _by_owner_id[number] = found
     return found
 
 

@@ -16,7 +16,7 @@ import cloudpickle  # pyright: ignore[reportMissingTypeStubs]  # it ships no typ
 from torch import Tensor
 
 from typedmp._torch.tensors import is_dense
-from typedmp.sharing._classes import adopt, has_name
+from typedmp.sharing._classes import adopt, has_name, owner_id
 from typedmp.sharing._codec import TensorPickler
 
 T = TypeVar("T")
@@ -53,9 +53,10 @@ class Shipment(Generic[T]):
     def __getstate__(self) -> dict[str, object]:
         # This runs inside Process.start, the only time that locks and descriptors can be pickled.
         file = io.BytesIO()
-        pickler = _StartPickler(file)
-        pickler.dump(self._content[0])
-        pickler.dump(dict(pickler.copied_classes))
+        copied_classes: dict[int, type] = {}
+        pickler = _StartPickler(file, copied_classes)
+        pickle.Pickler.dump(pickler, self._content[0])
+        pickle.Pickler.dump(pickler, dict(copied_classes))
         payload = file.getvalue()
         if self._apart:
             self.payload, payload = payload, b""
@@ -65,9 +66,9 @@ class Shipment(Generic[T]):
 class _StartPickler(cloudpickle.Pickler):  # type: ignore[misc]  # cloudpickle ships no types
     """Names what the child can import, as multiprocessing does, and copies the rest."""
 
-    def __init__(self, file: io.BytesIO) -> None:
+    def __init__(self, file: io.BytesIO, copied_classes: dict[int, type]) -> None:
         super().__init__(file, 5)  # pyright: ignore[reportUnknownMemberType]  # as above
-        self.copied_classes: dict[int, type] = {}
+        self._copied_classes = copied_classes
         self._codec = TensorPickler(io.BytesIO())
         self._registered = ForkingPickler(io.BytesIO()).dispatch_table
 
@@ -77,7 +78,7 @@ class _StartPickler(cloudpickle.Pickler):  # type: ignore[misc]  # cloudpickle s
             if _child_finds(obj):
                 return NotImplemented
             if isinstance(obj, type) and obj.__module__ != "builtins":
-                self.copied_classes[id(obj)] = obj
+                self._copied_classes[owner_id(obj)] = obj
             return super().reducer_override(obj)  # pyright: ignore[reportUnknownMemberType, reportUnknownVariableType]  # as above
         if isinstance(obj, Tensor) and not _shares(obj):
             return self._codec.reducer_override(obj)
@@ -93,10 +94,11 @@ def _shares(tensor: Tensor) -> bool:
     """
     if not is_dense(tensor) or not tensor.is_cpu:
         return False
+    storage: Any = tensor.untyped_storage()  # Any: torch leaves these methods untyped
     if tensor.nbytes >= _SHARE_FROM_BYTES:
         with contextlib.suppress(RuntimeError):
-            tensor.share_memory_()
-    return bool(tensor.is_shared())
+            storage.share_memory_()
+    return bool(storage.is_shared())
 
 
 def _child_finds(definition: type | types.FunctionType) -> bool:
@@ -113,18 +115,20 @@ def _child_finds(definition: type | types.FunctionType) -> bool:
 
 @functools.cache
 def _unguarded_names(script: str) -> frozenset[str]:
-    """What a script defines when a child imports it, with `__name__` not `"__main__"`."""
+    """What a script defines alike when it is run and when a child imports it."""
     try:
-        return frozenset(_defined(ast.parse(Path(script).read_bytes())))
+        found = list(_defined(ast.parse(Path(script).read_bytes()), guarded=False))
     except (OSError, SyntaxError, ValueError):
         return frozenset()
+    return frozenset({name for name, _ in found} - {name for name, guarded in found if guarded})
 
 
-def _defined(node: ast.AST) -> Iterator[str]:
+def _defined(node: ast.AST, *, guarded: bool) -> Iterator[tuple[str, bool]]:
     if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-        yield node.name
+        yield node.name, guarded
     elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-        yield node.id
-    elif not (isinstance(node, ast.If) and "__name__" in ast.unparse(node.test)):
+        yield node.id, guarded
+    else:
+        guarded |= isinstance(node, ast.If) and "__name__" in ast.unparse(node.test)
         for child in ast.iter_child_nodes(node):
-            yield from _defined(child)
+            yield from _defined(child, guarded=guarded)

@@ -1,0 +1,13 @@
+"""Warnings that point at the user's line, however deep in the loader they arise."""
+
+import inspect
+import warnings
+
+from typedmp._errors import LoaderWarning
+
+
+def warn(text: str) -> None:
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("typedmp."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(text, LoaderWarning, stacklevel=level)

@@ -3,6 +3,8 @@ import os
 import sys
 
 os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
+# Idle OpenMP threads would spin on the cores that the tests' workers need.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 # tests/gpu needs nothing but pytest.
 if importlib.util.find_spec("hypothesis"):

@@ -15,3 +15,8 @@ class StateError(ValueError):
 
 class LoaderWarning(UserWarning):
     """The loader goes on, but something is likely to spoil the run."""
+
+
+def add_note(error: BaseException, note: str) -> None:
+    """`error.add_note`, which also works on a frozen dataclass."""
+    object.__setattr__(error, "__notes__", [*getattr(error, "__notes__", ()), note])

@@ -10,7 +10,8 @@ from typing import NoReturn
 from typedmp._engine.plan import Executor, Plan, Reply
 from typedmp._engine.scheduler import Scheduler
 from typedmp._engine.tail import Tail
-from typedmp._errors import WorkerDied
+from typedmp._engine.warn import warn
+from typedmp._errors import WorkerDied, add_note
 from typedmp.sharing._packing import Parcel
 
 _log = logging.getLogger("typedmp")
@@ -38,6 +39,7 @@ class Epoch:
         self._limit: int | None = None
         self._allowed: int | None = None
         self._last_delivery = 0.0
+        self._reported_length = plan.reported_length
         try:
             self.scheduler.start()
         except BaseException:
@@ -97,18 +99,16 @@ class Epoch:
         executor, self.executor, self._ahead = self.executor, None, None
         if executor is None or self._is_forked_copy():
             return
+        self.scheduler.stop()
         try:
-            self.scheduler.stop()
+            if self._keep_workers and not workers_too:
+                executor.end()
+            else:
+                executor.close()
         finally:
-            try:
-                if self._keep_workers and not workers_too:
-                    executor.end()
-                else:
-                    executor.close()
-            finally:
-                for part in (self.plan.dispatcher, self._tail):
-                    if part is not None:
-                        part.close()
+            for part in (self.plan.dispatcher, self._tail):
+                if part is not None:
+                    part.close()
 
     def _is_forked_copy(self) -> bool:
         return self._owner is not None and self._owner != os.getpid()
@@ -121,9 +121,12 @@ class Epoch:
         raise StopIteration
 
     def _after(self, error: BaseException) -> None:
-        """If the workers went with that error, no later `next()` may look like a clean end."""
-        if self.executor is not None and not self.executor.usable:
-            stopped = f"this iterator's workers were stopped by {type(error).__name__}: {error}"
+        """If the epoch cannot go on after that error, no later `next()` may look like its end."""
+        if self.executor is None:
+            return
+        in_mid_step = not isinstance(error, Exception) and not self.scheduler.can_retry
+        if in_mid_step or not self.executor.usable:
+            stopped = f"this iterator was stopped by {error!r}; call iter(loader) for a new one"
             died = isinstance(error, WorkerDied)
             self._refusal = (WorkerDied, str(error)) if died else (RuntimeError, stopped)
             self.close(workers_too=True)
@@ -139,6 +142,8 @@ class Epoch:
                 raise StopIteration
             if reply.error is not None:
                 _raise(reply.error)
+        if self._reported_length is not None and self.steps > self._reported_length:
+            self._warn_of_length()
         ahead, self._ahead = self._ahead, None
         finish = ahead[1] if ahead is not None and ahead[0] is reply else None
         if self._tail is not None and finish is None:
@@ -168,13 +173,20 @@ class Epoch:
         allowed = self.plan.skip_errors
         for sample, error in reply.skipped:
             if self.skipped >= allowed:
-                error.add_note(f"All of skip_errors={allowed} are used up this epoch.")
+                add_note(error, f"All of skip_errors={allowed} are used up this epoch.")
                 return Reply("failed", error=error)
             self.skipped += 1
             self.plan.counters.skipped += 1
             cause = traceback.format_exception_only(error)[0].strip()
             _log.warning("skipped %s (%d of %d allowed): %s", sample, self.skipped, allowed, cause)
         return reply
+
+    def _warn_of_length(self) -> None:
+        reported, self._reported_length = self._reported_length, None
+        warn(
+            f"Length of IterableDataset in this loader was reported to be {reported}, but it has"
+            f" yielded {self.steps} batches. Does each worker take only its own share?"
+        )
 
     def _look_ahead(self) -> None:
         """Serve waiting lanes, and start the next batch's copy while this one is in use."""

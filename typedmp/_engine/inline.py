@@ -1,7 +1,6 @@
 """Runs each task in the consumer's own thread, when its batch is asked for."""
 
 import contextlib
-from collections.abc import Sequence
 
 from typedmp._engine.host import Host
 from typedmp._engine.links import direct_links
@@ -28,16 +27,13 @@ class InlineExecutor:
 
     def wait(self, task: Task, /) -> None:
         if not self._seeded:
-            task.reply = self._host.run(task.lane, task.work)
+            task.reply = self._host.run_ahead(task.lane, task.work)
             return
         with borrowed_globals():
-            task.reply = self._host.run(task.lane, task.work)
+            task.reply = self._host.run_ahead(task.lane, task.work)
 
     def collect(self) -> None:
         pass
-
-    def lane_states(self) -> Sequence[object] | None:
-        return self._host.states() or None
 
     def pause(self) -> None:
         self._host.pause()

@@ -4,7 +4,7 @@ A lane is one replica of the body. Normally each worker runs one.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from typedmp._engine.stats import Counters
@@ -37,7 +37,7 @@ class Reply:
     """Each sample left out of the batch: how to name it, and what it raised."""
     notices: Sequence[Notice] = ()
     state: object = None
-    """The lane's state after this task, if lanes run ahead of the consumer."""
+    """The lane's state after this task."""
 
 
 @dataclass(slots=True, eq=False)
@@ -100,7 +100,9 @@ class Plan:
     restarts: int = 0
     skip_errors: int = 0
     already_skipped: int = 0
-    agree: Callable[[Reply], Reply] | None = field(default=None)
+    reported_length: int | None = None
+    """What an iterable dataset's `__len__` said, if the program has asked."""
+    agree: Callable[[Reply], Reply] | None = None
     """Turns this rank's next step into the one that keeps all ranks together."""
 
 
@@ -128,9 +130,6 @@ class Executor(Protocol):
 
     def collect(self) -> None:
         """Take in what has arrived, without waiting."""
-
-    def lane_states(self) -> Sequence[object] | None:
-        """Where the lanes are now, or None if replies carry that."""
 
     def pause(self) -> None:
         """Return once every task is answered and no lane reads its source."""

@@ -3,7 +3,7 @@
 import contextlib
 import random
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator
 
 import numpy as np
 import torch
@@ -64,7 +64,7 @@ def own_globals() -> None:
 
 
 @contextlib.contextmanager
-def borrowed_globals() -> Iterator[None]:
+def borrowed_globals() -> Generator[None]:
     """Give this thread the global generators, and then put them back as they were."""
     python, pytorch = random.getstate(), torch.get_rng_state()
     numpy = np.random.get_state(legacy=False)

@@ -1,7 +1,6 @@
 """Hands an epoch's tasks to the lanes, and takes their replies in the right order."""
 
 from collections import deque
-from collections.abc import Sequence
 
 from typedmp._engine.plan import Executor, Plan, Reply, Task
 
@@ -13,13 +12,16 @@ class Scheduler:
 
     def __init__(self, plan: Plan, executor: Executor) -> None:
         self.pending: deque[Task] = deque()
+        self.can_retry = False
+        """Whether nothing is lost if `take` is interrupted now."""
         self._plan = plan
         self._feed = plan.feed
         self._executor: Executor | None = executor
         self._ahead = executor.reads_ahead
-        self._states = list(plan.lane_states)
+        self.lane_states = list(plan.lane_states)
+        """Each lane's state after the last reply taken from it."""
         self._feeding = True
-        lanes = deque(range(len(self._states)))
+        lanes = deque(range(len(self.lane_states)))
         lanes.rotate(-plan.first_lane)
         self._turns = lanes * plan.prefetch
         """One entry for each task that a lane has room for."""
@@ -38,7 +40,7 @@ class Scheduler:
 
     def take(self) -> Reply | None:
         """Wait for the next reply and commit to it. None at the end, and once stopped."""
-        pending = self.pending
+        pending, self.can_retry = self.pending, False
         while (executor := self._executor) is not None:
             if not pending and not self._issue(executor):
                 return None
@@ -46,7 +48,10 @@ class Scheduler:
             if task is None or (reply := task.reply) is None:
                 if not executor.usable:
                     raise RuntimeError("this iterator's workers were stopped in mid-epoch")
+                # A stream that is interrupted in this very thread has lost its place.
+                self.can_retry = self._ahead or pending[0].work is not None
                 executor.wait(pending[0])
+                self.can_retry = False
                 continue
             while reply.notices:  # first, because a warning may have been made an error
                 notice, *reply.notices = reply.notices
@@ -54,8 +59,7 @@ class Scheduler:
             pending.remove(task)
             if task.number == _FROM_THE_FEED:
                 return reply
-            if self._ahead:
-                self._states[task.lane] = reply.state
+            self.lane_states[task.lane] = reply.state
             if reply.outcome == "end":
                 self._retire(task.lane)
                 continue
@@ -71,13 +75,8 @@ class Scheduler:
     def next_lane(self) -> int:
         return self.pending[0].lane if self.pending else self._turns[0] if self._turns else 0
 
-    def lane_states(self) -> Sequence[object]:
-        """Each lane's state after the last reply taken from it."""
-        return (self._executor and self._executor.lane_states()) or self._states
-
     def stop(self) -> None:
         """Keep the position, and let go of the executor and of all batches."""
-        self._states = list(self.lane_states())
         self._executor = None
         for task in self.pending:
             task.reply = None

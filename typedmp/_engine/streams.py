@@ -77,6 +77,10 @@ class Stream(Protocol):
         """Whether all ranks must end when the first one does."""
         ...
 
+    def pins_memory(self) -> bool:
+        """Whether batches are to be pinned, which only the consumer can do."""
+        ...
+
     def check_threads(self) -> None:
         """Raise ValueError if lanes cannot run on threads of one process."""
 

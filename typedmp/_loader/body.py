@@ -66,7 +66,7 @@ class LoaderBody:
         self._forked = True
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_forked": False}
+        return {**vars(self), "_forked": False}
 
     def enter_process(self, worker: int, /) -> None:
         self._inherited = dict(getattr(self._dataset, "__dict__", {}))
@@ -155,6 +155,7 @@ class LoaderBody:
                 orders.key,
                 seeded=self._seeded,
                 skipping=self._skipping,
+                on_thread=self._placement == "thread",
                 watch=self._watch,
             )
         if orders.run is None:

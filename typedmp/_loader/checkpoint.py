@@ -80,7 +80,7 @@ class Writer:
 
 
 def read(state: object, signature: Signature) -> Position:
-    """A private copy of the position in `state`, if a loader of this signature can go on from it."""
+    """A private copy of the position in `state`, if it fits a loader of this signature."""
     if not isinstance(state, Mapping) or "typedmp_format" not in state:
         raise StateError("this is not a typedmp loader's state: it has no 'typedmp_format'")
     saved = cast("Mapping[str, Any]", state)  # each part is checked below

@@ -161,7 +161,7 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], Generic[S_co, B_co]):
         self.close()
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_iterator": None, "_session": copy.copy(self._session)}
+        return {**vars(self), "_iterator": None, "_session": copy.copy(self._session)}
 
     def _crew(self) -> Crew | None:
         crew = vars(self).get("_iterator")

@@ -6,7 +6,7 @@ from typedmp._engine.processes import ProcessExecutor
 from typedmp._engine.tail import make_tail
 from typedmp._engine.threads import ThreadExecutor
 from typedmp._loader.body import LoaderBody
-from typedmp._loader.options import Options
+from typedmp._loader.options import Options, stream_of
 from typedmp._loader.set_epoch import Relay
 
 
@@ -16,8 +16,9 @@ class Crew:
     def __init__(self, options: Options, base_seed: int, lanes: int) -> None:
         self.base_seed = base_seed
         self.lanes = lanes
+        pipe_pins = options.kind == "pipe" and stream_of(options.dataset).pins_memory()
         self.tail = make_tail(
-            pin_memory=options.pin_memory,
+            pin_memory=options.pin_memory or pipe_pins,
             pin_memory_device=options.pin_memory_device,
             device=options.device,
         )

@@ -2,7 +2,6 @@
 
 import itertools
 import reprlib
-import warnings
 from collections import deque
 from collections.abc import Sequence, Sized
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from typing import Any, Self, TypeAlias
 from torch.utils.data import BatchSampler
 
 from typedmp._engine.ranks import Ranks
-from typedmp._errors import LoaderWarning
+from typedmp._engine.warn import warn
 from typedmp._loader.checkpoint import OrderState, OwnOrderState
 from typedmp._loader.draws import Generators, Opening
 from typedmp._loader.options import Options, Uneven
@@ -132,11 +131,9 @@ class IndexFeed:
             return
         self.open()
         if is_foreign(self._steps.source) and self._origin:
-            warnings.warn(
+            warn(
                 f"{type(self._steps.source).__name__} has no usable state_dict, so the loader"
-                " resumes by running it again from its start. That is exact only if it repeats.",
-                LoaderWarning,
-                stacklevel=5,
+                " resumes by running it again from its start. That is exact only if it repeats."
             )
         if self._origin:
             self._take(min(self._origin, self._steps.ranks.size))

@@ -46,10 +46,11 @@ class Gather:
             return None
         try:
             for subset in self._subsets:
-                indices = list(map(subset.indices.__getitem__, indices))
-            if indices.__class__ is not list or indices[0].__class__ is not int:
-                indices = list(map(_row_number, indices))
-            rows = torch.frombuffer(array.array("q", indices), dtype=torch.int64)
+                outer: Sequence[object] = subset.indices
+                indices = [outer[index] for index in indices]
+            plain = indices.__class__ is list and indices[0].__class__ is int
+            numbers = array.array("q", indices if plain else map(_row_number, indices))
+            rows = torch.frombuffer(numbers, dtype=torch.int64)
             return [_select(column, rows) for column in columns]
         except (IndexError, KeyError, TypeError, ValueError, OverflowError, RuntimeError):
             return None

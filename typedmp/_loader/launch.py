@@ -1,7 +1,6 @@
 """Turns a loader's options, and perhaps a saved position, into one running epoch."""
 
 import functools
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,7 +11,7 @@ from typedmp._engine.randomness import mix
 from typedmp._engine.ranks import Ranks
 from typedmp._engine.stats import Counters
 from typedmp._engine.streams import Pass
-from typedmp._errors import LoaderWarning
+from typedmp._engine.warn import warn
 from typedmp._loader import draws
 from typedmp._loader.body import EpochOrders, reseed_at
 from typedmp._loader.checkpoint import Position
@@ -42,6 +41,8 @@ class History:
     lanes: int | None = None
     """From a loaded state: a stream's batches depend on it, so it outlasts that epoch."""
     left_over: Sequence[LaneState | None] = ()
+    skip: int = 0
+    """How many batches the next epoch leaves out at its start."""
     counters: Counters = field(default_factory=Counters)
     warner: Warner = field(default_factory=Warner)
 
@@ -64,9 +65,12 @@ def generators_of(options: Options, feed: IndexFeed | StreamFeed) -> draws.Gener
     return {**feed.generators(), "loader": options.generator}
 
 
-def epoch_listeners(options: Options) -> list[Any]:  # Any: objects with `set_epoch`
-    samplers = [each for each in options.samplers() if callable(getattr(each, "set_epoch", None))]
-    return [*samplers, *listeners(options.dataset, nested=False)]
+def sampler_listeners(options: Options) -> list[Any]:  # Any: objects with `set_epoch`
+    return [each for each in options.samplers() if callable(getattr(each, "set_epoch", None))]
+
+
+def epoch_listeners(options: Options) -> list[Any]:
+    return [*sampler_listeners(options), *listeners(options.dataset, nested=False)]
 
 
 class Launch:
@@ -92,6 +96,8 @@ class Launch:
         self.set_epochs = [_epoch_of(each) for each in epoch_listeners(options)]
         known_seed = crew.base_seed if crew else saved["base_seed"] if saved else None
         self.base_seed, self.pipe_seed = self._draw_seeds(known_seed)
+        for _ in range(history.skip):
+            self.feed.next_work()
         self.tracks_lanes = options.kind != "map" or keeps_state(options.dataset)
         lanes = crew.lanes if crew else history.lanes or options.num_workers or 1
         lane_states = self._lane_states(lanes)
@@ -107,11 +113,10 @@ class Launch:
             draws.load(generators, self._running["generators"])  # a replay has just drawn from them
 
     def _wind_to(self, saved: Position) -> None:
-        if saved["running"]:
-            epochs = zip(epoch_listeners(self.options), saved["set_epochs"], strict=False)
-            for listener, epoch in epochs:
-                if epoch is not None and _epoch_of(listener) != epoch:
-                    listener.set_epoch(epoch)
+        epochs = zip(epoch_listeners(self.options), saved["set_epochs"], strict=False)
+        for listener, epoch in epochs:
+            if epoch is not None and _epoch_of(listener) != epoch:
+                listener.set_epoch(epoch)
         if isinstance(self.feed, IndexFeed) and saved["order"] is not None:
             if saved["running"]:
                 self.feed.resume(saved["order"], same_ranks=self._same_rank)
@@ -154,12 +159,10 @@ class Launch:
         states = [each and LaneState.load(each, trust_own=self._same_rank) for each in saved]
         replayed = (s for s in states if s and s.behind and s.own is None and not s.over)
         if self.options.kind == "iterable" and any(replayed):
-            warnings.warn(
+            warn(
                 f"{type(self.options.dataset).__name__} has no usable state_dict, so the loader"
                 " resumes by replay: it reads the stream again up to the saved batch. That is"
-                " exact only if the stream repeats.",
-                LoaderWarning,
-                stacklevel=5,
+                " exact only if the stream repeats."
             )
         return states
 
@@ -185,6 +188,7 @@ class Launch:
             restarts=options.worker_restarts,
             skip_errors=options.skip_errors,
             already_skipped=running["skipped"] if running else 0,
+            reported_length=options.reported_length,
             agree=self._agreement(),
         )
 

@@ -1,5 +1,6 @@
 """Loads batches from a map-style dataset."""
 
+import contextlib
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from typedmp._data.mismatch import name_samples
 from typedmp._engine.host import Passive
 from typedmp._engine.plan import Reply, Trace
 from typedmp._engine.randomness import borrowed_globals, locate, mix, reseed
+from typedmp._errors import add_note
 from typedmp._loader import own_state
 from typedmp._loader.feeds import name_indices
 from typedmp._loader.gather import Gather, under_subsets
@@ -27,6 +29,7 @@ class MapLane(Passive):
         *,
         seeded: bool,
         skipping: bool,
+        on_thread: bool,
         watch: GeneratorWatch | None,
     ) -> None:
         self._dataset = dataset
@@ -35,6 +38,7 @@ class MapLane(Passive):
         self._seeded = seeded
         self._skipping = skipping
         self._watch = watch
+        self._on_thread = on_thread
         self._keeps_state = own_state.keeps_state(dataset)
         # A Subset always has `__getitems__`, which hides which sample failed.
         in_bulk = batching.batched and getattr(under_subsets(dataset)[0], "__getitems__", None)
@@ -73,7 +77,7 @@ class MapLane(Passive):
             return self._batching.collate(samples, len(indices), began)
         except Exception as error:
             name_samples(error, samples, indices)
-            error.add_note(f"Raised while collating {name_indices(list(indices))}.")
+            add_note(error, f"Raised while collating {name_indices(list(indices))}.")
             return Reply("failed", error=error)
 
     def _plainly(self, indices: Sequence[object]) -> list[object]:
@@ -124,7 +128,9 @@ class MapLane(Passive):
             self._move_to(position, next(iter(indices), None))
             return fetch(indices), indices
         except Exception as error:
-            failures = _failures_alone(fetch, indices)
+            # The search must leave later draws as they were, but a thread shares the generators.
+            with contextlib.nullcontext() if self._on_thread else borrowed_globals():
+                failures = _failures_alone(fetch, indices)
             if not (self._skipping and failures):
                 _blame(error, [indices[n] for n in failures][:1] or list(indices))
                 raise
@@ -138,21 +144,20 @@ class MapLane(Passive):
     def _move_to(self, position: int, index: Any) -> None:
         if self._seeded:
             # The index keeps apart ranks that each count positions from 0 with their own sampler.
-            number = int(index) if isinstance(index, int | np.integer) else 0
+            number = int(index) if issubclass(index.__class__, int | np.integer) else 0
             reseed(mix(self._key, position, number))
 
 
 def _failures_alone(fetch: Callable[[Any], Any], indices: Sequence[object]) -> dict[int, Exception]:
-    """Which samples fail when asked for singly. The search leaves later draws as they were."""
+    """Which samples fail when asked for singly."""
     failures: dict[int, Exception] = {}
-    with borrowed_globals():
-        for offset, index in enumerate(indices):
-            try:
-                fetch([index])
-            except Exception as error:
-                failures[offset] = error
+    for offset, index in enumerate(indices):
+        try:
+            fetch([index])
+        except Exception as error:
+            failures[offset] = error
     return failures
 
 
 def _blame(error: BaseException, indices: Sequence[object]) -> None:
-    error.add_note(f"Raised while loading {name_indices(indices)}.")
+    add_note(error, f"Raised while loading {name_indices(indices)}.")

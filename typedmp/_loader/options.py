@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields
 from multiprocessing.context import BaseContext
 from typing import Any, Literal, Self, TypeAlias, get_args
 
@@ -12,7 +12,7 @@ from torch.utils.data import DistributedSampler, IterableDataset
 from typedmp._engine.streams import Stream
 from typedmp._engine.tail import check_device
 from typedmp._loader.own_state import keeps_state
-from typedmp._torch.loader import is_torch_pipe
+from typedmp._torch.loader import is_torch_pipe, reported_length
 
 WorkerMethod: TypeAlias = Literal["multiprocessing", "thread"]
 Uneven: TypeAlias = Literal["pad", "drop", "keep"]
@@ -45,15 +45,20 @@ class Options:
     device: torch.device | str | None
     distributed: bool
     uneven: Uneven
-    _shuffle: bool | None
+    _: KW_ONLY  # the rest are not public attributes of the loader
+    pipe_shuffle: bool | None
+    reported_length: int | None
 
     @classmethod
     def of(cls, loader: object) -> Self:
-        values = {field.name: getattr(loader, field.name) for field in fields(cls)}
+        values = {
+            field.name: getattr(loader, field.name) for field in fields(cls) if not field.kw_only
+        }
         for name in ("seed", "skip_errors", "worker_restarts"):
             if name != "seed" or values[name] is not None:
                 values[name] = _count(name, values[name])
-        return cls(**values)
+        shuffle = vars(loader)["_shuffle"]
+        return cls(**values, pipe_shuffle=shuffle, reported_length=reported_length(loader))
 
     @property
     def kind(self) -> Kind:
@@ -66,10 +71,6 @@ class Options:
         if not self.num_workers:
             return "inline"
         return "thread" if self.worker_method == "thread" else "process"
-
-    @property
-    def pipe_shuffle(self) -> bool | None:
-        return self._shuffle
 
     def samplers(self) -> list[Any]:
         """The source of the indices and the samplers that it wraps, outermost first."""

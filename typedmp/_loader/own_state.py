@@ -1,4 +1,4 @@
-"""The state that a dataset or sampler, and its iterator, keep by StatefulDataLoader's convention."""
+"""The state that a dataset, a sampler or their iterator keeps, as for StatefulDataLoader."""
 
 import pickle
 from collections.abc import Callable, Iterator

@@ -8,7 +8,7 @@ from typedmp._loader import draws
 from typedmp._loader.checkpoint import OrderState, Position, SavedLane, Signature
 from typedmp._loader.feeds import IndexFeed, Steps, length_or_none
 from typedmp._loader.lanes import LaneState
-from typedmp._loader.launch import History, Launch, generators_of, make_feed
+from typedmp._loader.launch import History, Launch, generators_of, make_feed, sampler_listeners
 from typedmp._loader.options import Options, stream_of
 
 
@@ -85,11 +85,24 @@ def between(options: Options, last: Launch | None, history: History) -> Position
 def at_start_of(epoch: int, position: Position) -> Position:
     """A saved position moved to the start of another epoch."""
     moved = position.copy()
-    moved["epoch"] = epoch
+    moved["epoch"], moved["set_epochs"] = epoch, []
     if position["running"]:
         lanes: list[SavedLane | None] = [None for _ in position["lanes"] or ()]
         moved.update(running=False, rank_bound=False, base_seed=None, order=None)
         moved.update(skipped=0, lanes=lanes or None)
+    return moved
+
+
+def after_the_epoch(position: Position, options: Options) -> Position:
+    """What would have been saved, had this position's epoch been dropped for the next."""
+    moved = at_start_of(position["epoch"] + 1, position)
+    if options.persistent_workers:
+        moved["base_seed"] = position["base_seed"]
+    if position["order"] and position["order"]["own"]:
+        moved["order"] = position["order"]
+    # Lightning tells samplers of the new epoch only after `iter()`, when workers have read ahead.
+    samplers = len(sampler_listeners(options))
+    moved["set_epochs"] = [n if n is None else n + 1 for n in position["set_epochs"][:samplers]]
     return moved
 
 
@@ -103,7 +116,7 @@ def left_over(launch: Launch) -> list[LaneState | None]:
 
 
 def lane_states(launch: Launch) -> list[LaneState | None]:
-    states = launch.epoch.scheduler.lane_states()
+    states = launch.epoch.scheduler.lane_states
     return [state if isinstance(state, LaneState) else None for state in states]
 
 

@@ -8,10 +8,10 @@ from typing import Any
 from typedmp._engine.epoch import Epoch
 from typedmp._engine.ranks import Ranks
 from typedmp._engine.stats import LoaderStats
-from typedmp._loader import checkpoint, positions
+from typedmp._loader import checkpoint, lightning, positions
 from typedmp._loader.checkpoint import Position
 from typedmp._loader.crew import Crew
-from typedmp._loader.launch import History, Launch, epoch_listeners
+from typedmp._loader.launch import History, Launch, epoch_listeners, sampler_listeners
 from typedmp._loader.options import Options
 from typedmp._torch.loader import draw_seed
 
@@ -35,9 +35,13 @@ class Session:
     def start(self, options: Options, crew: Crew | None) -> tuple[Epoch, Crew | None]:
         """Start the next epoch, on the persistent workers if there are any."""
         history, last = self._history, self._last
+        self._take_back_untouched()
         if last is not None and options.persistent_workers:
             last.epoch.supersede()
-        self._take_back_untouched()
+        if last is None and self._loaded is None and (number := lightning.first_epoch()):
+            history.epoch = number
+            for sampler in sampler_listeners(options):  # Lightning tells them only after `iter()`
+                sampler.set_epoch(number)
         if crew is not None and (self._loaded is not None or not crew.executor.usable):
             crew.executor.close()
             crew = None
@@ -47,7 +51,7 @@ class Session:
         launch = Launch(options, history, crew, self._loaded)
         crew, launch.crew = launch.crew, None  # the loader alone keeps persistent workers alive
         self._last, self._loaded, self._writer, self._moved_on = launch, None, None, False
-        history.epoch, history.announced = launch.number + 1, None
+        history.epoch, history.announced, history.skip = launch.number + 1, None, 0
         self._epochs.add(launch.epoch)
         return launch.epoch, crew
 
@@ -59,6 +63,10 @@ class Session:
             self._loaded = positions.at_start_of(epoch, self._loaded)
         self._history.epoch = self._history.announced = epoch
         self._moved_on = True
+
+    def skip(self, batches: int) -> None:
+        """Make the next pass over a map-style dataset leave out its first batches, unloaded."""
+        self._history.skip = batches
 
     def state(self, options: Callable[[], Options]) -> dict[str, Any]:
         last, history = self._last, self._history
@@ -73,6 +81,8 @@ class Session:
 
     def load(self, options: Options, state: object) -> None:
         position = checkpoint.read(state, positions.signature(options))
+        if position["running"] and lightning.skips_the_rest():
+            position = positions.after_the_epoch(position, options)
         positions.check_rank(position)
         if self._last is not None and options.persistent_workers:
             self._last.epoch.supersede()

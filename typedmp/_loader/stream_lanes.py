@@ -42,6 +42,9 @@ class _Batches:
         notices = self.fingerprint.add(samples, self.ended) if self.fingerprint else ()
         if not samples or (self.ended and batching.drop_last):
             return Reply("end", notices=notices)
+        if self._seeded:
+            # A resumed pipe refills its buffers, so what it drew last is no base for collate_fn.
+            reseed(mix(self._key, self.count, 1))
         reply = batching.collate(samples, len(samples), began)
         reply.notices = notices
         return reply

@@ -2,18 +2,18 @@
 
 import contextlib
 import datetime
-from collections.abc import Iterator
+from collections.abc import Generator
 from typing import Any
 
 import numpy as np
 import torch
-import torch.utils.data.graph_settings
+from torch.utils.data import graph_settings
 
 # Any: none of these is declared to the checkers.
 _torch: Any = torch
 _worker: Any = _torch.utils.data._utils.worker
 _profiler: Any = _torch.autograd.profiler
-_graph: Any = _torch.utils.data.graph_settings
+_graph: Any = graph_settings
 
 
 def is_profiling() -> bool:
@@ -58,7 +58,7 @@ def set_worker_info(info: object) -> object:
 
 
 @contextlib.contextmanager
-def worker_info_as(info: object) -> Iterator[None]:
+def worker_info_as(info: object) -> Generator[None]:
     before = set_worker_info(info)
     try:
         yield

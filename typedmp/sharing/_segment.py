@@ -111,7 +111,7 @@ class Segment:
         if not 0 <= offset <= offset + length <= self.size:
             raise ValueError(f"bytes {offset} to {offset + length} lie outside {self.size} bytes")
         memory = _ANY_LENGTH.from_address(self.address + offset)
-        memory.segment = self
+        vars(memory)["segment"] = self
         return memoryview(memory).cast("B")[:length]
 
     def prefault(self, length: int, *, write: bool) -> None:

@@ -123,7 +123,7 @@ class SlotMap:
             segment = Segment(ticket, size)
         finally:
             discard(ticket)
-        if segment.window(size - len(_STAMP), len(_STAMP)) != _STAMP:
+        if bytes(segment.window(size - len(_STAMP), len(_STAMP))) != _STAMP:
             raise ConnectionError("the worker's shared memory went with it")
         if self._on_map is not None:
             self._on_map(segment)

@@ -1,0 +1,282 @@
+"""From any batch, a new loader goes on as the saving one would have."""
+
+import io
+import itertools
+import json
+import random
+
+import numpy as np
+import pytest
+import torch
+from torch.utils import data
+from torch.utils.data.datapipes.iter import IterableWrapper
+
+import typedmp
+from tests.loader import datasets as made
+from tests.loader.datasets import Augmented, listed
+
+EPOCHS = 3
+REPLAYS = pytest.mark.filterwarnings("ignore:.*has no usable state_dict")
+KINDS = {
+    "sequential": lambda: {"dataset": Augmented()},
+    "shuffle": lambda: {"dataset": Augmented(), "shuffle": True},
+    "drop last": lambda: {"dataset": Augmented(), "shuffle": True, "drop_last": True},
+    "whole batches": lambda: {"dataset": Augmented(20), "shuffle": True},
+    "replacement": lambda: {
+        "dataset": Augmented(),
+        "sampler": data.RandomSampler(range(23), True, 37, torch.Generator().manual_seed(5)),
+    },
+    "batch sampler": lambda: {
+        "dataset": Augmented(),
+        "batch_size": 1,
+        "batch_sampler": [[3, 1], [4], [1, 5, 9], [2, 6]],
+    },
+    "drawing sampler": lambda: {"dataset": Augmented(), "sampler": made.DrawingSampler(23)},
+    "cursor sampler": lambda: {"dataset": Augmented(), "sampler": made.CursorSampler(23)},
+    "rewinding sampler": lambda: {"dataset": Augmented(), "sampler": made.RewindingSampler(23)},
+    "counting dataset": lambda: {"dataset": made.Counting(), "shuffle": True},
+    "stream": lambda: {"dataset": made.Stream()},
+    "rewinding stream": lambda: {"dataset": made.Rewinding()},
+    "cursor stream": lambda: {"dataset": made.CursorStream()},
+    "torch pipe": lambda: {
+        "dataset": IterableWrapper([(n,) for n in range(23)]).shuffle().sharding_filter()
+    },
+}
+REPLAYED = ("drawing sampler", "stream", "torch pipe")
+EVERY_KIND = [pytest.param(kind, marks=[REPLAYS] * (kind in REPLAYED)) for kind in KINDS]
+
+
+def build(kind, **options):
+    return typedmp.DataLoader(**{"batch_size": 5, "collate_fn": listed, **KINDS[kind](), **options})
+
+
+def through_a_file(state):
+    torch.save(state, file := io.BytesIO())
+    file.seek(0)
+    return json.loads(json.dumps(torch.load(file, weights_only=True)))
+
+
+def seed_globals(seed):
+    random.seed(seed), np.random.seed(seed), torch.manual_seed(seed)
+
+
+def record(loader, epochs):
+    """Each batch and each end of an epoch, with the state before it."""
+    states, events = [loader.state_dict()], []
+    with loader:
+        for _ in range(epochs):
+            for batch in loader:
+                events.append(batch)
+                states.append(loader.state_dict())
+            events.append("end")
+            states.append(loader.state_dict())
+    return states, events
+
+
+def only_order(events):
+    return [e if e == "end" else [sample[0] for sample in e] for e in events]
+
+
+def check(kind, saving, loading, every=1):
+    view = only_order if saving.get("seed") is None else list
+    seed_globals(0)
+    states, events = record(build(kind, **saving), EPOCHS)
+    for done in range(0, len(events) * 2 // EPOCHS + 1, every):
+        seed_globals(99)
+        loader = build(kind, **loading)
+        loader.load_state_dict(through_a_file(states[done]))
+        again, rest = record(loader, events[done:].count("end"))
+        assert view(rest) == view(events[done:]), f"resumed after {done} events"
+        if loading.get("num_workers") and done != every:
+            continue
+        # A state saved by the resumed run must be as good.
+        loader = build(kind, **loading)
+        loader.load_state_dict(through_a_file(again[1]))
+        assert view(record(loader, rest[1:].count("end"))[1]) == view(rest[1:])
+
+
+@pytest.mark.parametrize("seed", [None, 3])
+@pytest.mark.parametrize("kind", EVERY_KIND)
+def test_without_workers(kind, seed):
+    check(kind, {"seed": seed}, {"seed": seed})
+
+
+@pytest.mark.parametrize(("seed", "persistent"), [(None, False), (None, True), (3, True)])
+@pytest.mark.parametrize("kind", EVERY_KIND)
+def test_with_workers(kind, seed, persistent):
+    if kind == "stream" and seed is None and persistent:
+        pytest.skip("its later epochs are random draws inside workers, which need seed=")
+    options = {"seed": seed, "num_workers": 2, "persistent_workers": persistent}
+    check(kind, options, options, every=5)
+
+
+@pytest.mark.parametrize(("saving", "loading"), [(2, 0), (3, 2), (0, 2)])
+@pytest.mark.parametrize(
+    "kind", ["shuffle", pytest.param("stream", marks=REPLAYS), "cursor stream", "cursor sampler"]
+)
+def test_with_another_number_of_workers(kind, saving, loading):
+    states, events = record(build(kind, seed=3, num_workers=saving), 2)
+    for done in (1, 4, events.index("end") + 1):
+        loader = build(kind, seed=3, num_workers=loading)
+        loader.load_state_dict(states[done])
+        assert record(loader, events[done:].count("end"))[1] == events[done:]
+
+
+def test_with_the_loaders_own_generator():
+    def loader(seed):
+        return build("shuffle", generator=torch.Generator().manual_seed(seed))
+
+    states, events = record(loader(0), 3)
+    for done in range(8):
+        resumed = loader(1)
+        resumed.load_state_dict(states[done])
+        rest = record(resumed, events[done:].count("end"))[1]
+        assert only_order(rest) == only_order(events[done:])
+
+
+def after(batches, loader):
+    got = list(itertools.islice(loader, batches))
+    return got, loader.state_dict()
+
+
+@pytest.mark.parametrize("kind", ["shuffle", "rewinding stream"])
+def test_what_was_delivered_is_not_loaded_again(kind):
+    _, state = after(3, build(kind))
+    loader = build(kind)
+    loader.load_state_dict(state)
+    assert sum(map(len, loader)) == loader.dataset.loads == 8
+
+
+@pytest.mark.parametrize("kind", REPLAYED)
+def test_replay_is_announced(kind):
+    _, state = after(2, build(kind))
+    loader = build(kind)
+    loader.load_state_dict(state)
+    with pytest.warns(typedmp.LoaderWarning, match="has no usable state_dict"):
+        assert sum(map(len, loader)) == 13
+
+
+def test_without_a_seed_the_epochs_first_draws_do_not_repeat():
+    first, state = after(2, build("sequential", num_workers=2))
+    loader = build("sequential", num_workers=2)
+    loader.load_state_dict(state)
+    numbers = [number for batch in [*first, *loader] for s in batch for number in s[1:]]
+    assert len(set(numbers)) == 23 * 4
+
+
+class SlowStart(Augmented):
+    def __init__(self, gate):
+        super().__init__(40)
+        self.gate = gate
+
+    def __getitem__(self, index):
+        if index == 0:
+            self.gate.wait(60)
+        return super().__getitem__(index)
+
+
+def test_out_of_order_resumes_with_what_was_overtaken():
+    gate = torch.multiprocessing.Event()
+    options = {"seed": 1, "num_workers": 2, "in_order": False, "collate_fn": listed}
+    first, state = after(6, typedmp.DataLoader(SlowStart(gate), 2, **options))
+    assert 0 not in [sample[0] for batch in first for sample in batch]
+    gate = torch.multiprocessing.Event()
+    gate.set()
+    loader = typedmp.DataLoader(SlowStart(gate), 2, **options)
+    loader.load_state_dict(state)
+    undisturbed = typedmp.DataLoader(Augmented(40), 2, seed=1, collate_fn=listed)
+    assert sorted([*first, *loader]) == list(undisturbed)
+
+
+class Holes(Augmented):
+    def __getitem__(self, index):
+        return 1 // (index % 8 - 1), index
+
+
+def test_the_allowance_of_skip_errors_carries_on():
+    _, state = after(3, typedmp.DataLoader(Holes(), 5, skip_errors=2))
+    loader = typedmp.DataLoader(Holes(), 5, skip_errors=2)
+    loader.load_state_dict(state)
+    with pytest.raises(ZeroDivisionError, match="sample 17"):
+        list(loader)
+
+
+def test_a_state_taken_at_a_limit():
+    whole = list(build("shuffle", seed=1))
+    loader = build("shuffle", seed=1, num_workers=2)
+    batches = iter(loader)
+    batches.limit(2)
+    assert list(batches) == whole[:2]
+    resumed = build("shuffle", seed=1)
+    resumed.load_state_dict(loader.state_dict())
+    assert list(resumed) == whole[2:]
+
+
+def test_set_epoch_keeps_the_position_only_in_the_saved_epoch():
+    loader = build("shuffle", seed=1)
+    whole = [list(loader), list(loader)]
+    _, state = after(2, build("shuffle", seed=1))
+    for epoch, expected in enumerate([whole[0][2:], whole[1]]):
+        loader.load_state_dict(state)
+        loader.set_epoch(epoch)
+        assert list(loader) == expected
+
+
+def test_the_state_carries_the_samplers_epoch():
+    def loader():
+        return build("sequential", sampler=data.DistributedSampler(range(23), 1, 0), seed=0)
+
+    saving, resumed = loader(), loader()
+    saving.sampler.set_epoch(4)
+    batches = iter(saving)
+    next(batches)
+    resumed.load_state_dict(saving.state_dict())
+    assert list(resumed) == list(batches)
+
+
+def test_loading_into_running_persistent_workers_rewinds_them():
+    with build("shuffle", seed=1, num_workers=2, persistent_workers=True) as loader:
+        batches = iter(loader)
+        next(batches)
+        state = loader.state_dict()
+        rest = list(batches)
+        loader.load_state_dict(state)
+        assert loader.state_dict() == state
+        assert list(loader) == rest
+
+
+class Unsaveable(made.Stream):
+    def state_dict(self, samples_so_far):
+        raise AssertionError
+
+    def load_state_dict(self, state):
+        raise AssertionError
+
+
+@REPLAYS
+def test_a_state_dict_of_another_convention_stops_nothing():
+    first, state = after(2, typedmp.DataLoader(Unsaveable(), 5, seed=0, collate_fn=listed))
+    loader = typedmp.DataLoader(Unsaveable(), 5, seed=0, collate_fn=listed)
+    loader.load_state_dict(state)
+    assert sorted(s[0] for batch in [*first, *loader] for s in batch) == list(range(23))
+
+
+class Interrupted(made.Rewinding):
+    def __iter__(self):
+        for sample in super().__iter__():
+            if self.loads == 8:
+                raise KeyboardInterrupt
+            yield sample
+
+
+def test_a_state_saved_after_ctrl_c_includes_the_batch_that_was_being_loaded():
+    loader = typedmp.DataLoader(Interrupted(), 5, seed=0, collate_fn=listed)
+    batches = iter(loader)
+    first = next(batches)
+    with pytest.raises(KeyboardInterrupt):
+        next(batches)
+    with pytest.raises(RuntimeError, match="stopped by KeyboardInterrupt"):
+        next(batches)
+    resumed = build("rewinding stream", seed=0)
+    resumed.load_state_dict(loader.state_dict())
+    assert [first, *resumed] == list(build("rewinding stream", seed=0))

@@ -1,0 +1,200 @@
+"""What a worker makes arrives intact, and stays so for as long as it is held."""
+
+import gc
+import io
+import os
+import sys
+import warnings
+
+import numpy as np
+import pytest
+import torch
+
+import typedmp
+from tests.parity.compare import describe
+from typedmp.sharing import _slots
+
+LARGE = 100_000
+
+
+class Tagged(torch.Tensor):
+    pass
+
+
+def kinds(side):
+    grid = torch.arange(float(side * side)).reshape(side, side) % 100
+    waves = torch.complex(grid, -grid)
+    scales, zeros = torch.full((side,), 0.5), torch.zeros(side, dtype=torch.int64)
+    frozen = np.arange(side * side)
+    frozen.flags.writeable = False
+    with warnings.catch_warnings(action="ignore"):
+        return {
+            "strided nested": torch.nested.nested_tensor([grid[:1], grid]),
+            "jagged": torch.nested.nested_tensor([grid[:1], grid], layout=torch.jagged),
+            "coo": grid.to_sparse(),
+            "csr": grid.to_sparse_csr(),
+            "csc": grid.to_sparse_csc(),
+            "bsr": grid.to_sparse_bsr((2, 2)),
+            "bsc": grid.to_sparse_bsc((2, 2)),
+            "per tensor": torch.quantize_per_tensor(grid, 0.5, 3, torch.quint8),
+            "per channel": torch.quantize_per_channel(grid, scales, zeros, 0, torch.qint8),
+            "conjugate": waves.conj(),
+            "negative": waves.conj().imag,
+            "bfloat16": grid.bfloat16(),
+            "float8": grid.to(torch.float8_e4m3fn),
+            "uint16": grid.to(torch.uint16),
+            "empty": torch.empty(0, side),
+            "scalar": torch.tensor(True),
+            "transposed": grid.t(),
+            "gaps": grid[1:, ::2],
+            "expanded": grid[0].expand(side, side),
+            "subclass": grid.as_subclass(Tagged),
+            "parameter": torch.nn.Parameter(grid),
+            "requires grad": grid.clone().requires_grad_(),
+            "array": grid.numpy(),
+            "fortran array": np.asfortranarray(grid.numpy()),
+            "strided array": grid.numpy()[::2, ::-1],
+            "read-only array": frozen,
+            "dates": frozen.astype("datetime64[s]"),
+            "records": np.zeros(side * side, dtype=[("a", ">i4"), ("b", "S3")]),
+            "objects": np.array([None, "a"] * side, dtype=object),
+            "bytes": bytes(range(256)) * side * 20,
+        }
+
+
+def ends(tensor):
+    return {int(tensor.min()), int(tensor.max())}
+
+
+def as_is(sample):
+    return sample
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("memory", ["", "file", "none"])
+def test_every_kind_at_every_size(memory, monkeypatch):
+    monkeypatch.setenv("TYPEDMP_SHARED_MEMORY", memory)
+    made = [kinds(side) for side in (4, 80, 520)]
+    loader = typedmp.DataLoader(made, None, num_workers=1, collate_fn=as_is)
+    for sent, got in zip(made, loader, strict=True):
+        sent["read-only array"] = sent["read-only array"].copy()  # as from torch's loader
+        assert [name for name in sent if describe(sent[name]) != describe(got[name])] == []
+        assert got["transposed"].stride() == sent["transposed"].stride()
+
+
+def test_a_view_sends_and_saves_only_its_own_elements():
+    whole = torch.rand(40, LARGE)
+    views = [(whole[3], whole[:, 0], whole[5, :2000])]
+    for part in next(iter(typedmp.DataLoader(views, None, num_workers=1))):
+        assert part.untyped_storage().nbytes() == part.nbytes
+        torch.save(part, file := io.BytesIO())
+        assert file.tell() < part.nbytes + 4096
+
+
+class Filled:
+    def __len__(self):
+        return 24
+
+    def __getitem__(self, index):
+        return torch.full((LARGE,), index), index
+
+
+ALIASES = {
+    "view": lambda tensor: tensor[0, ::999],
+    "numpy": lambda tensor: tensor.numpy()[0],
+    "dlpack": lambda tensor: np.from_dlpack(tensor)[0],
+    "storage": lambda tensor: torch.empty(0, dtype=torch.int64).set_(tensor.untyped_storage()),
+}
+
+
+@pytest.mark.parametrize("alias", ALIASES)
+def test_an_alias_outlives_later_batches_and_the_loader(alias):
+    loader = typedmp.DataLoader(Filled(), num_workers=1, persistent_workers=True)
+    held = [ALIASES[alias](big) for _ in range(2) for big, index in loader if index % 5 == 0]
+    del loader
+    gc.collect()
+    assert [set(each.tolist()) for each in held] == [{n} for n in range(0, 24, 5)] * 2
+
+
+def test_a_numpy_batch_outlives_later_batches():
+    loader = typedmp.DataLoader(Filled(), num_workers=1, collate_fn=lambda s: s[0][0].numpy())
+    held = [array[::999] for n, array in enumerate(loader) if n % 5 == 0]
+    assert [set(each.tolist()) for each in held] == [{n} for n in range(0, 24, 5)]
+
+
+def test_slots_are_recycled_even_when_labels_are_kept():
+    loader = typedmp.DataLoader(Filled(), num_workers=1, persistent_workers=True)
+    with loader:
+        labels = [label for _ in range(3) for _, label in loader]
+        assert len(labels) == 72
+        assert 8 * LARGE < loader.stats().shared_memory_bytes < 5 * 8 * LARGE
+
+
+def test_a_batch_that_the_worker_keeps_is_not_overwritten():
+    kept = []
+
+    def with_the_first(samples):
+        kept.append(typedmp.default_collate(samples)[0])
+        del kept[1:-1]
+        return kept[-1], int(kept[0].max())
+
+    loader = typedmp.DataLoader(Filled(), num_workers=1, collate_fn=with_the_first)
+    assert [(int(big.min()), first) for big, first in loader] == [(n, 0) for n in range(24)]
+
+
+def test_a_temporary_collated_tensor_does_not_confuse_later_ones():
+    def twice(samples):
+        doubled = typedmp.default_collate(samples)[0] * 2
+        return doubled, typedmp.default_collate(samples)[0][:, 1:], doubled + 1
+
+    loader = typedmp.DataLoader(Filled(), num_workers=1, collate_fn=twice)
+    got = [[ends(part) for part in batch] for batch in loader]
+    assert got == [[{2 * n}, {n}, {2 * n + 1}] for n in range(24)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+def test_a_batch_that_a_forked_child_holds_is_not_overwritten():
+    batches = iter(typedmp.DataLoader(Filled(), num_workers=1))
+    first = next(batches)[0].numpy()
+    go, told = os.pipe()
+    if not (child := os.fork()):
+        os.read(go, 1)
+        os._exit(int(first.max()))
+    del first
+    assert sum(1 for _ in batches) == 23
+    os.write(told, b"!")
+    os.close(go), os.close(told)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_past_the_limit_on_mappings_batches_are_copied(monkeypatch):
+    monkeypatch.setattr(_slots, "_MAX_MAPPED", len(_slots._mapped) + 4)
+    with typedmp.DataLoader(Filled(), num_workers=1, persistent_workers=True) as loader:
+        held = [big for big, _ in loader]
+        assert loader.stats().shared_memory_bytes < 12 * 8 * LARGE
+    assert [ends(big) for big in held] == [{n} for n in range(24)]
+
+
+def test_idle_slots_are_given_back():
+    with typedmp.DataLoader(Filled(), num_workers=1, persistent_workers=True) as loader:
+        assert len(list(loader)) == 24
+        assert sum(1 for _ in range(3) for _ in loader) == 72
+        assert loader.stats().shared_memory_bytes < 5 * 8 * LARGE
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_mismatch_names_the_field_and_both_indices(workers):
+    samples = [{"image": torch.zeros(4 if n == 17 else 3)} for n in range(20)]
+    loader = typedmp.DataLoader(samples, 3, sampler=[12, 5, 17], num_workers=workers)
+    with pytest.raises(RuntimeError, match=r"\['image'\].*index 12.*index 17"):
+        list(loader)
+
+
+@pytest.mark.parametrize("indices", [[-1, 2], [True, True], [np.int32(1), np.int32(3)], [[0, 1]]])
+def test_gathering_a_table_keeps_the_meaning_of_odd_indices(indices):
+    table = torch.utils.data.TensorDataset(torch.rand(4, 2), torch.arange(4))
+    ours, theirs = (
+        describe(next(iter(loader(table, batch_sampler=[indices]))))
+        for loader in (typedmp.DataLoader, torch.utils.data.DataLoader)
+    )
+    assert ours == theirs

@@ -76,6 +76,8 @@ SHUFFLES = list(itertools.product(SHUFFLED, [0, 2]))
 
 
 def make(data, workers=0, **options):
+    # Under Python 3.14's default, each of the many workers here would import torch anew.
+    options["multiprocessing_context"] = "fork" if workers else None
     return DataLoader(data, BATCH, num_workers=workers, collate_fn=list, **options)
 
 

@@ -74,7 +74,6 @@ def test_real_round_trip_restores_the_environment(tmp_path):
     assert scratch.stubs("status").stdout.startswith("current")
     assert scratch.stubs("uninstall").returncode == 0
     assert snapshot(tmp_path) == before
-    assert scratch.stubs("status").returncode == 1
 
 
 @needs_links

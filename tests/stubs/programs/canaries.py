@@ -27,12 +27,12 @@ def test_rest_of_torch() -> None:
 def unstubbed_neighbours() -> None:
     from torch.cuda.streams import Stream
     from torch.utils.data._utils import MP_STATUS_CHECK_INTERVAL
-    from torch.utils.data.datapipes.utils.decoder import Decoder
+    from torch.utils.data.datapipes.dataframe.structures import DataChunkDF
     from torch.utils.hooks import RemovableHandle
 
     assert_type(torch.cuda.current_stream(), Stream)
     assert_type(MP_STATUS_CHECK_INTERVAL.hex(), str)
-    assert_type(Decoder.__name__, str)
+    assert_type(DataChunkDF([]).as_str(), str)
     assert_type(RemovableHandle({}).id, int)
 
 

@@ -82,10 +82,10 @@ class Stateful(IterDataPipe):
         self.at = 0
 
     def state_dict(self):
-        return {"at": self.at}
+        return {"at": (np.int64(self.at),)}
 
     def load_state_dict(self, state):
-        self.at = state["at"]
+        self.at = state["at"][0].item()
 
 
 class Doubled(IterDataPipe):

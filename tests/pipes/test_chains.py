@@ -5,7 +5,7 @@ import random
 from collections import Counter
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import typedmp
@@ -115,6 +115,7 @@ def build(source, names):
 
 
 @settings(max_examples=250)
+@example(("range", 40), [], ["shuffle", "sharding_filter", "subclass"], 3, 1)
 @given(
     sources,
     steps(BY_ITEM, BY_POSITION),

@@ -9,7 +9,7 @@ import copy as copying
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, AnyStr, BinaryIO, Literal, TextIO, TypeVarTuple, Unpack, overload
+from typing import Any, BinaryIO, Literal, TextIO, TypeVarTuple, Unpack, overload
 
 from torch.utils.data import Dataset, IterableDataset
 from typing_extensions import TypeIs, TypeVar
@@ -38,6 +38,7 @@ U = TypeVar("U")
 V = TypeVar("V")
 W = TypeVar("W")
 K = TypeVar("K", bound=Hashable)
+Data = TypeVar("Data", bound=str | bytes)
 Ts = TypeVarTuple("Ts")
 
 # In the signatures below, `Any` stands where the types cannot follow: a column chosen at run
@@ -591,11 +592,11 @@ class IterDataPipe(IterableDataset[T_co]):
         return _each_file("decompress", self, files.Decompress(file_type, max_size=max_size))
 
     def read_from_stream(
-        self: IterDataPipe[tuple[str, files.Readable[AnyStr]]],
+        self: IterDataPipe[tuple[str, files.Readable[Data]]],
         chunk: int | None = None,
         *,
         max_size: int = 1 << 30,
-    ) -> IterDataPipe[tuple[str, AnyStr]]:
+    ) -> IterDataPipe[tuple[str, Data]]:
         """Give `(path, data)`: each file whole, up to `max_size` long, or in chunks."""
         reader = files.ReadChunks(chunk, max_size=max_size)
         kind = FlatMap if chunk else elementwise.Contents
@@ -603,20 +604,20 @@ class IterDataPipe(IterableDataset[T_co]):
 
     @overload
     def readlines(
-        self: IterDataPipe[tuple[str, files.Readable[AnyStr]]],
+        self: IterDataPipe[tuple[str, files.Readable[Data]]],
         *,
         return_path: Literal[True] = True,
         decode: Literal[False] = False,
         **options: Unpack[files.LineOptions],
-    ) -> IterDataPipe[tuple[str, AnyStr]]: ...
+    ) -> IterDataPipe[tuple[str, Data]]: ...
     @overload
     def readlines(
-        self: IterDataPipe[tuple[str, files.Readable[AnyStr]]],
+        self: IterDataPipe[tuple[str, files.Readable[Data]]],
         *,
         return_path: Literal[False],
         decode: Literal[False] = False,
         **options: Unpack[files.LineOptions],
-    ) -> IterDataPipe[AnyStr]: ...
+    ) -> IterDataPipe[Data]: ...
     @overload
     def readlines(
         self: IterDataPipe[tuple[str, files.AnyStream]],

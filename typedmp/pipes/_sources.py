@@ -79,8 +79,9 @@ class SequenceWrapper(BuiltMap[T_co]):
 def _paths(paths: Any) -> IterDataPipe[StrPath]:
     if issubclass(paths.__class__, IterDataPipe):
         return Built(node_of(paths))
-    several = [paths] if issubclass(paths.__class__, str | os.PathLike) else paths
-    return IterableWrapper[StrPath]([os.fspath(path) for path in several])
+    is_one = issubclass(paths.__class__, str) or hasattr(paths, "__fspath__")
+    several: Iterable[StrPath] = [paths] if is_one else paths
+    return IterableWrapper([os.fspath(path) for path in several])
 
 
 def _sized(pipe: IterDataPipe[object], length: int) -> Node:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from typedmp._engine.randomness import mix
@@ -64,17 +65,22 @@ class Cycle(Node):
         return not share.exact and Has.WORK in self.has
 
     def run(self, at: Cursor, saved: State) -> Items:
-        lap, empty_laps, start = saved or (0, 0, None)
+        lap, start = saved or (0, None)
+        empty_laps = -1 if saved else 0
         # Shares take turns, or the items of a small one would come round more often than others.
         while lap != self._count and (self._count is not None or empty_laps < at.share.count):
             scope = replace(at.scope, lap=mix(at.scope.lap, self.height, lap)) if lap else at.scope
             source = at.open(self.source, start, at.share.loosely(turn=lap), scope)
-            at.snapshot = lambda lap=lap, source=source: [lap, -1, source.state()]
+            at.snapshot = partial(_in_lap, lap, source)
             for item in source.items:
                 empty_laps = -1
                 yield item
             at.release(source)
             lap, empty_laps, start = lap + 1, empty_laps + 1, None
+
+
+def _in_lap(lap: int, source: Cursor) -> State:
+    return [lap, source.state()]
 
 
 class Join(Node):
@@ -103,7 +109,7 @@ class Join(Node):
         source = at.open_seeded(self.source, start)
         scope = at.scope.into(1)
         if not self.source.marked:  # The partner of an item may be in any lane's share.
-            scope = replace(scope, lane=replace(scope.lane, share=WHOLE, mailbox=None))
+            scope = scope.unsplit()
         trail = Trail(at.adopt(Cursor(self.inputs[1], scope, WHOLE, Trail.start(place))), place)
         waiting: dict[Hashable, tuple[Any, int, State]] = {}
         still_waiting: set[int] = set(waited)

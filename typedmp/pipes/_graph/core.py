@@ -151,6 +151,10 @@ class Scope:
     def into(self, branch: int) -> "Scope":
         return replace(self, path=mix(self.path, branch)) if branch else self
 
+    def unsplit(self) -> "Scope":
+        """A scope in which markers do nothing."""
+        return replace(self, lane=replace(self.lane, share=WHOLE, mailbox=None))
+
     def frozen(self, seed: int) -> "Scope":
         """A scope in which shuffles give the same order on every pass."""
         return replace(self, seed=seed, shuffle=True, path=0, lap=0, fixed=True)

@@ -11,6 +11,8 @@ from typing import Any
 
 from typedmp._engine.randomness import mix
 from typedmp._errors import LoaderWarning
+from typedmp._loader.own_state import keeps_state
+from typedmp._loader.plain import from_plain, to_plain
 from typedmp._torch.pipes import as_sole_worker, in_worker_process
 from typedmp.pipes._graph.core import Cursor, Has, Items, Node, State, skip
 from typedmp.pipes._graph.shares import WHOLE
@@ -69,9 +71,11 @@ class Host:
         """The items of a pipe that the foreign code iterates."""
         at = self.at
         self._opened += 1
-        scope = replace(at.scope, path=mix(self._salt, self._opened))
-        if not (at.node.marked and isinstance(at.node, Foreign)):
-            scope = replace(scope, lane=replace(scope.lane, share=WHOLE, mailbox=None))
+        if at.node.marked and isinstance(at.node, Foreign):
+            # It holds a pipe that has a marker, and all lanes must shuffle that alike.
+            scope = replace(at.scope, path=mix(at.site, self._opened))
+        else:
+            scope = replace(at.scope.unsplit(), path=mix(self._salt, self._opened))
         return self._relay(Cursor(node, scope, WHOLE, None))
 
     def _relay(self, cursor: Cursor) -> Items:
@@ -80,10 +84,6 @@ class Host:
             yield from cursor.items
         finally:
             self.at.release(cursor)
-
-
-def keeps_state(thing: object) -> bool:
-    return hasattr(thing, "state_dict") and hasattr(thing, "load_state_dict")
 
 
 def _salt(at: Cursor) -> int:
@@ -124,19 +124,22 @@ class Foreign(Node):
         def begin() -> Iterator[Any]:
             nonlocal iterator
             if own_state is not None:
-                iterable.load_state_dict(copy.deepcopy(own_state))
+                iterable.load_state_dict(from_plain(own_state))
             iterator = iter(iterable)
             if iterator_state is not None:
-                iterator.load_state_dict(copy.deepcopy(iterator_state))
+                iterator.load_state_dict(from_plain(iterator_state))
             started: Iterator[Any] = iterator
             return started
 
         def snapshot() -> State:
             owners: list[Any] = [iterable, None if iterator is iterable else iterator]
-            if not ended:
-                states = (each.state_dict() if keeps_state(each) else None for each in owners)
-                return [taken, *map(copy.deepcopy, states)]
-            return [-1, None, None]  # Many sources go back to their start when they end.
+            if ended:
+                return [-1, None, None]  # Many sources go back to their start when they end.
+            states = [each.state_dict() if keeps_state(each) else None for each in owners]
+            try:
+                return [taken, *map(to_plain, states)]
+            except TypeError:  # No checkpoint can hold it, so it is replayed.
+                return [taken, None, None]
 
         ended = taken < 0
         if ended:
@@ -146,7 +149,7 @@ class Foreign(Node):
             Host(at, _salt(at)).read_from(begin, 0 if replays else taken)
         ) as items:
             if replays:
-                remedy = "Give it state_dict() and load_state_dict() to avoid that."
+                remedy = "A state_dict() of plain data and a load_state_dict() avoid that."
                 _warn_of_replay(self.label, taken, remedy)
                 skip(items, taken)
             at.snapshot = snapshot

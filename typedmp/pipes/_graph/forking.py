@@ -69,10 +69,11 @@ class Branch(Node):
     def run(self, at: Cursor, saved: State) -> Items:
         reader, index, copy = self._join(at, saved), self._index, self._fork.copy
         at.background = reader.source
+        mark, position = (saved[:2], saved[2]) if saved else ((0, None), 0)
+        at.snapshot = lambda: [*mark, position]
         try:
             while entry := reader.take(index):
                 item, mark, position = entry
-                at.snapshot = lambda mark=mark, position=position: [*mark, position]
                 yield item if copy is None else copy(item)
         finally:
             at.background = None

@@ -1,0 +1,134 @@
+"""The element type flows through a whole chain."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO, TextIO, assert_type
+
+from typing_extensions import TypeIs
+
+from typedmp.pipes import (
+    DataLoader2,
+    FileLister,
+    FileOpener,
+    InProcessReadingService,
+    IterableWrapper,
+    IterDataPipe,
+    MapDataPipe,
+    SampleMultiplexer,
+    SequenceWrapper,
+)
+
+
+def numbers() -> IterDataPipe[int]:
+    return IterableWrapper(range(8))
+
+
+def words() -> IterDataPipe[str]:
+    return numbers().map(lambda n: str(n))
+
+
+def is_text(value: int | str) -> TypeIs[str]:
+    return isinstance(value, str)
+
+
+def halved(n: int) -> float | None:
+    return n / 2 if n % 2 else None
+
+
+def repeated(n: int, word: str) -> bytes:
+    return word.encode() * n
+
+
+def pairs(items: Iterator[int]) -> Iterator[tuple[int, int]]:
+    return zip(items, items, strict=False)
+
+
+def spelt(batch: list[int]) -> list[str]:
+    return [str(n) for n in batch]
+
+
+class Letters(IterDataPipe[str]):
+    def __iter__(self) -> Iterator[str]:
+        yield from "abc"
+
+
+def test_lambdas() -> None:
+    chain = numbers().map(lambda n: bytes(n)).filter(lambda b: b.isascii()).map(lambda b: b.hex())
+    assert_type(chain, IterDataPipe[str])
+    for batch in chain.shuffle().sharding_filter().batch(2).prefetch():
+        assert_type(batch, list[str])
+    assert_type(words().flatmap(lambda word: word.encode()), IterDataPipe[int])
+    assert_type(words().threadpool_map(lambda word: len(word)), IterDataPipe[int])
+    assert_type(Letters().map(lambda letter: ord(letter)), IterDataPipe[int])
+
+
+def test_functions() -> None:
+    assert_type(numbers().zip(words()).starmap(repeated), IterDataPipe[bytes])
+    assert_type(numbers().map_batches(spelt, 2), IterDataPipe[str])
+    assert_type(numbers().apply(pairs), IterDataPipe[tuple[int, int]])
+    assert_type(numbers().batch(2).collate(spelt), IterDataPipe[list[str]])
+    assert_type(numbers().enumerate().map(abs, input_col=1), IterDataPipe[Any])
+
+
+def test_narrowing() -> None:
+    mixed = numbers().concat(words())
+    assert_type(mixed, IterDataPipe[int | str])
+    assert_type(mixed.narrow(is_text), IterDataPipe[str])
+    assert_type(mixed.of_type(int), IterDataPipe[int])
+    assert_type(numbers().map(halved).drop_none(), IterDataPipe[float])
+
+
+def test_groups() -> None:
+    assert_type(numbers().batch(2).unbatch(), IterDataPipe[int])
+    assert_type(numbers().batch(2).batch(2).unbatch(2), IterDataPipe[int])
+    assert_type(numbers().batch(2).flatmap(), IterDataPipe[int])
+    assert_type(numbers().bucketbatch(2), IterDataPipe[list[int]])
+    assert_type(words().groupby(lambda word: len(word)), IterDataPipe[list[str]])
+    keyed = words().groupby(lambda word: len(word), keep_key=True)
+    assert_type(keyed, IterDataPipe[tuple[int, list[str]]])
+    assert_type(words().enumerate(), IterDataPipe[tuple[int, str]])
+
+
+def test_several_pipes() -> None:
+    assert_type(numbers().zip(words(), numbers()), IterDataPipe[tuple[int, str, int]])
+    assert_type(numbers().mux(words()), IterDataPipe[int | str])
+    joined = numbers().zip_with_iter(words(), lambda n: n, lambda word: int(word))
+    assert_type(joined, IterDataPipe[tuple[int, str]])
+    assert_type(joined.unzip(2), tuple[IterDataPipe[int], IterDataPipe[str]])
+    assert_type(numbers().fork(2), list[IterDataPipe[int]])
+    assert_type(numbers().demux(2, lambda n: n % 2), list[IterDataPipe[int]])
+    assert_type(numbers().random_split({"a": 0.5, "b": 0.5}, 0), list[IterDataPipe[int]])
+    assert_type(numbers().random_split({"a": 0.5, "b": 0.5}, 0, target="a"), IterDataPipe[int])
+    assert_type(SampleMultiplexer({numbers(): 1.0, numbers(): 2.0}).header(), IterDataPipe[int])
+
+
+def test_map_style() -> None:
+    table = SequenceWrapper(range(4)).map(lambda n: str(n))
+    assert_type(table[0], str)
+    assert_type(table.zip(table).batch(2), MapDataPipe[list[tuple[str, str]]])
+    assert_type(table.shuffle(), IterDataPipe[str])
+    assert_type(words().enumerate().to_map_datapipe(), MapDataPipe[str])
+
+
+def test_files() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        paths = FileLister(Path(folder), "*.csv")
+        text, binary = paths.open_files(), paths.open_files("b")
+        assert_type(text, IterDataPipe[tuple[str, TextIO]])
+        assert_type(FileOpener(paths, "b").decompress(), IterDataPipe[tuple[str, BinaryIO]])
+        assert_type(FileOpener(paths).read_from_stream(), IterDataPipe[tuple[str, str]])
+        assert_type(binary.readlines(), IterDataPipe[tuple[str, bytes]])
+        assert_type(binary.readlines(decode=True, return_path=False), IterDataPipe[str])
+        assert_type(text.parse_csv(delimiter=";"), IterDataPipe[list[str]])
+        assert_type(text.parse_csv_as_dict(), IterDataPipe[dict[str, str]])
+        assert_type(text.parse_jsonl(return_path=True), IterDataPipe[tuple[str, Any]])
+        samples = binary.load_from_tar().read_from_stream().webdataset()
+        assert_type(samples, IterDataPipe[dict[str, bytes | str]])
+
+
+def test_loader() -> None:
+    with DataLoader2(words().batch(2), reading_service=InProcessReadingService()) as loader:
+        assert_type(loader, DataLoader2[list[str]])
+        assert_type(next(iter(loader)), list[str])
+        iter(loader).limit(1)

@@ -62,7 +62,7 @@ def pipe_threads():
     return [thread for thread in threading.enumerate() if thread.name.startswith("typedmp")]
 
 
-def eventually(condition, seconds=30):
+def eventually(condition, seconds=20):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline

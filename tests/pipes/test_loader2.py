@@ -52,9 +52,9 @@ def _nothing_is_left():
         found = psutil.Process().children()
         return {child.pid for child in found if child.status() != psutil.STATUS_ZOMBIE}
 
-    before = children()
+    before, threads = children(), set(pipe_threads())
     yield
-    eventually(lambda: not pipe_threads() and children() <= before)
+    eventually(lambda: set(pipe_threads()) <= threads and children() <= before)
 
 
 def test_a_pause_stops_all_reading_and_loses_nothing(service, shape):

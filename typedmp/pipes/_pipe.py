@@ -604,20 +604,36 @@ class IterDataPipe(IterableDataset[T_co]):
 
     @overload
     def readlines(
-        self: IterDataPipe[tuple[str, files.Readable[Data]]],
+        self: IterDataPipe[tuple[str, files.Readable[str]]],
         *,
         return_path: Literal[True] = True,
         decode: Literal[False] = False,
         **options: Unpack[files.LineOptions],
-    ) -> IterDataPipe[tuple[str, Data]]: ...
+    ) -> IterDataPipe[tuple[str, str]]: ...
     @overload
     def readlines(
-        self: IterDataPipe[tuple[str, files.Readable[Data]]],
+        self: IterDataPipe[tuple[str, files.Readable[str]]],
         *,
         return_path: Literal[False],
         decode: Literal[False] = False,
         **options: Unpack[files.LineOptions],
-    ) -> IterDataPipe[Data]: ...
+    ) -> IterDataPipe[str]: ...
+    @overload
+    def readlines(
+        self: IterDataPipe[tuple[str, files.Readable[bytes]]],
+        *,
+        return_path: Literal[True] = True,
+        decode: Literal[False] = False,
+        **options: Unpack[files.LineOptions],
+    ) -> IterDataPipe[tuple[str, bytes]]: ...
+    @overload
+    def readlines(
+        self: IterDataPipe[tuple[str, files.Readable[bytes]]],
+        *,
+        return_path: Literal[False],
+        decode: Literal[False] = False,
+        **options: Unpack[files.LineOptions],
+    ) -> IterDataPipe[bytes]: ...
     @overload
     def readlines(
         self: IterDataPipe[tuple[str, files.AnyStream]],

@@ -105,10 +105,20 @@ class PipeDispatcher:
         self._lane = Lane(Share(run.rank, run.ranks), managed=True, reseed=run.reseed)
         self._dealers: dict[_Use, _Dealer] = {}
         self._latest: dict[tuple[int, int, int], _Use] = {}
-        self._paused = False
+        self._paused = self._closed = False
+        self._serving = threading.Lock()
 
     def serve(self, lane: int, request: object, /) -> object:
-        use, start = cast(tuple[_Use, State], request)  # `LaneMailbox` made it
+        try:
+            with self._serving:
+                if self._closed:
+                    raise RuntimeError("the epoch has ended")
+                return self._serve(lane, *cast(tuple[_Use, State], request))  # from `LaneMailbox`
+        finally:
+            if self._closed:
+                self.close()
+
+    def _serve(self, lane: int, use: _Use, start: State) -> _Answer:
         before = self._latest.get((lane, use.node, use.path), use)
         self._latest[lane, use.node, use.path] = use
         if before != use and self._dealers[before].leave(lane):  # `cycle` has gone round
@@ -134,7 +144,11 @@ class PipeDispatcher:
             cursor.resume()
 
     def close(self) -> None:
+        self._closed = True
+        if not self._serving.acquire(blocking=False):
+            return  # The thread that is being served calls this again.
         with contextlib.ExitStack() as stack:
+            stack.callback(self._serving.release)
             while self._dealers:
                 stack.callback(self._dealers.popitem()[1].close)
 
@@ -240,3 +254,6 @@ class _Dealer:
                     return
         except Exception as error:
             self._error = error  # Each lane meets it after the items that came before.
+        except BaseException as interrupt:
+            self._error = RuntimeError(f"the dispatched source was stopped by {interrupt!r}")
+            raise

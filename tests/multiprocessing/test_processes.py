@@ -1,4 +1,5 @@
 import multiprocessing
+import multiprocessing.util
 import os
 import signal
 import subprocess
@@ -145,6 +146,18 @@ def test_a_rank_that_ignores_termination_is_killed():
     assert all(map(is_gone, pids.tolist()))
 
 
+def test_a_failing_rank_keeps_its_last_output(tmp_path):
+    def last_words(rank):
+        sys.stdout = (tmp_path / "log").open("w")
+        print("the loss is NaN")
+        multiprocessing.util.Finalize(None, time.sleep, (PATIENCE,), exitpriority=0)
+        diverge()
+
+    with pytest.raises(Diverged):
+        mp.spawn(last_words, **FORK)
+    assert (tmp_path / "log").read_text() == "the loss is NaN\n"
+
+
 def test_ranks_end_with_their_owner():
     pids = torch.zeros(2, dtype=torch.int64).share_memory_()
     owner = mp.get_context("fork").Process(
@@ -215,6 +228,8 @@ def test_a_killed_pool_worker_fails_the_call_and_is_replaced(call):
         with pytest.raises(WorkerDied, match="exit code -9"):
             call(pool)
         assert pool.map(abs, [-1, -2]) == [1, 2]
+        pool.close()
+        pool.join()
 
 
 def test_a_context_serves_code_written_for_the_standard_one():

@@ -52,7 +52,7 @@ def test_every_kind_can_be_read_after_its_sender_has_exited(context, monkeypatch
 
 @pytest.mark.parametrize("name", ["Queue", "SimpleQueue", "JoinableQueue"])
 def test_what_cannot_cross_raises_in_put_and_costs_nothing(context, name):
-    channel = getattr(context, name)[object]()
+    channel = getattr(mp, name)[object](ctx=context)
     with pytest.raises(RuntimeError, match="non-leaf"):
         channel.put(grid().requires_grad_() + 1)
     with pytest.raises(TypeError, match="lock"):

@@ -4,49 +4,42 @@ import functools
 import multiprocessing
 from collections.abc import Callable, Iterable
 from multiprocessing.context import BaseContext
-from typing import TYPE_CHECKING, Literal, Self, TypeAlias
+from typing import Literal, TypeAlias
 
 from typedmp.multiprocessing import _connection, _pool, _process, _queues
-from typedmp.multiprocessing._connection import A, B
+from typedmp.multiprocessing._connection import Connection
 from typedmp.multiprocessing._queues import T
 
 StartMethod: TypeAlias = Literal["spawn", "fork", "forkserver"]
 """How a process is started."""
 
 
-class _Bound(functools.partial[object]):
-    """A queue class with its context filled in, which still takes a type argument."""
-
-    def __getitem__(self, item_type: object) -> Self:
-        return self
-
-
 class Context(BaseContext):
-    """A standard context for one start method. Get one from `get_context`."""
+    """A standard context for one start method. Get one from `get_context`.
 
-    if TYPE_CHECKING:
-        # The ignores: the standard context has methods here, which take no type argument.
-        class Queue(_queues.Queue[T]):  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]
-            """A `Queue` for this context's processes."""
-
-        class SimpleQueue(_queues.SimpleQueue[T]):  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]
-            """A `SimpleQueue` for this context's processes."""
-
-        class JoinableQueue(_queues.JoinableQueue[T]):  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]
-            """A `JoinableQueue` for this context's processes."""
-
-        class Pipe(_connection.Pipe[A, B]):  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]
-            """A `Pipe` for this context's processes."""
+    A queue takes its item type from an annotation: `results: Queue[int] = context.Queue()`.
+    """
 
     def __init__(self, method: StartMethod) -> None:
         self._name: StartMethod = method
         self.Process: type[_process.Process] = _process.PROCESSES[method]
-        vars(self).update(
-            Queue=_Bound(_queues.Queue, ctx=self),
-            SimpleQueue=_Bound(_queues.SimpleQueue, ctx=self),
-            JoinableQueue=_Bound(_queues.JoinableQueue, ctx=self),
-            Pipe=_connection.Pipe,
-        )
+
+    # The ignores: these queues have the standard ones' methods, but are not their subclasses.
+    def Queue(self, maxsize: int = 0) -> _queues.Queue[T]:  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]
+        """A queue for this context's processes."""
+        return _queues.Queue(maxsize, ctx=self)
+
+    def JoinableQueue(self, maxsize: int = 0) -> _queues.JoinableQueue[T]:  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]
+        """A joinable queue for this context's processes."""
+        return _queues.JoinableQueue(maxsize, ctx=self)
+
+    def SimpleQueue(self) -> _queues.SimpleQueue[T]:  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]
+        """A simple queue for this context's processes."""
+        return _queues.SimpleQueue(ctx=self)
+
+    def Pipe(self, duplex: bool = True) -> tuple[Connection, Connection]:
+        """Two connected ends of any item type. `Pipe[T]` serves every start method too."""
+        return _connection.Pipe(duplex)
 
     def Pool(
         self,

@@ -1,5 +1,6 @@
 """A pool whose tasks and results have their tensors shared."""
 
+import contextlib
 import multiprocessing
 import multiprocessing.pool
 from collections.abc import Callable, Iterable, Mapping
@@ -126,16 +127,18 @@ class _Staff:
     def _fail_pending(self, reason: str) -> None:
         failure = (False, WorkerDied(reason))
         for job, result in list(self.pending.items()):
-            if isinstance(result, IMapIterator):
-                _fail_iterator(result, failure)
-            else:
-                _fail_call(result, failure)
-            self.pending.pop(job, None)
+            with contextlib.suppress(KeyError):  # it has just finished
+                if isinstance(result, IMapIterator):
+                    _fail_iterator(result, failure)
+                    del self.pending[job]
+                else:
+                    _fail_call(result, failure)
 
 
 def _fail_call(result: Any, failure: object) -> None:
-    result._number_left = 1  # a map would otherwise wait for its other chunks
-    result._set(0, failure)
+    if not result.ready():
+        result._number_left = 1  # a map would otherwise wait for its other chunks
+        result._set(0, failure)
 
 
 def _fail_iterator(result: Any, failure: object) -> None:

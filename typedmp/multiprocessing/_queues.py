@@ -37,7 +37,8 @@ class _Ends(Generic[T]):
 
     def __getstate__(self) -> dict[str, object]:
         multiprocessing.context.assert_spawning(self)
-        return {name: value for name, value in vars(self).items() if name != "_outboxes"}
+        local = ("_outboxes", "__orig_class__")  # the item type may not be picklable
+        return {name: value for name, value in vars(self).items() if name not in local}
 
     def _receive(self, timeout: float | None) -> Incoming:
         deadline = None if timeout is None else time.monotonic() + timeout

@@ -91,7 +91,11 @@ class ProcessContext:
         # One rank's end makes its peers fail too. A rank that died without a word went first.
         failures = {rank: report for rank, report in self._reports.items() if report.failure}
         for rank, process in enumerate(self.processes):
-            if rank not in failures and rank not in self._listening and process.exitcode:
+            if rank in failures or rank in self._listening:
+                continue
+            if failures and rank not in self._reports:
+                process.join(1)  # its pipe has closed, so its exit code is moments away
+            if process.exitcode:
                 return _exited(rank, process)
         first = min(failures.values(), key=lambda report: report.made_at, default=None)
         return first.failure.rebuild() if first and first.failure else None
@@ -145,8 +149,13 @@ def _run_rank(rank: int, job: Job, owner: int, writer: Connection[_Report, _Repo
         report = _Report(result if job.returns else None, None, time.monotonic())
         message = pack(writer, report, outlast_sender=True)
     except (Exception, KeyboardInterrupt) as error:
+        report = _failed(error, f"process {rank}")
+        # The report gets this process terminated, and its last output is the most wanted.
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(AttributeError, OSError, ValueError):  # absent or closed
+                stream.flush()
         with contextlib.suppress(ConnectionError):
-            writer.send(_failed(error, f"process {rank}"))
+            writer.send(report)
         sys.exit(1)
     with contextlib.suppress(ConnectionError):  # another rank has failed
         write(writer, message)

@@ -157,7 +157,8 @@ def attachment_for(key: bytes) -> Attachment | None:
 def map_region(attachment: Attachment) -> Region:
     """Map a region, once in each process, and keep its descriptor if one can be spared."""
     key, size, descriptor = attachment
-    region = _regions.get(key) or Region(key, Segment(descriptor.number, size))
+    with _packer.lock:
+        region = _regions.get(key) or Region(key, Segment(descriptor.number, size))
     if region.descriptor is None and is_affordable(descriptor):
         region.descriptor = descriptor
     return region

@@ -38,12 +38,9 @@ def test_a_context_makes_typed_queues() -> None:
     context = mp.get_context("spawn")
     standard: BaseContext = context
     assert standard.get_start_method() == "spawn"
-    simple = context.SimpleQueue[int]()
+    simple = mp.SimpleQueue[int](ctx=context)
     simple.put(1)
     assert assert_type(simple.get(), int) == 1
-    first, second = context.Pipe[int]()
-    first.send(2)
-    assert assert_type(second.recv(), int) == 2
     annotated: mp.Queue[str] = context.Queue(4)
     assert annotated.empty()
 

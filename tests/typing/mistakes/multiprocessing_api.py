@@ -19,7 +19,7 @@ def repeat(text: str, times: int) -> str:
 def channels(queue: mp.Queue[Tensor], end: mp.Connection[str, int]) -> str:
     queue.put("done")  # error
     queue.put(None)  # error
-    mp.get_context("spawn").Queue[int]().put("a")  # error
+    mp.SimpleQueue[int]().put("a")  # error
     end.send(1)  # error
     return end.recv()  # error
 

@@ -1,0 +1,72 @@
+"""A training program that ends badly: `python -m tests.faults.owner ENDING FOLDER`.
+
+Under each start method it has one idle worker and one that is stuck in C with the GIL.
+"""
+
+import functools
+import os
+import signal
+import sys
+import threading
+import time
+from pathlib import Path
+
+import torch
+
+from tests.faults.support import METHODS, MIB, Items, eventually, hang_in_c, load, nap
+
+
+class Farewell:
+    def __init__(self, path):
+        self.path = path
+
+    def __del__(self):
+        self.path.touch()
+
+
+class Mixed(Items):
+    def __init__(self, folder, method):
+        self.count, self.folder, self.method = 4, folder, method
+
+    def __getitem__(self, index):
+        if index == 0:
+            self.handle = Farewell(self.folder / f"finalized-{self.method}")
+        if index == 3:
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            (self.folder / f"stuck-{self.method}").touch()
+            hang_in_c()
+        return torch.zeros(MIB), os.getpid()
+
+
+class SlowToLoad(Items):
+    def __reduce__(self):
+        return hang_in_c, ()
+
+
+def start(folder):
+    iterators = [iter(load(Mixed(folder, method), method)) for method in METHODS]
+    workers = [next(each)[1] for each in iterators for _ in range(3)]
+    assert eventually(lambda: len(list(folder.glob("stuck-*"))) == len(METHODS))
+    return iterators, workers
+
+
+def main(ending, folder):
+    global iterators
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    iterators, workers = start(Path(folder))
+    if ending == "kill":
+        iterators.append(iter(load(SlowToLoad(1), "spawn", num_workers=1)))
+        time.sleep(0.5)  # for the idle workers to be idle
+    print(time.monotonic(), *set(workers), flush=True)
+    if ending == "exception":
+        raise ZeroDivisionError("in the training step")
+    if ending == "kill":
+        os.kill(os.getpid(), signal.SIGKILL)
+    if ending == "ctrl-c":
+        threading.Timer(0.1, functools.partial(os.killpg, os.getpid(), signal.SIGINT)).start()
+        next(iterators[0])
+        nap()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

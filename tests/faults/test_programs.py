@@ -1,0 +1,176 @@
+"""Whole programs: how they end, and what they leave."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+
+import psutil
+import pytest
+
+from tests.faults.support import METHODS, PROMPT, ROOT, eventually, is_running
+
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT)}
+
+
+def run(*arguments, prefix=()):
+    command = [*prefix, sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, timeout=280)
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout + done.stderr
+    return done.stdout
+
+
+def script(folder, source):
+    (folder / "program.py").write_text(textwrap.dedent(source))
+    return folder / "program.py"
+
+
+def in_session(leader):
+    found = []
+    for each in psutil.pids():
+        with contextlib.suppress(ProcessLookupError):
+            found += [each] * (os.getsid(each) == leader and is_running(each))
+    return found
+
+
+@pytest.mark.parametrize(
+    ("ending", "status", "tracebacks"),
+    [("exit", 0, 0), ("exception", 1, 1), ("ctrl-c", -signal.SIGINT, 1), ("kill", -9, 0)],
+)
+def test_no_worker_outlives_its_owner(tmp_path, ending, status, tracebacks):
+    with (
+        open(tmp_path / "errors", "w") as errors,
+        subprocess.Popen(
+            [sys.executable, "-m", "tests.faults.owner", ending, tmp_path],
+            env=ENVIRONMENT,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            start_new_session=True,
+        ) as owner,
+    ):
+        try:
+            began, *workers = owner.stdout.readline().split()
+            assert len(workers) == 6
+            assert eventually(lambda: not any(is_running(int(each)) for each in workers))
+            assert time.monotonic() - float(began) < 2 * PROMPT
+            assert owner.wait(60) == status
+            assert eventually(lambda: not in_session(owner.pid))
+        finally:
+            for each in in_session(owner.pid):
+                os.kill(each, signal.SIGKILL)
+    assert (tmp_path / "errors").read_text().count("Traceback (most") == tracebacks
+    assert {path.name for path in tmp_path.glob("finalized-*")} == {
+        f"finalized-{method}" for method in METHODS
+    }
+
+
+def test_the_programs_own_forks_and_signal_settings_do_no_harm(tmp_path):
+    source = """
+        import os, signal, socket, sys
+        import pytest, typedmp
+        from tests.faults.support import Items, eventually, is_running, load, pid
+
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        socket.setdefaulttimeout(0.001)
+        iterator = iter(load(Items(40, pid)))
+        worker = next(iterator)
+        if os.fork() == 0:
+            with pytest.raises(RuntimeError, match="belongs to another process"):
+                next(iterator)
+            sys.exit()
+        assert os.wait()[1] == 0
+        assert len([next(iterator) for _ in range(20)]) == 20
+
+        iterator.pause()
+        os.kill(worker, signal.SIGKILL)
+        eventually(lambda: not is_running(worker))
+        iterator.resume()
+        with pytest.raises(typedmp.WorkerDied):
+            list(iterator)
+
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        print(list(load(Items(3))))
+    """
+    assert run(script(tmp_path, source)) == "[0, 1, 2]\n"
+
+
+def test_what_is_defined_under_a_main_guard_reaches_spawned_workers_and_comes_back(tmp_path):
+    source = """
+        from typing import NamedTuple
+        import typedmp
+
+        class Top(NamedTuple):
+            value: int
+
+        def scale(value):
+            return 0
+
+        if __name__ == "__main__":
+            class Guarded(NamedTuple):
+                top: Top
+
+            class Refusal(Exception):
+                pass
+
+            def scale(value):
+                return 10 * value
+
+            def adder(amount):
+                return lambda value: value + amount
+
+            class Data(typedmp.Dataset):
+                def __init__(self, *steps):
+                    self.steps = steps
+
+                def __len__(self):
+                    return 3
+
+                def __getitem__(self, index):
+                    if index == 2:
+                        raise Refusal(index)
+                    for step in self.steps:
+                        index = step(index)
+                    return Guarded(Top(index))
+
+            loader = typedmp.DataLoader(
+                Data(scale, adder(1)), 2, num_workers=1, multiprocessing_context="spawn",
+                collate_fn=lambda samples: samples[::-1], worker_init_fn=lambda _: None,
+            )
+            try:
+                for batch in loader:
+                    assert {(type(each), type(each.top)) for each in batch} == {(Guarded, Top)}
+                    print([each.top.value for each in batch])
+            except Refusal as error:
+                print(error.args)
+    """
+    assert run(script(tmp_path, source)) == "[11, 1]\n(2,)\n"
+
+
+def test_a_tiny_dev_shm_and_a_full_temporary_folder_do_not_stop_a_run(tmp_path):
+    mount = 'mount -t tmpfs -o size=1m tmpfs /dev/shm && exec "$@"'
+    prefix = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
+    try:
+        subprocess.run([*prefix, "true"], check=True, capture_output=True)
+    except (OSError, subprocess.CalledProcessError):
+        pytest.skip("needs unshare, for a /dev/shm of its own")
+    source = """
+        import os, tempfile, torch, typedmp
+
+        if __name__ == "__main__":
+            tempfile.tempdir = "/dev/shm"
+            rows = torch.arange(4.0)[:, None].repeat(1, 1 << 20)
+            for method, backing in [("fork", "memfd"), ("fork", "file"), ("spawn", "memfd")]:
+                os.environ["TYPEDMP_SHARED_MEMORY"] = backing
+                data = typedmp.TensorDataset(rows)
+                loader = typedmp.DataLoader(data, 2, num_workers=1, multiprocessing_context=method)
+                assert torch.equal(torch.cat([batch for (batch,) in loader]), rows)
+            print(os.listdir("/dev/shm"))
+    """
+    assert run(script(tmp_path, source), prefix=prefix) == "[]\n"
+
+
+def test_a_short_chaos_run():
+    assert "40 rounds held" in run("-m", "tests.faults.soak", "--rounds", 40)

@@ -14,6 +14,7 @@ from torch.utils.data.datapipes.iter import IterableWrapper
 import typedmp
 from tests.loader import datasets as made
 from tests.loader.datasets import Augmented, listed
+from typedmp import pipes
 
 EPOCHS = 3
 REPLAYS = pytest.mark.filterwarnings("ignore:.*has no usable state_dict")
@@ -280,3 +281,19 @@ def test_a_state_saved_after_ctrl_c_includes_the_batch_that_was_being_loaded():
     resumed = build("rewinding stream", seed=0)
     resumed.load_state_dict(loader.state_dict())
     assert [first, *resumed] == list(build("rewinding stream", seed=0))
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("as_pipe", [False, True])
+def test_a_state_saved_at_an_error_retries_the_failed_batch(as_pipe, workers):
+    def loader(bad):
+        source = (pipes.IterableWrapper if as_pipe else pipes.SequenceWrapper)(range(20))
+        checked = source.map(lambda n: n if n != bad else 1 // 0)
+        return typedmp.DataLoader(checked, 3, num_workers=workers, collate_fn=listed)
+
+    failing, got = loader(bad=10), []
+    with pytest.raises(ZeroDivisionError):
+        got.extend(failing)
+    mended = loader(bad=None)
+    mended.load_state_dict(failing.state_dict())
+    assert [*got, *mended] == list(loader(bad=None))

@@ -124,6 +124,7 @@ class Epoch:
         """If the epoch cannot go on after that error, no later `next()` may look like its end."""
         if self.executor is None:
             return
+        self.scheduler.fail()
         in_mid_step = not isinstance(error, Exception) and not self.scheduler.can_retry
         if in_mid_step or not self.executor.usable:
             stopped = f"this iterator was stopped by {error!r}; call iter(loader) for a new one"

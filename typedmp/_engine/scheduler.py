@@ -18,10 +18,12 @@ class Scheduler:
         self._feed = plan.feed
         self._executor: Executor | None = executor
         self._ahead = executor.reads_ahead
-        self.lane_states = list(plan.lane_states)
-        """Each lane's state after the last reply taken from it."""
+        self._states = list(plan.lane_states)
+        self._taken: tuple[Task, object] | None = None
+        """The task last taken, and its lane's state before it."""
+        self._failed: tuple[Task, object] | None = None
         self._feeding = True
-        lanes = deque(range(len(self.lane_states)))
+        lanes = deque(range(len(self._states)))
         lanes.rotate(-plan.first_lane)
         self._turns = lanes * plan.prefetch
         """One entry for each task that a lane has room for."""
@@ -41,6 +43,7 @@ class Scheduler:
     def take(self) -> Reply | None:
         """Wait for the next reply and commit to it. None at the end, and once stopped."""
         pending, self.can_retry = self.pending, False
+        self._taken = self._failed = None
         while (executor := self._executor) is not None:
             if not pending and not self._issue(executor):
                 return None
@@ -59,20 +62,38 @@ class Scheduler:
             pending.remove(task)
             if task.number == _FROM_THE_FEED:
                 return reply
-            self.lane_states[task.lane] = reply.state
+            task.reply = None
+            before, self._states[task.lane] = self._states[task.lane], reply.state
             if reply.outcome == "end":
                 self._retire(task.lane)
                 continue
+            self._taken = task, before
             self._turns.append(task.lane)
             if self._ahead:
                 self._issue(executor)
             return reply
         return None
 
+    def fail(self) -> None:
+        """The reply last taken ended in an error: until the next `take`, a resume redoes it."""
+        self._failed = self._taken
+
     def undelivered(self) -> list[Task]:
-        return [task for task in self.pending if task.number != _FROM_THE_FEED]
+        tasks = [task for task in self.pending if task.number != _FROM_THE_FEED]
+        if self._failed is None:
+            return tasks
+        return sorted([self._failed[0], *tasks], key=lambda task: task.number)
+
+    def lane_states(self) -> list[object]:
+        """Each lane's state after the last batch delivered from it."""
+        states = self._states.copy()
+        if self._failed is not None:
+            states[self._failed[0].lane] = self._failed[1]
+        return states
 
     def next_lane(self) -> int:
+        if self._failed is not None:
+            return self._failed[0].lane
         return self.pending[0].lane if self.pending else self._turns[0] if self._turns else 0
 
     def stop(self) -> None:

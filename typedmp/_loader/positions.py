@@ -116,7 +116,7 @@ def left_over(launch: Launch) -> list[LaneState | None]:
 
 
 def lane_states(launch: Launch) -> list[LaneState | None]:
-    states = launch.epoch.scheduler.lane_states
+    states = launch.epoch.scheduler.lane_states()
     return [state if isinstance(state, LaneState) else None for state in states]
 
 

@@ -86,14 +86,15 @@ def main() -> None:
         raise SystemExit("the chains give different batches")
 
     best = dict.fromkeys(chains, float("inf"))
+    longer = float("inf")
     for _ in range(arguments.rounds):
+        longer = min(longer, seconds(ours, 10 * items))
         for name, chain in chains.items():
             best[name] = min(best[name], seconds(chain, items))
     for name, taken in best.items():
         print(f"{name:<12}{taken:7.3f} s for {items:,} items")
     print(f"{best['torch'] / best['typedmp']:.1f} times as fast as torch (target: at least 3)")
     print(f"{best['typedmp'] / best['generators']:.2f} times the generators' time (target: 2)")
-    longer = seconds(ours, 10 * items)
     print(f"ten times the items take {longer / best['typedmp']:.1f} times as long")
     small, large = peak_kib(items // 10), peak_kib(items)
     print(f"peak memory: {small:.0f} KiB for {items // 10:,} items, {large:.0f} KiB for {items:,}")

@@ -80,8 +80,7 @@ def _paths(paths: Any) -> IterDataPipe[StrPath]:
     if issubclass(paths.__class__, IterDataPipe):
         return Built(node_of(paths))
     is_one = issubclass(paths.__class__, str) or hasattr(paths, "__fspath__")
-    several: Iterable[StrPath] = [paths] if is_one else paths
-    return IterableWrapper([os.fspath(path) for path in several])
+    return IterableWrapper([os.fsdecode(path) for path in ([paths] if is_one else paths)])
 
 
 def _sized(pipe: IterDataPipe[object], length: int) -> Node:

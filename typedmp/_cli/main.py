@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from typedmp._cli import stubs
+from typedmp._cli import bench, stubs
 
 
 class _Parser(argparse.ArgumentParser):
@@ -23,6 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line `argv`, by default the process's own, and return the exit status."""
     parser = _Parser(prog="typedmp", description="Tools that come with typedmp.")
     subparsers = parser.add_subparsers(title="commands", required=True)
+    bench.add_parser(subparsers)
     stubs.add_parser(subparsers)
 
     arguments = parser.parse_args(argv)

@@ -1,0 +1,95 @@
+"""The arguments, output and exit statuses of `typedmp bench`."""
+
+import argparse
+import contextlib
+import os
+import sys
+import warnings
+from collections.abc import Callable, Generator
+from typing import Protocol
+
+from typedmp._cli.bench import advice, comparison, target
+from typedmp._cli.bench.errors import BenchError
+from typedmp._cli.bench.progress import Progress
+from typedmp._cli.bench.report import Report
+from typedmp._cli.bench.trials import PASS_SECONDS, Trials
+from typedmp._errors import LoaderWarning
+
+
+class _Commands(Protocol):
+    def add_parser(self, name: str, *, help: str, description: str) -> argparse.ArgumentParser: ...
+
+
+def add_parser(subparsers: _Commands) -> None:
+    """Add the `bench` command."""
+    parser = subparsers.add_parser(
+        "bench",
+        help="compare torch's loader and typedmp's on your dataset",
+        description="Run torch's loader and typedmp's on your dataset. Says whether their batches "
+        "agree, how fast they are, how much memory they take, and which settings to use.",
+    )
+    add = parser.add_argument
+    add("target", metavar="MODULE:DATASET", help="a dataset, or a function that returns one")
+    add("--batch-size", type=at_least(1), default=32, metavar="N", help="default: 32")
+    add("--workers", type=at_least(0), default=2, metavar="N", help="default: 2")
+    add("--collate", metavar="MODULE:FUNCTION", help="default: each loader's default_collate")
+    add(
+        "--batches",
+        type=at_least(1),
+        metavar="N",
+        help=f"the most batches in a pass; default: what torch loads in {PASS_SECONDS:g} seconds",
+    )
+    add("--json", action="store_true", help="print one JSON object, for scripts")
+    parser.set_defaults(run=_run)
+
+
+def at_least(least: int) -> Callable[[str], int]:
+    """An argument type: a whole number from `least` up."""
+
+    def parse(text: str) -> int:
+        if not text.isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} up")
+        return int(text)
+
+    return parse
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    try:
+        with _stdout_to_stderr():
+            report = _measure(arguments)
+    except BenchError as error:
+        print(f"typedmp bench: error: {error}", file=sys.stderr)
+        return 2
+    print(report.as_json() if arguments.json else report.as_text())
+    return 1 if report.comparison.agreement.agree is False else 0
+
+
+def _measure(arguments: argparse.Namespace) -> Report:
+    collate_fn = None if arguments.collate is None else target.find_collate(arguments.collate)
+    dataset = target.find_dataset(arguments.target)
+    setups = advice.candidates(dataset, arguments.workers)
+    passes = comparison.PASSES + advice.passes_for(setups)
+    with Progress(passes) as progress, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", LoaderWarning)
+        warnings.filterwarnings("ignore", "This DataLoader will create")  # we measure that
+        trials = Trials(dataset, arguments.batch_size, collate_fn, progress, arguments.batches)
+        compared = comparison.compare(trials, arguments.workers)
+        given = list(dict.fromkeys(str(warning.message) for warning in caught))
+        advised = advice.advise(trials, setups, compared)
+    return Report(arguments.target, trials, compared, advised, given)
+
+
+@contextlib.contextmanager
+def _stdout_to_stderr() -> Generator[None]:
+    """Keep what the user's code prints, in workers and in C too, out of the report."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)

@@ -80,6 +80,18 @@ def summary(batch):
 class Interrupter:
     """Raises KeyboardInterrupt at a random moment, but only inside the loader's `next`."""
 
+    # Python cannot make these safe: it drops an exception that is raised in a finalizer or a fork
+    # handler, and loses what a system call has just returned. docs/faults.md gives the limit.
+    SPARED = {
+        "Finalize.__call__",
+        "finalize.__call__",
+        "WeakSet.__init__.<locals>._remove",
+        "_Windows.open.<locals>.<lambda>",
+        "ProcessExecutor._replace",
+        "Channel._read_some",
+        "Remote._take_news",
+    }
+
     def __enter__(self):
         signal.signal(signal.SIGALRM, self._fire)
         return self
@@ -88,11 +100,8 @@ class Interrupter:
         signal.setitimer(signal.ITIMER_REAL, 0)
 
     def _fire(self, _, frame):
-        codes = [each.f_code for each, _ in traceback.walk_stack(frame)]
-        # Python drops an exception that is raised in a finalizer or a fork handler, noisily.
-        shielded = {"_replace", "close", "<lambda>", "_remove", "remove", "__call__", "__del__"}
-        inside = typedmp.LoaderIterator.__next__.__code__ in codes
-        if inside and not shielded & {code.co_name for code in codes}:
+        stack = {each.f_code.co_qualname for each, _ in traceback.walk_stack(frame)}
+        if "LoaderIterator.__next__" in stack and not stack & self.SPARED:
             raise KeyboardInterrupt
 
 
@@ -139,7 +148,9 @@ class Round:
         options = {
             "batch_size": rng.randint(1, 5),
             "seed": rng.randrange(100) if seeded else None,
-            "shuffle": True if seeded and self.indexed and rng.random() < 0.7 else None,
+            "shuffle": True
+            if seeded and self.indexed and rng.random() < 0.7 and self.count
+            else None,
             "drop_last": rng.random() < 0.2,
         }
         if self.method != "inline":

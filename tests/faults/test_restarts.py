@@ -125,6 +125,16 @@ def test_a_persistent_worker_that_died_between_epochs_is_replaced():
     assert workers[0] != victim
 
 
+def test_a_replacement_does_not_continue_an_epoch_that_was_left():
+    dataset = StatefulStream(8, lambda index: (index, os.getpid()))
+    loader = load(dataset, num_workers=1, persistent_workers=True, worker_restarts=1)
+    _, victim = next(iter(loader))
+    os.kill(victim, signal.SIGKILL)
+    assert eventually(lambda: not is_running(victim))
+    with pytest.warns(LoaderWarning):
+        assert [index for index, _ in loader] == list(range(8))
+
+
 def test_a_warning_made_an_error_loses_nothing(tmp_path):
     iterator = iter(load(Items(6, at(0, once(tmp_path / "died", die))), worker_restarts=1))
     with warnings.catch_warnings(action="error"), pytest.raises(LoaderWarning):

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import typedmp
-from tests.faults.support import BulkItems, Items, Stream, at, load, outcomes, promptly, raises
+from tests.faults.support import BulkItems, Items, Stream, at, load, promptly, raises
 from typedmp.pipes import IterableWrapper
 
 
@@ -97,7 +97,8 @@ def test_system_exit_in_a_thread_reaches_the_consumer():
     iterator = iter(load(Items(3, at(0, raises(SystemExit(3)))), "thread"))
     with pytest.raises(SystemExit):
         next(iterator)
-    assert outcomes(iterator) == [1, 2]
+    with pytest.raises(RuntimeError, match="stopped by SystemExit"):
+        next(iterator)
 
 
 def test_a_stuck_thread_does_not_hold_up_closing_and_loads_nothing_more():

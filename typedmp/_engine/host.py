@@ -31,20 +31,14 @@ class Host:
         for lane, state in states.items():
             self._lanes.setdefault(lane, _BrokenLane(error, state))
 
-    def run(self, lane: int, work: object, trace: Trace | None = None) -> Reply:
-        try:
-            return self._lanes[lane].run(work, trace)
-        except Exception as error:
-            return Reply("failed", error=error)
-
     def run_ahead(self, lane: int, work: object, trace: Trace | None = None) -> Reply:
-        """Run a task whose reply, being early, has to carry the lane's state."""
-        reply = self.run(lane, work, trace)
+        """Run a task. Its reply carries the lane's state, which may have moved on by its use."""
+        try:
+            reply = self._lanes[lane].run(work, trace)
+        except Exception as error:
+            return Reply("failed", error=error, state=self._lanes[lane].state())
         reply.state = self._lanes[lane].state()
         return reply
-
-    def states(self) -> list[object]:
-        return [lane.state() for lane in self._lanes.values()]
 
     def pause(self) -> None:
         for lane in self._lanes.values():

@@ -5,7 +5,7 @@ import os
 import selectors
 import sys
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator
 from multiprocessing.context import BaseContext
 from multiprocessing.util import Finalize
 
@@ -55,6 +55,8 @@ class ProcessExecutor:
         self._selector: selectors.BaseSelector | None = None
         self._watched_for_room: list[bool] = []
         self._waiting = False
+        self._unfinished = 0
+        """Steps begun and not ended. Counted ahead, since a handler can be interrupted too."""
         # This also runs at exit, ahead of multiprocessing's unbounded join, and never in a fork.
         self._stop = Finalize(self, stop, (self._children,), exitpriority=0)
         try:
@@ -66,7 +68,7 @@ class ProcessExecutor:
 
     @property
     def usable(self) -> bool:
-        return self._stop.still_active() and os.getpid() == self._owner
+        return not self._unfinished and self._is_open()
 
     @property
     def shared_bytes(self) -> int:
@@ -84,11 +86,12 @@ class ProcessExecutor:
                 remote.begin(self._serial, self._epoch, own, plan.resumed)
 
     def submit(self, task: Task, /) -> None:
+        self._unfinished += 1  # `_wholly`, without a generator's cost on every batch
         try:
             self._remotes[task.lane % len(self._remotes)].submit(task)
-        except BaseException:
-            with self._wholly():  # entered late, to spare every batch its cost
-                raise
+        except BaseException as error:
+            self._cut_short(error)
+        self._unfinished -= 1
 
     def wait(self, task: Task, /) -> None:
         self._waiting = True
@@ -100,9 +103,6 @@ class ProcessExecutor:
 
     def collect(self) -> None:
         self._exchange(0)
-
-    def lane_states(self) -> Sequence[object] | None:
-        return None
 
     def pause(self) -> None:
         with self._wholly():
@@ -120,11 +120,11 @@ class ProcessExecutor:
                 remote.command("resume")
 
     def end(self) -> None:
-        if self._waiting:
-            return self.close()  # that wakes the waiting thread, which must not read the next epoch
+        if self._waiting or not self.usable:
+            return self.close()  # a thread that waits is woken, and cannot read the next epoch
         self._plan = None
         with self._wholly():
-            for remote in self._remotes if self.usable else ():
+            for remote in self._remotes:
                 remote.abandon()
                 remote.command("end")
         return None
@@ -141,14 +141,24 @@ class ProcessExecutor:
 
     @contextlib.contextmanager
     def _wholly(self) -> Generator[None]:
-        """Stop the workers if this is cut short, as by Ctrl-C: a message may be half handled."""
+        self._unfinished += 1
         try:
             yield
         except BaseException as error:
-            if self.usable or not isinstance(error, Exception):
-                self.close()
-                raise
-            # Another thread has closed the loader, which the scheduler will find.
+            self._cut_short(error)
+        self._unfinished -= 1
+
+    def _cut_short(self, error: BaseException) -> None:
+        """Stop the workers and raise, since a message may be half handled, as after Ctrl-C.
+
+        It returns if the error came from another thread closing the loader.
+        """
+        if self._is_open() or not isinstance(error, Exception):
+            self.close()
+            raise error
+
+    def _is_open(self) -> bool:
+        return self._stop.still_active() and os.getpid() == self._owner
 
     def _start(self, number: int) -> Remote:
         child = Child(self._context, number, self._body)
@@ -159,8 +169,7 @@ class ProcessExecutor:
 
     def _wait_on(self, wanted: Remote, task: Task, plan: Plan) -> None:
         if task not in wanted.unanswered:
-            with self._wholly():
-                raise RuntimeError("an interrupt kept a batch from being sent to its worker")
+            return self._cut_short(RuntimeError("an interrupt kept a task from its worker"))
         for remote in self._remotes:
             if remote.dead and remote.unanswered:
                 return self._recover(remote, plan)
@@ -187,13 +196,15 @@ class ProcessExecutor:
                 raise
             return True  # another thread closed the loader
         progress = False
+        self._unfinished += 1
         try:
             for key, mask in events:
-                number, line = key.data
+                source: tuple[int, int] = key.data
+                number, line = source
                 progress |= self._handle(self._remotes[number], line, mask)
-        except BaseException:
-            with self._wholly():
-                raise
+        except BaseException as error:
+            self._cut_short(error)
+        self._unfinished -= 1
         return progress or not self.usable
 
     def _watching(self) -> selectors.BaseSelector:
@@ -276,7 +287,7 @@ class ProcessExecutor:
         stop([old.child])
         old.slots.clear()
         new = self._remotes[old.number] = self._start(old.number)
-        if not self.usable:
+        if not self._is_open():
             return stop([new.child])  # another thread closed the loader before this one existed
         resumed = mix(plan.resumed, self._serial, self._restarts)
         new.begin(self._serial, self._epoch, old.states, resumed)

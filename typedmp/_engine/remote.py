@@ -12,6 +12,7 @@ from torch import Tensor
 from typedmp._engine.failure import Failure
 from typedmp._engine.plan import Notice, Outcome, Reply, Task
 from typedmp._engine.supervisor import Child
+from typedmp._errors import add_note
 from typedmp.sharing._classes import dumps
 from typedmp.sharing._packing import Packed, Parcel
 from typedmp.sharing._segment import Segment
@@ -64,7 +65,7 @@ class Remote:
             try:
                 pickled = dumps(message)
             except Exception as error:
-                error.add_note("The sampler's indices could not be pickled for a worker.")
+                add_note(error, "The sampler's indices could not be pickled for a worker.")
                 task.reply = Reply("failed", error=error, state=self.states[task.lane])
                 self.command("release", returned)
                 return

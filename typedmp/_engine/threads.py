@@ -79,14 +79,11 @@ class ThreadExecutor:
             return
         if idle and self._plan is not None:
             self.close()
-            raise RuntimeError("an interrupt kept a batch from being sent to its worker")
+            raise RuntimeError("an interrupt kept a task from its worker")
         self._await_progress(worker)
 
     def collect(self) -> None:
         pass
-
-    def lane_states(self) -> Sequence[object] | None:
-        return None
 
     def pause(self) -> None:
         for worker in self._workers:

@@ -21,6 +21,7 @@ from typedmp._engine.lifeline import Tripwire, watch_owner
 from typedmp._engine.links import LinkChannel, RemoteLink
 from typedmp._engine.plan import Body, Reply
 from typedmp._engine.randomness import own_globals
+from typedmp._errors import add_note
 from typedmp.sharing._arena import use_arena
 from typedmp.sharing._packing import Packed, Packer
 from typedmp.sharing._segment import Ticket
@@ -168,7 +169,7 @@ class _Worker:
         try:
             return self._packer.pack(reply.batch)
         except Exception as error:
-            error.add_note("The batch could not be pickled, to be sent from its worker.")
+            add_note(error, "The batch could not be pickled, to be sent from its worker.")
             reply.outcome, reply.error = "failed", error
             return None
 

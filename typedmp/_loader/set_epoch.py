@@ -29,13 +29,18 @@ def listeners(dataset: object, *, nested: bool) -> list[Any]:
     return [each for _, each in _walk(dataset, nested=nested) if _listens(each)]
 
 
+def attribute_tables(dataset: object) -> list[dict[str, Any]]:
+    """The `__dict__` of each dataset in a tree of wrappers."""
+    return [_attributes(each) for _, each in _walk(dataset, nested=True, inside=True)]
+
+
 def _listens(dataset: object) -> bool:
     return callable(getattr(type(dataset), "set_epoch", None))
 
 
-def _walk(dataset: object, *, nested: bool) -> Iterator[tuple[_Path, object]]:
+def _walk(dataset: object, *, nested: bool, inside: bool = False) -> Iterator[tuple[_Path, object]]:
     """The outermost listeners and, if `nested`, every dataset inside one."""
-    waiting: deque[tuple[_Path, object, bool]] = deque([((), dataset, False)])
+    waiting: deque[tuple[_Path, object, bool]] = deque([((), dataset, inside)])
     seen: set[int] = set()
     while waiting:
         path, each, inside = waiting.popleft()

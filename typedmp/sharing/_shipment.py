@@ -5,6 +5,7 @@ import contextlib
 import functools
 import io
 import pickle
+import shutil
 import sys
 import types
 from collections.abc import Iterator
@@ -95,10 +96,18 @@ def _shares(tensor: Tensor) -> bool:
     if not is_dense(tensor) or not tensor.is_cpu:
         return False
     storage: Any = tensor.untyped_storage()  # Any: torch leaves these methods untyped
-    if tensor.nbytes >= _SHARE_FROM_BYTES:
+    if tensor.nbytes >= _SHARE_FROM_BYTES and _has_room(storage.nbytes()):
         with contextlib.suppress(RuntimeError):
             storage.share_memory_()
     return bool(storage.is_shared())
+
+
+def _has_room(nbytes: int) -> bool:
+    """Asked first, because torch leaves a file behind when it finds /dev/shm full."""
+    try:
+        return sys.platform != "linux" or shutil.disk_usage("/dev/shm").free > nbytes
+    except OSError:
+        return False
 
 
 def _child_finds(definition: type | types.FunctionType) -> bool:

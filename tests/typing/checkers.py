@@ -17,10 +17,10 @@ CHECKERS = ("mypy", "pyright", "ty", "pyrefly")
 
 _TIMEOUT = 280
 _MARK = re.compile(r"#\s*error$")
-# Strict modes also complain of untyped or unused code, which is not catching a mistake.
+# Strict modes also complain of untyped, unexported or unused code, which is not catching a mistake.
 _STYLE_RULES = re.compile(
     r"reportUnknown|reportMissingType|reportUnused(Expression|Variable|Import|Function|Class)"
-    r"|reportPrivateUsage|reportUntyped|reportWildcard"
+    r"|reportPrivate|reportUntyped"
     r"|no-untyped-|no-any-|untyped-decorator|type-arg|var-annotated"
 )
 
@@ -35,8 +35,8 @@ class Diagnostic(NamedTuple):
 
     @property
     def finds_a_fault(self) -> bool:
-        """Whether it says that the code is wrong, rather than untyped or unused."""
-        return not _STYLE_RULES.match(self.rule)
+        """Whether it says that the code is wrong, rather than untyped, unexported or unused."""
+        return not (_STYLE_RULES.match(self.rule) or "not explicitly export" in self.message)
 
     def __str__(self) -> str:
         return f"{self.path}:{self.line}: [{self.rule}] {self.message}"
@@ -106,9 +106,14 @@ def _mypy(paths: Sequence[str], python: str, scratch: Path) -> Iterator[Diagnost
         *("mypy", "--output=json", "--config-file", ROOT / "mypy.ini", "--cache-dir", cache),
         *("--follow-imports=silent", "--python-executable", python, *paths),
     )
+    by_name = {Path(path).name: Path(path) for path in paths}
     for line in output.splitlines():
         if line.startswith("{") and (found := json.loads(line))["severity"] == "error":
-            yield Diagnostic(_at(found["file"]), found["line"], found["code"], found["message"])
+            path = _at(found["file"])
+            if not path.is_relative_to(ROOT):
+                # Errors from the cache name the folder where an identical file was first seen.
+                path = by_name.get(path.name, path)
+            yield Diagnostic(path, found["line"], found["code"], found["message"])
 
 
 def pyright_settings() -> dict[str, object]:

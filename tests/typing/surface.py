@@ -16,19 +16,21 @@ def public_modules(package=typedmp):
 def public_names():
     """Yield each exported name in full, and the methods and properties that typedmp gives it."""
     for module in public_modules():
-        for name in module.__all__:
+        exports = [getattr(module, name) for name in module.__all__]
+        for name, exported in zip(module.__all__, exports, strict=True):
             yield f"{module.__name__}.{name}"
-            exported = getattr(module, name)
-            for member in _own_members(exported) if isinstance(exported, type) else ():
+            for member in _own_members(exported, exports) if isinstance(exported, type) else ():
                 yield f"{module.__name__}.{name}.{member}"
 
 
-def _own_members(cls):
+def _own_members(cls, exports):
+    # A member of an exported base is listed there: its `self` may not fit this subclass.
+    elsewhere = {a for base in cls.__mro__[1:] if base in exports for a in base.__mro__}
     return sorted(
         {
             name
             for base in cls.__mro__
-            if base.__module__.partition(".")[0] == "typedmp"
+            if base.__module__.partition(".")[0] == "typedmp" and base not in elsewhere
             for name, value in vars(base).items()
             if not name.startswith("_")
             and (callable(value) or isinstance(value, property | classmethod | staticmethod))

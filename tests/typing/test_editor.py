@@ -59,4 +59,5 @@ def test_an_element_of_a_pipe_offers_its_methods(editor):
 def test_every_public_name_shows_a_docstring(editor):
     modules = [module.__name__ for module in public_modules()]
     shown = editor.documentation(f"import {', '.join(modules)}", [*modules, *public_names()])
-    assert [name for name, text in shown.items() if not text] == []
+    bare = [name for name, text in shown.items() if not text]
+    assert not bare, "\n".join(bare)

@@ -101,5 +101,5 @@ def test_checkers_see_every_export(checker, tmp_path):
         uses = [f"_{n}: object = ({name}, module.{name})" for n, name in enumerate(module.__all__)]
         imports = [f"import {module.__name__} as module", f"from {module.__name__} import *"]
         file.write_text("\n".join([*imports, *uses, ""]))
-    found = [str(diagnostic) for diagnostic in check(checker, files) if diagnostic.finds_a_fault]
+    found = [str(error) for error in check(checker, files) if "Wildcard" not in error.rule]
     assert not found, "\n".join(found)

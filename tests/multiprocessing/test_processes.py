@@ -31,12 +31,11 @@ class Diverged(Exception):
 
 
 def train(rank, model, *, steps):
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
     for _ in range(steps):
         inputs = torch.randn(16, 2)
-        optimizer.zero_grad()
+        model.zero_grad()
         (model(inputs) - inputs @ torch.tensor([[2.0], [-3.0]])).square().mean().backward()
-        optimizer.step()
+        model.weight.data -= 0.1 * model.weight.grad
     return torch.tensor(rank)
 
 

@@ -4,7 +4,7 @@ import functools
 import multiprocessing
 from collections.abc import Callable, Iterable
 from multiprocessing.context import BaseContext
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from typedmp.multiprocessing import _connection, _pool, _process, _queues
 from typedmp.multiprocessing._connection import Connection
@@ -39,7 +39,7 @@ class Context(BaseContext):
 
     def Pipe(self, duplex: bool = True) -> tuple[Connection, Connection]:
         """Two connected ends of any item type. `Pipe[T]` serves every start method too."""
-        return _connection.Pipe(duplex)
+        return _connection.Pipe[Any, Any](duplex)  # Any: as unchecked as the standard method
 
     def Pool(
         self,

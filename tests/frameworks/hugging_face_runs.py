@@ -1,0 +1,232 @@
+"""Accelerate and Trainer runs. Each check holds for one process and on each of several."""
+
+import contextlib
+import functools
+
+import torch
+import transformers
+from accelerate import Accelerator, DataLoaderConfiguration
+from accelerate.state import AcceleratorState, GradientState
+from accelerate.utils import gather_object
+
+import typedmp
+from tests.frameworks.support import Counting, Noisy, Plain, indices, rows
+from typedmp.integrations import PreparedLoader, adapt_trainer, prepare_loader
+
+
+def accelerator(**config):
+    AcceleratorState._reset_state(reset_partial_state=True)
+    GradientState._reset_state()
+    return Accelerator(cpu=True, dataloader_config=DataLoaderConfiguration(**config))
+
+
+def epochs(loader, count=2):
+    return [[rows(batch) for batch in loader] for _ in range(count)]
+
+
+def everyones(value):
+    return gather_object([value])
+
+
+PARITY = {
+    "shuffled": (Noisy(23), {"shuffle": True}, {}),
+    "workers": (Noisy(23), {"shuffle": True, "num_workers": 1}, {}),
+    "drop_last": (Noisy(23), {"shuffle": True, "drop_last": True}, {}),
+    "seedable": (Noisy(23), {"shuffle": True}, {"use_seedable_sampler": True}),
+    "split batches": (Noisy(23), {"shuffle": True}, {"split_batches": True}),
+    "dispatched": (Noisy(23), {}, {"dispatch_batches": True}),
+    "stream": (Counting(23), {"num_workers": 1}, {}),
+    "stream, not dispatched": (Counting(23), {}, {"dispatch_batches": False}),
+}
+
+
+def same_batches_as_accelerate_gives(name, folder):
+    dataset, options, config = PARITY[name]
+    torch.manual_seed(0)
+    stock = accelerator(**config).prepare(torch.utils.data.DataLoader(dataset, 4, **options))
+    expected = epochs(stock)
+    torch.manual_seed(0)
+    ours = prepare_loader(accelerator(**config), typedmp.DataLoader(dataset, 4, **options))
+    assert epochs(ours) == expected
+    assert expected[0]
+    assert sum(everyones(ours.stats().batches)) >= 2 * len(expected[0])
+    with contextlib.suppress(TypeError):
+        assert len(ours) == len(stock)
+
+
+def seed_decides_order_and_draws(splitter, folder):
+    def run(global_seed, **options):
+        torch.manual_seed(global_seed)
+        host = accelerator()
+        options["distributed"] = splitter == "the loader splits" and host.num_processes > 1
+        loader = typedmp.DataLoader(Noisy(), 3, shuffle=True, seed=1, **options)
+        return epochs(prepare_loader(host, loader))
+
+    ours = run(1)
+    assert run(2, num_workers=2) == ours
+    ranks = everyones(ours)
+    orders = [indices(batch for rank in ranks for batch in rank[epoch]) for epoch in (0, 1)]
+    assert [sorted(order) for order in orders] == [list(range(24))] * 2
+    assert orders[0] != orders[1]
+    draws = [noise for rank in ranks for epoch in rank for batch in epoch for _, noise in batch]
+    assert len(set(draws)) == 48
+
+
+def metrics_and_accumulation_see_the_end(_, folder):
+    host = accelerator()
+    host.gradient_accumulation_steps = 100
+    gathered, synced = [], []
+    for batch in prepare_loader(host, typedmp.DataLoader(Noisy(21), 4, seed=0)):
+        gathered += host.gather_for_metrics(batch["index"]).tolist()
+        with host.accumulate():
+            synced.append(host.sync_gradients)
+    assert gathered == list(range(21))
+    assert synced == [False] * (len(synced) - 1) + [True]
+
+
+SKIPS = {
+    "seed": (Noisy, {"shuffle": True, "seed": 1, "num_workers": 1}, {}),
+    "seedable": (Plain, {"shuffle": True}, {"use_seedable_sampler": True}),
+    "dispatched": (Noisy, {"shuffle": True, "seed": 1}, {"dispatch_batches": True}),
+    "stream": (Counting, {"num_workers": 1}, {}),
+}
+
+
+def skipping_gives_the_rest(name, folder):
+    dataset, options, config = SKIPS[name]
+
+    def start():
+        torch.manual_seed(0)
+        host = accelerator(**config)
+        return host, prepare_loader(host, typedmp.DataLoader(dataset(), 3, **options))
+
+    whole = epochs(start()[1], 3)
+    host, loader = start()
+    loader.set_epoch(1)
+    rest = host.skip_first_batches(loader, 2)
+    assert epochs(rest, 1) + epochs(loader, 1) == [whole[1][2:], whole[2]]
+    if dataset is not Counting:
+        assert len(rest) == len(whole[1]) - 2
+        assert sum(everyones(loader.stats().samples)) == 48 - 2 * 3 * host.num_processes
+
+
+RESUMES = {
+    **SKIPS,
+    "unseeded": (Plain, {"shuffle": True}, {}),
+    "persistent": (Plain, {"shuffle": True, "num_workers": 1, "persistent_workers": True}, {}),
+    "stream, not dispatched": (Counting, {}, {"dispatch_batches": False}),
+    "first process saves": (Noisy, {"shuffle": True, "seed": 1}, {}),
+}
+
+
+def load_state_goes_on_exactly(name, folder):
+    dataset, options, config = RESUMES[name]
+    main_only = name == "first process saves"
+
+    def train(global_seed, resume=None):
+        """Each step's epoch, batch and a draw that stands for dropout."""
+        torch.manual_seed(global_seed)
+        host = accelerator(use_stateful_dataloader=True, **config)
+        loader = prepare_loader(host, typedmp.DataLoader(dataset(), 3, **options))
+        per_epoch = 8 // host.num_processes
+        if resume:
+            host.load_state(f"{folder}/{resume}")
+        steps = []
+        for epoch in range((resume or 0) // per_epoch, 3):
+            for batch in loader:
+                draw = None if main_only or dataset is Counting else torch.rand(()).item()
+                steps.append((epoch, rows(batch), draw))
+                if not resume and (host.is_main_process or not main_only):
+                    host.save_state(f"{folder}/{len(steps)}")
+        host.wait_for_everyone()
+        return steps
+
+    whole = train(0)
+    per_epoch = len(whole) // 3
+    for step in (1, per_epoch - 1, per_epoch, per_epoch + 2):
+        assert train(0 if name == "seedable" else 1, step) == whole[step:], f"at step {step}"
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.zeros(()))
+        self.seen = []
+
+    def forward(self, index, noise):
+        if self.training:
+            self.seen.append(rows({"index": index, "noise": noise}))
+        loss = (self.weight - (index + noise % 7).float().mean()) ** 2
+        return {"loss": loss, "logits": index}
+
+
+def trainer(folder, dataset, **arguments):
+    defaults = {
+        "num_train_epochs": 3,
+        "per_device_train_batch_size": 3,
+        "per_device_eval_batch_size": 4,
+        "save_strategy": "no",
+        "logging_strategy": "no",
+        "use_cpu": True,
+        "dataloader_pin_memory": False,
+        "disable_tqdm": True,
+    }
+    if torch.distributed.is_initialized():
+        defaults["ddp_backend"] = "gloo"
+    args = transformers.TrainingArguments(str(folder), **defaults | arguments)
+    return transformers.Trainer(Model(), args, train_dataset=dataset)
+
+
+def trained(made, resume=None):
+    made.train(resume_from_checkpoint=resume)
+    return made.model.seen, made.model.weight.item()
+
+
+def trainer_sees_what_it_sees_alone(name, folder):
+    dataset = {"map": Noisy(23), "stream": Counting()}[name]
+    arguments = {"dataloader_num_workers": 1, "max_steps": 10}
+    expected = trained(trainer(folder, dataset, **arguments))
+    ours = adapt_trainer(trainer(folder, dataset, **arguments))
+    assert trained(ours) == expected
+    assert len(expected[0]) == 10
+    assert isinstance(ours.callback_handler.train_dataloader, PreparedLoader)
+    assert sum(everyones(ours.callback_handler.train_dataloader.stats().batches)) >= 10
+    assert ours.predict(Noisy(21)).predictions[-1].tolist() == list(range(21))
+    assert sum(everyones(ours.callback_handler.eval_dataloader.stats().samples)) >= 21
+
+
+TRAINER_RESUMES = {
+    "seed": (Noisy(), {"seed": 1}, {"dataloader_num_workers": 1}),
+    "accumulation": (Noisy(), {"seed": 1}, {"gradient_accumulation_steps": 2}),
+    "unseeded": (Plain(), {}, {"dataloader_num_workers": 1, "dataloader_persistent_workers": True}),
+    "stream": (Counting(), {}, {"max_steps": 4}),
+}
+
+
+def trainer_resumes_exactly(name, folder):
+    dataset, options, arguments = TRAINER_RESUMES[name]
+    saving = {"save_strategy": "steps", "save_steps": 1}
+    first = adapt_trainer(trainer(folder, dataset, **arguments, **saving), **options)
+    seen, weight = trained(first)
+    per_step, per_epoch = first.args.gradient_accumulation_steps, first.state.global_step // 3
+    for step in {per_epoch, per_epoch + 1}:
+        again = adapt_trainer(trainer(folder, dataset, **arguments), **options)
+        resumed = trained(again, f"{folder}/checkpoint-{step}")
+        assert resumed == (seen[step * per_step :], weight), f"at step {step}"
+        assert sum(everyones(again.callback_handler.train_dataloader.stats().batches)) > 0
+
+
+CASES = {
+    same_batches_as_accelerate_gives: PARITY,
+    seed_decides_order_and_draws: ["Accelerate splits", "the loader splits"],
+    metrics_and_accumulation_see_the_end: ["map"],
+    skipping_gives_the_rest: SKIPS,
+    load_state_goes_on_exactly: RESUMES,
+    trainer_sees_what_it_sees_alone: ["map", "stream"],
+    trainer_resumes_exactly: TRAINER_RESUMES,
+}
+CHECKS = {
+    f"{check.__name__}: {case}": functools.partial(check, case)
+    for check, cases in CASES.items()
+    for case in cases
+}

@@ -1,0 +1,141 @@
+"""`typedmp.integrations` in one process. test_two_ranks.py runs the same checks in two."""
+
+import os
+
+import accelerate
+import pytest
+import torch
+
+import typedmp
+from tests.frameworks.hugging_face_runs import CHECKS, accelerator, epochs, trained, trainer
+from tests.frameworks.support import Noisy, Plain, indices
+from typedmp.integrations import PreparedLoader, adapt_trainer, prepare_loader
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*has no usable state_dict, so the loader resumes by replay"
+)
+
+
+@pytest.mark.parametrize("name", CHECKS)
+def test_one_process(name, tmp_path):
+    CHECKS[name](tmp_path)
+
+
+def test_accelerate_alone_drops_our_engine_and_options():
+    """The reason for `prepare_loader`, and a limit that the README states."""
+    prepared = accelerator().prepare(typedmp.DataLoader(Noisy(broken=[1]), skip_errors=1))
+    assert type(prepared.base_dataloader) is torch.utils.data.DataLoader
+    with pytest.raises(OSError, match="unreadable"):
+        list(prepared)
+
+
+def test_one_process_gets_the_loaders_own_batches_and_states():
+    def loader():
+        return typedmp.DataLoader(Noisy(broken=[5]), 4, shuffle=True, seed=3, skip_errors=1)
+
+    prepared, alone = prepare_loader(accelerator(), loader()), loader()
+    for _, _ in zip(range(2), zip(prepared, alone, strict=True), strict=False):
+        pass
+    resumed = loader()
+    resumed.load_state_dict(prepared.state_dict())
+    whole = epochs(loader())
+    assert epochs(resumed) == [whole[0][2:], whole[1]]
+    assert epochs(prepare_loader(accelerator(), loader())) == whole
+
+
+def test_a_worker_that_dies_is_replaced(tmp_path):
+    class Fatal(Plain):
+        def __getitem__(self, index):
+            if index == 9 and not (tmp_path / "died").exists():
+                (tmp_path / "died").touch()
+                os._exit(1)
+            return super().__getitem__(index)
+
+    loader = typedmp.DataLoader(Fatal(), 4, num_workers=1, worker_restarts=1)
+    with pytest.warns(typedmp.LoaderWarning):
+        (epoch,) = epochs(prepare_loader(accelerator(), loader), 1)
+    assert indices(epoch) == list(range(24))
+
+
+def test_preparing_the_result_again_leaves_it_alone():
+    host = accelerator()
+    loader = prepare_loader(host, typedmp.DataLoader(Noisy(), 4))
+    assert host.prepare(torch.nn.Linear(1, 1), loader)[1] is loader
+    assert (loader.total_batch_size, len(loader.dataset), len(loader)) == (4, 24, 6)
+
+
+def test_other_loaders_are_still_skipped_by_accelerate():
+    host = accelerator()
+    for _ in range(2):
+        prepare_loader(host, typedmp.DataLoader(Noisy(), 4))
+    stock = host.prepare(torch.utils.data.DataLoader(Plain(), 4))
+    (rest,) = epochs(host.skip_first_batches(stock, num_batches=5), 1)
+    assert indices(rest) == [20, 21, 22, 23]
+
+
+def test_what_would_give_wrong_batches_is_refused(tmp_path):
+    host = accelerator(use_stateful_dataloader=True)
+    host.save_state(tmp_path)
+    loader = prepare_loader(host, typedmp.DataLoader(Noisy(), 4))
+    with pytest.raises(typedmp.StateError, match="does not say where the loader was"):
+        host.load_state(tmp_path)
+    with pytest.raises(TypeError, match=r"call accelerator\.skip_first_batches"):
+        accelerate.skip_first_batches(loader, 1)
+    with pytest.raises(ValueError, match="must not be negative"):
+        host.skip_first_batches(loader, -1)
+    next(iter(loader))
+    loader.load_state_dict(loader.state_dict())
+    with pytest.raises(ValueError, match="would skip twice"):
+        list(host.skip_first_batches(loader, 1))
+    for wrong in (torch.utils.data.DataLoader(Noisy()), loader):
+        with pytest.raises(TypeError, match=r"takes a typedmp\.DataLoader"):
+            prepare_loader(host, wrong)
+
+
+def test_the_position_is_saved_only_when_asked_for(tmp_path):
+    host = accelerator()
+    loader = prepare_loader(host, typedmp.DataLoader(Plain(), 4))
+    next(iter(loader))
+    host.save_state(tmp_path)
+    host.load_state(tmp_path)
+    assert indices(epochs(loader, 1)[0]) == list(range(24))
+
+
+def test_each_loader_has_its_own_saved_position(tmp_path):
+    def start():
+        host = accelerator(use_stateful_dataloader=True)
+        return host, [prepare_loader(host, typedmp.DataLoader(Plain(), n)) for n in (4, 6)]
+
+    host, loaders = start()
+    for loader in loaders:
+        next(iter(loader))
+    host.save_state(tmp_path)
+    host, loaders = start()
+    host.load_state(tmp_path)
+    assert [next(iter(loader))["index"][0] for loader in loaders] == [4, 6]
+
+
+@pytest.mark.parametrize("method", ["multiprocessing", "thread"])
+def test_the_trainer_gets_our_options(tmp_path, method):
+    made = trainer(tmp_path, Noisy(broken=[5]), num_train_epochs=1, dataloader_num_workers=2)
+    seen, _ = trained(adapt_trainer(adapt_trainer(made), skip_errors=1, worker_method=method))
+    assert sorted(indices(seen)) == [index for index in range(24) if index != 5]
+    with pytest.raises(OSError, match="unreadable"):
+        made.predict(Noisy(broken=[5]))
+
+
+def test_the_trainer_keeps_its_persistent_evaluation_workers(tmp_path):
+    made = trainer(tmp_path, Noisy(), dataloader_num_workers=1, dataloader_persistent_workers=True)
+    made.eval_dataset = Noisy(8)
+    adapt_trainer(made)
+    for _ in range(2):
+        made.evaluate()
+    loader = made.get_eval_dataloader()
+    assert isinstance(loader, PreparedLoader)
+    assert loader.stats().samples == 16
+    loader.close()
+
+
+def test_a_bad_trainer_option_is_reported_at_once(tmp_path):
+    with pytest.raises(ValueError, match="worker_method must be one of"):
+        adapt_trainer(trainer(tmp_path, Noisy()), worker_method="threads")

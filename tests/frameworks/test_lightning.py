@@ -1,0 +1,111 @@
+import os
+
+import lightning
+import psutil
+import pytest
+import torch
+from lightning.pytorch.callbacks import ModelCheckpoint
+
+import typedmp
+from tests.frameworks.lightning_runs import CHECKPOINTS, EPOCHS, fit, fit_and_resume
+from tests.frameworks.support import Counting, Noisy, indices
+
+LOADERS = {
+    "plain": {},
+    "workers": {"num_workers": 2},
+    "persistent": {"num_workers": 2, "persistent_workers": True},
+    "seed": {"seed": 5},
+    "seed, persistent": {"seed": 5, "num_workers": 2, "persistent_workers": True},
+}
+
+
+@pytest.fixture(autouse=True)
+def _restore_environment():
+    """`seed_everything` leaves its seed in the environment."""
+    before = os.environ.copy()
+    yield
+    for name in os.environ.keys() - before.keys():
+        del os.environ[name]
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+@pytest.mark.parametrize("seed_workers", [False, True])
+def test_fit_sees_what_it_sees_with_torch(persistent, seed_workers):
+    def run(loader_class):
+        lightning.seed_everything(3, workers=seed_workers, verbose=False)
+        options = {"shuffle": True, "num_workers": 2, "persistent_workers": persistent}
+        return fit(loader_class(Noisy(), batch_size=4, **options))
+
+    ours, stock = run(typedmp.DataLoader), run(torch.utils.data.DataLoader)
+    assert len(ours.seen) == EPOCHS * 6
+    assert ours.seen == stock.seen
+    assert ours.loader.stats().batches == EPOCHS * 6
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_no_worker_outlives_fit(persistent):
+    class Pids(Noisy):
+        def __getitem__(self, index):
+            return {"index": index, "noise": os.getpid()}
+
+    loader = typedmp.DataLoader(Pids(), num_workers=2, persistent_workers=persistent)
+    workers = {batch[0][1] for _, batch in fit(loader, max_steps=5).seen}
+    assert len(workers) == 2
+    assert not [pid for pid in workers if psutil.pid_exists(pid)]
+
+
+def test_each_epoch_of_a_seeded_loader_is_the_one_it_gives_alone():
+    def loader():
+        return typedmp.DataLoader(Noisy(), batch_size=4, shuffle=True, seed=1, num_workers=2)
+
+    model, alone = fit(loader()), loader()
+    for epoch in range(EPOCHS):
+        assert indices(model.epoch(epoch)) == [i for b in alone for i in b["index"].tolist()]
+
+
+def test_a_stream_without_a_length_is_read_once_an_epoch():
+    model = fit(typedmp.DataLoader(Counting(), batch_size=4, num_workers=2))
+    for epoch in range(EPOCHS):
+        assert sorted(indices(model.epoch(epoch))) == list(range(24))
+
+
+@pytest.mark.parametrize("where", CHECKPOINTS)
+@pytest.mark.parametrize("loader", LOADERS)
+def test_a_resumed_fit_goes_on_as_the_whole_one_did(tmp_path, loader, where):
+    whole, resumed = fit_and_resume(tmp_path, where, LOADERS[loader])
+    if "seed" in LOADERS[loader] or "epoch end" not in where:
+        assert resumed == whole
+    else:  # Lightning loads no state from these, so the order is drawn afresh, as with torch
+        assert [epoch for epoch, _ in resumed[0]] == [epoch for epoch, _ in whole[0]]
+    assert resumed[0][-1][0] == EPOCHS - 1
+
+
+def test_a_seeded_loader_that_is_reloaded_goes_on_to_the_next_epoch():
+    def loader():
+        return typedmp.DataLoader(Noisy(), batch_size=4, shuffle=True, seed=1)
+
+    class Data(lightning.LightningDataModule):
+        def train_dataloader(self):
+            return loader()
+
+    assert fit(Data(), reload_dataloaders_every_n_epochs=1).seen == fit(loader()).seen
+
+
+def test_a_stream_resumes_from_the_end_of_an_epoch(tmp_path):
+    def loader():
+        return typedmp.DataLoader(Counting(), batch_size=4, num_workers=2)
+
+    whole = fit(loader(), callbacks=[ModelCheckpoint(tmp_path, "{step}", save_top_k=-1)])
+    assert fit(loader(), resume=tmp_path / "step=6.ckpt").seen == whole.seen[6:]
+
+
+@pytest.mark.filterwarnings("ignore:Counting has no usable state_dict")
+def test_a_stream_without_a_length_loses_the_batch_that_lightning_read_ahead(tmp_path):
+    """A limit that docs/frameworks.md states."""
+
+    def loader():
+        return typedmp.DataLoader(Counting(), batch_size=4, num_workers=2)
+
+    saver = ModelCheckpoint(tmp_path, "{step}", save_top_k=-1, every_n_train_steps=1)
+    whole = fit(loader(), callbacks=[saver])
+    assert fit(loader(), resume=tmp_path / "step=2.ckpt").seen == whole.seen[3:]

@@ -1,0 +1,1 @@
+"""Our loader beside torch's, StatefulDataLoader, Grain and SPDL."""

@@ -1,0 +1,53 @@
+"""Times several loaders on one job, turn by turn, and checks that they deliver the same batches."""
+
+import statistics
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeAlias, TypeVar
+
+from typedmp._cli.bench.batches import digest, touch
+from typedmp._cli.bench.timing import run_pass, take_turns
+
+K = TypeVar("K")
+Build: TypeAlias = Callable[[], Iterable[object]]
+
+_BATCHES_CHECKED_IN_FULL = 6
+
+
+class WrongBatches(Exception):
+    """A loader's time does not count, because it delivered something else."""
+
+
+def race(contenders: Mapping[K, Build], rounds: int) -> dict[K, list[float]]:
+    """Return each contender's seconds in each round. The first one's batches are the reference.
+
+    The warm-up compares the first batches in full, and each round a value from every page of all.
+    """
+    first_batches = {
+        name: run_pass(build, digest, lambda count, _: count == _BATCHES_CHECKED_IN_FULL).readings
+        for name, build in contenders.items()
+    }
+    for name, digests in first_batches.items():
+        require_same(name, digests, next(iter(first_batches.values())))
+
+    seconds: dict[K, list[float]] = {name: [] for name in contenders}
+    expected: list[float] = []
+    for name, build in take_turns(contenders, rounds):
+        done = run_pass(build, touch)
+        expected = expected or done.readings
+        require_same(name, done.readings, expected)
+        seconds[name].append(done.seconds)
+    return seconds
+
+
+def require_same(name: object, readings: Sequence[object], expected: Sequence[object]) -> None:
+    if not readings or None in readings or readings != expected:
+        raise WrongBatches(f"{name} did not deliver the same batches as the reference")
+
+
+def ratios(numerators: Iterable[float], denominators: Iterable[float]) -> list[float]:
+    """Round by round, so that a slow spell of the machine cancels out."""
+    return [above / below for above, below in zip(numerators, denominators, strict=True)]
+
+
+def median_ratio(numerators: Iterable[float], denominators: Iterable[float]) -> float:
+    return statistics.median(ratios(numerators, denominators))

@@ -7,6 +7,7 @@ from torch.nn.utils.rnn import pack_sequence
 
 from tests.devices.batches import ROW, MovingContract, PinningContract, is_in_order, load
 from tests.sharing.support import linux_only, run
+from typedmp import DataLoader
 from typedmp._engine.tail import make_tail
 from typedmp.sharing._segment import Segment, discard
 
@@ -54,6 +55,15 @@ class TestFakeCuda(PinningContract):
             rows.cpu()
             most_pinned = max(most_pinned, len(cuda.registered))
         assert 0 < most_pinned < 8
+
+    def test_device_batches_that_nobody_reads_are_released(self, device, cuda):
+        def on_device(_):
+            return torch.ones(4).to("cuda"), cuda.unreleased()
+
+        options = {"num_workers": 1, "persistent_workers": True, "multiprocessing_context": "fork"}
+        with DataLoader(range(9), collate_fn=on_device, **options) as loader:
+            held = [next(iter(loader))[1] for _ in range(8)]
+        assert max(held) < 8
 
     def test_a_refusal_to_pin_in_place_gives_pinned_copies(self, device, cuda):
         cuda.refuses_to_register = True

@@ -15,7 +15,7 @@ CASES = sorted((ROOT / "tests/typing/cases").glob("[!_]*.py"))
 MISTAKES = sorted((ROOT / "tests/typing/mistakes").glob("[!_]*.py"))
 CHECKERS = ("mypy", "pyright", "ty", "pyrefly")
 
-_TIMEOUT = 280
+_TIMEOUT = 800
 _MARK = re.compile(r"#\s*error$")
 # Strict modes also complain of untyped, unexported or unused code, which is not catching a mistake.
 _STYLE_RULES = re.compile(

@@ -22,13 +22,13 @@ class Epoch:
         self, plan: Plan, executor: Executor, tail: Tail | None, *, keep_workers: bool
     ) -> None:
         self.plan = plan
-        self.scheduler = Scheduler(plan, executor)
+        self.scheduler: Scheduler = Scheduler(plan, executor)
         self.executor: Executor | None = executor
-        self.finished = False
+        self.finished: bool = False
         """Whether it ran to its end."""
-        self.steps = 0
+        self.steps: int = 0
         """How many replies it has taken."""
-        self.skipped = plan.already_skipped
+        self.skipped: int = plan.already_skipped
         self._tail = tail
         self._keep_workers = keep_workers
         self._owner = os.getpid() if executor.reads_ahead else None

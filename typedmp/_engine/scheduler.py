@@ -12,7 +12,7 @@ class Scheduler:
 
     def __init__(self, plan: Plan, executor: Executor) -> None:
         self.pending: deque[Task] = deque()
-        self.can_retry = False
+        self.can_retry: bool = False
         """Whether nothing is lost if `take` is interrupted now."""
         self._plan = plan
         self._feed = plan.feed

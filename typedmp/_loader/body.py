@@ -62,14 +62,15 @@ class LoaderBody:
         self._ranks = Ranks.current()
         self._replicas: dict[int, _Replica] = {}
         self._watch: GeneratorWatch | None = None
-        self._inherited: dict[str, object] = {}
+        self._inherited: list[tuple[dict[str, object], dict[str, object]]] = []
         self._forked = True
 
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_forked": False}
 
     def enter_process(self, worker: int, /) -> None:
-        self._inherited = dict(getattr(self._dataset, "__dict__", {}))
+        if self._forked:
+            self._inherited = [(t, t.copy()) for t in set_epoch.attribute_tables(self._dataset)]
         torch.set_num_threads(1)
         replace_stock_tensor_collate(stack_tensors)
         if self._kind == "map" and worker == 0 and self._repeats:
@@ -80,11 +81,10 @@ class LoaderBody:
 
     def leave_process(self) -> None:
         stock.set_worker_info(None)
-        if self._forked:
-            # The owner's frames still hold the dataset, so drop what this worker has put on it.
-            attributes: dict[str, object] = getattr(self._dataset, "__dict__", {})
+        # The owner's frames still hold a forked dataset, so drop what this worker has put on it.
+        for attributes, inherited in self._inherited:
             attributes.clear()
-            attributes.update(self._inherited)
+            attributes.update(inherited)
         vars(self).clear()
 
     def open(self, epoch: Any, lane: int, link: Link, state: Any, resumed: int, /) -> Lane:

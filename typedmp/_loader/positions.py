@@ -88,8 +88,8 @@ def at_start_of(epoch: int, position: Position) -> Position:
     moved["epoch"], moved["set_epochs"] = epoch, []
     if position["running"]:
         lanes: list[SavedLane | None] = [None for _ in position["lanes"] or ()]
-        moved.update(running=False, rank_bound=False, base_seed=None, order=None)
-        moved.update(skipped=0, lanes=lanes or None)
+        moved.update({"running": False, "rank_bound": False, "base_seed": None, "order": None})
+        moved.update({"skipped": 0, "lanes": lanes or None})
     return moved
 
 
@@ -107,10 +107,17 @@ def after_the_epoch(position: Position, options: Options) -> Position:
 
 
 def left_over(launch: Launch) -> list[LaneState | None]:
-    """What an epoch leaves in datasets that keep state, where the same objects serve the next."""
+    """What an epoch leaves in datasets that keep state, where the same objects serve the next.
+
+    A stream that was left before its end counts for nothing: its state would start the next epoch
+    in the middle.
+    """
+    is_map = launch.options.kind == "map"
     lasting = launch.options.persistent_workers or launch.options.placement == "inline"
     return [
-        state._replace(over=True) if lasting and state and state.own else None
+        state._replace(over=True)
+        if lasting and state and state.own and (is_map or state.behind)
+        else None
         for state in lane_states(launch)
     ]
 

@@ -24,7 +24,7 @@ class Session:
         self._moved_on = False
         self._writer: checkpoint.Writer | None = None
         self._epochs: weakref.WeakSet[Epoch] = weakref.WeakSet()
-        self._ranks_have_met = False
+        self._ranks_have_met = self._set_up_by_lightning = False
 
     def __reduce__(self) -> tuple[object, ...]:
         """A copy of a loader starts at the same epoch, with workers and statistics of its own."""
@@ -35,10 +35,14 @@ class Session:
     def start(self, options: Options, crew: Crew | None) -> tuple[Epoch, Crew | None]:
         """Start the next epoch, on the persistent workers if there are any."""
         history, last = self._history, self._last
+        if last is not None and self._set_up_by_lightning and not last.epoch.steps:
+            last.epoch.close()  # it calls `iter()` twice on a loader that it has reloaded
         self._take_back_untouched()
         if last is not None and options.persistent_workers:
             last.epoch.supersede()
-        if last is None and self._loaded is None and (number := lightning.first_epoch()):
+        number = lightning.first_epoch() if last is None and self._loaded is None else None
+        self._set_up_by_lightning = bool(number)
+        if number:
             history.epoch = number
             for sampler in sampler_listeners(options):  # Lightning tells them only after `iter()`
                 sampler.set_epoch(number)

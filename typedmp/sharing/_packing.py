@@ -1,9 +1,11 @@
 """A batch on its way from a worker: one pickle, with the bulk of its data in slots."""
 
+import contextlib
 import ctypes
 import io
 import pickle
 import threading
+import types
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -11,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from typedmp._torch.tensors import Reduction
+from typedmp._torch.tensors import Reduction, is_dense
 from typedmp.sharing._arena import OWN_SLOT_BYTES
 from typedmp.sharing._classes import RelativePickler
 from typedmp.sharing._codec import reduce_by_value
@@ -25,12 +27,14 @@ _MESSAGE_BYTES = 32 << 10
 
 _STAGING_BYTES = 4 * OWN_SLOT_BYTES
 _ALIGNMENT = 64
+_BY_NAME = (types.FunctionType, torch.dtype)
 
 _Place: TypeAlias = tuple[int, int, int]
 """Which of the batch's slots, the offset in it, and the length."""
 
-Packed: TypeAlias = tuple[bytes | _Place, list[int], list[int]]
-"""The pickle or its place, the slots that the batch borrows, and those no longer in the pool."""
+Packed: TypeAlias = tuple[bytes | _Place, list[int], list[int], bool]
+"""The pickle or its place, the slots that the batch borrows, those no longer in the pool, and
+whether it holds device memory."""
 
 
 class Packer:
@@ -54,8 +58,9 @@ class Packer:
 
     def pack(self, batch: object) -> Packed:
         file = io.BytesIO()
+        pickler = _BatchPickler(file, self)
         try:
-            _BatchPickler(file, self).dump(batch)
+            pickler.dump(batch)
             data = file.getvalue()
             place = self.put(data, len(data)) if len(data) > _MESSAGE_BYTES else None
         except BaseException:
@@ -65,7 +70,8 @@ class Packer:
         finally:
             used, self._used, self._staged = self._used, [], _STAGING_BYTES
             self._reserved.clear()
-        return place or data, [slot.number for slot in used], self._pool.finish_batch()
+        borrowed = [slot.number for slot in used]
+        return place or data, borrowed, self._pool.finish_batch(), pickler.exports
 
     def put(self, source: int | bytes, nbytes: int) -> _Place | None:
         """Place the bytes at an address in shared memory, unless there is none."""
@@ -97,12 +103,20 @@ class _BatchPickler(RelativePickler):
     def __init__(self, file: io.BytesIO, packer: Packer) -> None:
         super().__init__(file)
         self._packer = packer
+        self.exports = False
 
     # Any: pickle's protocol is a reduction of any length, or NotImplemented.
     def reducer_override(self, obj: Any, /) -> Any:
-        if obj.__class__ is np.ndarray:
+        kind = obj.__class__
+        if kind is Tensor and obj.is_cpu and is_dense(obj):
+            return self.reduce_dense(obj)
+        if kind is np.ndarray:
             return self._reduce_array(obj)
-        return super().reducer_override(obj)
+        return NotImplemented if kind in _BY_NAME else super().reducer_override(obj)
+
+    def reduce_on_device(self, tensor: Tensor) -> Reduction:
+        self.exports = True
+        return super().reduce_on_device(tensor)
 
     def reduce_dense(self, tensor: Tensor) -> Reduction:
         nbytes = tensor.nbytes
@@ -138,14 +152,20 @@ def _is_permuted(tensor: Tensor) -> bool:
 class Parcel:
     """A batch that has arrived. Dropping it unopened hands its slots back."""
 
-    __slots__ = ("_data", "_slots")
+    __slots__ = ("_data", "_exports", "_slots")
 
     def __init__(self, packed: Packed, slots: SlotMap) -> None:
-        self._data, borrowed, retired = packed
+        self._data, borrowed, retired, self._exports = packed
         self._slots = [slots.borrow(number) for number in borrowed]
         slots.forget(retired)
 
+    def __del__(self) -> None:
+        if self._exports:  # the worker keeps device memory until it has been opened and dropped
+            with contextlib.suppress(Exception):
+                self.open()
+
     def open(self) -> object:
+        self._exports = False
         outer, _opening.slots = _opening.slots, self._slots
         try:
             return pickle.loads(self._data if isinstance(self._data, bytes) else _at(self._data))

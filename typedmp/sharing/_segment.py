@@ -89,7 +89,8 @@ class Segment:
     def __init__(self, ticket: Ticket, size: int) -> None:
         """Map the memory behind `ticket`. The caller still owns the ticket."""
         self.size = size
-        self.address, unmap = _map(ticket, size)
+        address, unmap = _map(ticket, size)
+        self.address: int = address
         self._teardown = [unmap]
         # At exit, other threads and later handlers may still read the memory.
         weakref.finalize(self, _run_in_reverse, self._teardown).atexit = False

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import warnings
 
 import torch
 import transformers
@@ -12,6 +13,7 @@ from accelerate.utils import gather_object
 import typedmp
 from tests.frameworks.support import Counting, Noisy, Plain, indices, rows
 from typedmp.integrations import PreparedLoader, adapt_trainer, prepare_loader
+from typedmp.pipes import IterableWrapper
 
 
 def accelerator(**config):
@@ -110,8 +112,14 @@ def skipping_gives_the_rest(name, folder):
         assert sum(everyones(loader.stats().samples)) == 48 - 2 * 3 * host.num_processes
 
 
+def pipe():
+    return IterableWrapper([Plain()[index] for index in range(24)]).shuffle().sharding_filter()
+
+
 RESUMES = {
     **SKIPS,
+    "pipe": (pipe, {"seed": 1, "num_workers": 1}, {}),
+    "pipe that splits itself": (pipe, {"seed": 1, "distributed": True}, {}),
     "unseeded": (Plain, {"shuffle": True}, {}),
     "persistent": (Plain, {"shuffle": True, "num_workers": 1, "persistent_workers": True}, {}),
     "stream, not dispatched": (Counting, {}, {"dispatch_batches": False}),
@@ -122,6 +130,8 @@ RESUMES = {
 def load_state_goes_on_exactly(name, folder):
     dataset, options, config = RESUMES[name]
     main_only = name == "first process saves"
+    if not torch.distributed.is_initialized():
+        options = options | {"distributed": False}
 
     def train(global_seed, resume=None):
         """Each step's epoch, batch and a draw that stands for dropout."""
@@ -143,8 +153,14 @@ def load_state_goes_on_exactly(name, folder):
 
     whole = train(0)
     per_epoch = len(whole) // 3
+    first = indices(batch for rank in everyones(whole) for _, batch, _ in rank[:per_epoch])
+    assert sorted(first) == list(range(24))
     for step in (1, per_epoch - 1, per_epoch, per_epoch + 2):
-        assert train(0 if name == "seedable" else 1, step) == whole[step:], f"at step {step}"
+        with warnings.catch_warnings():
+            if dataset is Counting:
+                warnings.filterwarnings("ignore", ".* resumes by replay", typedmp.LoaderWarning)
+            resumed = train(0 if name == "seedable" else 1, step)
+        assert resumed == whole[step:], f"at step {step}"
 
 
 class Model(torch.nn.Module):

@@ -10,6 +10,7 @@ import torch
 import transformers
 import webdataset
 from tensordict import TensorDict
+from torchdata.stateful_dataloader import StatefulDataLoader
 from torchdata.stateful_dataloader import sampler as stateful
 
 import typedmp
@@ -118,15 +119,21 @@ def test_a_hugging_face_stream_resumes(workers, persistent):
 
 @pytest.mark.parametrize("workers", [0, 2])
 def test_a_hugging_face_shuffle_buffer_is_not_in_its_state(workers):
-    """A limit that docs/frameworks.md states. Nothing repeats, and the next epoch is exact."""
-    first, second = (typedmp.DataLoader(stream(), 4, num_workers=workers) for _ in range(2))
-    before = ids(itertools.islice(first, 2))
-    second.load_state_dict(first.state_dict())
-    seen = before + ids(second)
-    assert 40 - 8 * max(workers, 1) <= len(set(seen)) == len(seen) < 40
-    for loader in (first, second):
-        loader.set_epoch(1)
-    assert ids(second) == ids(first)
+    """A limit that docs/frameworks.md states. The next epoch is exact again."""
+
+    def resumed(loader_class):
+        first, second = (loader_class(stream(), 4, num_workers=workers) for _ in range(2))
+        before = ids(itertools.islice(first, 3))
+        second.load_state_dict(first.state_dict())
+        seen = before + ids(second)
+        second.dataset.set_epoch(1)
+        return seen, ids(second)
+
+    whole = typedmp.DataLoader(stream(), 4, num_workers=workers)
+    seen, following = resumed(typedmp.DataLoader)
+    assert seen == resumed(StatefulDataLoader)[0] != ids(whole)
+    whole.set_epoch(1)
+    assert following == ids(whole)
 
 
 @pytest.mark.parametrize("workers", [0, 2])

@@ -11,10 +11,6 @@ from tests.frameworks.hugging_face_runs import CHECKS, accelerator, epochs, trai
 from tests.frameworks.support import Noisy, Plain, indices
 from typedmp.integrations import PreparedLoader, adapt_trainer, prepare_loader
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore:.*has no usable state_dict, so the loader resumes by replay"
-)
-
 
 @pytest.mark.parametrize("name", CHECKS)
 def test_one_process(name, tmp_path):
@@ -139,3 +135,10 @@ def test_the_trainer_keeps_its_persistent_evaluation_workers(tmp_path):
 def test_a_bad_trainer_option_is_reported_at_once(tmp_path):
     with pytest.raises(ValueError, match="worker_method must be one of"):
         adapt_trainer(trainer(tmp_path, Noisy()), worker_method="threads")
+
+
+def test_a_loader_that_the_trainer_did_not_prepare_is_left_with_a_warning(tmp_path):
+    made, own = trainer(tmp_path, Noisy()), torch.utils.data.DataLoader(Noisy())
+    made.get_train_dataloader = lambda: own
+    with pytest.warns(typedmp.LoaderWarning, match="makes a DataLoader of its own"):
+        assert adapt_trainer(made).get_train_dataloader() is own

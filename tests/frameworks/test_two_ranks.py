@@ -1,5 +1,8 @@
 """Every check that needs two processes, in one torchrun, since each rank imports the frameworks."""
 
+import functools
+import logging
+
 import pytest
 import torch
 
@@ -14,10 +17,15 @@ pytestmark = pytest.mark.timeout(900)
 def on_each_rank(folder):
     ignore_framework_warnings()
     torch.distributed.init_process_group("gloo")
+    logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
     checks = lightning_runs.checks(folder)
-    outcomes = {name: attempt(check) for name, check in checks.items()}
     for number, (name, check) in enumerate(hugging_face_runs.CHECKS.items()):
-        outcomes[name] = attempt(check, f"{folder}/{number}")
+        checks[name] = functools.partial(check, f"{folder}/{number}")
+    outcomes = {}
+    for name, check in checks.items():
+        outcomes[name] = attempt(check)
+        if outcomes[name].error:  # the ranks may now be out of step, and never report it
+            print(name, outcomes[name].error, flush=True)
     torch.distributed.destroy_process_group()
     return outcomes
 

@@ -43,5 +43,5 @@ def test_importing_needs_only_the_run_time_dependencies(effects, name):
 
 def test_the_probe_notices_a_module_that_meddles(effects):
     assert "signal handlers" in effects["meddler"]["changed"]
-    assert "torch._tensor.Tensor.share_memory_" in effects["meddler"]["patched"]
+    assert "torch.Tensor.share_memory_" in effects["meddler"]["patched"]
     assert "fsspec" in others(effects["meddler"]["imported"])

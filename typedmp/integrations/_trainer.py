@@ -1,8 +1,10 @@
 """`adapt_trainer`: our engine inside the loaders that the Hugging Face Trainer builds."""
 
 from collections.abc import Callable
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar, cast
 
+from typedmp._engine.warn import warn
+from typedmp._loader.core import LoaderCore
 from typedmp._loader.loader import DataLoader
 from typedmp.integrations._accelerate import skipping
 from typedmp.integrations._mount import Mount, is_shell
@@ -65,7 +67,12 @@ class _Getter:
     def __call__(self, *args: object, **kwargs: object) -> object:
         shell = self.stock(*args, **kwargs)
         if not is_shell(shell):
-            return shell  # a subclass's own loader, which nothing has replaced
+            if not isinstance(shell, LoaderCore | PreparedLoader):
+                warn(
+                    f"this trainer makes a {type(shell).__name__} of its own, which typedmp cannot"
+                    " run inside, so adapt_trainer leaves it as it is"
+                )
+            return cast(object, shell)  # whatever its batches are
         # With persistent workers, the Trainer keeps its evaluation loaders and returns them again.
         if "_typedmp" not in vars(shell):
             shell._typedmp = PreparedLoader(Mount(shell, self._loader_like(shell.base_dataloader)))

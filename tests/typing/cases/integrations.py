@@ -1,11 +1,10 @@
 """A prepared loader keeps its batch type."""
 
 import importlib
-from typing import Any
+from typing import Any, assert_type
 
 import torch
 from torch import Tensor
-from typing_extensions import assert_type
 
 from typedmp import DataLoader, LoaderStats, TensorDataset
 from typedmp.integrations import PreparedLoader, adapt_trainer, prepare_loader

@@ -102,7 +102,7 @@ def resume_row(seed: int | None, position: int, rounds: int) -> list[str]:
     seconds: dict[str, list[float]] = {"resume": [], "sampler": []}
     for name, so_far in take_turns(seconds, rounds):
         done = run_pass(resumed if name == "resume" else sampled, digest)
-        so_far.append(done.first_batch_seconds)
+        so_far.append(done.arrivals[0])
         if name == "resume":
             require_same("the resumed loader", done.readings, expected)
     medians = (f"{statistics.median(each) * 1000:,.1f}" for each in seconds.values())

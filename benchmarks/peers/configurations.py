@@ -19,7 +19,7 @@ from benchmarks.workloads import TORCH, TYPEDMP, Job
 
 MODULES = "torchdata.stateful_dataloader", "grain", "spdl.pipeline", "spdl.dataloader"
 _PROCESSES = 2
-_THREADS = 1, 2, 4
+THREADS = 1, 2, 4
 _BUFFER = 8
 
 
@@ -55,7 +55,7 @@ def _typedmp(job: Job) -> Iterator[Configuration]:
 
 def _grain(job: Job) -> Iterator[Configuration]:
     own_batching = "collate_fn" not in job.workload.arguments
-    for threads in (0, *_THREADS):
+    for threads in (0, *THREADS):
         label = _count(threads, "thread") if threads else "no workers"
         yield from _in_this_process(label, partial(_load_grain, job, threads, 0, False))
         if own_batching:  # NumPy does this, so torch's threads play no part
@@ -95,7 +95,7 @@ def _as_tensors(batch: Any) -> object:  # Any: a dict or a tuple of arrays
 
 
 def _spdl(job: Job) -> Iterator[Configuration]:
-    for threads in _THREADS:
+    for threads in THREADS:
         yield from _in_this_process(_count(threads, "thread"), partial(_load_spdl, job, threads))
     yield Configuration(_count(_PROCESSES, "process"), partial(_load_spdl_processes, job))
 

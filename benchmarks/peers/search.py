@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from benchmarks.peers.configurations import Configuration, two_workers
+from benchmarks.peers.configurations import THREADS, Configuration, two_workers
 from benchmarks.race import race, require_same
 from benchmarks.workloads import TORCH, TYPEDMP, Job
 from typedmp._cli.bench.batches import touch
@@ -75,5 +75,4 @@ def _estimate_epoch(library: str, configuration: Configuration, expected: list[f
     done = run_pass(configuration.build, touch, enough)
     count = len(done.readings) if done.cut_short else len(expected)
     require_same((library, configuration.label), done.readings, expected[:count])
-    each_batch = (done.last_batch_seconds - done.first_batch_seconds) / (count - 1)
-    return done.first_batch_seconds + each_batch * (len(expected) - 1)
+    return done.arrivals[-1] + done.seconds_per_batch(max(THREADS)) * (len(expected) - count)

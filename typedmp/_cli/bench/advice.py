@@ -66,7 +66,10 @@ def advise(trials: Trials, setups: list[Setup], comparison: Comparison) -> Advic
             " only once, but do not see later changes to the dataset."
         )
     if best.workers != given.workers and is_iterable(trials.dataset):
-        notes.append("An iterable dataset's batches depend on the number of workers.")
+        notes.append(
+            "An iterable dataset's batches depend on the number of workers, and it must split"
+            " itself among them."
+        )
     return Advice(settings, rates, [_bottleneck(comparison.stats), *notes])
 
 

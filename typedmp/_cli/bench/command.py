@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable, Generator
@@ -30,12 +31,12 @@ def add_parser(subparsers: _Commands) -> None:
     )
     add = parser.add_argument
     add("target", metavar="MODULE:DATASET", help="a dataset, or a function that returns one")
-    add("--batch-size", type=at_least(1), default=32, metavar="N", help="default: 32")
-    add("--workers", type=at_least(0), default=2, metavar="N", help="default: 2")
+    add("--batch-size", type=_at_least(1), default=32, metavar="N", help="default: 32")
+    add("--workers", type=_at_least(0), default=2, metavar="N", help="default: 2")
     add("--collate", metavar="MODULE:FUNCTION", help="default: each loader's default_collate")
     add(
         "--batches",
-        type=at_least(1),
+        type=_at_least(1),
         metavar="N",
         help=f"the most batches in a pass; default: what torch loads in {PASS_SECONDS:g} seconds",
     )
@@ -43,7 +44,7 @@ def add_parser(subparsers: _Commands) -> None:
     parser.set_defaults(run=_run)
 
 
-def at_least(least: int) -> Callable[[str], int]:
+def _at_least(least: int) -> Callable[[str], int]:
     """An argument type: a whole number from `least` up."""
 
     def parse(text: str) -> int:
@@ -75,9 +76,10 @@ def _measure(arguments: argparse.Namespace) -> Report:
         warnings.filterwarnings("ignore", "This DataLoader will create")  # we measure that
         trials = Trials(dataset, arguments.batch_size, collate_fn, progress, arguments.batches)
         compared = comparison.compare(trials, arguments.workers)
-        given = list(dict.fromkeys(str(warning.message) for warning in caught))
         advised = advice.advise(trials, setups, compared)
-    return Report(arguments.target, trials, compared, advised, given)
+    # Every pass warns anew, and may name other workers.
+    distinct = {re.sub(r"\d+", "", str(each.message)): str(each.message) for each in caught}
+    return Report(arguments.target, trials, compared, advised, list(distinct.values()))
 
 
 @contextlib.contextmanager

@@ -20,11 +20,21 @@ class Pass(Generic[T]):
     """What was read from each batch, and times since just before the loader was built."""
 
     readings: list[T]
-    first_batch_seconds: float
-    last_batch_seconds: float
+    arrivals: list[float]
     seconds: float
     """Includes the workers' shutdown."""
     cut_short: bool
+
+    def seconds_per_batch(self, workers: int) -> float:
+        """The pace after start-up.
+
+        Batches come in waves of one a worker, so only whole waves after the first are counted.
+        """
+        wave = max(workers, 1)
+        ends = self.arrivals[wave - 1 :: wave]
+        if len(ends) < 2:
+            return self.arrivals[-1] / len(self.arrivals)
+        return (ends[-1] - ends[0]) / (len(ends) - 1) / wave
 
 
 def run_pass(
@@ -39,17 +49,16 @@ def run_pass(
     reset_seeds()
     gc.collect()
     readings: list[T] = []
+    arrivals: list[float] = []
     cut_short = False
-    start = first = last = time.perf_counter()
+    start = time.perf_counter()
     for batch in build():
         readings.append(read(batch))
-        last = time.perf_counter()
-        if len(readings) == 1:
-            first = last
-        if enough is not None and enough(len(readings), last - first):
+        arrivals.append(time.perf_counter() - start)
+        if enough is not None and enough(len(readings), arrivals[-1] - arrivals[0]):
             cut_short = True
             break
-    return Pass(readings, first - start, last - start, time.perf_counter() - start, cut_short)
+    return Pass(readings, arrivals, time.perf_counter() - start, cut_short)
 
 
 def take_turns(contenders: Mapping[K, T], rounds: int) -> Iterator[tuple[K, T]]:

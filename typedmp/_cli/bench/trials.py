@@ -88,10 +88,9 @@ class Trials:
     def time(self, setup: Setup, *, hurry: bool = False) -> Timing:
         """Time a pass. With `hurry`, a slow one is ended early."""
         done, stats = self._run("timing", setup, touch, hurry=hurry)
-        batches, seconds = len(done.readings), done.seconds
-        if not self.counts_start_up and batches > 1:
-            batches, seconds = batches - 1, done.last_batch_seconds - done.first_batch_seconds
-        return Timing(batches / seconds, done.first_batch_seconds, stats)
+        overall = done.seconds / len(done.readings)
+        each = overall if self.counts_start_up else done.seconds_per_batch(setup.workers)
+        return Timing(1 / each, done.arrivals[0], stats)
 
     def _run(
         self, verb: str, setup: Setup, read: Callable[[object], T], *, hurry: bool

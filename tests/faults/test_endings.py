@@ -175,6 +175,23 @@ def test_a_generator_is_closed_when_its_epoch_is_left(tmp_path, persistent):
     assert eventually((tmp_path / "closed").exists)
 
 
+@pytest.mark.usefixtures("patient")
+def test_a_stop_does_not_cut_short_the_closing_of_a_source(tmp_path):
+    class Reader(Stream):
+        def __iter__(self):
+            try:
+                yield from range(1000)
+            finally:
+                (tmp_path / "closing").touch()
+                time.sleep(0.3)
+                (tmp_path / "closed").touch()
+
+    with load(Reader(0), num_workers=1, persistent_workers=True) as loader:
+        next(iter(loader))
+        assert eventually((tmp_path / "closing").exists)
+    assert (tmp_path / "closed").exists()
+
+
 @pytest.mark.parametrize("persistent", [False, True])
 @pytest.mark.parametrize("closed", ["loader", "iterator"])
 @pytest.mark.parametrize("method", ["fork", "thread"])

@@ -172,5 +172,23 @@ def test_a_tiny_dev_shm_and_a_full_temporary_folder_do_not_stop_a_run(tmp_path):
     assert run(script(tmp_path, source), prefix=prefix) == "[]\n"
 
 
+def test_a_stop_that_lands_in_a_finalizer_is_silent(tmp_path):
+    source = """
+        import pathlib
+        from tests.faults.support import Items, eventually, load, nap
+
+        marker = pathlib.Path(__file__).with_name("finalizing")
+
+        class Slow:
+            def __del__(self):
+                marker.touch()
+                nap()
+
+        iterator = iter(load(Items(1, lambda _: bool(Slow()))))
+        print(eventually(marker.exists))
+    """
+    assert run(script(tmp_path, source)) == "True\n"
+
+
 def test_a_short_chaos_run():
     assert "40 rounds held" in run("-m", "tests.faults.soak", "--rounds", 40)

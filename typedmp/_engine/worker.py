@@ -121,6 +121,8 @@ class _Worker:
     # Any: each command has arguments of its own.
     def _obey(self, command: str, arguments: Sequence[Any]) -> None:
         with self._working():
+            if command == "end":
+                self._busy = False  # closing a source is what a stop is for, so let it finish
             try:
                 if command == "begin":
                     self._begin(*arguments)
@@ -212,6 +214,9 @@ class _Worker:
             raise _Stop
 
     def _take_signals(self) -> None:
+        # A stop that lands in a finalizer cannot leave it, and takes effect after the task.
+        report = sys.unraisablehook
+        sys.unraisablehook = lambda lost: None if lost.exc_type is _Stop else report(lost)
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         if sys.platform != "win32":

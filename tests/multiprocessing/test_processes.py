@@ -1,3 +1,4 @@
+import importlib
 import multiprocessing
 import multiprocessing.util
 import os
@@ -119,6 +120,9 @@ def test_a_failing_rank_ends_the_others_and_raises_its_own_exception():
     with pytest.raises(Diverged, match="step 7") as caught:
         mp.spawn(fail_or_hang, (diverge, pids), 3, **FORK)
     assert caught.value.loss == 1.5
+    cause = caught.value.__cause__
+    assert isinstance(cause, mp.ProcessRaisedException)
+    assert (cause.error_index, cause.error_pid) == (1, pids[1])
     assert "in diverge" in "".join(traceback.format_exception(caught.value))
     assert all(map(is_gone, pids.tolist()))
 
@@ -143,6 +147,21 @@ def test_a_rank_that_ignores_termination_is_killed():
     with pytest.raises(Diverged):
         group.join(grace_period=0.05)
     assert all(map(is_gone, pids.tolist()))
+
+
+def test_joining_again_does_not_hide_a_failure():
+    group = mp.spawn(lambda rank: diverge(), join=False, **FORK)
+    for _ in range(2):
+        with pytest.raises(Diverged):
+            group.join()
+
+
+@pytest.mark.parametrize("kind", ["Queue", "JoinableQueue", "SimpleQueue"])
+def test_a_queue_for_forks_tells_a_spawned_process_what_to_use(kind):
+    queue = getattr(mp.get_context("fork"), kind)[int]()
+    assert type(queue) is getattr(mp, kind)
+    with pytest.raises(RuntimeError, match=rf'get_context\("spawn"\)\.{kind}\(\)'):
+        mp.spawn(print, (queue,))
 
 
 def test_a_failing_rank_keeps_its_last_output(tmp_path):
@@ -242,7 +261,9 @@ def test_a_context_serves_code_written_for_the_standard_one():
 
 
 def test_every_name_of_torchs_module_is_here():
-    assert set(torch.multiprocessing.__all__) <= set(mp.__all__)
+    spawning = importlib.import_module("torch.multiprocessing.spawn")
+    exported = {name for name in spawning.__all__ if hasattr(torch.multiprocessing, name)}
+    assert {*torch.multiprocessing.__all__, *exported} <= set(mp.__all__)
 
 
 def test_reducers_and_their_partners_share_memory():

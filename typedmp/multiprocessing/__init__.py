@@ -2,53 +2,59 @@
 
 from multiprocessing import (
     Array,
-    AuthenticationError,
     Barrier,
     BoundedSemaphore,
-    BufferTooShort,
     Condition,
     Event,
     Lock,
     Manager,
-    ProcessError,
     RawArray,
     RawValue,
     RLock,
     Semaphore,
-    TimeoutError,
     Value,
     active_children,
     allow_connection_pickling,
     cpu_count,
     current_process,
     freeze_support,
-    get_all_start_methods,
     get_logger,
-    get_start_method,
     log_to_stderr,
     parent_process,
-    reducer,
     set_executable,
     set_forkserver_preload,
-    set_start_method,
 )
 
-from torch.multiprocessing.spawn import ProcessExitedException
+from torch.multiprocessing.spawn import ProcessExitedException, ProcessRaisedException
 
 from typedmp.multiprocessing import reductions
 from typedmp.multiprocessing._connection import Connection, Pipe
-from typedmp.multiprocessing._context import Context, StartMethod, get_context
+from typedmp.multiprocessing._context import Context, get_context
 from typedmp.multiprocessing._pool import Pool
 from typedmp.multiprocessing._process import Process
 from typedmp.multiprocessing._queues import JoinableQueue, Queue, SimpleQueue
 from typedmp.multiprocessing._ranks import ProcessContext
 from typedmp.multiprocessing._spawn import launch, spawn
+from typedmp.multiprocessing._standard import (
+    AuthenticationError,
+    BufferTooShort,
+    ProcessError,
+    StartMethod,
+    TimeoutError,
+    get_all_start_methods,
+    get_start_method,
+    reducer,
+    set_start_method,
+)
 from typedmp.multiprocessing._strategy import (
     SharingStrategy,
     get_all_sharing_strategies,
     get_sharing_strategy,
     set_sharing_strategy,
 )
+
+SpawnContext = ProcessContext
+"""torch's other name for `ProcessContext`."""
 
 start_processes = spawn
 """torch's other name for `spawn`."""
@@ -72,6 +78,7 @@ __all__ = [
     "ProcessContext",
     "ProcessError",
     "ProcessExitedException",
+    "ProcessRaisedException",
     "Queue",
     "RLock",
     "RawArray",
@@ -79,6 +86,7 @@ __all__ = [
     "Semaphore",
     "SharingStrategy",
     "SimpleQueue",
+    "SpawnContext",
     "StartMethod",
     "TimeoutError",
     "Value",

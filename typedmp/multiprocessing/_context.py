@@ -4,20 +4,18 @@ import functools
 import multiprocessing
 from collections.abc import Callable, Iterable
 from multiprocessing.context import BaseContext
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
-from typedmp.multiprocessing import _connection, _pool, _process, _queues
+from typedmp.multiprocessing import _connection, _pool, _process
 from typedmp.multiprocessing._connection import Connection
-from typedmp.multiprocessing._queues import T
-
-StartMethod: TypeAlias = Literal["spawn", "fork", "forkserver"]
-"""How a process is started."""
+from typedmp.multiprocessing._makers import JoinableQueueMaker, QueueMaker, SimpleQueueMaker
+from typedmp.multiprocessing._standard import StartMethod
 
 
 class Context(BaseContext):
     """A standard context for one start method. Get one from `get_context`.
 
-    A queue takes its item type from an annotation: `results: Queue[int] = context.Queue()`.
+    A queue takes its item type as in `context.Queue[int]()`, or from an annotation.
     """
 
     def __init__(self, method: StartMethod) -> None:
@@ -25,17 +23,21 @@ class Context(BaseContext):
         self.Process: type[_process.Process] = _process.PROCESSES[method]
 
     # The ignores: these queues have the standard ones' methods, but are not their subclasses.
-    def Queue(self, maxsize: int = 0) -> _queues.Queue[T]:  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]
-        """A queue for this context's processes."""
-        return _queues.Queue(maxsize, ctx=self)
+    # Any: without a type argument, a queue is as unchecked as the standard library's.
+    @property
+    def Queue(self) -> QueueMaker[Any]:  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]
+        """`Queue[T](maxsize=0)` makes a queue for this context's processes."""
+        return QueueMaker(self)
 
-    def JoinableQueue(self, maxsize: int = 0) -> _queues.JoinableQueue[T]:  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]
-        """A joinable queue for this context's processes."""
-        return _queues.JoinableQueue(maxsize, ctx=self)
+    @property
+    def JoinableQueue(self) -> JoinableQueueMaker[Any]:  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]
+        """`JoinableQueue[T](maxsize=0)` makes a joinable queue for this context's processes."""
+        return JoinableQueueMaker(self)
 
-    def SimpleQueue(self) -> _queues.SimpleQueue[T]:  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]
-        """A simple queue for this context's processes."""
-        return _queues.SimpleQueue(ctx=self)
+    @property
+    def SimpleQueue(self) -> SimpleQueueMaker[Any]:  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]
+        """`SimpleQueue[T]()` makes a simple queue for this context's processes."""
+        return SimpleQueueMaker(self)
 
     def Pipe(self, duplex: bool = True) -> tuple[Connection, Connection]:
         """Two connected ends of any item type. `Pipe[T]` serves every start method too."""

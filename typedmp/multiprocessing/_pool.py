@@ -40,10 +40,15 @@ class Pool(multiprocessing.pool.Pool):
     def apply(self, func: Callable[[], T]) -> T: ...
     @overload
     def apply(self, func: Callable[[*Ts], T], args: tuple[*Ts]) -> T: ...
+    # Any: a list of arguments has no type for each one.
+    @overload
+    def apply(self, func: Callable[..., T], args: list[Any]) -> T: ...
     @overload
     def apply(
-        self, func: Callable[..., T], args: Iterable[object] = (), *, kwds: Mapping[str, object]
+        self, func: Callable[..., T], args: Iterable[object], kwds: Mapping[str, object]
     ) -> T: ...
+    @overload
+    def apply(self, func: Callable[..., T], *, kwds: Mapping[str, object]) -> T: ...
     def apply(
         self,
         func: Callable[..., T],
@@ -74,7 +79,24 @@ class Pool(multiprocessing.pool.Pool):
     def apply_async(
         self,
         func: Callable[..., T],
-        args: Iterable[object] = (),
+        args: list[Any],
+        *,
+        callback: Callable[[T], object] | None = None,
+        error_callback: _OnError = None,
+    ) -> AsyncResult[T]: ...
+    @overload
+    def apply_async(
+        self,
+        func: Callable[..., T],
+        args: Iterable[object],
+        kwds: Mapping[str, object],
+        callback: Callable[[T], object] | None = None,
+        error_callback: _OnError = None,
+    ) -> AsyncResult[T]: ...
+    @overload
+    def apply_async(
+        self,
+        func: Callable[..., T],
         *,
         kwds: Mapping[str, object],
         callback: Callable[[T], object] | None = None,

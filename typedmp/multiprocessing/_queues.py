@@ -30,6 +30,7 @@ class _Ends(Generic[T]):
         self._reader, self._writer = Pipe[T, T](duplex=False)
         self._rlock: Lock = ctx.Lock()
         self._wlock: Lock = ctx.Lock()
+        self._for_forks = ctx.get_start_method() == "fork"
 
     def empty(self) -> bool:
         """Whether there is nothing to get at this moment."""
@@ -37,6 +38,11 @@ class _Ends(Generic[T]):
 
     def __getstate__(self) -> dict[str, object]:
         multiprocessing.context.assert_spawning(self)
+        if self._for_forks:  # some releases of Python would let the other process crash
+            raise RuntimeError(
+                "this queue was made for forked processes, and the process being started is not "
+                f'one: make it with get_context("spawn").{type(self).__name__}()'
+            )
         local = ("_outboxes", "__orig_class__")  # the item type may not be picklable
         return {name: value for name, value in vars(self).items() if name not in local}
 

@@ -10,13 +10,14 @@ import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from torch.multiprocessing.spawn import ProcessExitedException
+from torch.multiprocessing.spawn import ProcessExitedException, ProcessRaisedException
 
 from typedmp._engine.failure import Failure
 from typedmp._engine.lifeline import watch_owner
 from typedmp.multiprocessing._connection import Connection, Pipe, pack, read, write
-from typedmp.multiprocessing._context import StartMethod, get_context
+from typedmp.multiprocessing._context import get_context
 from typedmp.multiprocessing._process import Process
+from typedmp.multiprocessing._standard import StartMethod
 from typedmp.sharing._shipment import Shipment
 
 # The functions below the class are its constructor and its blocking join.
@@ -40,6 +41,7 @@ class ProcessContext:
         self._listening: dict[int, Connection[_Report, _Report]] = {}
         self._reports: dict[int, _Report] = {}
         self._running: set[int] = set()
+        self._error: BaseException | None = None
 
     def pids(self) -> list[int]:
         """The process id of each rank."""
@@ -50,13 +52,17 @@ class ProcessContext:
 
         If a rank fails, the others get `grace_period` seconds to finish and are then ended, and
         its exception is raised here, or `ProcessExitedException` if it exited or was killed.
+        The cause of a rank's own exception is a `ProcessRaisedException`, which names the rank.
         """
+        if self._error is not None:
+            raise self._error
         deadline = None if timeout is None else time.monotonic() + timeout
         while self._running:
             left = None if deadline is None else max(deadline - time.monotonic(), 0)
             if not self._collect(left):
                 return False
             if (error := self._first_error()) is not None:
+                self._error = error
                 self._stop(grace_period)
                 raise error
         return True
@@ -89,7 +95,7 @@ class ProcessContext:
 
     def _first_error(self) -> BaseException | None:
         # One rank's end makes its peers fail too. A rank that died without a word went first.
-        failures = {rank: report for rank, report in self._reports.items() if report.failure}
+        failures = {rank: each.failure for rank, each in self._reports.items() if each.failure}
         for rank, process in enumerate(self.processes):
             if rank in failures or rank in self._listening:
                 continue
@@ -97,8 +103,10 @@ class ProcessContext:
                 process.join(1)  # its pipe has closed, so its exit code is moments away
             if process.exitcode:
                 return _exited(rank, process)
-        first = min(failures.values(), key=lambda report: report.made_at, default=None)
-        return first.failure.rebuild() if first and first.failure else None
+        if not failures:
+            return None
+        first = min(failures, key=lambda rank: self._reports[rank].made_at)
+        return _raised(first, self.processes[first], failures[first])
 
     def _stop(self, grace_period: float | None) -> None:
         self._running.clear()
@@ -116,6 +124,13 @@ class ProcessContext:
         deadline = time.monotonic() + seconds
         for process in self.processes:
             process.join(max(deadline - time.monotonic(), 0))
+
+
+def _raised(rank: int, process: Process, failure: Failure) -> BaseException:
+    error = failure.rebuild()
+    cause = ProcessRaisedException(failure.trace, rank, process.pid or 0)
+    object.__setattr__(error, "__cause__", cause)  # it may be frozen
+    return error
 
 
 def _exited(rank: int, process: Process) -> ProcessExitedException:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from typing import Concatenate, Literal, ParamSpec, TypeVar, TypeVarTuple, cast, overload
 
 from typedmp.multiprocessing import _ranks
-from typedmp.multiprocessing._context import StartMethod
 from typedmp.multiprocessing._ranks import Job, ProcessContext
+from typedmp.multiprocessing._standard import StartMethod
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -125,13 +125,16 @@ class _ClaimedPart:
         self._geometry = geometry
 
     def open(self) -> Tensor:
-        if isinstance(claim := self._source, Claim):
-            present_device(torch.device("cuda", self._export.device))
-            self._source = cuda.import_storage(self._export)
-            claim.used = True
-            # The claim now dies just before the storage lowers the counter.
-            vars(self._source)[_CLAIM] = claim
-        return self._geometry.on(self._source)
+        storage = self._import(self._source) if isinstance(self._source, Claim) else self._source
+        return self._geometry.on(storage)
+
+    def _import(self, claim: Claim) -> UntypedStorage:
+        present_device(torch.device("cuda", self._export.device))
+        storage = cuda.import_storage(self._export)
+        self._source, claim.used = storage, True
+        # The claim now dies just before the storage lowers the counter.
+        vars(storage)[_CLAIM] = claim
+        return storage
 
     def release(self) -> None:
         pass  # its parcel drops it, and the claim with it

@@ -43,6 +43,25 @@ def test_a_context_makes_typed_queues() -> None:
     assert assert_type(simple.get(), int) == 1
     annotated: mp.Queue[str] = context.Queue(4)
     assert annotated.empty()
+    assert_type(context.Queue[int](4), mp.Queue[int])
+    assert_type(context.JoinableQueue[Tensor](), mp.JoinableQueue[Tensor])
+    assert_type(context.SimpleQueue[tuple[int, Tensor]](), mp.SimpleQueue[tuple[int, Tensor]])
+    optional: mp.Queue[int | None] = context.Queue[int | None]()
+    assert optional.empty()
+
+
+def test_a_start_method_that_was_asked_for_can_be_passed_on() -> None:
+    assert_type(mp.get_context(mp.get_all_start_methods()[0]), mp.Context)
+    assert_type(mp.get_context(mp.get_start_method(allow_none=True)), mp.Context)
+    assert_type(mp.get_context(mp.get_start_method()), mp.Context)
+
+
+def test_the_standard_exceptions_can_be_caught() -> None:
+    try:
+        raise mp.TimeoutError("late")
+    except mp.ProcessError as error:
+        caught: Exception = error
+    assert isinstance(caught, mp.TimeoutError)
 
 
 def test_each_end_of_a_pipe_has_its_own_types() -> None:
@@ -84,4 +103,9 @@ def starts_processes(weights: Tensor, wait_for_them: bool) -> None:
         assert_type(pool.map(len, ["a"]), list[int])
         assert_type(pool.apply(repeat, ("a", 2)), str)
         assert_type(pool.apply_async(repeat, ("a", 2)).get(), str)
+        assert_type(pool.apply(repeat, ["a", 2]), str)
+        assert_type(pool.apply(repeat, ("a",), {"times": 2}), str)
+        assert_type(pool.apply_async(repeat, args=["a", 2]).get(), str)
+        assert_type(pool.apply_async(repeat, ("a",), {"times": 2}, print).get(), str)
+        assert_type(pool.apply_async(repeat, args=("a",), kwds={"times": 2}).get(), str)
         assert_type(pool.starmap(repeat, [("a", 2)]), list[str])

@@ -20,6 +20,7 @@ def channels(queue: mp.Queue[Tensor], end: mp.Connection[str, int]) -> str:
     queue.put("done")  # error
     queue.put(None)  # error
     mp.SimpleQueue[int]().put("a")  # error
+    mp.get_context("spawn").Queue[int]().put("a")  # error
     end.send(1)  # error
     return end.recv()  # error
 
@@ -47,4 +48,5 @@ def processes(pool: mp.Pool) -> None:
 
 def misspellings() -> None:
     mp.get_context("spwan")  # error
+    mp.set_start_method("spwan")  # error
     mp.set_sharing_strategy("filesystem")  # error

@@ -247,6 +247,27 @@ def work_in_any_order(world):
 
 
 @values
+def reductions_to_a_root_overlap(world):
+    whole = everyone(world)
+    expected = {
+        ReduceOp.SUM: whole.sum(0),
+        ReduceOp.PRODUCT: whole.prod(0),
+        ReduceOp.MAX: whole.amax(0),
+        ReduceOp.MIN: whole.amin(0),
+        ReduceOp.AVG: whole.mean(0),
+    }
+    calls = [(op, root, data(world)) for op in expected for root in range(world.size)]
+    works = [world.reduce(tensor, root, op, async_op=True) for op, root, tensor in calls]
+    for work in works if world.rank else reversed(works):
+        work.wait()
+    for op, root, tensor in calls:
+        same(tensor, expected[op] if world.rank == root else data(world))
+    flags = torch.tensor([True, world.rank == world.size - 1, False], device=world.device)
+    if (anyone := world.reduce(flags)) is not None:
+        assert anyone.view(torch.uint8).tolist() == [1, 1, 0]
+
+
+@values
 def messages_cross_and_keep_their_tags(world):
     if world.size == 1:
         with pytest.raises(ValueError, match="cannot send to itself"):

@@ -14,6 +14,8 @@ from typedmp.distributed._errors import CollectiveError, MismatchError
 from typedmp.distributed._link import CPU, Link
 
 USER_TAGS = 2**30  # the tags above these are ours
+REDUCE_TAG = USER_TAGS
+_FIRST_NOTE_TAG = REDUCE_TAG + 1
 _NOTE_BYTES = 256
 
 
@@ -74,7 +76,7 @@ def agree_on_message(
 
 
 def _private_tag(*key: object) -> int:
-    return USER_TAGS + zlib.crc32(repr(key).encode()) % (c10d.UNUSED_TAG - USER_TAGS)
+    return _FIRST_NOTE_TAG + zlib.crc32(repr(key).encode()) % (c10d.UNUSED_TAG - _FIRST_NOTE_TAG)
 
 
 def _encode(text: str) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from typedmp._torch import c10d
-from typedmp.distributed import _staging
+from typedmp.distributed import _staging, _to_root
 from typedmp.distributed._agreement import agree, describe
 from typedmp.distributed._link import Link
 from typedmp.distributed._work import Work
@@ -69,26 +69,18 @@ def reduce(
     name, is_root = "reduce", link.rank == root
     if direct := _direct(link, tensor, op):
         _checks.index("root", root, link.size)
-        data = tensor if is_root else _expendable(tensor)
-        return link.run(
-            name, tensor if is_root else None, async_op, c10d.reduce, data, root, direct
-        )
+        result = tensor if is_root else None
+        return link.run(name, result, async_op, _to_root.reduce, tensor, int(root), direct, False)
     method = _method(link, name, tensor, op, f"root={root}")
     _checks.index("root", root, link.size)
     if is_root:
         _staging.check_writable("tensor", tensor)
     total = _staging.staged(tensor, method.device, method.dtype)
-    if total is tensor and not is_root:
-        total = _expendable(tensor.detach())
-    handle = link.call(name, c10d.reduce, _staging.numbers(total), root, method.op, async_op)
+    data, is_copy = _staging.numbers(total), total is not tensor
+    handle = link.call(name, _to_root.reduce, data, int(root), method.op, is_copy, async_op)
     return link.then(
         name, handle, async_op, lambda: method.store(tensor, total) if is_root else None
     )
-
-
-def _expendable(tensor: Tensor) -> Tensor:
-    # gloo leaves partial results in the inputs of the ranks that are not the root. NCCL does not.
-    return tensor if tensor.is_cuda else tensor.clone()
 
 
 def reduce_scatter(

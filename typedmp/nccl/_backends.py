@@ -1,7 +1,7 @@
 """What carries out a collective whose tensors have been checked: NCCL, or torch operations."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Protocol, TypeAlias
 
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 from typedmp._torch import nccl as binding
 from typedmp.nccl import _checks
 from typedmp.nccl._communicator import ACROSS_PROCESSES, Communicator
-from typedmp.nccl._ops import ReduceOp
+from typedmp.nccl._ops import COMBINE, ReduceOp
 
 Streams: TypeAlias = Sequence[torch.cuda.Stream | None] | None
 Comms: TypeAlias = Sequence[Communicator] | None
@@ -103,22 +103,13 @@ class TorchOperations:
         _fill(outputs, _combine(inputs, op).view(len(outputs), outputs[0].numel()).unbind())
 
 
-_COMBINE: dict[ReduceOp, Callable[..., Tensor]] = {
-    ReduceOp.SUM: torch.add,
-    ReduceOp.AVG: torch.add,
-    ReduceOp.PRODUCT: torch.mul,
-    ReduceOp.MAX: torch.maximum,
-    ReduceOp.MIN: torch.minimum,
-}
-
-
 def _combine(inputs: list[Tensor], op: ReduceOp) -> Tensor:
     first = inputs[0].detach()
     # A sum of halves can overflow where their average does not.
     halves = first.dtype in (torch.float16, torch.bfloat16)
     total = first.to(torch.float32 if halves else first.dtype, copy=True)
     for tensor in inputs[1:]:
-        _COMBINE[op](total, tensor.detach().to(total.device), out=total)
+        COMBINE[op](total, tensor.detach().to(total.device), out=total)
     return total.div_(len(inputs)) if op is ReduceOp.AVG else total
 
 

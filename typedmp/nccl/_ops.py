@@ -1,6 +1,7 @@
 """The reductions, and the dtypes on which each of them means something."""
 
 import enum
+from collections.abc import Callable
 from typing import Final, TypeAlias
 
 import torch
@@ -27,6 +28,16 @@ REDUCIBLE: Final = frozenset(
     {torch.float16, torch.bfloat16, torch.float32, torch.float64}
     | {torch.bool, torch.uint8, torch.int8, torch.int32, torch.int64}
 )
+
+# How two tensors are combined. An average is divided afterwards.
+COMBINE: Final[dict[ReduceOp, Callable[..., torch.Tensor]]] = {
+    ReduceOp.SUM: torch.add,
+    ReduceOp.AVG: torch.add,
+    ReduceOp.PRODUCT: torch.mul,
+    ReduceOp.MAX: torch.maximum,
+    ReduceOp.MIN: torch.minimum,
+}
+
 
 # Booleans travel as bytes, where a true sum would store the invalid byte 2.
 _LOGICAL: Final = {ReduceOp.SUM: ReduceOp.MAX, ReduceOp.PRODUCT: ReduceOp.MIN}

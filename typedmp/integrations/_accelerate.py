@@ -15,6 +15,7 @@ from typedmp._loader.loader import DataLoader
 from typedmp.integrations._mount import Mount
 from typedmp.integrations._prepared import PreparedLoader
 
+S = TypeVar("S")
 B = TypeVar("B")
 
 # Any, throughout: Accelerate has no types.
@@ -24,7 +25,7 @@ class _Accelerator(Protocol):
     def prepare_data_loader(self, data_loader: Any, /) -> object: ...
 
 
-def prepare_loader(accelerator: _Accelerator, loader: DataLoader[object, B]) -> PreparedLoader[B]:
+def prepare_loader(accelerator: _Accelerator, loader: DataLoader[S, B]) -> PreparedLoader[B]:
     """Do what `accelerator.prepare(loader)` does, but keep typedmp's engine and options.
 
     Accelerate gives each process its share, unless the loader has `distributed=True`.

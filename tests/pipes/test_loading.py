@@ -56,6 +56,21 @@ def test_each_item_once_on_threads(name):
     assert sorted(load(FORTY[name], 3, worker_method="thread")) == list(range(40))
 
 
+@pytest.mark.parametrize("seed", [None, 1])
+@pytest.mark.parametrize("step", [lambda p: p.map_batches(list, 3), lambda p: p.filter(bool)])
+def test_branches_see_the_same_draws(step, seed):
+    left, right = numbers().map(lambda x: x + random.random()).fork(2)
+    pairs = list(load(step(left).zip(right), seed=seed))
+    assert sorted(int(a) for a, b in pairs if a == b) == list(range(20))
+
+
+def test_a_share_ends_with_its_error():
+    items, found = iter(load(numbers(8).map(lambda x: x + 0 // (x - 3)))), []
+    with pytest.raises(ZeroDivisionError):
+        found.extend(items)
+    assert [*found, *items] == [0, 1, 2, 4, 6]
+
+
 def test_threads_refuse_a_foreign_dataset():
     with pytest.raises(ValueError, match="SplitsItself"):
         load(FORTY["splits itself"], worker_method="thread")

@@ -10,10 +10,12 @@ import threading
 import tracemalloc
 import zipfile
 from collections import Counter
+from types import SimpleNamespace
 
 import psutil
 import pytest
 import torch
+from torch.utils.data.datapipes.iter.sharding import SHARDING_PRIORITIES
 
 from tests.pipes.support import Doubled, all_shares, eventually, numbers, pipe_threads
 from typedmp.pipes import (
@@ -37,6 +39,13 @@ def fail_at_three(x):
         (numbers(3).enumerate(5).starmap(lambda a, b: a * b), [0, 6, 14]),
         (numbers(5).map_batches(lambda batch: [sum(batch)], 2), [1, 5, 4]),
         (numbers(4).threadpool_map(str), ["0", "1", "2", "3"]),
+        (numbers(2).enumerate(5).threadpool_map(str, 0), [("5", 0), ("6", 1)]),
+        (numbers(2).enumerate(5).threadpool_map(max, [0, 1], -1, 4, 2), [(5, 0, 5), (6, 1, 6)]),
+        (numbers(3).enumerate(5).map_batches(lambda xs: [sum(xs)], 2, input_col=0), [11, 7]),
+        (numbers(2).enumerate(5).map_batches(list, 2, [1, 0]), [(0, 5), (1, 6)]),
+        (numbers(1).zip_with_iter(numbers(1), str, None, True, 5, max), [("0", 0)]),
+        (numbers(2).sharding_filter(SHARDING_PRIORITIES.DISTRIBUTED), [0, 1]),
+        (numbers(2).sharding_round_robin_dispatch(SHARDING_PRIORITIES.MULTIPROCESSING), [0, 1]),
         (numbers(3).flatmap(lambda x: [x] * x), [1, 2, 2]),
         (IterableWrapper(["ab", "c"]).flatmap(), ["a", "b", "c"]),
         (IterableWrapper([1, "a", None]).of_type(str), ["a"]),
@@ -68,6 +77,9 @@ def test_results_on_every_pass(pipe, expected):
         (lambda p: p.shuffle(buffer_size=1.5), TypeError, "buffer_size must be an integer"),
         (lambda p: p.map(3), TypeError, "expected a function"),
         (lambda p: p.zip([1]), TypeError, "expected an IterDataPipe"),
+        (lambda p: p.sharding_round_robin_dispatch(100), TypeError, "SHARDING_PRIORITIES"),
+        (lambda p: p.in_memory_cache("4G"), ValueError, "positive number of MiB"),
+        (lambda p: p.to_map_datapipe(size=-1), ValueError, "positive number of MiB"),
         (lambda p: p.shufle(), AttributeError, "shufle"),
         (lambda p: len(p.filter(bool)), TypeError, "set_length"),
         (lambda p: list(p.unbatch()), IndexError, "type int"),
@@ -114,6 +126,35 @@ def test_passes_do_not_disturb_each_other_or_the_data():
     assert data == [[1], [2]]
 
 
+@pytest.mark.parametrize(
+    ("make", "row_of"),
+    [
+        (IterableWrapper, lambda item: item),
+        (lambda table: IterableWrapper(list(enumerate(table))), lambda item: item[1]),
+        (lambda table: IterableWrapper([SimpleNamespace(x=r) for r in table]), lambda item: item.x),
+        (lambda table: IterableWrapper(table, False).fork(1, copy="deep")[0], lambda item: item),
+    ],
+)
+def test_copying_a_row_does_not_copy_its_table(make, row_of):
+    table = torch.arange(40.0).view(10, 4)
+    rows = [row_of(item).neg_() for item in make(table)]
+    assert torch.equal(torch.stack(rows), -table)
+    assert {row.untyped_storage().nbytes() for row in rows} == {16}
+
+
+def test_the_cache_measures_sparse_tensors():
+    pipe = numbers(2).map(lambda _: torch.eye(1000).to_sparse())
+    assert len(list(pipe.in_memory_cache(1))) == 2
+    with pytest.raises(BufferError, match="Raise size"):
+        list(pipe.in_memory_cache(0.03))
+
+
+def test_a_join_that_overflows_after_a_marker_says_so():
+    pipe = numbers().sharding_filter().zip_with_iter(numbers(), int, buffer_size=4)
+    with pytest.raises(BufferError, match="move the sharding marker"):
+        all_shares(pipe, 2)
+
+
 def test_a_generator_is_refused_the_second_time():
     pipe = IterableWrapper(x for x in range(3))
     assert list(pipe) == [0, 1, 2]
@@ -145,6 +186,33 @@ def test_branches_share_one_reading_up_to_their_buffer():
     assert all(a == b for a, b in left.zip(right))
     with pytest.raises(BufferError, match="raise buffer_size"):
         list(left.zip(right.batch(9)))
+
+
+@pytest.mark.parametrize("marker", [False, True])
+def test_branches_stay_paired_from_round_to_round(marker):
+    source = numbers().shuffle()
+    left, right = (source.sharding_filter() if marker else source).fork(2)
+    pairs = left.cycle(3).zip(right.map(abs).cycle(3))
+    for found in (list(pairs), list(itertools.chain(*all_shares(pairs, 2)))):
+        assert sorted(found) == sorted([(x, x) for x in range(20)] * 3)
+
+
+def test_a_cached_branch_is_not_paired_with_a_shuffled_one():
+    left, right = numbers().shuffle().fork(2)
+    with pytest.raises(ValueError, match="paired wrongly"):
+        left.in_memory_cache().zip(right)
+    assert all(a == b for a, b in left.in_memory_cache().zip(right.in_memory_cache()))
+    left, right = numbers().shuffle(seed=1).fork(2)
+    assert all(a == b for a, b in left.in_memory_cache().zip(right))
+
+
+def test_a_late_branch_of_demux_gets_its_own_items_or_an_error():
+    branches = numbers(300).shuffle().demux(3, lambda x: x % 3, buffer_size=30)
+    assert sorted(itertools.chain(*branches)) == list(range(300))
+    draw = random.Random(0).randrange
+    first, second = numbers(300).demux(2, lambda _: draw(2), buffer_size=30)
+    with pytest.raises(BufferError, match="random_split"):
+        list(first.concat(second))
 
 
 def test_a_split_is_exact_and_stays_apart_after_a_shuffle():

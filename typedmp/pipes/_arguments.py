@@ -1,5 +1,6 @@
 """Checking a pipe's arguments, and naming them when the pipe is printed."""
 
+import enum
 import functools
 import math
 import operator
@@ -18,6 +19,18 @@ def count(name: str, value: Any, least: int = 1) -> int:
 
 def optional_count(name: str, value: object, least: int = 1) -> int | None:
     return None if value is None else count(name, value, least)
+
+
+def megabytes(size: Any) -> float | None:
+    if size is not None and (not hasattr(size, "__float__") or not size > 0):
+        raise ValueError(f"size must be a positive number of MiB or None, not {size!r}")
+    return None if size is None else float(size)
+
+
+def sharding_group(group: object) -> None:
+    """Accepts the members of torch's `SHARDING_PRIORITIES`."""
+    if group is not None and not isinstance(group, enum.IntEnum):
+        raise TypeError(f"expected one of torch's SHARDING_PRIORITIES or nothing, not {group!r}")
 
 
 def weights(name: str, values: Iterable[float]) -> list[float]:

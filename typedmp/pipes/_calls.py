@@ -31,6 +31,16 @@ def _read(fn: Fn, columns: list[Any], item: Any) -> Any:
     return fn(*[item[column] for column in columns])
 
 
+def of_batched_columns(fn: Fn, input_col: Columns | None) -> Fn:
+    return fn if input_col is None else partial(_read_each, fn, input_col)
+
+
+def _read_each(fn: Fn, columns: Columns, batch: list[Any]) -> Any:
+    if isinstance(columns, int | str):
+        return fn([item[columns] for item in batch])
+    return fn([tuple(item[column] for column in columns) for item in batch])
+
+
 def _replace(fn: Fn, columns: list[Any], output: Column | None, item: Any) -> Any:
     result, is_tuple = _read(fn, columns, item), issubclass(item.__class__, tuple)
     changed: Any = list(item) if is_tuple else copy.copy(item)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import copy as copying
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from enum import IntEnum
 from functools import partial
 from typing import Any, BinaryIO, Literal, TextIO, TypeVarTuple, Unpack, overload
 
@@ -24,6 +25,7 @@ from typedmp.pipes._arguments import label, name_of
 from typedmp.pipes._calls import Column, Columns
 from typedmp.pipes._graph import background, combining, elementwise, grouping, shuffling
 from typedmp.pipes._graph.caching import Cache
+from typedmp.pipes._graph.copying import deep_copy
 from typedmp.pipes._graph.core import Has, Node
 from typedmp.pipes._graph.dispatching import Dispatch
 from typedmp.pipes._graph.elementwise import Filter, FlatMap, Flatten, Map
@@ -98,21 +100,52 @@ class IterDataPipe(IterableDataset[T_co]):
         """Call `fn` with the fields of each tuple as its arguments."""
         return Built(Map(label("starmap", name_of(fn)), node_of(self), partial(calls.star, fn)))
 
+    @overload
     def map_batches(
         self: IterDataPipe[T], fn: Callable[[list[T]], Iterable[U]], batch_size: int
-    ) -> IterDataPipe[U]:
-        """Call `fn` on lists of `batch_size` items, and give its results one by one."""
+    ) -> IterDataPipe[U]: ...
+    @overload
+    def map_batches(
+        self, fn: Callable[[list[Any]], Iterable[U]], batch_size: int, input_col: Columns
+    ) -> IterDataPipe[U]: ...
+    def map_batches(
+        self,
+        fn: Callable[[list[Any]], Iterable[Any]],
+        batch_size: int,
+        input_col: Columns | None = None,
+    ) -> IterDataPipe[Any]:
+        """Call `fn` on lists of `batch_size` items, or of their `input_col`, and flatten."""
         batches = grouping.Batch("", node_of(self), check.count("batch_size", batch_size))
-        return Built(FlatMap(label("map_batches", name_of(fn), batch_size), batches, fn))
+        text = label("map_batches", name_of(fn), batch_size, input_col=input_col)
+        return Built(FlatMap(text, batches, calls.of_batched_columns(fn, input_col)))
 
+    @overload
     def threadpool_map(
         self, fn: Callable[[T_co], U], *, scheduled_tasks: int = 128, max_workers: int | None = None
-    ) -> IterDataPipe[U]:
+    ) -> IterDataPipe[U]: ...
+    @overload
+    def threadpool_map(
+        self,
+        fn: Callable[..., object],
+        input_col: Columns,
+        output_col: Column | None = None,
+        scheduled_tasks: int = 128,
+        max_workers: int | None = None,
+    ) -> IterDataPipe[Any]: ...
+    def threadpool_map(
+        self,
+        fn: Callable[..., object],
+        input_col: Columns | None = None,
+        output_col: Column | None = None,
+        scheduled_tasks: int = 128,
+        max_workers: int | None = None,
+    ) -> IterDataPipe[Any]:
         """`map` on a pool of threads, in order, with up to `scheduled_tasks` items under way."""
         tasks = check.count("scheduled_tasks", scheduled_tasks)
         workers = check.optional_count("max_workers", max_workers)
-        text = label("threadpool_map", name_of(fn))
-        return Built(background.ThreadMap(text, node_of(self), fn, tasks, workers))
+        text = label("threadpool_map", name_of(fn), input_col=input_col, output_col=output_col)
+        call = calls.on_columns(fn, input_col, output_col)
+        return Built(background.ThreadMap(text, node_of(self), call, tasks, workers))
 
     @overload
     def flatmap(self, fn: Callable[[T_co], Iterable[U]]) -> IterDataPipe[U]: ...
@@ -373,12 +406,21 @@ class IterDataPipe(IterableDataset[T_co]):
         buffer_size: int | None = 10_000,
         merge_fn: Callable[[T_co, U], V],
     ) -> IterDataPipe[tuple[K, V]]: ...
+    @overload
+    def zip_with_iter(
+        self,
+        ref_datapipe: IterDataPipe[U],
+        key_fn: Callable[[T_co], Hashable],
+        ref_key_fn: Callable[[U], Hashable] | None,
+        keep_key: bool,
+        buffer_size: int | None = 10_000,
+        merge_fn: Callable[[T_co, U], object] | None = None,
+    ) -> IterDataPipe[Any]: ...
     def zip_with_iter(
         self,
         ref_datapipe: IterDataPipe[Any],
         key_fn: Callable[[Any], Hashable],
         ref_key_fn: Callable[[Any], Hashable] | None = None,
-        *,
         keep_key: bool = False,
         buffer_size: int | None = 10_000,
         merge_fn: Callable[[Any, Any], object] | None = None,
@@ -406,7 +448,7 @@ class IterDataPipe(IterableDataset[T_co]):
 
         One may lead another by `buffer_size` items (-1 for any number) before a BufferError.
         """
-        copiers = {None: None, "shallow": copying.copy, "deep": copying.deepcopy}
+        copiers = {None: None, "shallow": copying.copy, "deep": deep_copy}
         if copy not in copiers:
             raise ValueError(f"copy must be None, 'shallow' or 'deep', not {copy!r}")
         return _branches("fork", node_of(self), num_instances, buffer_size, copy=copiers[copy])
@@ -513,7 +555,7 @@ class IterDataPipe(IterableDataset[T_co]):
 
         More than about `size` MiB in one worker is a BufferError.
         """
-        return Built(Cache(node_of(self), size))
+        return Built(Cache(node_of(self), check.megabytes(size)))
 
     def prefetch(self, buffer_size: int = 10) -> IterDataPipe[T_co]:
         """Read up to `buffer_size` items ahead on a thread."""
@@ -523,15 +565,23 @@ class IterDataPipe(IterableDataset[T_co]):
         """Deliver the final items' tensors in page-locked memory, if there is an accelerator."""
         return Built(elementwise.Pinned("pin_memory()", node_of(self)))
 
-    def sharding_filter(self) -> IterDataPipe[T_co]:
-        """Split the items among workers and ranks here. What follows sees one worker's items."""
+    def sharding_filter(self, sharding_group_filter: IntEnum | None = None) -> IterDataPipe[T_co]:
+        """Split the items among workers and ranks here. What follows sees one worker's items.
+
+        One of torch's `SHARDING_PRIORITIES` changes nothing: the first marker does all splitting.
+        """
+        check.sharding_group(sharding_group_filter)
         return Built(elementwise.ShardingFilter(node_of(self)))
 
-    def sharding_round_robin_dispatch(self, *, buffer_size: int = 10_000) -> IterDataPipe[T_co]:
+    def sharding_round_robin_dispatch(
+        self, sharding_group_filter: IntEnum | None = None, *, buffer_size: int = 10_000
+    ) -> IterDataPipe[T_co]:
         """Run what precedes this once, in the training process, and deal its items to the workers.
 
         A worker that falls `buffer_size` items behind another gets a BufferError.
+        `sharding_group_filter` is as for `sharding_filter`.
         """
+        check.sharding_group(sharding_group_filter)
         return Built(Dispatch(node_of(self), check.count("buffer_size", buffer_size)))
 
     def fullsync(self) -> IterDataPipe[T_co]:
@@ -554,7 +604,7 @@ class IterDataPipe(IterableDataset[T_co]):
     ) -> MapDataPipe[Any]:
         """Look values up by key. The pairs are read into at most `size` MiB when first needed."""
         pairs = node_of(self if key_value_fn is None else self.map(key_value_fn))
-        table = lookups.Collected(partial(whole_pass, pairs), size)
+        table = lookups.Collected(partial(whole_pass, pairs), check.megabytes(size))
         return BuiltMap(table, "\n".join([*pairs.lines(), ".to_map_datapipe()"]))
 
     # Files
@@ -804,7 +854,8 @@ def _iterates_as_built(pipe: Any) -> bool:
 def node_of(pipe: Any) -> Node:
     kind: type = pipe.__class__
     if not issubclass(kind, IterDataPipe):
-        remedy = "call to_iter_datapipe()" if issubclass(kind, MapDataPipe) else "wrap it"
+        is_map = issubclass(kind, MapDataPipe)
+        remedy = "call to_iter_datapipe()" if is_map else "wrap it in IterableWrapper"
         raise TypeError(f"expected an IterDataPipe, not a {kind.__name__}: {remedy}")
     if _iterates_as_built(pipe):
         node: Node = pipe._node

@@ -111,6 +111,12 @@ def test_map_style() -> None:
     assert_type(words().enumerate().to_map_datapipe(), MapDataPipe[str])
 
 
+def test_columns_chosen_at_run_time() -> None:
+    pairs = words().enumerate()
+    assert_type(pairs.threadpool_map(str, input_col=0), IterDataPipe[Any])
+    assert_type(pairs.map_batches(lambda column: [len(column)], 2, input_col=0), IterDataPipe[int])
+
+
 def test_files() -> None:
     with tempfile.TemporaryDirectory() as folder:
         paths = FileLister(Path(folder), "*.csv")

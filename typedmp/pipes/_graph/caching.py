@@ -4,6 +4,8 @@ import sys
 from collections.abc import Hashable, Iterable
 from typing import Any
 
+import torch
+
 from typedmp.pipes._graph.core import Cursor, Items, Node, State, skip
 from typedmp.pipes._graph.elementwise import Same
 
@@ -11,6 +13,8 @@ from typedmp.pipes._graph.elementwise import Same
 def _size_of(item: Any, depth: int = 4) -> int:
     """Roughly how many bytes an item holds."""
     size = sys.getsizeof(item)
+    if isinstance(item, torch.Tensor) and item.layout != torch.strided:  # It has no `nbytes`.
+        return size + _sparse_size(item)
     if isinstance(nbytes := getattr(item, "nbytes", None), int):
         return max(size, nbytes)
     kind: type = item.__class__
@@ -20,6 +24,11 @@ def _size_of(item: Any, depth: int = 4) -> int:
     else:
         parts = (item if issubclass(kind, dict) else getattr(item, "__dict__", {})).values()
     return size + sum(_size_of(part, depth - 1) for part in parts) if depth else size
+
+
+def _sparse_size(tensor: torch.Tensor) -> int:
+    values = (tensor.coalesce() if tensor.is_sparse else tensor).values()
+    return values.nbytes + values.size(0) * tensor.dim() * torch.int64.itemsize
 
 
 class Budget:

@@ -1,12 +1,15 @@
 """Steps that read several inputs, or one input several times."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from typedmp._engine.randomness import mix
+from typedmp.pipes._graph.caching import Cache
 from typedmp.pipes._graph.core import Cursor, Has, Items, Node, State, Trail
+from typedmp.pipes._graph.forking import Branch, Fork, forks_of
+from typedmp.pipes._graph.grouping import Batch
 from typedmp.pipes._graph.shares import WHOLE, Share
 from typedmp.pipes._graph.shuffling import total_length
 
@@ -33,12 +36,24 @@ class Concat(Node):
 class Zip(Node):
     aligned = True
 
+    def __init__(self, label: str, *inputs: Node) -> None:
+        super().__init__(label, *inputs)
+        cached = [forks_of(node) for node in self.walk() if isinstance(node, Cache)]
+        for fork in _uncached_forks(self) & set[Fork]().union(*cached):
+            if Has.SEED in fork.source.has:
+                raise ValueError(
+                    f"a cached branch of {fork.name} keeps one order while another is shuffled "
+                    "anew, so their items would be paired wrongly. Shuffle after joining them."
+                )
+
     def length(self) -> int | None:
         lengths = [length for node in self.inputs if (length := node.length()) is not None]
         return min(lengths) if len(lengths) == len(self.inputs) else None
 
     def divides(self, share: Share) -> bool:
-        return True
+        # Branches with different shares read their source apart, and would pair different draws.
+        readings = {each for node in self.inputs for each in _readings(node, share.exactly())}
+        return len(readings) == len({fork for fork, _ in readings})
 
     def run(self, at: Cursor, saved: State) -> Items:
         starts: Sequence[State] = saved or [None] * len(self.inputs)
@@ -52,10 +67,29 @@ class Zip(Node):
             at.release(source)
 
 
+def _readings(node: Node, share: Share) -> Iterator[tuple[Fork, Share]]:
+    """Each fork that may draw random numbers, with what an exact share of `node` asks of it."""
+    if share.count > 1 and not node.divides(share):
+        share = WHOLE
+    if not isinstance(node, Branch):
+        for source in node.inputs:
+            yield from _readings(source, share.exactly(node.size if isinstance(node, Batch) else 1))
+    elif Has.CALLBACK in node.has:
+        yield node.fork, share
+
+
+def _uncached_forks(root: Node) -> set[Fork]:
+    nodes = root.walk(lambda node: not isinstance(node, Cache))
+    return {node.fork for node in nodes if isinstance(node, Branch)}
+
+
 class Cycle(Node):
     def __init__(self, source: Node, count: int | None) -> None:
         super().__init__(f"cycle({'' if count is None else count})", source)
         self._count = count
+        # Tells nested cycles apart. Those on branches of one fork must agree, to stay in step.
+        nested = sum(isinstance(node, Cycle) for node in source.walk())
+        self._level = -nested if forks_of(source) else self.height
 
     def length(self) -> int | None:
         length = None if self._count is None else self.source.length()
@@ -69,7 +103,7 @@ class Cycle(Node):
         empty_laps = -1 if saved else 0
         # Shares take turns, or the items of a small one would come round more often than others.
         while lap != self._count and (self._count is not None or empty_laps < at.share.count):
-            scope = replace(at.scope, lap=mix(at.scope.lap, self.height, lap)) if lap else at.scope
+            scope = replace(at.scope, lap=mix(at.scope.lap, self._level, lap)) if lap else at.scope
             source = at.open(self.source, start, at.share.loosely(turn=lap), scope)
             at.snapshot = partial(_in_lap, lap, source)
             for item in source.items:
@@ -103,6 +137,11 @@ class Join(Node):
     def length(self) -> int | None:
         return self.source.length()
 
+    def _remedy(self, at: Cursor) -> str:
+        if self.marked and at.part.count > 1:
+            return "Other workers' partners wait here too: move the sharding marker after the zip."
+        return "Raise buffer_size, or sort both."
+
     def run(self, at: Cursor, saved: State) -> Items:
         start, place, resumed_at, waited = saved or (None, None, 0, ())
         key_of, reference_key_of = self._keys
@@ -133,7 +172,7 @@ class Join(Node):
                 if self._buffer_size is not None and len(waiting) > self._buffer_size:
                     raise BufferError(
                         f"zip_with_iter: key {key!r} is not among the next {self._buffer_size} "
-                        "unmatched items of the second pipe. Raise buffer_size, or sort both."
+                        f"unmatched items of the second pipe. {self._remedy(at)}"
                     )
                 read_one(key)
             at.snapshot = snapshot

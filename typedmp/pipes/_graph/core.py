@@ -48,13 +48,13 @@ class Node:
     starts_chain = False
 
     def __init__(self, label: str, *inputs: "Node", has: Has = Has.NOTHING) -> None:
-        self.label = label
-        self.inputs = inputs
+        self.label: str = label
+        self.inputs: tuple[Node, ...] = inputs
         self.height: int = 1 + max((node.height for node in inputs), default=0)
         for node in inputs:
             has |= node.has
         self.has: Has = has
-        self.marked = Has.MARKER in has
+        self.marked: bool = Has.MARKER in has
 
     @property
     def source(self) -> "Node":
@@ -97,14 +97,14 @@ class Node:
         hidden = self.inputs and not self.source.label
         return self.source.arguments() if hidden else self.inputs[1:]
 
-    def walk(self) -> list["Node"]:
+    def walk(self, through: Callable[["Node"], bool] = lambda _: True) -> list["Node"]:
         """This node and all that feed it, each once, in the same order in every process."""
         found: dict[Node, None] = {}
         waiting: list[Node] = [self]
         while waiting:
             if (node := waiting.pop()) not in found:
                 found[node] = None
-                waiting.extend(node.inputs)
+                waiting.extend(node.inputs if through(node) else ())
         return list(found)
 
 
@@ -181,7 +181,7 @@ class Cursor:
         self.snapshot: Callable[[], State] = lambda: saved
         self.background: Background | None = None
         self._inputs: dict[Cursor, None] = {}
-        self.items = node.run(self, saved)
+        self.items: Items = node.run(self, saved)
 
     def __iter__(self) -> Iterator[Any]:
         return self.items
@@ -297,7 +297,7 @@ class _Wrapper(Node):
 
     def __init__(self, source: Node) -> None:
         super().__init__("", source)
-        self.height = source.height
+        self.height: int = source.height
 
     def divides(self, share: Share) -> bool:
         return True

@@ -2,6 +2,7 @@
 
 Branches that run together share a reader, which queues each item for those that have not taken it.
 A branch that begins too late for that gets a reader of its own, with the same shuffle seed.
+One of `demux` then checks that it is sent the items that had been queued for it.
 """
 
 import threading
@@ -57,17 +58,17 @@ class Fork:
 class Branch(Node):
     def __init__(self, label: str, fork: Fork, index: int) -> None:
         super().__init__(label, fork.source)
-        self._fork = fork
+        self.fork = fork
         self._index = index
 
     def length(self) -> int | None:
-        return None if self._fork.routed else self.source.length()
+        return None if self.fork.routed else self.source.length()
 
     def divides(self, share: Share) -> bool:
-        return not (self._fork.routed and share.exact)
+        return not (self.fork.routed and share.exact)
 
     def run(self, at: Cursor, saved: State) -> Items:
-        reader, index, copy = self._join(at, saved), self._index, self._fork.copy
+        reader, index, copy = self._join(at, saved), self._index, self.fork.copy
         at.background = reader.source
         mark, position = (saved[:2], saved[2]) if saved else ((0, None), 0)
         at.snapshot = lambda: [*mark, position]
@@ -80,19 +81,22 @@ class Branch(Node):
             reader.leave(index)
 
     def _join(self, at: Cursor, place: State) -> "_Reader":
-        fork, index, lane = self._fork, self._index, at.scope.lane
+        fork, index, lane = self.fork, self._index, at.scope.lane
         scope = replace(at.scope, path=fork.path)
         readers = lane.readers if lane.managed else fork.readers
         key = (id(fork), at.share, lane.share, scope.seed if scope.fixed else None)
         with lane.lock:
             reader = readers.get(key)
             served: set[int] = set()
+            expected: list[int] = []
             if reader is not None and reader.scope.lap == scope.lap:
                 if reader.join(index, place[2] if place else 0, scope.slack):
                     return reader
                 if index not in reader.served:
                     scope, served = replace(scope, seed=reader.scope.seed), reader.served
+                    expected = [] if place else reader.missed.get(index, [])
             reader = readers[key] = _Reader(fork, scope, at.share, place, served, index)
+            reader.expected.extend(expected)
             return reader
 
 
@@ -107,6 +111,11 @@ class _Reader:
         self.source = Cursor(node, scope, share, Trail.start(place))
         self.served = served | {first}
         """The branches that have had the order that this seed gives."""
+        self.missed: dict[int, list[int]] = {}
+        """For each branch that did not begin in time, the positions that were queued for it."""
+        self.expected = deque[int]()
+        """The positions that an earlier reading sent to the first branch."""
+        self._first = first
         self._trail = Trail(self.source, place)
         self._start = self._trail.position
         self._name, self._routed, self._limit = fork.name, fork.routed, fork.buffer_size
@@ -166,6 +175,8 @@ class _Reader:
     def _read_one(self) -> None:
         trail = self._trail
         for item in trail.items:
+            if self.expected:
+                self._check_route(item[0])
             with self._members:
                 for index in (item[0],) if self._routed else list(self._queues):
                     if (queue := self._queues.get(index)) is None:
@@ -176,6 +187,8 @@ class _Reader:
                         )
                     elif index not in self._active:
                         del self._queues[index]
+                        if self._routed and not self._start:
+                            self.missed[index] = [entry[2] for entry in queue]
                     else:
                         raise BufferError(
                             f"{self._name}: branch {index} has fallen more than {self._limit} "
@@ -183,3 +196,18 @@ class _Reader:
                         )
             return
         self._ended = True
+
+    def _check_route(self, index: int) -> None:
+        is_due = self._trail.position == self.expected[0]
+        if is_due != (index == self._first):
+            raise BufferError(
+                f"demux: branch {self._first} began more than {self._limit} items late, and a "
+                "second reading sorts the items differently, so some could be lost or repeated. "
+                "Raise buffer_size, or use random_split for a random split."
+            )
+        if is_due:
+            self.expected.popleft()
+
+
+def forks_of(root: Node) -> set[Fork]:
+    return {node.fork for node in root.walk() if isinstance(node, Branch)}

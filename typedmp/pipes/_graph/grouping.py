@@ -19,18 +19,18 @@ def count_batches(length: int, size: int, drop_last: bool) -> int:
 class Batch(Node):
     def __init__(self, label: str, source: Node, size: int, drop_last: bool = False) -> None:
         super().__init__(label, source)
-        self._size = size
+        self.size = size
         self._drop_last = drop_last
 
     def length(self) -> int | None:
         length = self.source.length()
-        return None if length is None else count_batches(length, self._size, self._drop_last)
+        return None if length is None else count_batches(length, self.size, self._drop_last)
 
     def divides(self, share: Share) -> bool:
         return True
 
     def run(self, at: Cursor, saved: State) -> Items:
-        size = self._size
+        size = self.size
         source = at.open(self.source, saved, at.share.exactly(size))
         at.snapshot = source.state
         while batch := list(islice(source.items, size)):

@@ -1,11 +1,11 @@
 """Steps that index their data, and so start anywhere without reading what comes before."""
 
-import copy
 import random
 from collections.abc import Callable, Sequence, Sized
 from itertools import compress
 from typing import Any
 
+from typedmp.pipes._graph.copying import copy_if_possible
 from typedmp.pipes._graph.core import Cursor, Has, Items, Node, State
 from typedmp.pipes._graph.shares import Share
 from typedmp.pipes._graph.shuffling import seed_of
@@ -77,14 +77,7 @@ def _take(at: Cursor, saved: State, load: Callable[[], Any], *, deepcopy: bool) 
     else:
         items = map(data.__getitem__, indices)
     if deepcopy:
-        items = (item if item.__class__ in _IMMUTABLE else _copy(item) for item in items)
+        items = (item if item.__class__ in _IMMUTABLE else copy_if_possible(item) for item in items)
     for item in items:
         taken += 1
         yield item
-
-
-def _copy(item: Any) -> Any:
-    try:
-        return copy.deepcopy(item)
-    except TypeError:  # It holds a lock or an open file, say.
-        return item

@@ -4,6 +4,7 @@ import errno
 import gc
 import io
 import os
+import re
 import socket
 
 import pytest
@@ -33,6 +34,17 @@ def peer(request, monkeypatch):
     monkeypatch.setenv("TYPEDMP_SHARED_MEMORY", request.param)
     with Peer("fork") as peer:
         yield peer
+
+
+@pytest.fixture(params=["ours", "torch's"])
+def either_memory(request, monkeypatch):
+    if request.param == "torch's":
+        monkeypatch.setattr(storages, "CAN_SWAP", False)
+
+
+needs_swap = pytest.mark.skipif(
+    not storages.CAN_SWAP, reason="this torch cannot move a storage into our memory"
+)
 
 
 def keep(kept, *tensors):
@@ -107,6 +119,7 @@ def test_share_memory_does_not_cut_a_tensor_off(peer):
     assert tensor.eq(9).all()
 
 
+@needs_swap
 def test_torch_moving_a_shared_tensor_is_not_silent(peer):
     tensor = grid()
     peer(keep, tensor)
@@ -143,7 +156,9 @@ def test_the_file_system_strategy_is_honoured():
 
 
 @pytest.mark.parametrize("shared", [True, False])
-def test_a_mapped_file_is_written_only_if_it_was_mapped_shared(peer, tmp_path, shared):
+def test_a_mapped_file_is_written_only_if_it_was_mapped_shared(
+    peer, either_memory, tmp_path, shared
+):
     path = tmp_path / "bytes"
     path.write_bytes(bytes(4))
     tensor = torch.from_file(str(path), shared=shared, size=4, dtype=torch.uint8)
@@ -153,15 +168,16 @@ def test_a_mapped_file_is_written_only_if_it_was_mapped_shared(peer, tmp_path, s
     assert path.read_bytes() == bytes([shared] * 4)
 
 
-def test_a_torch_that_cannot_move_storages_uses_its_own_memory(peer, monkeypatch):
+@pytest.mark.parametrize("make", [grid, lambda: torch.from_numpy(grid().numpy())])
+def test_a_torch_that_cannot_move_storages_uses_its_own_memory(peer, monkeypatch, make):
     monkeypatch.setattr(storages, "CAN_SWAP", False)
-    tensor = grid()
+    tensor = make()
     peer(keep, tensor)
     peer(fill, 1)
     assert tensor.eq(1).all()
 
 
-def test_an_earlier_numpy_alias_does_not_dangle(peer):
+def test_an_earlier_numpy_alias_does_not_dangle(peer, either_memory):
     tensor = torch.ones(1 << 20)
     alias = tensor.numpy()
     peer(keep, tensor)
@@ -187,6 +203,7 @@ def test_a_forked_process_packs_into_memory_of_its_own(peer):
     assert channel.get().tolist() == [1] * 4
 
 
+@needs_swap  # torch's memory costs the sender a descriptor for each tensor that it keeps
 @pytest.mark.parametrize(
     ("size", "in_one_message"), [(SMALL, False), (LARGE, False), (LARGE, True)]
 )
@@ -207,6 +224,22 @@ def test_5000_tensors_are_held_with_256_descriptors(size, in_one_message):
         assert [tensor[0] for tensor in held] == list(range(5000))
         assert open_descriptors() < 160
 
+    run(consume)
+
+
+def test_5000_tensors_in_torchs_memory_are_held_with_256_descriptors(monkeypatch):
+    def produce(channel):
+        for number in range(5000):
+            channel.put(torch.tensor(number))
+
+    def consume():
+        limit_descriptors(256)
+        channel = mp.get_context("fork").Queue(16)
+        with running(produce, channel):
+            held = [channel.get(timeout=PATIENCE) for _ in range(5000)]
+        assert held == list(range(5000))
+
+    monkeypatch.setattr(storages, "CAN_SWAP", False)
     run(consume)
 
 
@@ -265,7 +298,7 @@ def test_nothing_is_left_after_a_kill(peer):
     peer(keep, torch.ones(LARGE), torch.ones(SMALL))
     tensors = peer(give_back)
     with open(f"/proc/{peer.process.pid}/maps") as maps:
-        names = [line for line in maps if " rw-s " in line and "typedmp" in line]
+        names = [line for line in maps if re.search(" rw-s .*(typedmp|/torch_)", line)]
     assert names
     assert all(name.endswith("(deleted)\n") for name in names)
     peer.kill()

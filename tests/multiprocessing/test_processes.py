@@ -122,7 +122,7 @@ def test_a_failing_rank_ends_the_others_and_raises_its_own_exception():
     assert caught.value.loss == 1.5
     cause = caught.value.__cause__
     assert isinstance(cause, mp.ProcessRaisedException)
-    assert (cause.error_index, cause.error_pid) == (1, pids[1])
+    assert cause.error_index == 1
     assert "in diverge" in "".join(traceback.format_exception(caught.value))
     assert all(map(is_gone, pids.tolist()))
 

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import os
+import re
 import sys
 import time
 from pathlib import Path
@@ -14,6 +15,8 @@ import typedmp.multiprocessing as mp
 from typedmp.sharing import _memory
 
 PATIENCE = 120
+# Older releases of torch share tensors in memory of their own.
+OURS = r"(typedmp|/torch_).*\(deleted\)"
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and /proc")
 
@@ -103,7 +106,7 @@ def shared_mappings():
     """The regions that this process has mapped, apart from the one it is filling."""
     _memory._packer.reset()
     lines = Path("/proc/self/maps").read_text().splitlines()
-    return {line.split()[4] for line in lines if "typedmp" in line and "(deleted)" in line}
+    return {line.split()[4] for line in lines if re.search(OURS, line)}
 
 
 def open_descriptors():

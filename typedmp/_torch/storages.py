@@ -1,5 +1,6 @@
 """Where a CPU storage's memory is, and moving it without disturbing the storage's tensors."""
 
+import contextlib
 import ctypes
 import functools
 import importlib
@@ -13,8 +14,9 @@ from torch import UntypedStorage
 
 StorageReduction: TypeAlias = tuple[Callable[..., UntypedStorage], tuple[object, ...]]
 
-# Any: the storage methods that are used here are private and untyped.
+# Any: the methods that are used here are private and untyped.
 _Storage: Any = UntypedStorage
+_Tensor: Any = torch.Tensor
 
 CAN_SWAP = hasattr(UntypedStorage, "_swap_data_ptr_")
 """Whether this release of torch lets a storage be moved into memory that torch did not make."""
@@ -118,7 +120,19 @@ def is_shared_by_name(storage: UntypedStorage) -> bool:
 
 def share_with_torch(storage: UntypedStorage) -> None:
     """Move `storage` into torch's own shared memory, by the current sharing strategy."""
+    if not _Storage.resizable(storage):
+        _keep_memory(storage)
     _Storage.share_memory_(storage)
+    if not is_shared_by_torch(storage):  # torch took a private mapping of a file for its own
+        _Storage._share_filename_cpu_(storage)
+
+
+def _keep_memory(storage: UntypedStorage) -> None:
+    """Keep a storage's present memory as long as the storage lives, for NumPy arrays on it."""
+    whole = torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage)
+    # A lazy clone is a second owner. torch refuses one if the memory has an owner elsewhere.
+    with contextlib.suppress(RuntimeError):
+        vars(storage)["_typedmp_previous"] = _Tensor._lazy_clone(whole)
 
 
 def reduce_by_name(storage: UntypedStorage) -> StorageReduction:

@@ -9,9 +9,11 @@ import warnings
 import numpy as np
 import pytest
 import torch
+from torch.utils.data import DataLoader
 
 import typedmp
 from tests.parity.compare import describe
+from typedmp import sharing
 from typedmp.sharing import _slots
 
 LARGE = 100_000
@@ -195,6 +197,32 @@ def test_gathering_a_table_keeps_the_meaning_of_odd_indices(indices):
     table = torch.utils.data.TensorDataset(torch.rand(4, 2), torch.arange(4))
     ours, theirs = (
         describe(next(iter(loader(table, batch_sampler=[indices]))))
-        for loader in (typedmp.DataLoader, torch.utils.data.DataLoader)
+        for loader in (typedmp.DataLoader, DataLoader)
     )
     assert ours == theirs
+
+
+@pytest.mark.parametrize("options", [{}, {"num_workers": 2, "worker_method": "thread"}])
+@pytest.mark.parametrize("alias", ALIASES)
+def test_large_batches_in_this_process_are_recycled_only_once_dead(alias, options):
+    samples = [torch.tensor(n).expand(600_000) for n in range(24)]
+    held, addresses = [], set()
+    for n, batch in enumerate(typedmp.DataLoader(samples, **options)):
+        addresses.add(batch.data_ptr())
+        held += [ALIASES[alias](batch)] * (n % 10 == 0)
+    assert [{int(each.min()), int(each.max())} for each in held] == [{0}, {10}, {20}]
+    assert len(addresses) < 14
+
+
+def test_a_large_batch_in_this_process_keeps_channels_last():
+    samples = [torch.rand(4, 3, 300, 300).to(memory_format=torch.channels_last)] * 2
+    ours, theirs = (next(iter(each(samples, 2))) for each in (typedmp.DataLoader, DataLoader))
+    assert ours.stride() == theirs.stride()
+
+
+def test_a_dataset_tensor_that_typedmp_shares_stays_shared_with_spawned_workers():
+    counts = torch.zeros(2)
+    alias = sharing.open_shared(sharing.share(counts))
+    options = {"num_workers": 1, "multiprocessing_context": "spawn"}
+    list(typedmp.DataLoader(range(3), collate_fn=lambda _: counts.add_(1).sum(), **options))
+    assert alias.tolist() == counts.tolist() == [3, 3]

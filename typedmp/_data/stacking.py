@@ -45,29 +45,36 @@ _dtype_of = attrgetter("dtype")
 
 
 def stack_tensors(batch: Sequence[Tensor], *, collate_fn_map: CollateMap | None = None) -> Tensor:
-    """Stack tensors, in a worker straight into the memory that the consumer will read."""
+    """Stack tensors, large ones straight into the recycled memory that the consumer will read."""
     first = batch[0]
     if first.is_nested or first.layout is not torch.strided:
         return _by_torch(stock_tensors, batch, collate_fn_map)
     # torch.stack takes any list or tuple.
     tensors = cast("list[Tensor]", batch if isinstance(batch, list | tuple) else list(batch))
     try:
-        if get_worker_info() is None:
-            return torch.stack(tensors)
-        return _stack_in_worker(tensors)
+        in_worker = get_worker_info() is not None
+        if (out := _reserved_for(tensors, in_worker)) is not None:
+            return torch.stack(tensors, out=out)
+        stacked = torch.stack(tensors)
+        return _as_in_worker(stacked, first.dtype) if in_worker else stacked
     except (RuntimeError, TypeError) as error:
         _explain(error, batch)
         raise
 
 
-def _stack_in_worker(tensors: list[Tensor]) -> Tensor:
+def _reserved_for(tensors: list[Tensor], in_worker: bool) -> Tensor | None:
+    """A contiguous tensor in recycled memory, if that is what torch's result would be."""
     first = tensors[0]
-    dtype = first.dtype
     memory = reserve(first.nbytes * len(tensors)) if type(first) is Tensor else None
-    if memory is not None and _are_plain(tensors) and set(map(_dtype_of, tensors)) == {dtype}:
-        out = torch.frombuffer(memory, dtype=dtype).view(len(tensors), *first.shape)
-        return torch.stack(tensors, out=out)
-    stacked = torch.stack(tensors).contiguous()
+    if memory is None or not _are_plain(tensors) or len(set(map(_dtype_of, tensors))) > 1:
+        return None
+    if not (in_worker or first.dim() not in _FORMATTED_DIMENSIONS or first.is_contiguous()):
+        return None
+    return torch.frombuffer(memory, dtype=first.dtype).view(len(tensors), *first.shape)
+
+
+def _as_in_worker(stacked: Tensor, dtype: torch.dtype) -> Tensor:
+    stacked = stacked.contiguous()
     return stacked if stacked.dtype is dtype else _narrow(stacked, dtype)
 
 

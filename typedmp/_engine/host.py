@@ -31,8 +31,8 @@ class Host:
         for lane, state in states.items():
             self._lanes.setdefault(lane, _BrokenLane(error, state))
 
-    def run_ahead(self, lane: int, work: object, trace: Trace | None = None) -> Reply:
-        """Run a task. Its reply carries the lane's state, which may have moved on by its use."""
+    def run(self, lane: int, work: object, trace: Trace | None = None) -> Reply:
+        """Run a task. Its reply carries the lane's state after it."""
         try:
             reply = self._lanes[lane].run(work, trace)
         except Exception as error:

@@ -6,6 +6,8 @@ from typedmp._engine.host import Host
 from typedmp._engine.links import direct_links
 from typedmp._engine.plan import Body, Plan, Task
 from typedmp._engine.randomness import borrowed_globals
+from typedmp.sharing._arena import use_arena
+from typedmp.sharing._recycling import Recycler
 
 
 class InlineExecutor:
@@ -16,6 +18,7 @@ class InlineExecutor:
     def __init__(self, body: Body, *, seeded: bool) -> None:
         self._host = Host(body)
         self._seeded = seeded
+        self._reserve = Recycler().reserve
 
     def begin(self, plan: Plan, /) -> None:
         states = dict(enumerate(plan.lane_states))
@@ -26,11 +29,15 @@ class InlineExecutor:
         pass
 
     def wait(self, task: Task, /) -> None:
-        if not self._seeded:
-            task.reply = self._host.run_ahead(task.lane, task.work)
-            return
-        with borrowed_globals():
-            task.reply = self._host.run_ahead(task.lane, task.work)
+        outer = use_arena(self._reserve)
+        try:
+            if not self._seeded:
+                task.reply = self._host.run(task.lane, task.work)
+                return
+            with borrowed_globals():
+                task.reply = self._host.run(task.lane, task.work)
+        finally:
+            use_arena(outer)
 
     def collect(self) -> None:
         pass

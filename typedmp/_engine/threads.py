@@ -17,6 +17,8 @@ from typedmp._engine.links import direct_links
 from typedmp._engine.plan import Body, Plan, Reply, Task
 from typedmp._engine.streams import Link
 from typedmp._errors import WorkerTimeout
+from typedmp.sharing._arena import use_arena
+from typedmp.sharing._recycling import Recycler
 
 _Order: TypeAlias = tuple[int, Callable[[], None]]
 
@@ -162,12 +164,13 @@ class _Worker:
     def answer(self, task: Task) -> None:
         self.in_hand = task
         try:
-            task.reply = self.host.run_ahead(task.lane, task.work)
+            task.reply = self.host.run(task.lane, task.work)
         except BaseException as error:
             task.reply = Reply("failed", error=error)
         self.in_hand = None
 
     def _work(self) -> None:
+        use_arena(Recycler().reserve)
         while order := self.orders.get():
             try:
                 if order[0] > self.abandoned:

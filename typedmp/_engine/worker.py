@@ -150,7 +150,7 @@ class _Worker:
         self._release(returned)
         # The same as `_working`, without a generator's cost on every batch.
         self._set_busy(True)
-        reply = self._host.run_ahead(lane, work, self._trace if traced else None)
+        reply = self._host.run(lane, work, self._trace if traced else None)
         start = time.perf_counter()
         packed = self._pack(reply) if reply.outcome == "batch" else None
         reply.batch = None

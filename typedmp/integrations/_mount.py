@@ -31,8 +31,8 @@ class Mount(Generic[B_co]):
             raise TypeError(
                 f"Accelerate prepared a {type(shell).__name__}, which typedmp cannot run inside"
             )
-        self.shell = shell
-        self.loader = copy.copy(loader)
+        self.shell: Any = shell
+        self.loader: DataLoader[Any, B_co] = copy.copy(loader)
         vars(self.loader).update({name: getattr(shell.base_dataloader, name) for name in _SOURCE})
         options = Options.of(self.loader)
         options.check()

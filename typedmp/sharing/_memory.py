@@ -175,6 +175,11 @@ def storage_at(where: Region | bytes, offset: int, size: int) -> UntypedStorage:
     return storage
 
 
+def has_home(storage: UntypedStorage) -> bool:
+    """Whether `storage` lies in one of these regions."""
+    return (home := _current_home(storage)) is not None and home.region is not None
+
+
 def _current_home(storage: UntypedStorage) -> _Home | None:
     home: _Home | None = vars(storage).get(_HOME)
     return home if home is not None and home.address == storage.data_ptr() else None

@@ -131,7 +131,7 @@ class _BatchPickler(RelativePickler):
 
     def _reduce_array(self, array: NDArray[np.generic]) -> object:
         if array.nbytes > _INLINE_BYTES and not array.dtype.hasobject:
-            order = "F" if array.flags.fnc else "C"
+            order: Literal["C", "F"] = "F" if array.flags.fnc else "C"
             array = np.asarray(array, order=order)
             if place := self._packer.put(array.ctypes.data, array.nbytes):
                 return _open_array, (place, array.dtype, array.shape, order)

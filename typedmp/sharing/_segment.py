@@ -111,9 +111,7 @@ class Segment:
         """Writable bytes that keep the mapping alive. They die with their last tensor or array."""
         if not 0 <= offset <= offset + length <= self.size:
             raise ValueError(f"bytes {offset} to {offset + length} lie outside {self.size} bytes")
-        memory = _ANY_LENGTH.from_address(self.address + offset)
-        vars(memory)["segment"] = self
-        return memoryview(memory).cast("B")[:length]
+        return window_at(self.address + offset, length, owner=self)
 
     def prefault(self, length: int, *, write: bool) -> None:
         """Map the first `length` bytes' pages in one call, which is far cheaper than by faults."""
@@ -128,6 +126,13 @@ class Segment:
 
 # One type for every window: ctypes makes, and is slow to make, a type for each length.
 _ANY_LENGTH = ctypes.c_char * (sys.maxsize >> 8)
+
+
+def window_at(address: int, length: int, *, owner: object) -> memoryview:
+    """The bytes at an address. Their `obj` keeps `owner` alive, and dies with their last user."""
+    memory = _ANY_LENGTH.from_address(address)
+    vars(memory)["owner"] = owner
+    return memoryview(memory).cast("B")[:length]
 
 
 def discard(ticket: Ticket) -> None:

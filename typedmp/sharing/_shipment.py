@@ -17,8 +17,10 @@ import cloudpickle  # pyright: ignore[reportMissingTypeStubs]  # it ships no typ
 from torch import Tensor
 
 from typedmp._torch.tensors import is_dense
+from typedmp.sharing._api import open_shared, share
 from typedmp.sharing._classes import adopt, has_name, owner_id
 from typedmp.sharing._codec import TensorPickler
+from typedmp.sharing._memory import has_home
 
 T = TypeVar("T")
 
@@ -81,8 +83,11 @@ class _StartPickler(cloudpickle.Pickler):  # type: ignore[misc]  # cloudpickle s
             if isinstance(obj, type) and obj.__module__ != "builtins":
                 self._copied_classes[owner_id(obj)] = obj
             return super().reducer_override(obj)  # pyright: ignore[reportUnknownMemberType, reportUnknownVariableType]  # as above
-        if isinstance(obj, Tensor) and not _shares(obj):
-            return self._codec.reducer_override(obj)
+        if isinstance(obj, Tensor):
+            if is_dense(obj) and has_home(obj.untyped_storage()):
+                return open_shared, (share(obj),)  # torch would move it away from its other users
+            if not _shares(obj):
+                return self._codec.reducer_override(obj)
         reducer = self._registered.get(type(obj))
         return NotImplemented if reducer is None else reducer(obj)
 

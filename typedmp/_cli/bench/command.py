@@ -7,21 +7,17 @@ import re
 import sys
 import warnings
 from collections.abc import Callable, Generator
-from typing import Protocol
 
 from typedmp._cli.bench import advice, comparison, target
 from typedmp._cli.bench.errors import BenchError
 from typedmp._cli.bench.progress import Progress
 from typedmp._cli.bench.report import Report
 from typedmp._cli.bench.trials import PASS_SECONDS, Trials
+from typedmp._cli.subcommands import Subparsers
 from typedmp._errors import LoaderWarning
 
 
-class _Commands(Protocol):
-    def add_parser(self, name: str, *, help: str, description: str) -> argparse.ArgumentParser: ...
-
-
-def add_parser(subparsers: _Commands) -> None:
+def add_parser(subparsers: Subparsers) -> None:
     """Add the `bench` command."""
     parser = subparsers.add_parser(
         "bench",

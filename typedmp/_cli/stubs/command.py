@@ -1,19 +1,13 @@
 """The arguments, messages and exit statuses of `typedmp stubs`."""
 
 import argparse
-from typing import Protocol
 
 from typedmp._cli.stubs import package
 from typedmp._cli.stubs.environment import Environment, current_environment
+from typedmp._cli.subcommands import Subparsers
 
 
-class _Subparsers(Protocol):
-    """What `ArgumentParser.add_subparsers` returns; argparse gives it no public name."""
-
-    def add_parser(self, name: str, *, help: str, description: str) -> argparse.ArgumentParser: ...
-
-
-def add_parser(subparsers: _Subparsers) -> None:
+def add_parser(subparsers: Subparsers) -> None:
     """Add the `stubs` command."""
     parser = subparsers.add_parser(
         "stubs",

@@ -226,3 +226,14 @@ def test_a_dataset_tensor_that_typedmp_shares_stays_shared_with_spawned_workers(
     options = {"num_workers": 1, "multiprocessing_context": "spawn"}
     list(typedmp.DataLoader(range(3), collate_fn=lambda _: counts.add_(1).sum(), **options))
     assert alias.tolist() == counts.tolist() == [3, 3]
+
+
+def test_gathering_follows_a_table_that_changes_in_mid_epoch():
+    column = torch.arange(8)
+    table = torch.utils.data.TensorDataset(column, column.bfloat16())
+    batches = iter(typedmp.DataLoader(table, 2))
+    assert [part.tolist() for part in next(batches)] == [[0, 1], [0, 1]]
+    column.resize_(100_000)[2:4] = -1
+    assert next(batches)[0].tolist() == [-1, -1]
+    table.tensors = (torch.ones(8),)
+    assert [part.tolist() for part in next(batches)] == [[1, 1]]

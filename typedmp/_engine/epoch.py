@@ -49,7 +49,7 @@ class Epoch:
     def next(self) -> object:
         if self._allowed == 0:
             self.pause()
-        if self.executor is None or self._paused or self._is_forked_copy():
+        if self.executor is None or self._paused or (self._owner and self._is_forked_copy()):
             self._refuse()
         counters, start = self.plan.counters, time.perf_counter()
         if self._last_delivery:

@@ -47,7 +47,7 @@ class Scheduler:
         while (executor := self._executor) is not None:
             if not pending and not self._issue(executor):
                 return None
-            task = self.peek()
+            task = pending[0] if self._plan.in_order else self.peek()
             if task is None or (reply := task.reply) is None:
                 if not executor.usable:
                     raise RuntimeError("this iterator's workers were stopped in mid-epoch")

@@ -54,6 +54,7 @@ def main(number: int, owner_pid: int, sockets: Sockets, shipment: Shipment[Body]
     keep_private(sockets)
     worker = _Worker(number, sockets)
     watch_owner(owner_pid)
+    _yield_to_the_consumer()
     try:
         with contextlib.suppress(_Stop, EOFError, ConnectionError):
             worker.serve(shipment)
@@ -62,6 +63,14 @@ def main(number: int, owner_pid: int, sockets: Sockets, shipment: Shipment[Body]
         gc.collect()
         for each in sockets:
             each.close()
+
+
+def _yield_to_the_consumer() -> None:
+    """Have a new task wake this worker without taking the core from the process that sent it."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 class _Worker:

@@ -169,8 +169,8 @@ class IndexFeed:
         while saved["exhausted"] and self._take(self._width):
             pass
 
-    def _take(self, count: int) -> list[object]:
-        units = [] if self._order.exhausted else self._order.take(count)
+    def _take(self, count: int) -> Sequence[object]:
+        units: Sequence[object] = [] if self._order.exhausted else self._order.take(count)
         if len(self._head) < self._steps.ranks.size:
             self._head += units[: self._steps.ranks.size]
         return units

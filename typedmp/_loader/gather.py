@@ -1,17 +1,23 @@
 """A batch of a plain TensorDataset in one operation a column, and not one a row."""
 
 import array
+import contextlib
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import Subset, TensorDataset
 
 from typedmp._torch.collate import collate_map, has_function_mode, uses_stock_tensor_collate
 from typedmp._torch.tensors import is_dense
-from typedmp.sharing._arena import reserve
+from typedmp.sharing._arena import OWN_SLOT_BYTES, reserve
+
+
+_from_numpy: Callable[[NDArray[np.generic]], Tensor] = vars(torch)["from_numpy"]  # it is untyped
 
 
 def under_subsets(dataset: Any) -> tuple[Any, list[Any]]:  # Any: a map-style dataset
@@ -23,10 +29,32 @@ def under_subsets(dataset: Any) -> tuple[Any, list[Any]]:  # Any: a map-style da
     return dataset, subsets
 
 
+class Rows(Sequence[object]):
+    """Indices still in their array, since a gather would only turn a list of them back."""
+
+    __slots__ = ("numbers",)
+
+    def __init__(self, numbers: NDArray[np.int64]) -> None:
+        self.numbers = numbers
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, place: Any) -> Any:  # Any: an int for an int, a list for a slice
+        return self.numbers[place].tolist()
+
+    def __iter__(self) -> Iterator[object]:
+        return iter(self[:])
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return list, (self[:],)
+
+
 class Gather:
     def __init__(self, table: Any, subsets: Sequence[Any]) -> None:
         self._table = table
         self._subsets = subsets
+        self._columns: list[_Column] = []
 
     @classmethod
     def of(cls, dataset: object) -> Self | None:
@@ -41,19 +69,31 @@ class Gather:
 
     def __call__(self, indices: Any) -> list[Tensor] | None:
         """None for anything unusual, a bad index too: going row by row then gives the answer."""
-        columns: Sequence[Tensor] = self._table.tensors
-        if has_function_mode() or not all(map(_stacks_plainly, columns)):
+        tensors: Sequence[Tensor] = self._table.tensors
+        if has_function_mode():
             return None
         try:
+            if len(tensors) != len(self._columns) or any(
+                map(_Column.is_stale, self._columns, tensors)
+            ):
+                self._columns = [_Column(tensor) for tensor in tensors]
             for subset in self._subsets:
                 outer: Sequence[object] = subset.indices
                 indices = [outer[index] for index in indices]
-            plain = indices.__class__ is list and indices[0].__class__ is int
-            numbers = array.array("q", indices if plain else map(_row_number, indices))
-            rows = torch.frombuffer(numbers, dtype=torch.int64)
-            return [_select(column, rows) for column in columns]
+            rows = _row_numbers(indices)
+            return [column.select(rows) for column in self._columns] if len(rows) else None
         except (IndexError, KeyError, TypeError, ValueError, OverflowError, RuntimeError):
             return None
+
+
+def _row_numbers(indices: Any) -> NDArray[np.int64]:
+    if indices.__class__ is Rows:
+        rows: NDArray[np.int64] = indices.numbers
+        return rows
+    plain = indices.__class__ is list and indices[0].__class__ is int
+    return np.frombuffer(
+        array.array("q", indices if plain else map(_row_number, indices)), np.int64
+    )
 
 
 def _row_number(index: Any) -> int:
@@ -62,14 +102,32 @@ def _row_number(index: Any) -> int:
     return operator.index(index)
 
 
-def _stacks_plainly(column: Tensor) -> bool:
-    # Stacking keeps some memory formats of a row with several dimensions.
-    return is_dense(column) and column.is_cpu and (column.dim() <= 2 or column.is_contiguous())
+class _Column:
+    def __init__(self, tensor: Tensor) -> None:
+        # Stacking keeps some memory formats of a row with several dimensions.
+        if not (
+            is_dense(tensor) and tensor.is_cpu and (tensor.dim() <= 2 or tensor.is_contiguous())
+        ):
+            raise TypeError("stacking its rows does more than copy them")
+        self._tensor = tensor
+        self._address, self._shape = tensor.data_ptr(), tensor.shape
+        self._row_bytes = tensor.nbytes // (tensor.shape[0] or 1)
+        self._array: NDArray[np.generic] | None = None
+        if tensor.is_contiguous() and self._row_bytes:
+            # Unlike `numpy()`, this leaves the tensor resizable. It fails for dtypes NumPy lacks.
+            with contextlib.suppress(BufferError, RuntimeError):
+                self._array = np.from_dlpack(tensor)
 
+    def is_stale(self, tensor: Tensor) -> bool:
+        moved = tensor.data_ptr() != self._address or tensor.shape != self._shape
+        return tensor is not self._tensor or moved or tensor.requires_grad
 
-def _select(column: Tensor, rows: Tensor) -> Tensor:
-    memory = reserve(column.nbytes // (column.shape[0] or 1) * rows.shape[0])
-    if memory is None:
-        return torch.index_select(column, 0, rows)
-    out = torch.frombuffer(memory, dtype=column.dtype).view(-1, *column.shape[1:])
-    return torch.index_select(column, 0, rows, out=out)
+    def select(self, rows: NDArray[np.int64]) -> Tensor:
+        nbytes = self._row_bytes * len(rows)
+        if nbytes < OWN_SLOT_BYTES and self._array is not None:
+            # torch would wake its threads, which costs more than they save at this size.
+            return _from_numpy(self._array.take(rows, 0))
+        if (memory := reserve(nbytes)) is None:
+            return torch.index_select(self._tensor, 0, torch.as_tensor(rows))
+        out = torch.frombuffer(memory, dtype=self._tensor.dtype).view(-1, *self._shape[1:])
+        return torch.index_select(self._tensor, 0, torch.as_tensor(rows), out=out)

@@ -15,7 +15,7 @@ from typedmp._engine.randomness import borrowed_globals, locate, mix, reseed
 from typedmp._errors import add_note
 from typedmp._loader import own_state
 from typedmp._loader.feeds import name_indices
-from typedmp._loader.gather import Gather, under_subsets
+from typedmp._loader.gather import Gather, Rows, under_subsets
 from typedmp._loader.hazards import GeneratorWatch
 from typedmp._loader.lanes import Batching, LaneState
 
@@ -56,6 +56,8 @@ class MapLane(Passive):
             return Reply("batch", batch, len(indices), time.perf_counter() - began)
         if not self._batching.batched:
             indices = [indices]
+        elif indices.__class__ is Rows:
+            indices = indices[:]
         locate(self._key, position)
         skipped: list[tuple[str, BaseException]] = []
         if self._fetch_all is not None:
@@ -82,14 +84,12 @@ class MapLane(Passive):
 
     def _plainly(self, indices: Sequence[object]) -> list[object]:
         dataset = self._dataset
-        samples: list[object] = []
+        index = None
         try:
-            for index in indices:
-                samples.append(dataset[index])
+            return [dataset[index := each] for each in indices]
         except Exception as error:
-            _blame(error, [indices[len(samples)]])
+            _blame(error, [index])
             raise
-        return samples
 
     def _one_by_one(
         self,

@@ -18,6 +18,7 @@ from torch.utils.data import (
 
 from typedmp._loader import own_state
 from typedmp._loader.draws import GLOBALS, TORCH_GLOBAL, Generators, Opening, PrivateGlobals
+from typedmp._loader.gather import Rows
 from typedmp._torch.loader import draw_seed
 
 _RANDOM = (RandomSampler, SubsetRandomSampler, WeightedRandomSampler)
@@ -72,7 +73,7 @@ class Order:
             self._items = iter(() if self._listed else self._source)
         self._keeps_state = any(map(own_state.keeps_state, (self._source, self._items)))
 
-    def take(self, count: int) -> list[object]:
+    def take(self, count: int) -> Sequence[object]:
         if self._listed is not None and not self._first:
             units = self._listed.take(self.taken, count)
         else:
@@ -143,7 +144,7 @@ class _Listed:
     def __len__(self) -> int:
         return self._length
 
-    def take(self, start: int, count: int) -> list[object]:
+    def take(self, start: int, count: int) -> Sequence[object]:
         if self._shuffler is None:
             return list(range(start, min(start + count, self._length)))
         generator = self._shuffler.generator
@@ -154,5 +155,4 @@ class _Listed:
             torch.randperm(
                 self._length, generator=generator, device="cpu"
             )  # torch's does, at its end
-        indices: list[object] = self._permutation[start : start + count].tolist()
-        return indices
+        return Rows(self._permutation[start : start + count])

@@ -173,3 +173,9 @@ def test_a_length_is_true_or_refused(source, names):
     except TypeError:
         return
     assert sum(1 for _ in pipe) == length
+
+
+def test_zipping_a_branch_that_is_dispatched_again_is_refused():
+    first, second = IterableWrapper(range(9)).shuffle().sharding_round_robin_dispatch().fork(2)
+    with pytest.raises(ValueError, match="dispatched a second time"):
+        first.sharding_round_robin_dispatch().zip(second)

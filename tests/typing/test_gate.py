@@ -44,7 +44,8 @@ def report():
 def test_verifytypes_is_complete(report):
     assert not errors(report), "\n".join(errors(report))
     assert report["completenessScore"] == 1
-    assert {module["name"] for module in report["modules"]} == {m.__name__ for m in MODULES}
+    public = {module.__name__ for module in MODULES} | {"typedmp.__main__"}
+    assert {module["name"] for module in report["modules"]} == public
 
 
 def test_no_signature_passes_on_an_unknown_type():

@@ -8,7 +8,7 @@ import array
 import math
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -21,6 +21,7 @@ from typedmp._torch.collate import (
     CollateMap,
     LeafCollate,
     collate_map,
+    from_numpy,
     has_function_mode,
     stock_arrays,
     stock_floats,
@@ -28,7 +29,7 @@ from typedmp._torch.collate import (
     stock_numpy_scalars,
     stock_tensors,
 )
-from typedmp.sharing._arena import reserve
+from typedmp.sharing._arena import OWN_SLOT_BYTES, reserve
 
 _TORCH_DTYPES: dict[np.dtype[Any], torch.dtype] = {
     np.dtype(name): getattr(torch, name)
@@ -41,6 +42,7 @@ _PLAIN_ARRAYS = frozenset({np.ndarray, np.memmap})
 # torch.stack keeps the channels-last format of samples with this many dimensions.
 _FORMATTED_DIMENSIONS = (4, 5)
 
+_LISTS = (list, tuple)
 _dtype_of = attrgetter("dtype")
 
 
@@ -50,10 +52,11 @@ def stack_tensors(batch: Sequence[Tensor], *, collate_fn_map: CollateMap | None 
     if first.is_nested or first.layout is not torch.strided:
         return _by_torch(stock_tensors, batch, collate_fn_map)
     # torch.stack takes any list or tuple.
-    tensors = cast("list[Tensor]", batch if isinstance(batch, list | tuple) else list(batch))
+    tensors: Any = batch if isinstance(batch, _LISTS) else list(batch)
     try:
         in_worker = get_worker_info() is not None
-        if (out := _reserved_for(tensors, in_worker)) is not None:
+        large = first.nbytes * len(tensors) >= OWN_SLOT_BYTES
+        if large and (out := _reserved_for(tensors, in_worker)) is not None:
             return torch.stack(tensors, out=out)
         stacked = torch.stack(tensors)
         return _as_in_worker(stacked, first.dtype) if in_worker else stacked
@@ -145,7 +148,7 @@ def _stack_uniform_arrays(batch: Sequence[npt.NDArray[Any]]) -> Tensor | None:
     except (TypeError, ValueError):
         return None
     if memory is None:
-        return torch.as_tensor(out)
+        return from_numpy(out)
     return torch.frombuffer(memory, dtype=dtype).view(shape)
 
 
@@ -184,7 +187,7 @@ def stack_floats(batch: Sequence[Any], *, collate_fn_map: CollateMap | None = No
 
 def _listed(batch: Sequence[int]) -> Sequence[int]:
     # `array` would read the raw memory of a bytes object.
-    return batch if isinstance(batch, list | tuple) else list(batch)
+    return batch if isinstance(batch, _LISTS) else list(batch)
 
 
 def _by_torch(stock: LeafCollate, batch: Sequence[Any], table: CollateMap | None) -> Tensor:

@@ -126,7 +126,7 @@ class Remote:
         task = self.unanswered.popleft()
         self.states[task.lane] = state
         error = None if failure is None else failure.rebuild()
-        errors = [(sample, each.rebuild()) for sample, each in skipped]
+        errors = [(sample, each.rebuild()) for sample, each in skipped] if skipped else ()
         task.reply = Reply(outcome, parcel, samples, *seconds, error, errors, notices, state)
 
 

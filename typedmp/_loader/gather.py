@@ -3,7 +3,7 @@
 import array
 import contextlib
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import Subset, TensorDataset
 
-from typedmp._torch.collate import collate_map, has_function_mode, uses_stock_tensor_collate
+from typedmp._torch.collate import (
+    collate_map,
+    from_numpy,
+    has_function_mode,
+    uses_stock_tensor_collate,
+)
 from typedmp._torch.tensors import is_dense
 from typedmp.sharing._arena import OWN_SLOT_BYTES, reserve
-
-
-_from_numpy: Callable[[NDArray[np.generic]], Tensor] = vars(torch)["from_numpy"]  # it is untyped
 
 
 def under_subsets(dataset: Any) -> tuple[Any, list[Any]]:  # Any: a map-style dataset
@@ -44,7 +46,8 @@ class Rows(Sequence[object]):
         return self.numbers[place].tolist()
 
     def __iter__(self) -> Iterator[object]:
-        return iter(self[:])
+        indices: list[int] = self[:]
+        return iter(indices)
 
     def __reduce__(self) -> tuple[object, ...]:
         return list, (self[:],)
@@ -126,7 +129,7 @@ class _Column:
         nbytes = self._row_bytes * len(rows)
         if nbytes < OWN_SLOT_BYTES and self._array is not None:
             # torch would wake its threads, which costs more than they save at this size.
-            return _from_numpy(self._array.take(rows, 0))
+            return from_numpy(self._array.take(rows, 0))
         if (memory := reserve(nbytes)) is None:
             return torch.index_select(self._tensor, 0, torch.as_tensor(rows))
         out = torch.frombuffer(memory, dtype=self._tensor.dtype).view(-1, *self._shape[1:])

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeAlias, cast
 
 import torch
+from numpy.typing import NDArray
 from torch.utils.data._utils import collate as _collate
 
 # Any: the table holds functions for every type of sample, each with its own result.
@@ -26,6 +27,8 @@ stock_arrays: LeafCollate = _names["collate_numpy_array_fn"]
 stock_numpy_scalars: LeafCollate = _names["collate_numpy_scalar_fn"]
 stock_floats: LeafCollate = _names["collate_float_fn"]
 stock_ints: LeafCollate = _names["collate_int_fn"]
+
+from_numpy: Callable[[NDArray[Any]], torch.Tensor] = vars(torch)["from_numpy"]
 
 has_function_mode = cast("Callable[[], bool]", vars(torch._C)["_is_torch_function_mode_enabled"])  # pyright: ignore[reportPrivateUsage]
 """Whether a mode such as `torch.set_default_device` intercepts the making of tensors."""

@@ -29,6 +29,10 @@ _STAGING_BYTES = 4 * OWN_SLOT_BYTES
 _ALIGNMENT = 64
 _BY_NAME = (types.FunctionType, torch.dtype)
 
+# Pickle would import torch to look each dtype up, on both sides and for every batch.
+_DTYPES = sorted({v for v in vars(torch).values() if type(v) is torch.dtype}, key=str)
+_NUMBERS = {dtype: number for number, dtype in enumerate(_DTYPES)}
+
 _Place: TypeAlias = tuple[int, int, int]
 """Which of the batch's slots, the offset in it, and the length."""
 
@@ -46,6 +50,7 @@ class Packer:
         self._used: list[Slot] = []
         self._staging = 0
         self._staged = _STAGING_BYTES
+        self._pickler = _BatchPickler(self)
 
     def reserve(self, nbytes: int) -> memoryview | None:
         """Bytes for a tensor that will then be sent without a copy."""
@@ -57,11 +62,9 @@ class Packer:
         return self._pool.window(slot, nbytes)
 
     def pack(self, batch: object) -> Packed:
-        file = io.BytesIO()
-        pickler = _BatchPickler(file, self)
+        pickler = self._pickler
         try:
-            pickler.dump(batch)
-            data = file.getvalue()
+            data = pickler.dumps(batch)
             place = self.put(data, len(data)) if len(data) > _MESSAGE_BYTES else None
         except BaseException:
             for slot in self._used:
@@ -100,10 +103,21 @@ class Packer:
 
 
 class _BatchPickler(RelativePickler):
-    def __init__(self, file: io.BytesIO, packer: Packer) -> None:
-        super().__init__(file)
+    def __init__(self, packer: Packer) -> None:
+        self._file = io.BytesIO()
+        super().__init__(self._file)
         self._packer = packer
         self.exports = False
+
+    def dumps(self, batch: object) -> bytes:
+        self.exports = False
+        try:
+            self.dump(batch)
+            return self._file.getvalue()
+        finally:
+            self.memo = {}  # it holds the batch; clear_memo would keep the table's size
+            self._file.seek(0)
+            self._file.truncate()
 
     # Any: pickle's protocol is a reduction of any length, or NotImplemented.
     def reducer_override(self, obj: Any, /) -> Any:
@@ -127,7 +141,7 @@ class _BatchPickler(RelativePickler):
         place = self._packer.put(tensor.data_ptr(), nbytes)
         if place is None:
             return reduce_by_value(tensor)
-        return _open_tensor, (place, tensor.dtype, tuple(tensor.shape), tensor.stride())
+        return _open_tensor, (place, _NUMBERS[tensor.dtype], tuple(tensor.shape), tensor.stride())
 
     def _reduce_array(self, array: NDArray[np.generic]) -> object:
         if array.nbytes > _INLINE_BYTES and not array.dtype.hasobject:
@@ -191,9 +205,10 @@ def _is_lent(nbytes: int) -> bool:
 
 
 def _open_tensor(
-    place: _Place, dtype: torch.dtype, shape: tuple[int, ...], stride: tuple[int, ...]
+    place: _Place, number: int, shape: tuple[int, ...], stride: tuple[int, ...]
 ) -> Tensor:
     slot, offset, nbytes = place
+    dtype = _DTYPES[number]
     if _is_lent(nbytes):
         return torch.frombuffer(_at(place), dtype=dtype).as_strided_(shape, stride)
     tensor = torch.empty_strided(shape, stride, dtype=dtype, device="cpu")

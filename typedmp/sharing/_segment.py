@@ -11,6 +11,8 @@ import weakref
 from collections.abc import Callable
 from typing import Literal, Self, TypeAlias, cast, get_args
 
+from typedmp._torch.storages import memory_at
+
 Backing: TypeAlias = Literal["memfd", "file", "none"]
 Ticket: TypeAlias = int | str
 """What another process needs to map a segment: a descriptor or, on Windows, a name."""
@@ -124,15 +126,11 @@ class Segment:
         self._teardown.append(step)
 
 
-# One type for every window: ctypes makes, and is slow to make, a type for each length.
-_ANY_LENGTH = ctypes.c_char * (sys.maxsize >> 8)
-
-
 def window_at(address: int, length: int, *, owner: object) -> memoryview:
     """The bytes at an address. Their `obj` keeps `owner` alive, and dies with their last user."""
-    memory = _ANY_LENGTH.from_address(address)
-    vars(memory)["owner"] = owner
-    return memoryview(memory).cast("B")[:length]
+    window = memory_at(address, length)
+    vars(window.obj)["owner"] = owner
+    return window
 
 
 def discard(ticket: Ticket) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from typedmp._engine.randomness import mix
 from typedmp.pipes._graph.caching import Cache
 from typedmp.pipes._graph.core import Cursor, Has, Items, Node, State, Trail
+from typedmp.pipes._graph.dispatching import Dispatch, dispatch_nodes
 from typedmp.pipes._graph.forking import Branch, Fork, forks_of
 from typedmp.pipes._graph.grouping import Batch
 from typedmp.pipes._graph.shares import WHOLE, Share
@@ -38,8 +39,13 @@ class Zip(Node):
 
     def __init__(self, label: str, *inputs: Node) -> None:
         super().__init__(label, *inputs)
-        cached = [forks_of(node) for node in self.walk() if isinstance(node, Cache)]
-        for fork in _uncached_forks(self) & set[Fork]().union(*cached):
+        for fork in _forks_read_apart(self, Dispatch):
+            if Has.SEED in fork.source.has and dispatch_nodes(fork.source):
+                raise ValueError(
+                    f"one branch of {fork.name} is dispatched a second time and another is not, so "
+                    "their items would be paired wrongly. Keep only the first dispatch."
+                )
+        for fork in _forks_read_apart(self, Cache):
             if Has.SEED in fork.source.has:
                 raise ValueError(
                     f"a cached branch of {fork.name} keeps one order while another is shuffled "
@@ -78,9 +84,11 @@ def _readings(node: Node, share: Share) -> Iterator[tuple[Fork, Share]]:
         yield node.fork, share
 
 
-def _uncached_forks(root: Node) -> set[Fork]:
-    nodes = root.walk(lambda node: not isinstance(node, Cache))
-    return {node.fork for node in nodes if isinstance(node, Branch)}
+def _forks_read_apart(root: Node, step: type[Node]) -> set[Fork]:
+    """The forks that `root` reads both through such a step and around it."""
+    through = [forks_of(node) for node in root.walk() if isinstance(node, step)]
+    around = root.walk(lambda node: not isinstance(node, step))
+    return {node.fork for node in around if isinstance(node, Branch)} & set[Fork]().union(*through)
 
 
 class Cycle(Node):

@@ -59,7 +59,9 @@ def draws():
 
 
 def pipe_threads():
-    return [thread for thread in threading.enumerate() if thread.name.startswith("typedmp")]
+    # The lender serves typedmp.sharing for the life of the process, once any test has used that.
+    ours = [thread for thread in threading.enumerate() if thread.name.startswith("typedmp")]
+    return [thread for thread in ours if thread.name != "typedmp-lender"]
 
 
 def eventually(condition, seconds=20):

@@ -29,7 +29,7 @@ from typedmp._torch.collate import (
     stock_numpy_scalars,
     stock_tensors,
 )
-from typedmp.sharing._arena import OWN_SLOT_BYTES, reserve
+from typedmp.sharing._arena import reserve
 
 _TORCH_DTYPES: dict[np.dtype[Any], torch.dtype] = {
     np.dtype(name): getattr(torch, name)
@@ -55,8 +55,7 @@ def stack_tensors(batch: Sequence[Tensor], *, collate_fn_map: CollateMap | None 
     tensors: Any = batch if isinstance(batch, _LISTS) else list(batch)
     try:
         in_worker = get_worker_info() is not None
-        large = first.nbytes * len(tensors) >= OWN_SLOT_BYTES
-        if large and (out := _reserved_for(tensors, in_worker)) is not None:
+        if (out := _reserved_for(tensors, in_worker)) is not None:
             return torch.stack(tensors, out=out)
         stacked = torch.stack(tensors)
         return _as_in_worker(stacked, first.dtype) if in_worker else stacked

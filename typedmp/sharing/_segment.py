@@ -19,6 +19,7 @@ Ticket: TypeAlias = int | str
 
 BACKING_VARIABLE = "TYPEDMP_SHARED_MEMORY"
 _POPULATE_READ, _POPULATE_WRITE = 22, 23
+_CLOSE_ON_EXEC = 1
 
 
 def backing() -> Backing:
@@ -42,7 +43,11 @@ else:
 
     def _open_nameless() -> int:
         if sys.platform == "linux" and backing() == "memfd":
-            return os.memfd_create("typedmp")
+            # Through libc, because conda's Python is built without os.memfd_create.
+            descriptor: int = _libc().memfd_create(b"typedmp", _CLOSE_ON_EXEC)
+            if descriptor < 0:
+                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+            return descriptor
         path = os.path.join(tempfile.gettempdir(), f"typedmp-{uuid.uuid4().hex}")
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
         os.unlink(path)

@@ -74,7 +74,7 @@ def _collate(batch: Sequence[Any], table: CollateMap) -> Any:
         return _QUICKER.get(id(leaf), leaf)(batch, collate_fn_map=table)
     if kind is tuple:
         return _collate_columns(batch, _transpose(batch), table, "[{}]".format)
-    if issubclass(kind, Mapping):
+    if kind is dict or issubclass(kind, Mapping):
         return _collate_mappings(batch, table)
     if hasattr(kind, "_fields") and issubclass(kind, tuple):
         names: Sequence[str] = batch[0]._fields

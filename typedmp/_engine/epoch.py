@@ -145,16 +145,17 @@ class Epoch:
                 _raise(reply.error)
         if self._reported_length is not None and self.steps > self._reported_length:
             self._warn_of_length()
-        ahead, self._ahead = self._ahead, None
-        finish = ahead[1] if ahead is not None and ahead[0] is reply else None
-        if self._tail is not None and finish is None:
-            finish = self._tail.start(_opened(reply))
-        batch = _opened(reply) if finish is None else finish()
-        self.plan.counters.batches += 1
-        self.plan.counters.samples += reply.samples
+        batch = _opened(reply) if self._tail is None else self._through_tail(self._tail, reply)
+        counters = self.plan.counters
+        counters.batches += 1
+        counters.samples += reply.samples
         if self._collects:
             self._look_ahead()
         return batch
+
+    def _through_tail(self, tail: Tail, reply: Reply) -> object:
+        ahead, self._ahead = self._ahead, None
+        return ahead[1]() if ahead and ahead[0] is reply else tail.start(_opened(reply))()
 
     def _next_reply(self) -> Reply:
         reply = self.scheduler.take() or Reply("end")

@@ -20,17 +20,18 @@ class LoaderIterator(Iterator[B_co]):
     def __init__(self, epoch: Epoch, length: Callable[[], int]) -> None:
         self._epoch = epoch
         self._length = length
+        self._next_batch = cast(Callable[[], B_co], epoch.next)  # the loader's overloads vouch
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> B_co:
-        epoch = self._epoch
+        next_batch = self._next_batch
         try:
             if not is_profiling():
-                return cast(B_co, epoch.next())  # the loader's overloads vouch for the type
+                return next_batch()
             with record_function(_PROFILE_NAME):
-                return cast(B_co, epoch.next())  # likewise
+                return next_batch()
         except BaseException:
             del self  # a traceback that is kept must not keep the workers
             raise

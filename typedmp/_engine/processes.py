@@ -53,7 +53,7 @@ class ProcessExecutor:
         self._children: list[Child] = []
         self._remotes: list[Remote] = []
         self._selector: selectors.BaseSelector | None = None
-        self._watched_for_room: list[bool] = []
+        self._watched_for_room = False
         self._waiting = False
         self._unfinished = 0
         """Steps begun and not ended. Counted ahead, since a handler can be interrupted too."""
@@ -209,8 +209,10 @@ class ProcessExecutor:
 
     def _watching(self) -> selectors.BaseSelector:
         """The selector, made anew when a worker or a channel's need to write has changed."""
-        for_room = [bool(c.tasks.unsent or c.links.unsent) for c in self._children]
-        if self._selector is None or for_room != self._watched_for_room or any(for_room):
+        for_room = False
+        for child in self._children:
+            for_room = for_room or bool(child.tasks.unsent or child.links.unsent)
+        if self._selector is None or for_room or self._watched_for_room:
             selector = _Selector()
             for remote in self._remotes:
                 if not remote.dead:

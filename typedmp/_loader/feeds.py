@@ -71,6 +71,7 @@ class IndexFeed:
     def __init__(self, options: Options, steps: Steps, key: int | None) -> None:
         self._steps = steps
         self._key = key
+        self._rank, self._ranks = steps.ranks.rank, steps.ranks.size
         self._width = steps.size * steps.ranks.size
         self._generators = generators_of(steps.source, options.samplers(), keyed=key is not None)
         self._start(Opening(self._generators))
@@ -136,7 +137,7 @@ class IndexFeed:
                 " resumes by running it again from its start. That is exact only if it repeats."
             )
         if self._origin:
-            self._take(min(self._origin, self._steps.ranks.size))
+            self._take(min(self._origin, self._ranks))
             self._order.skip(self._origin - self._order.taken)
         if same_ranks or self._key is None:
             redone = [self._pull() for _ in range(saved["ahead"])]
@@ -171,13 +172,13 @@ class IndexFeed:
 
     def _take(self, count: int) -> Sequence[object]:
         units: Sequence[object] = [] if self._order.exhausted else self._order.take(count)
-        if len(self._head) < self._steps.ranks.size:
-            self._head += units[: self._steps.ranks.size]
+        if len(self._head) < self._ranks:
+            self._head += units[: self._ranks]
         return units
 
     def _pull(self) -> tuple[int, object] | None:
         steps, units = self._steps, self._take(self._width)
-        rank, ranks = steps.ranks.rank, steps.ranks.size
+        rank, ranks = self._rank, self._ranks
         share = steps.size if len(units) == self._width else steps.share(len(units))
         if not share:
             return None

@@ -154,3 +154,18 @@ def test_format_1_opens_for_good(name):
     loader = FORMAT_1[name]()
     loader.load_state_dict(saved["state"])
     assert json.loads(json.dumps([list(loader), list(loader)])) == saved["batches"]
+
+
+@pytest.mark.parametrize("options", [{}, {"seed": None}, {"num_workers": 2, "seed": None}])
+def test_a_state_does_not_depend_on_which_were_taken_before(options):
+    def states(steps):
+        torch.manual_seed(0)
+        loader, taken = build(range(50), **options), {}
+        for step, _ in enumerate(loader):
+            torch.rand(int(step % 3 == 0))
+            if step in steps:
+                taken[step] = loader.state_dict()
+        return taken
+
+    every = states(range(13))
+    assert all(states([step]) == {step: every[step]} for step in (1, 2, 4, 8, 9, 12))

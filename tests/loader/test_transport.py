@@ -237,3 +237,14 @@ def test_gathering_follows_a_table_that_changes_in_mid_epoch():
     assert next(batches)[0].tolist() == [-1, -1]
     table.tensors = (torch.ones(8),)
     assert [part.tolist() for part in next(batches)] == [[1, 1]]
+
+
+def test_large_slots_come_back_early_and_only_once_dead():
+    samples = [torch.tensor(n).expand(600_000) for n in range(30)]
+    with typedmp.DataLoader(samples, num_workers=2, persistent_workers=True) as loader:
+        for _ in range(2):
+            previous, seen = None, []
+            for n, batch in enumerate(loader):
+                assert previous is None or ends(previous) == {n - 1}
+                seen.append(ends(previous := batch))
+            assert seen == [{n} for n in range(30)]

@@ -11,6 +11,7 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Generator, Sequence
+from multiprocessing.connection import wait
 
 _LENGTH = struct.Struct("<Q")
 _READ_BYTES = 96 << 10
@@ -45,6 +46,14 @@ class Channel:
         while not self._messages:
             self._messages += self.read()
         return self._messages.popleft()
+
+    def arrived(self, seconds: float) -> list[bytes | bytearray]:
+        """At the blocking end, the messages that are here, or the first to come in that time."""
+        with contextlib.suppress(EOFError):  # the next `receive` raises it
+            while wait([self.socket], 0 if self._messages else seconds):
+                self._messages += self.read()
+        messages, self._messages = list(self._messages), deque()
+        return messages
 
     def post(self, message: bytes) -> None:
         """Write as much as fits now. `flush` writes the rest when the socket has room."""

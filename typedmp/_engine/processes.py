@@ -173,6 +173,10 @@ class ProcessExecutor:
         for remote in self._remotes:
             if remote.dead and remote.unanswered:
                 return self._recover(remote, plan)
+        if wanted.slots.has_precious:
+            with self._wholly():
+                for remote in self._remotes:
+                    remote.hand_back()
         if not self._exchange_within_timeout(wanted):
             return self._recover(wanted, plan)
         return None

@@ -72,6 +72,11 @@ class Remote:
         self.unanswered.append(task)
         self.child.tasks.post(pickled)
 
+    def hand_back(self) -> None:
+        """Return large slots ahead of the next task, so that the worker needs one fewer."""
+        if self.slots.has_precious and (returned := self.slots.returned()):
+            self.command("release", returned)
+
     def abandon(self) -> None:
         """Drop the answers still to come. The worker does the work, as torch's would."""
         self.abandoned += len(self.unanswered)

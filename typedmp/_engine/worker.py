@@ -10,6 +10,7 @@ import socket
 import sys
 import time
 import traceback
+from collections import deque
 from collections.abc import Generator, Sequence
 from multiprocessing.connection import wait
 from typing import Any, NamedTuple
@@ -80,7 +81,8 @@ class _Worker:
         self._links = LinkChannel(Channel(sockets.links, blocking=True))
         self._tripwire = Tripwire(sockets.tripwire.fileno(), os.getpid())
         self._stack = sockets.stack
-        self._pool = SlotPool(self._announce)
+        self._pool = SlotPool(self._announce, self._catch_up)
+        self._inbox: deque[tuple[Any, ...]] = deque()  # Any: each command has its own arguments
         self._packer = Packer(self._pool)
         self._body: Body | None = None
         self._host = Host(None)
@@ -99,7 +101,9 @@ class _Worker:
         self._obey(command, arguments)
         self._send("ready")  # only now, because opening a stream may replay much of it
         while True:
-            command, *arguments = pickle.loads(self._channel.receive())
+            if not self._inbox:
+                self._inbox.append(pickle.loads(self._channel.receive()))
+            command, *arguments = self._inbox.popleft()
             if command == "task":
                 self._answer(*arguments)
             elif command == "release":
@@ -171,6 +175,17 @@ class _Worker:
         self._send(
             "reply", reply.outcome, packed, reply.samples, seconds, failure, skipped, *extras
         )
+
+    def _catch_up(self, seconds: float) -> None:
+        """Take the slots that have come back in messages whose turn has not come yet."""
+        for message in map(pickle.loads, self._channel.arrived(seconds)):
+            if message[0] == "release":
+                self._release(message[1])
+                continue
+            if message[0] == "task":
+                self._release(message[3])
+                message[3].clear()
+            self._inbox.append(message)
 
     def _release(self, returned: list[tuple[int, bool]]) -> None:
         for slot, reusable in returned:

@@ -63,20 +63,23 @@ def _checksum(part: object, so_far: int = 0) -> int:
     return zlib.crc32(_canonical(part).encode(), so_far)
 
 
-class Writer:
-    """Makes the states of one loader."""
+def standing_checksum(signature: Signature, position: Position) -> int:
+    """The checksum of all but the counters, which alone change from most batches to the next."""
+    order = position["order"] and {**position["order"], "origin": 0, "ahead": 0}
+    return _checksum({**position, "next_lane": 0, "order": order}, _checksum(signature))
 
-    def __init__(self, signature: Signature) -> None:
-        self._signature = signature
-        self._checksum = _checksum(signature)
 
-    def write(self, position: Position) -> dict[str, Any]:
-        return {
-            "typedmp_format": FORMAT,
-            "loader": self._signature.copy(),
-            "position": position,
-            "checksum": _checksum(position, self._checksum),
-        }
+def write(signature: Signature, position: Position, standing: int | None = None) -> dict[str, Any]:
+    if standing is None:
+        standing = standing_checksum(signature, position)
+    order = position["order"]
+    origin, ahead = (order["origin"], order["ahead"]) if order else (0, 0)
+    return {
+        "typedmp_format": FORMAT,
+        "loader": signature.copy(),
+        "position": position,
+        "checksum": zlib.crc32(b"%d,%d,%d" % (origin, ahead, position["next_lane"]), standing),
+    }
 
 
 def read(state: object, signature: Signature) -> Position:
@@ -90,8 +93,8 @@ def read(state: object, signature: Signature) -> Position:
             f"this state has format {version}, from a newer typedmp; this one reads up to {FORMAT}"
         )
     try:
-        whole = saved["checksum"] == _checksum(saved["position"], _checksum(saved["loader"]))
-    except (KeyError, TypeError, ValueError, RecursionError) as error:
+        whole = saved["checksum"] == write(saved["loader"], saved["position"])["checksum"]
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError, RecursionError) as error:
         raise StateError(f"this state is damaged: a part is missing or odd ({error})") from None
     if not whole or version != FORMAT:
         raise StateError("this state is damaged: it does not match its checksum")

@@ -123,6 +123,13 @@ class IndexFeed:
             "own": self._own_state(waiting),
         }
 
+    def counters(self, first_undelivered: int | None) -> tuple[int, int] | None:
+        """`origin` and `ahead` for batches in order, unless more than these may have changed."""
+        if self._redo or self._order.exhausted or self._order.keeps_state:
+            return None
+        first = self._issued if first_undelivered is None else first_undelivered
+        return self._origin + first * self._width, self._issued - first
+
     def resume(self, saved: OrderState, *, same_ranks: bool) -> None:
         """Move to a saved position without loading anything."""
         self._start(Opening(self._generators, saved["opening"]))

@@ -58,7 +58,7 @@ class Order:
         self._items: Iterator[object] | None = None
         self._listed: _Listed | None = None
         self._first = True
-        self._keeps_state = False
+        self.keeps_state = False
         self._before_the_end: tuple[int, bytes | None] = 0, None
         self._forget: Callable[[], None] = lambda: None
 
@@ -71,7 +71,7 @@ class Order:
         with self._generators(), self._opening.step():
             self._listed = _Listed.of(self._source)
             self._items = iter(() if self._listed else self._source)
-        self._keeps_state = any(map(own_state.keeps_state, (self._source, self._items)))
+        self.keeps_state = any(map(own_state.keeps_state, (self._source, self._items)))
 
     def take(self, count: int) -> Sequence[object]:
         if self._listed is not None and not self._first:
@@ -98,7 +98,7 @@ class Order:
 
         It is never from after the end, where one sampler has started over and another has not.
         """
-        if self.exhausted or not self._keeps_state:
+        if self.exhausted or not self.keeps_state:
             return self._before_the_end
         return self.taken, own_state.snapshot(self._source, self._items)
 
@@ -111,7 +111,7 @@ class Order:
     def _read(self, count: int, into: Callable[[Iterable[object]], Any]) -> Any:
         if self._items is None:
             self.open()
-        if self._keeps_state:
+        if self.keeps_state:
             self._before_the_end = self.own_state()
         first, self._first = self._first, False
         with self._generators(), self._opening.step() if first else contextlib.nullcontext():

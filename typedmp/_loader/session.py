@@ -13,6 +13,7 @@ from typedmp._loader.checkpoint import Position
 from typedmp._loader.crew import Crew
 from typedmp._loader.launch import History, Launch, epoch_listeners, sampler_listeners
 from typedmp._loader.options import Options
+from typedmp._loader.recorder import Recorder
 from typedmp._torch.loader import draw_seed
 
 
@@ -22,7 +23,7 @@ class Session:
         self._loaded = loaded
         self._last: Launch | None = None
         self._moved_on = False
-        self._writer: checkpoint.Writer | None = None
+        self._recorder: Recorder | None = None
         self._epochs: weakref.WeakSet[Epoch] = weakref.WeakSet()
         self._ranks_have_met = self._set_up_by_lightning = False
 
@@ -54,7 +55,7 @@ class Session:
         history.left_over = positions.left_over(last) if last and last.tracks_lanes else ()
         launch = Launch(options, history, crew, self._loaded)
         crew, launch.crew = launch.crew, None  # the loader alone keeps persistent workers alive
-        self._last, self._loaded, self._writer, self._moved_on = launch, None, None, False
+        self._last, self._loaded, self._recorder, self._moved_on = launch, None, None, False
         history.epoch, history.announced, history.skip = launch.number + 1, None, 0
         self._epochs.add(launch.epoch)
         return launch.epoch, crew
@@ -79,9 +80,9 @@ class Session:
         elif last is None or last.epoch.finished or (self._moved_on and not last.epoch.executor):
             position = positions.between(options(), last, history)
         else:
-            self._writer = self._writer or checkpoint.Writer(positions.signature(last.options))
-            return self._writer.write(positions.during(last, history))
-        return checkpoint.Writer(positions.signature(options())).write(position)
+            self._recorder = self._recorder or Recorder(last, history)
+            return self._recorder.state()
+        return checkpoint.write(positions.signature(options()), position)
 
     def load(self, options: Options, state: object) -> None:
         position = checkpoint.read(state, positions.signature(options))

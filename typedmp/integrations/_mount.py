@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Generic, TypeVar
 
 from typedmp._errors import LoaderWarning
-from typedmp._loader.checkpoint import Writer
+from typedmp._loader import checkpoint
 from typedmp._loader.loader import DataLoader
 from typedmp._loader.options import Options
 from typedmp._loader.order import is_foreign
@@ -88,7 +88,7 @@ class Mount(Generic[B_co]):
         ):
             # The model draws from it too, so an older state would repeat a step's dropout.
             position["generators"]["torch"] = now["position"]["generators"]["torch"]
-        return Writer(now["loader"]).write(position)
+        return checkpoint.write(now["loader"], position)
 
     def load(self, state: Mapping[str, Any]) -> None:
         self.loader.load_state_dict(state)

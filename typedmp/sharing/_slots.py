@@ -3,6 +3,7 @@
 import functools
 import os
 import sys
+import time
 import weakref
 from collections import deque
 from collections.abc import Callable
@@ -12,6 +13,12 @@ from typedmp.sharing._segment import Segment, Ticket, discard
 
 _IDLE_BATCHES = 32
 """A free slot that this many batches have passed over is given back to the system."""
+
+PRECIOUS_BYTES = 4 << 20
+"""From this size, reusing a slot is worth a message of its own and a short wait for it."""
+
+_SECONDS_A_NEW_BYTE = 2e-9
+_MOST_SECONDS = 0.1
 
 _MAX_MAPPED = 16_384
 """Linux allows a process 65,530 mappings, so past this many slots batches are copied out."""
@@ -33,30 +40,50 @@ class Slot:
 class SlotPool:
     """The worker's side. A slot is free when neither side has a tensor on it."""
 
-    def __init__(self, announce: Callable[[int, int, Ticket], None]) -> None:
+    def __init__(
+        self, announce: Callable[[int, int, Ticket], None], catch_up: Callable[[float], None]
+    ) -> None:
         self._announce = announce
+        self._catch_up = catch_up
         self._slots: dict[int, Slot] = {}
         self._free: list[Slot] = []
         self._retired: list[int] = []
         self._windows = _Windows()
         self._made = 0
         self._batches = 0
+        self._growing = False
 
     def take(self, nbytes: int, *, touched: int) -> Slot | None:
         """A slot with room for `nbytes`, or None if there is no shared memory for it."""
+        slot = self._await(nbytes) if nbytes >= PRECIOUS_BYTES else self._reuse(nbytes)
+        try:
+            slot = slot or self._create(nbytes, touched)
+        except OSError:
+            return None
+        slot.users = 1
+        return slot
+
+    def _reuse(self, nbytes: int) -> Slot | None:
         for number in self._windows.closed():
             self.release(number)
         # The most recently freed is the most likely to be in the processor's cache.
         for place in range(len(self._free) - 1, -1, -1):
             if nbytes <= self._free[place].capacity <= 2 * nbytes:
-                slot = self._free.pop(place)
-                break
-        else:
-            try:
-                slot = self._create(nbytes, touched)
-            except OSError:
-                return None
-        slot.users = 1
+                return self._free.pop(place)
+        return None
+
+    def _await(self, nbytes: int) -> Slot | None:
+        """Wait for a slot to come back, for about as long as making one would take.
+
+        Not while the first two batches fill the pool, nor again after a wait in vain.
+        """
+        worth_it = self._batches >= 2 and self._slots and not self._growing
+        seconds = min(nbytes * _SECONDS_A_NEW_BYTE, _MOST_SECONDS) if worth_it else 0
+        deadline = time.monotonic() + seconds
+        self._catch_up(0)
+        while (slot := self._reuse(nbytes)) is None and (left := deadline - time.monotonic()) > 0:
+            self._catch_up(left)
+        self._growing = slot is None and self._batches >= 2
         return slot
 
     def window(self, slot: Slot, nbytes: int) -> memoryview:
@@ -108,6 +135,7 @@ class SlotMap:
     """The consumer's side: the slots of one worker, and which of them to hand back."""
 
     def __init__(self, on_map: Callable[[Segment], None] | None) -> None:
+        self.has_precious = False
         self._on_map = on_map
         self._segments: dict[int, Segment] = {}
         self._forks_at_loan: dict[int, int] = {}
@@ -128,6 +156,7 @@ class SlotMap:
         if self._on_map is not None:
             self._on_map(segment)
         self._segments[number] = segment
+        self.has_precious |= size >= PRECIOUS_BYTES
         _mapped.add(segment)
 
     def borrow(self, number: int) -> tuple[memoryview, int]:

@@ -157,6 +157,8 @@ REFUSED = {
     "big-endian": [np.ones(2, ">f4")],
     "sparse": [torch.ones(2).to_sparse()],
     "lengths with the right total": [np.ones(3), np.ones(2), np.ones(4)],
+    "shapes that would broadcast": [np.ones((2, 3)), np.ones((2, 1))],
+    "one size in two shapes": [np.ones((1, 3)), np.ones(3)],
     "0-d then 1-d": [np.ones(()), np.ones(1)],
     "1-d then 0-d": [np.ones(1), np.ones(())],
     "short named tuple": [Point(1, 2), (1,)],

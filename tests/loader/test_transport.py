@@ -84,6 +84,24 @@ def test_every_kind_at_every_size(memory, monkeypatch):
         assert got["transposed"].stride() == sent["transposed"].stride()
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("memory", ["", "none"])
+def test_every_kind_in_a_short_list_or_dict(memory, monkeypatch):
+    monkeypatch.setenv("TYPEDMP_SHARED_MEMORY", memory)
+    label = torch.tensor(7)
+    values = [v for side in (4, 80, 520) for v in kinds(side).values() if torch.is_tensor(v)]
+    made = [batch for value in values for batch in ([value, label], {"y": label, "x": value})]
+    made += [[], {}, {1: label}, {("a", 2): label}, [label + n for n in range(9)]]
+    loader = typedmp.DataLoader(made, None, num_workers=1, collate_fn=as_is)
+    assert list(map(describe, loader)) == list(map(describe, made))
+
+
+def test_a_tensor_that_a_batch_holds_twice_arrives_as_one():
+    ids = torch.arange(4)
+    (batch,) = typedmp.DataLoader([{"ids": ids, "labels": ids}], None, num_workers=1)
+    assert batch["ids"] is batch["labels"]
+
+
 def test_a_view_sends_and_saves_only_its_own_elements():
     whole = torch.rand(40, LARGE)
     views = [(whole[3], whole[:, 0], whole[5, :2000])]

@@ -7,7 +7,7 @@ unusual input keeps torch's result. `Any` stands for values whose type is not ye
 import array
 import math
 from collections.abc import Sequence
-from operator import attrgetter
+from operator import attrgetter, countOf
 from typing import Any
 
 import numpy as np
@@ -114,41 +114,34 @@ def stack_arrays(batch: Sequence[Any], *, collate_fn_map: CollateMap | None = No
     on_tensors = table.get(Tensor)
     if on_tensors is not stock_tensors and on_tensors is not stack_tensors:
         return stock_arrays(batch, collate_fn_map=table)
-    stacked = _stack_uniform_arrays(batch)
-    if stacked is not None:
+    if (stacked := _stack_uniform_arrays(batch)) is not None:
         return stacked
     return _by_torch(stock_arrays, batch, {**table, Tensor: stack_tensors})
 
 
 def _stack_uniform_arrays(batch: Sequence[npt.NDArray[Any]]) -> Tensor | None:
     first = batch[0]
-    dtype = _TORCH_DTYPES.get(first.dtype)
+    dtype, nbytes = first.dtype, first.nbytes
     if (
-        dtype is None
-        or not first.size
+        dtype not in _TORCH_DTYPES
+        or not nbytes
         or (first.ndim in _FORMATTED_DIMENSIONS and not first.flags.c_contiguous)
         or not _PLAIN_ARRAYS.issuperset(map(type, batch))
+        or countOf(map(_dtype_of, batch), dtype) < len(batch)
         or has_function_mode()
     ):
         return None
-    shape = (len(batch), *first.shape)
-    memory = reserve(math.prod(shape) * first.itemsize)
-    out: npt.NDArray[Any] = np.ndarray(shape, first.dtype, memory)
+    memory = reserve(nbytes * len(batch))
     try:
-        if not first.ndim:
-            if len(set(map(_dtype_of, batch))) > 1 or any(map(attrgetter("ndim"), batch)):
-                return None
-            out[:] = batch
-        elif len(set(map(len, batch))) == 1:
-            # This checks the dtypes and every dimension but the first.
-            np.concatenate(batch, out=out.reshape(-1, *shape[2:]), casting="no")
-        else:
+        if memory is None or not first.ndim:
+            return from_numpy(np.array(batch, dtype))
+        if len(set(map(len, batch))) > 1:
             return None
+        # This checks every dimension but the first.
+        np.concatenate(batch, out=np.frombuffer(memory, dtype).reshape(-1, *first.shape[1:]))
     except (TypeError, ValueError):
         return None
-    if memory is None:
-        return from_numpy(out)
-    return torch.frombuffer(memory, dtype=dtype).view(shape)
+    return torch.frombuffer(memory, dtype=_TORCH_DTYPES[dtype]).view(len(batch), *first.shape)
 
 
 def stack_numpy_scalars(

@@ -57,8 +57,15 @@ class Channel:
 
     def post(self, message: bytes) -> None:
         """Write as much as fits now. `flush` writes the rest when the socket has room."""
-        self.unsent.append(memoryview(_LENGTH.pack(len(message)) + message))
-        self.flush()
+        frame, sent = _LENGTH.pack(len(message)) + message, 0
+        if not self.unsent:
+            try:
+                sent = self.socket.send(frame, _NO_SIGPIPE)
+            except (BlockingIOError, ConnectionError):
+                sent = 0  # `flush` knows what to do about each
+        if sent < len(frame):
+            self.unsent.append(memoryview(frame)[sent:])
+            self.flush()
 
     def flush(self) -> None:
         try:
@@ -82,6 +89,8 @@ class Channel:
         if not data:
             raise EOFError
         partial = self._partial
+        if not partial and data.startswith(_LENGTH.pack(max(len(data) - _LENGTH.size, 0))):
+            return [data[_LENGTH.size :]]  # exactly one message, as is usual
         partial += data
         messages: list[bytes | bytearray] = []
         while len(partial) >= _LENGTH.size:

@@ -12,7 +12,7 @@ from typedmp._engine.scheduler import Scheduler
 from typedmp._engine.tail import Tail
 from typedmp._engine.warn import warn
 from typedmp._errors import WorkerDied, add_note
-from typedmp.sharing._packing import Parcel
+from typedmp.sharing._unpacking import Delivery
 
 _log = logging.getLogger("typedmp")
 
@@ -205,7 +205,7 @@ class Epoch:
 
 
 def _opened(reply: Reply) -> object:
-    if isinstance(reply.batch, Parcel):
+    if isinstance(reply.batch, Delivery):
         reply.batch = reply.batch.open()
     return reply.batch
 

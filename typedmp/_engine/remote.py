@@ -4,7 +4,7 @@ import copyreg
 import io
 import pickle
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from torch import Tensor
@@ -14,9 +14,9 @@ from typedmp._engine.plan import Notice, Outcome, Reply, Task
 from typedmp._engine.supervisor import Child
 from typedmp._errors import add_note
 from typedmp.sharing._classes import dumps
-from typedmp.sharing._packing import Packed, Parcel
 from typedmp.sharing._segment import Segment
 from typedmp.sharing._slots import SlotMap
+from typedmp.sharing._unpacking import Delivery, Packed
 
 
 class Remote:
@@ -118,12 +118,12 @@ class Remote:
         packed: Packed | None,
         samples: int,
         seconds: tuple[float, float, float],
-        failure: Failure | None,
-        skipped: list[tuple[str, Failure]],
-        notices: list[Notice],
         state: object,
+        failure: Failure | None = None,
+        skipped: Sequence[tuple[str, Failure]] = (),
+        notices: Sequence[Notice] = (),
     ) -> None:
-        parcel = None if packed is None else Parcel(packed, self.slots)
+        delivery = None if packed is None else Delivery(packed, self.slots)
         self.sample = None
         if self.abandoned:
             self.abandoned -= 1
@@ -132,7 +132,7 @@ class Remote:
         self.states[task.lane] = state
         error = None if failure is None else failure.rebuild()
         errors = [(sample, each.rebuild()) for sample, each in skipped] if skipped else ()
-        task.reply = Reply(outcome, parcel, samples, *seconds, error, errors, notices, state)
+        task.reply = Reply(outcome, delivery, samples, *seconds, error, errors, notices, state)
 
 
 def _refuse(_: object) -> NoReturn:

@@ -24,10 +24,11 @@ from typedmp._engine.plan import Body, Reply
 from typedmp._engine.randomness import own_globals
 from typedmp._errors import add_note
 from typedmp.sharing._arena import use_arena
-from typedmp.sharing._packing import Packed, Packer
+from typedmp.sharing._packing import Packer
 from typedmp.sharing._segment import Ticket
 from typedmp.sharing._shipment import Shipment
 from typedmp.sharing._slots import SlotPool
+from typedmp.sharing._unpacking import Packed
 
 if sys.platform != "win32":
     STOP_SIGNAL = signal.SIGUSR2
@@ -169,12 +170,12 @@ class _Worker:
         reply.batch = None
         self._set_busy(False)
         seconds = reply.fetch_seconds, reply.collate_seconds, time.perf_counter() - start
+        message = "reply", reply.outcome, packed, reply.samples, seconds, reply.state
+        if reply.error is None and not reply.skipped and not reply.notices:
+            return self._channel.send(pickle.dumps(message, 5))
         failure = None if reply.error is None else self._capture(reply.error)
         skipped = [(sample, self._capture(error)) for sample, error in reply.skipped]
-        extras = reply.notices, reply.state
-        self._send(
-            "reply", reply.outcome, packed, reply.samples, seconds, failure, skipped, *extras
-        )
+        return self._send(*message, failure, skipped, reply.notices)
 
     def _catch_up(self, seconds: float) -> None:
         """Take the slots that have come back in messages whose turn has not come yet."""

@@ -83,12 +83,11 @@ class MapLane(Passive):
             return Reply("failed", error=error)
 
     def _plainly(self, indices: Sequence[object]) -> list[object]:
-        dataset = self._dataset
-        index = None
+        dataset, unread = self._dataset, iter(indices)
         try:
-            return [dataset[index := each] for each in indices]
+            return [dataset[index] for index in unread]
         except Exception as error:
-            _blame(error, [index])
+            _blame(error, [indices[-1 - len(list(unread))]])
             raise
 
     def _one_by_one(

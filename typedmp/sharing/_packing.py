@@ -1,44 +1,41 @@
-"""A batch on its way from a worker: one pickle, with the bulk of its data in slots."""
+"""Packs a batch in a worker: one small description, with the bulk of its data in slots."""
 
-import contextlib
 import ctypes
 import io
-import pickle
-import threading
 import types
-from typing import Any, Literal, TypeAlias
+from operator import attrgetter
+from typing import Any, Literal, cast
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from typedmp._torch.storages import memory_at
 from typedmp._torch.tensors import Reduction, is_dense
 from typedmp.sharing._arena import OWN_SLOT_BYTES
 from typedmp.sharing._classes import RelativePickler
-from typedmp.sharing._codec import reduce_by_value
-from typedmp.sharing._slots import Slot, SlotMap, SlotPool, too_many_mapped
+from typedmp.sharing._slots import Slot, SlotPool
+from typedmp.sharing._unpacking import (
+    DTYPES,
+    Dense,
+    Flat,
+    Packed,
+    Place,
+    unpickle_array,
+    unpickle_tensor,
+)
 
 _INLINE_BYTES = 4 << 10
-"""Up to this size a tensor or array travels in the pickle."""
+"""Up to this size a tensor or array travels in the description."""
 
 _MESSAGE_BYTES = 32 << 10
-"""Up to this size the pickle travels in the message, so that a worker rarely waits to write."""
+"""Up to this size the description travels in the message, so a worker rarely waits to write."""
 
+_MOST_FLAT_TENSORS = _MESSAGE_BYTES // _INLINE_BYTES
 _STAGING_BYTES = 4 * OWN_SLOT_BYTES
 _ALIGNMENT = 64
-_BY_NAME = (types.FunctionType, torch.dtype)
-
-# Pickle would import torch to look each dtype up, on both sides and for every batch.
-_DTYPES = sorted({v for v in vars(torch).values() if type(v) is torch.dtype}, key=str)
-_NUMBERS = {dtype: number for number, dtype in enumerate(_DTYPES)}
-
-_Place: TypeAlias = tuple[int, int, int]
-"""Which of the batch's slots, the offset in it, and the length."""
-
-Packed: TypeAlias = tuple[bytes | _Place, list[int], list[int], bool]
-"""The pickle or its place, the slots that the batch borrows, those no longer in the pool, and
-whether it holds device memory."""
+_is_cpu = attrgetter("is_cpu")
+_NUMBERS = {dtype: number for number, dtype in enumerate(DTYPES)}
 
 
 class Packer:
@@ -62,10 +59,9 @@ class Packer:
         return self._pool.window(slot, nbytes)
 
     def pack(self, batch: object) -> Packed:
-        pickler = self._pickler
         try:
-            data = pickler.dumps(batch)
-            place = self.put(data, len(data)) if len(data) > _MESSAGE_BYTES else None
+            flat = self._flatten(batch)
+            pickled = None if flat else self._pickle(batch)
         except BaseException:
             for slot in self._used:
                 self._pool.release(slot.number)
@@ -74,12 +70,35 @@ class Packer:
             used, self._used, self._staged = self._used, [], _STAGING_BYTES
             self._reserved.clear()
         borrowed = [slot.number for slot in used]
-        return place or data, borrowed, self._pool.finish_batch(), pickler.exports
+        exports = not flat and self._pickler.exports
+        return flat, pickled, borrowed, self._pool.finish_batch(), exports
 
-    def put(self, source: int | bytes, nbytes: int) -> _Place | None:
+    def describe(self, tensor: Tensor) -> Dense:
+        """Place a dense CPU tensor's own elements, keeping the order of dimensions in memory."""
+        if not tensor.is_contiguous() and not _is_permuted(tensor):
+            tensor = tensor.clone()
+        address, nbytes = tensor.data_ptr(), tensor.nbytes
+        data = (nbytes > _INLINE_BYTES and self.put(address, nbytes)) or bytes(
+            memory_at(address, nbytes)
+        )
+        return data, _NUMBERS[tensor.dtype], tuple(tensor.shape), tensor.stride()
+
+    def put(self, source: int | bytes, nbytes: int) -> Place | None:
         """Place the bytes at an address in shared memory, unless there is none."""
-        if nbytes < OWN_SLOT_BYTES:
-            return self._stage(source, nbytes)
+        if nbytes >= OWN_SLOT_BYTES:
+            return self._put_alone(source, nbytes)
+        offset = self._staged
+        if offset + nbytes > _STAGING_BYTES:
+            slot = self._pool.take(_STAGING_BYTES, touched=nbytes)
+            if slot is None:
+                return None
+            self._staging, offset = len(self._used), 0
+            self._used.append(slot)
+        self._staged = (offset + nbytes + _ALIGNMENT - 1) & -_ALIGNMENT
+        ctypes.memmove(self._used[self._staging].segment.address + offset, source, nbytes)
+        return self._staging, offset, nbytes
+
+    def _put_alone(self, source: int | bytes, nbytes: int) -> Place | None:
         if isinstance(source, int) and (slot := self._reserved.pop((source, nbytes), None)):
             slot.users += 1
         elif slot := self._pool.take(nbytes, touched=nbytes):
@@ -89,17 +108,21 @@ class Packer:
         self._used.append(slot)
         return len(self._used) - 1, 0, nbytes
 
-    def _stage(self, source: int | bytes, nbytes: int) -> _Place | None:
-        if self._staged + nbytes > _STAGING_BYTES:
-            slot = self._pool.take(_STAGING_BYTES, touched=nbytes)
-            if slot is None:
-                return None
-            self._staging, self._staged = len(self._used), 0
-            self._used.append(slot)
-        offset = self._staged
-        self._staged += -(-nbytes // _ALIGNMENT) * _ALIGNMENT
-        ctypes.memmove(self._used[self._staging].segment.address + offset, source, nbytes)
-        return self._staging, offset, nbytes
+    def _flatten(self, batch: Any) -> Flat | None:  # Any: its class is checked here
+        """Describe a list or dict of a few distinct tensors, which pickle is slow to start on."""
+        kind = type(cast("object", batch))  # not `type[Any]`, which pyright counts as unknown
+        if (kind is not list and kind is not dict) or len(batch) > _MOST_FLAT_TENSORS:
+            return None
+        keys, tensors = (None, batch) if kind is list else (list(batch), batch.values())
+        if not (all(map(is_dense, tensors)) and all(map(_is_cpu, tensors))):
+            return None
+        if len(set(map(id, tensors))) < len(batch) or (keys and set(map(type, keys)) != {str}):
+            return None
+        return keys, list(map(self.describe, tensors))
+
+    def _pickle(self, batch: object) -> bytes | Place:
+        data = self._pickler.dumps(batch)
+        return (len(data) > _MESSAGE_BYTES and self.put(data, len(data))) or data
 
 
 class _BatchPickler(RelativePickler):
@@ -126,29 +149,21 @@ class _BatchPickler(RelativePickler):
             return self.reduce_dense(obj)
         if kind is np.ndarray:
             return self._reduce_array(obj)
-        return NotImplemented if kind in _BY_NAME else super().reducer_override(obj)
+        return NotImplemented if kind is types.FunctionType else super().reducer_override(obj)
 
     def reduce_on_device(self, tensor: Tensor) -> Reduction:
         self.exports = True
         return super().reduce_on_device(tensor)
 
     def reduce_dense(self, tensor: Tensor) -> Reduction:
-        nbytes = tensor.nbytes
-        if nbytes <= _INLINE_BYTES:
-            return reduce_by_value(tensor)
-        if not tensor.is_contiguous() and not _is_permuted(tensor):
-            tensor = tensor.clone()
-        place = self._packer.put(tensor.data_ptr(), nbytes)
-        if place is None:
-            return reduce_by_value(tensor)
-        return _open_tensor, (place, _NUMBERS[tensor.dtype], tuple(tensor.shape), tensor.stride())
+        return unpickle_tensor, self._packer.describe(tensor)
 
     def _reduce_array(self, array: NDArray[np.generic]) -> object:
         if array.nbytes > _INLINE_BYTES and not array.dtype.hasobject:
             order: Literal["C", "F"] = "F" if array.flags.fnc else "C"
             array = np.asarray(array, order=order)
             if place := self._packer.put(array.ctypes.data, array.nbytes):
-                return _open_array, (place, array.dtype, array.shape, order)
+                return unpickle_array, (place, array.dtype, array.shape, order)
         # Unlike protocol 5, this one makes a read-only array writable, as torch's loader does.
         return array.__reduce_ex__(4)
 
@@ -161,63 +176,3 @@ def _is_permuted(tensor: Tensor) -> bool:
             return False
         expected *= size
     return True
-
-
-class Parcel:
-    """A batch that has arrived. Dropping it unopened hands its slots back."""
-
-    __slots__ = ("_data", "_exports", "_slots")
-
-    def __init__(self, packed: Packed, slots: SlotMap) -> None:
-        self._data, borrowed, retired, self._exports = packed
-        self._slots = [slots.borrow(number) for number in borrowed]
-        slots.forget(retired)
-
-    def __del__(self) -> None:
-        if self._exports:  # the worker keeps device memory until it has been opened and dropped
-            with contextlib.suppress(Exception):
-                self.open()
-
-    def open(self) -> object:
-        self._exports = False
-        outer, _opening.slots = _opening.slots, self._slots
-        try:
-            return pickle.loads(self._data if isinstance(self._data, bytes) else _at(self._data))
-        finally:
-            _opening.slots = outer
-
-
-class _Opening(threading.local):
-    def __init__(self) -> None:
-        self.slots: list[tuple[memoryview, int]] = []
-
-
-_opening = _Opening()
-
-
-def _at(place: _Place) -> memoryview:
-    slot, offset, nbytes = place
-    return _opening.slots[slot][0][offset : offset + nbytes]
-
-
-def _is_lent(nbytes: int) -> bool:
-    return nbytes >= OWN_SLOT_BYTES and not too_many_mapped()
-
-
-def _open_tensor(
-    place: _Place, number: int, shape: tuple[int, ...], stride: tuple[int, ...]
-) -> Tensor:
-    slot, offset, nbytes = place
-    dtype = _DTYPES[number]
-    if _is_lent(nbytes):
-        return torch.frombuffer(_at(place), dtype=dtype).as_strided_(shape, stride)
-    tensor = torch.empty_strided(shape, stride, dtype=dtype, device="cpu")
-    ctypes.memmove(tensor.data_ptr(), _opening.slots[slot][1] + offset, nbytes)
-    return tensor
-
-
-def _open_array(
-    place: _Place, dtype: np.dtype[np.generic], shape: tuple[int, ...], order: Literal["C", "F"]
-) -> NDArray[np.generic]:
-    array: NDArray[np.generic] = np.ndarray(shape, dtype, _at(place), order=order)
-    return array if _is_lent(array.nbytes) else array.copy(order)

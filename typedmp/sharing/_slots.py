@@ -8,8 +8,9 @@ import weakref
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
-from typedmp.sharing._segment import Segment, Ticket, discard
+from typedmp.sharing._segment import Segment, Ticket, discard, window_at
 
 _IDLE_BATCHES = 32
 """A free slot that this many batches have passed over is given back to the system."""
@@ -37,6 +38,26 @@ class Slot:
     reusable: bool = True
 
 
+_Ended: TypeAlias = deque[tuple[int, bool]]
+"""The slot of each loan that has ended, and whether it may be written again."""
+
+
+class Loan:
+    """One use of a slot. It ends, on whatever thread, when it and all its windows have died."""
+
+    __slots__ = ("_ended", "_forks", "_number", "segment")
+
+    def __init__(self, number: int, segment: Segment, ended: _Ended) -> None:
+        self._number, self.segment, self._ended, self._forks = number, segment, ended, _forks
+
+    def window(self, offset: int, nbytes: int) -> memoryview:
+        return window_at(self.segment.address + offset, nbytes, owner=self)
+
+    def __del__(self) -> None:
+        # If this process has forked meanwhile, the child may still hold the batch.
+        self._ended.append((self._number, self._forks == _forks))
+
+
 class SlotPool:
     """The worker's side. A slot is free when neither side has a tensor on it."""
 
@@ -48,7 +69,7 @@ class SlotPool:
         self._slots: dict[int, Slot] = {}
         self._free: list[Slot] = []
         self._retired: list[int] = []
-        self._windows = _Windows()
+        self._ended: _Ended = deque()
         self._made = 0
         self._batches = 0
         self._growing = False
@@ -64,8 +85,8 @@ class SlotPool:
         return slot
 
     def _reuse(self, nbytes: int) -> Slot | None:
-        for number in self._windows.closed():
-            self.release(number)
+        while self._ended:
+            self.release(self._ended.popleft()[0])
         # The most recently freed is the most likely to be in the processor's cache.
         for place in range(len(self._free) - 1, -1, -1):
             if nbytes <= self._free[place].capacity <= 2 * nbytes:
@@ -88,7 +109,7 @@ class SlotPool:
 
     def window(self, slot: Slot, nbytes: int) -> memoryview:
         """Bytes of a slot just taken. Their death releases it."""
-        return self._windows.open(slot.number, slot.segment, nbytes)
+        return Loan(slot.number, slot.segment, self._ended).window(0, nbytes)
 
     def release(self, number: int, *, reusable: bool = True) -> None:
         slot = self._slots[number]
@@ -138,8 +159,7 @@ class SlotMap:
         self.has_precious = False
         self._on_map = on_map
         self._segments: dict[int, Segment] = {}
-        self._forks_at_loan: dict[int, int] = {}
-        self._windows = _Windows()
+        self._ended: _Ended = deque()
         _count_forks()
 
     @property
@@ -159,18 +179,15 @@ class SlotMap:
         self.has_precious |= size >= PRECIOUS_BYTES
         _mapped.add(segment)
 
-    def borrow(self, number: int) -> tuple[memoryview, int]:
-        """A slot's bytes and their address. The worker gets it back when the bytes have died."""
-        segment = self._segments[number]
-        self._forks_at_loan[number] = _forks
-        return self._windows.open(number, segment, segment.size), segment.address
+    def borrow(self, number: int) -> Loan:
+        return Loan(number, self._segments[number], self._ended)
 
     def returned(self) -> list[tuple[int, bool]]:
-        """Each slot that is no longer borrowed, and whether it may be written again.
-
-        It may not if this process forked meanwhile, since the child may still hold the batch.
-        """
-        return [(n, self._forks_at_loan.pop(n) == _forks) for n in self._windows.closed()]
+        """Each slot that is no longer borrowed, and whether it may be written again."""
+        slots: list[tuple[int, bool]] = []
+        while self._ended:
+            slots.append(self._ended.popleft())
+        return slots
 
     def forget(self, numbers: list[int]) -> None:
         for number in numbers:
@@ -183,28 +200,6 @@ class SlotMap:
 
 def too_many_mapped() -> bool:
     return len(_mapped) > _MAX_MAPPED
-
-
-class _Windows:
-    """Reports each window when its last tensor, view or array has died, on whatever thread."""
-
-    def __init__(self) -> None:
-        self._watched: dict[int, weakref.ref[object]] = {}
-        self._closed: deque[int] = deque()
-
-    def open(self, number: int, segment: Segment, nbytes: int) -> memoryview:
-        window = segment.window(0, nbytes)
-        closed = self._closed
-        # NumPy looks through a memoryview, so watch the object behind it.
-        self._watched[number] = weakref.ref(window.obj, lambda _: closed.append(number))
-        return window
-
-    def closed(self) -> list[int]:
-        numbers: list[int] = []
-        while self._closed:
-            numbers.append(self._closed.popleft())
-            del self._watched[numbers[-1]]
-        return numbers
 
 
 _mapped: weakref.WeakSet[Segment] = weakref.WeakSet()

@@ -95,7 +95,9 @@ def install(leg: Leg) -> None:
     listing.write_text(wanted)
     python = str(leg.python)
     pip = [python, "-m", "pip", "install"]
-    command = ["uv", "pip", "install", "--python", python] if shutil.which("uv") else pip
+    # The tests start hundreds of interpreters, which may not be allowed to write bytecode.
+    uv = ["uv", "pip", "install", "--compile-bytecode", "--python", python]
+    command = uv if shutil.which("uv") else pip
     subprocess.run([*command, "--quiet", "-r", listing, "--editable", "."], cwd=ROOT, check=True)
     listing.replace(installed)
 

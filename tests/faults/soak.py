@@ -86,7 +86,6 @@ class Interrupter:
         "Finalize.__call__",
         "finalize.__call__",
         "WeakSet.__init__.<locals>._remove",
-        "Loan.__del__",
         "ProcessExecutor._replace",
         "Channel._read_some",
         "Remote._take_news",

@@ -102,6 +102,20 @@ def test_a_tensor_that_a_batch_holds_twice_arrives_as_one():
     assert batch["ids"] is batch["labels"]
 
 
+def test_dropping_a_batch_runs_no_python_in_which_ctrl_c_would_be_lost():
+    gc.collect()  # other objects have finalizers
+    batches = iter(typedmp.DataLoader(Filled(), 2, num_workers=1))
+    batch, calls = next(batches), []
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code.co_name))
+    try:
+        del batch
+        next(batches)
+    finally:
+        sys.setprofile(None)
+    assert calls[0] == "__next__"
+    assert "__del__" not in calls
+
+
 def test_a_view_sends_and_saves_only_its_own_elements():
     whole = torch.rand(40, LARGE)
     views = [(whole[3], whole[:, 0], whole[5, :2000])]

@@ -16,7 +16,7 @@ from typedmp._errors import add_note
 from typedmp.sharing._classes import dumps
 from typedmp.sharing._segment import Segment
 from typedmp.sharing._slots import SlotMap
-from typedmp.sharing._unpacking import Delivery, Packed
+from typedmp.sharing._unpacking import Packed, accept
 
 
 class Remote:
@@ -123,7 +123,7 @@ class Remote:
         skipped: Sequence[tuple[str, Failure]] = (),
         notices: Sequence[Notice] = (),
     ) -> None:
-        delivery = None if packed is None else Delivery(packed, self.slots)
+        delivery = None if packed is None else accept(packed, self.slots)
         self.sample = None
         if self.abandoned:
             self.abandoned -= 1

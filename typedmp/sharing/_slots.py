@@ -8,7 +8,6 @@ import weakref
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from typedmp.sharing._segment import Segment, Ticket, discard, window_at
 
@@ -38,24 +37,38 @@ class Slot:
     reusable: bool = True
 
 
-_Ended: TypeAlias = deque[tuple[int, bool]]
-"""The slot of each loan that has ended, and whether it may be written again."""
-
-
 class Loan:
     """One use of a slot. It ends, on whatever thread, when it and all its windows have died."""
 
-    __slots__ = ("_ended", "_forks", "_number", "segment")
+    __slots__ = ("__weakref__", "segment")
 
-    def __init__(self, number: int, segment: Segment, ended: _Ended) -> None:
-        self._number, self.segment, self._ended, self._forks = number, segment, ended, _forks
+    def __init__(self, segment: Segment) -> None:
+        self.segment = segment
 
     def window(self, offset: int, nbytes: int) -> memoryview:
         return window_at(self.segment.address + offset, nbytes, owner=self)
 
-    def __del__(self) -> None:
-        # If this process has forked meanwhile, the child may still hold the batch.
-        self._ended.append((self._number, self._forks == _forks))
+
+class _Loans:
+    """Notes each loan's end without running Python code, in which a Ctrl-C would be dropped."""
+
+    def __init__(self) -> None:
+        self._open: dict[int, tuple[weakref.ref[Loan], int, int]] = {}
+        self._ended: deque[weakref.ref[Loan]] = deque()
+
+    def make(self, number: int, segment: Segment) -> Loan:
+        loan = Loan(segment)
+        watch = weakref.ref(loan, self._ended.append)
+        self._open[id(watch)] = watch, number, _forks
+        return loan
+
+    def ended(self) -> list[tuple[int, bool]]:
+        """The slot of each loan that has ended, and whether no fork came since it began."""
+        slots: list[tuple[int, bool]] = []
+        while self._ended:
+            _, number, forks = self._open.pop(id(self._ended.popleft()))
+            slots.append((number, forks == _forks))
+        return slots
 
 
 class SlotPool:
@@ -69,7 +82,7 @@ class SlotPool:
         self._slots: dict[int, Slot] = {}
         self._free: list[Slot] = []
         self._retired: list[int] = []
-        self._ended: _Ended = deque()
+        self._loans = _Loans()
         self._made = 0
         self._batches = 0
         self._growing = False
@@ -85,8 +98,8 @@ class SlotPool:
         return slot
 
     def _reuse(self, nbytes: int) -> Slot | None:
-        while self._ended:
-            self.release(self._ended.popleft()[0])
+        for number, _ in self._loans.ended():
+            self.release(number)
         # The most recently freed is the most likely to be in the processor's cache.
         for place in range(len(self._free) - 1, -1, -1):
             if nbytes <= self._free[place].capacity <= 2 * nbytes:
@@ -109,7 +122,7 @@ class SlotPool:
 
     def window(self, slot: Slot, nbytes: int) -> memoryview:
         """Bytes of a slot just taken. Their death releases it."""
-        return Loan(slot.number, slot.segment, self._ended).window(0, nbytes)
+        return self._loans.make(slot.number, slot.segment).window(0, nbytes)
 
     def release(self, number: int, *, reusable: bool = True) -> None:
         slot = self._slots[number]
@@ -159,7 +172,7 @@ class SlotMap:
         self.has_precious = False
         self._on_map = on_map
         self._segments: dict[int, Segment] = {}
-        self._ended: _Ended = deque()
+        self._loans = _Loans()
         _count_forks()
 
     @property
@@ -180,14 +193,14 @@ class SlotMap:
         _mapped.add(segment)
 
     def borrow(self, number: int) -> Loan:
-        return Loan(number, self._segments[number], self._ended)
+        return self._loans.make(number, self._segments[number])
 
     def returned(self) -> list[tuple[int, bool]]:
-        """Each slot that is no longer borrowed, and whether it may be written again."""
-        slots: list[tuple[int, bool]] = []
-        while self._ended:
-            slots.append(self._ended.popleft())
-        return slots
+        """Each slot that is no longer borrowed, and whether it may be written again.
+
+        It may not if this process forked meanwhile, since the child may still hold the batch.
+        """
+        return self._loans.ended()
 
     def forget(self, numbers: list[int]) -> None:
         for number in numbers:

@@ -35,25 +35,19 @@ longer in the pool; and whether it holds device memory."""
 class Delivery:
     """A batch that has arrived. Dropping it unopened hands its slots back."""
 
-    __slots__ = ("_exports", "_flat", "_pickled", "_slots")
+    __slots__ = ("_flat", "_pickled", "_slots")
 
     def __init__(self, packed: Packed, slots: SlotMap) -> None:
-        self._flat, self._pickled, borrowed, retired, self._exports = packed
+        self._flat, self._pickled, borrowed, retired, _ = packed
         self._slots = list(map(slots.borrow, borrowed))
         if retired:
             slots.forget(retired)
-
-    def __del__(self) -> None:
-        if self._exports:  # the worker keeps device memory until it has been opened and dropped
-            with contextlib.suppress(Exception):
-                self.open()
 
     def open(self) -> object:
         if self._flat is not None:
             keys, described = self._flat
             tensors = [_tensor(self._slots, *each) for each in described]
             return tensors if keys is None else dict(zip(keys, tensors, strict=True))
-        self._exports = False
         pickled = self._pickled or b""
         outer, _opening.slots = _opening.slots, self._slots
         try:
@@ -62,6 +56,28 @@ class Delivery:
             return pickle.loads(_at(self._slots, pickled))
         finally:
             _opening.slots = outer
+
+
+class _DeviceDelivery(Delivery):
+    """The worker keeps device memory until it has been opened and dropped.
+
+    Other batches have no finalizer, because Python drops a Ctrl-C that lands in one.
+    """
+
+    _opened = False
+
+    def open(self) -> object:
+        self._opened = True
+        return super().open()
+
+    def __del__(self) -> None:
+        if not self._opened:
+            with contextlib.suppress(Exception):
+                self.open()
+
+
+def accept(packed: Packed, slots: SlotMap) -> Delivery:
+    return _DeviceDelivery(packed, slots) if packed[-1] else Delivery(packed, slots)
 
 
 class _Opening(threading.local):

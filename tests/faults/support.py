@@ -147,6 +147,11 @@ def outcomes(iterator, most=1000):
     return found
 
 
+def files_blamed(caught):
+    """Where the loader's warnings point. From Python 3.12, a fork beside threads warns too."""
+    return [each.filename for each in caught if each.category is typedmp.LoaderWarning]
+
+
 def text_of(error):
     """What a user reads, without the stack of the consumer."""
     own = "".join(traceback.format_exception_only(error))

@@ -19,6 +19,7 @@ from tests.faults.support import (
     at,
     die,
     eventually,
+    files_blamed,
     hang_in_c,
     is_running,
     load,
@@ -61,7 +62,7 @@ def test_seeded_batches_are_those_of_an_undisturbed_run(tmp_path, kind, persiste
     for _ in range(2):
         with pytest.warns(LoaderWarning, match="Restarting a worker.*SIGKILL") as caught:
             assert lists(disturbed) == lists(calm)
-        assert [each.filename for each in caught] == [__file__] * 3
+        assert files_blamed(caught) == [__file__] * 3
         for marker in tmp_path.iterdir():
             marker.unlink()
     assert disturbed.stats().restarts == 6
@@ -137,6 +138,9 @@ def test_a_replacement_does_not_continue_an_epoch_that_was_left():
 
 def test_a_warning_made_an_error_loses_nothing(tmp_path):
     iterator = iter(load(Items(6, at(0, once(tmp_path / "died", die))), worker_restarts=1))
-    with warnings.catch_warnings(action="error"), pytest.raises(LoaderWarning):
+    with (
+        warnings.catch_warnings(action="error", category=LoaderWarning),
+        pytest.raises(LoaderWarning),
+    ):
         next(iterator)
     assert list(iterator) == list(range(6))

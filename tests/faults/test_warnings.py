@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import typedmp
-from tests.faults.support import Items, Stream, load
+from tests.faults.support import Items, Stream, files_blamed, load
 from typedmp import LoaderWarning
 from typedmp.pipes import IterableWrapper
 
@@ -40,7 +40,7 @@ def test_a_kept_generator_is_named_once_and_not_reseeded(name, method):
     loader = load(noisy(name), method)
     with pytest.warns(LoaderWarning, match=r"dataset\.source is a random generator") as caught:
         first, second = list(loader), list(loader)
-    assert [each.filename for each in caught] == [__file__]
+    assert files_blamed(caught) == [__file__]
     assert first == second
     assert first[0] == first[1]
 
@@ -111,7 +111,7 @@ def test_workers_that_yield_the_same_data_are_named_once(method, count, batch_si
     loader = load(dataset, method, num_workers=3, batch_size=batch_size)
     with pytest.warns(LoaderWarning, match="Workers 0 and 1 yield the same data") as caught:
         assert len(list(loader)) == len(list(loader))
-    assert [each.filename for each in caught] == [__file__]
+    assert files_blamed(caught) == [__file__]
     assert loader.stats().samples == 2 * 3 * count
 
 

@@ -260,6 +260,17 @@ def test_a_dataset_tensor_that_typedmp_shares_stays_shared_with_spawned_workers(
     assert alias.tolist() == counts.tolist() == [3, 3]
 
 
+@pytest.mark.parametrize("memory", ["", "none"])
+def test_spawning_leaves_a_numpy_alias_of_a_dataset_tensor_intact(memory, monkeypatch):
+    monkeypatch.setenv("TYPEDMP_SHARED_MEMORY", memory)
+    tensor = torch.arange(4.0 * LARGE)
+    alias = tensor.numpy()
+    options = {"num_workers": 1, "collate_fn": list, "multiprocessing_context": "spawn"}
+    (batch,) = typedmp.DataLoader([(tensor, alias)], None, **options)
+    for each in (*batch, tensor, alias):
+        assert np.array_equal(np.asarray(each), np.arange(4.0 * LARGE))
+
+
 def test_gathering_follows_a_table_that_changes_in_mid_epoch():
     column = torch.arange(8)
     table = torch.utils.data.TensorDataset(column, column.bfloat16())

@@ -13,6 +13,9 @@ from tests.pipes.support import Doubled, Stateful, all_shares, draws, numbers, o
 from typedmp._engine.streams import Pass
 from typedmp.pipes import DataLoader2, IterableWrapper, IterDataPipe, MultiProcessingReadingService
 
+# Nothing pickles a generator, and torch's loader cannot pickle a lambda.
+FORKED = {"multiprocessing_context": "fork"}
+
 
 class SplitsItself(torch.utils.data.IterableDataset):
     def __iter__(self):
@@ -85,7 +88,7 @@ def test_spawned_workers_take_lambdas():
 @pytest.mark.parametrize("name", ["no marker", "filter after a shuffle", "dispatch", "random"])
 def test_torchs_own_loader(name, persistent):
     loader = torch.utils.data.DataLoader(
-        FORTY[name], None, num_workers=2, persistent_workers=persistent
+        FORTY[name], None, num_workers=2, persistent_workers=persistent, **FORKED
     )
     first, second = list(loader), list(loader)
     assert first != second
@@ -114,14 +117,15 @@ def test_lanes_share_the_work(rest):
 def test_what_precedes_a_dispatch_runs_once_and_here():
     seen = []
     source = IterableWrapper(x for x in range(700)).map(lambda x: seen.append(x) or x)
-    pairs = list(load(source.sharding_round_robin_dispatch().map(lambda x: (x, os.getpid()))))
+    pipe = source.sharding_round_robin_dispatch().map(lambda x: (x, os.getpid()))
+    pairs = list(load(pipe, **FORKED))
     assert [x for x, _ in pairs] == seen == list(range(700))
     assert len({pid for _, pid in pairs} - {os.getpid()}) == 2
 
 
 def test_workers_refuse_to_share_a_generator():
     with pytest.raises(ValueError, match="sharding_round_robin_dispatch"):
-        list(load(IterableWrapper(x for x in range(4))))
+        list(load(IterableWrapper(x for x in range(4)), **FORKED))
 
 
 def test_a_dispatch_bounds_what_waits_for_a_slow_lane():

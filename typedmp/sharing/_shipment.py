@@ -86,10 +86,22 @@ class _StartPickler(cloudpickle.Pickler):  # type: ignore[misc]  # cloudpickle s
         if isinstance(obj, Tensor):
             if is_dense(obj) and has_home(obj.untyped_storage()):
                 return open_shared, (share(obj),)  # torch would move it away from its other users
+            if _is_large_and_aliased(obj):
+                with contextlib.suppress(OSError, RuntimeError):
+                    return open_shared, (share(obj),)  # unlike torch, this keeps the old memory
+                return self._codec.reducer_override(obj)
             if not _shares(obj):
                 return self._codec.reducer_override(obj)
         reducer = self._registered.get(type(obj))
         return NotImplemented if reducer is None else reducer(obj)
+
+
+def _is_large_and_aliased(tensor: Tensor) -> bool:
+    """Whether torch's sharing might free memory that a NumPy array still points into."""
+    if not is_dense(tensor) or not tensor.is_cpu or tensor.nbytes < _SHARE_FROM_BYTES:
+        return False
+    storage: Any = tensor.untyped_storage()  # Any: torch leaves these methods untyped
+    return not storage.resizable() and not storage.is_shared()
 
 
 def _shares(tensor: Tensor) -> bool:

@@ -98,7 +98,7 @@ def test_json_is_the_same_in_any_encoding_and_mode(tmp_path, encoding, mode):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"a":\n1,}', "line 2: invalid JSON at column 3"),
+        ('{"a":\n1 2}', "line 2: invalid JSON at column 3"),
         ("{}\n{}", "line 2: .*parse_jsonl"),
         ("", "empty"),
         ('{"a": 1, "a": 2}', "'a' twice"),

@@ -57,15 +57,8 @@ class Channel:
 
     def post(self, message: bytes) -> None:
         """Write as much as fits now. `flush` writes the rest when the socket has room."""
-        frame, sent = _LENGTH.pack(len(message)) + message, 0
-        if not self.unsent:
-            try:
-                sent = self.socket.send(frame, _NO_SIGPIPE)
-            except (BlockingIOError, ConnectionError):
-                sent = 0  # `flush` knows what to do about each
-        if sent < len(frame):
-            self.unsent.append(memoryview(frame)[sent:])
-            self.flush()
+        self.unsent.append(memoryview(_LENGTH.pack(len(message)) + message))
+        self.flush()
 
     def flush(self) -> None:
         try:

@@ -172,7 +172,7 @@ class _Worker:
         seconds = reply.fetch_seconds, reply.collate_seconds, time.perf_counter() - start
         message = "reply", reply.outcome, packed, reply.samples, seconds, reply.state
         if reply.error is None and not reply.skipped and not reply.notices:
-            return self._channel.send(pickle.dumps(message, 5))
+            return self._send(*message)
         failure = None if reply.error is None else self._capture(reply.error)
         skipped = [(sample, self._capture(error)) for sample, error in reply.skipped]
         return self._send(*message, failure, skipped, reply.notices)

@@ -78,9 +78,8 @@ class Packer:
         if not tensor.is_contiguous() and not _is_permuted(tensor):
             tensor = tensor.clone()
         address, nbytes = tensor.data_ptr(), tensor.nbytes
-        data = (nbytes > _INLINE_BYTES and self.put(address, nbytes)) or bytes(
-            memory_at(address, nbytes)
-        )
+        place = self.put(address, nbytes) if nbytes > _INLINE_BYTES else None
+        data = place or bytes(memory_at(address, nbytes))
         return data, _NUMBERS[tensor.dtype], tuple(tensor.shape), tensor.stride()
 
     def put(self, source: int | bytes, nbytes: int) -> Place | None:

@@ -18,7 +18,7 @@ Ticket: TypeAlias = int | str
 """What another process needs to map a segment: a descriptor or, on Windows, a name."""
 
 BACKING_VARIABLE = "TYPEDMP_SHARED_MEMORY"
-_POPULATE_READ, _POPULATE_WRITE = 22, 23
+_POPULATE_WRITE = 23
 _CLOSE_ON_EXEC = 1
 
 
@@ -120,11 +120,11 @@ class Segment:
             raise ValueError(f"bytes {offset} to {offset + length} lie outside {self.size} bytes")
         return window_at(self.address + offset, length, owner=self)
 
-    def prefault(self, length: int, *, write: bool) -> None:
+    def prefault(self, length: int) -> None:
         """Map the first `length` bytes' pages in one call, which is far cheaper than by faults."""
         if sys.platform == "linux":
             # Kernels before 5.14 refuse the advice, and then fault the pages in as usual.
-            _libc().madvise(self.address, length, _POPULATE_WRITE if write else _POPULATE_READ)
+            _libc().madvise(self.address, length, _POPULATE_WRITE)
 
     def before_unmap(self, step: Callable[[], object]) -> None:
         """Run `step`, which must not refer to the segment, just before the memory goes."""

@@ -160,7 +160,7 @@ class SlotPool:
             self._announce(slot.number, size, ticket)
         finally:
             discard(ticket)
-        segment.prefault(touched, write=True)
+        segment.prefault(touched)
         self._slots[slot.number] = slot
         return slot
 

@@ -98,8 +98,7 @@ def unpickle_array(
     place: Place, dtype: np.dtype[np.generic], shape: tuple[int, ...], order: Literal["C", "F"]
 ) -> NDArray[np.generic]:
     array: NDArray[np.generic] = np.ndarray(shape, dtype, _at(_opening.slots, place), order=order)
-    lent = array.nbytes >= OWN_SLOT_BYTES and not too_many_mapped()
-    return array if lent else array.copy(order)
+    return array if _is_lent(array.nbytes) else array.copy(order)
 
 
 def _tensor(
@@ -114,7 +113,7 @@ def _tensor(
         source, nbytes = data, len(data)
     else:
         slot, offset, nbytes = data
-        if nbytes >= OWN_SLOT_BYTES and not too_many_mapped():
+        if _is_lent(nbytes):
             lent = torch.frombuffer(_at(slots, data), dtype=DTYPES[number])
             return lent.as_strided_(shape, stride)
         source = slots[slot].segment.address + offset
@@ -122,6 +121,10 @@ def _tensor(
     if nbytes:
         ctypes.memmove(tensor.data_ptr(), source, nbytes)
     return tensor
+
+
+def _is_lent(nbytes: int) -> bool:
+    return nbytes >= OWN_SLOT_BYTES and not too_many_mapped()
 
 
 def _at(slots: list[Loan], place: Place) -> memoryview:

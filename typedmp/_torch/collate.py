@@ -30,7 +30,7 @@ stock_ints: LeafCollate = _names["collate_int_fn"]
 
 from_numpy: Callable[[NDArray[Any]], torch.Tensor] = vars(torch)["from_numpy"]
 
-has_function_mode = cast("Callable[[], bool]", vars(torch._C)["_is_torch_function_mode_enabled"])  # pyright: ignore[reportPrivateUsage]
+has_function_mode = cast("Callable[[], bool]", vars(torch._C)["_is_torch_function_mode_enabled"])  # pyright: ignore[reportPrivateUsage]  # torch has no public test for this
 """Whether a mode such as `torch.set_default_device` intercepts the making of tensors."""
 
 _stock_equivalents: list[LeafCollate] = [stock_tensors]

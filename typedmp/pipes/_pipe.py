@@ -10,19 +10,19 @@ from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from functools import partial
-from typing import Any, BinaryIO, Literal, TextIO, TypeVarTuple, Unpack, overload
+from typing import Any, Literal, TypeVarTuple, overload
 
-from torch.utils.data import Dataset, IterableDataset
+from torch.utils.data import Dataset
 from typing_extensions import TypeIs, TypeVar
 
 from typedmp._data.collate import default_collate
 from typedmp._engine.streams import Stream
 from typedmp.pipes import _arguments as check
 from typedmp.pipes import _calls as calls
-from typedmp.pipes import _formats as files
 from typedmp.pipes import _lookups as lookups
 from typedmp.pipes._arguments import label, name_of
 from typedmp.pipes._calls import Column, Columns
+from typedmp.pipes._file_steps import FileSteps
 from typedmp.pipes._graph import background, combining, elementwise, grouping, shuffling
 from typedmp.pipes._graph.caching import Cache
 from typedmp.pipes._graph.copying import deep_copy
@@ -40,14 +40,13 @@ U = TypeVar("U")
 V = TypeVar("V")
 W = TypeVar("W")
 K = TypeVar("K", bound=Hashable)
-Data = TypeVar("Data", bound=str | bytes)
 Ts = TypeVarTuple("Ts")
 
 # In the signatures below, `Any` stands where the types cannot follow: a column chosen at run
 # time, a nesting of unknown depth, or a value that a file or the default collation decides.
 
 
-class IterDataPipe(IterableDataset[T_co]):
+class IterDataPipe(FileSteps[T_co]):
     """A stream of items that can be iterated any number of times.
 
     A method returns a new pipe and leaves this one as it is. To write a pipe of your own,
@@ -73,6 +72,9 @@ class IterDataPipe(IterableDataset[T_co]):
 
     def __typedmp_stream__(self) -> Stream:
         return PipeStream(node_of(self))
+
+    def __typedmp_add_step__(self, step: Callable[[Node], Node]) -> IterDataPipe[Any]:
+        return Built(step(node_of(self)))
 
     # One item at a time
 
@@ -607,230 +609,6 @@ class IterDataPipe(IterableDataset[T_co]):
         table = lookups.Collected(partial(whole_pass, pairs), check.megabytes(size))
         return BuiltMap(table, "\n".join([*pairs.lines(), ".to_map_datapipe()"]))
 
-    # Files
-
-    def list_files(
-        self: IterDataPipe[files.StrPath],
-        masks: str | Sequence[str] = "",
-        **options: Unpack[files.ListOptions],
-    ) -> IterDataPipe[str]:
-        """Give the sorted paths under each folder or URL whose names match one of `masks`."""
-        text = label("list_files", repr(masks) if masks else "", **options)
-        lister = files.ListFiles(masks, **options)
-        return Built(elementwise.Listing(text, node_of(self), lister, Has.NOTHING))
-
-    @overload
-    def open_files(
-        self: IterDataPipe[files.StrPath], mode: files.TextMode = "r", encoding: str | None = None
-    ) -> IterDataPipe[tuple[str, TextIO]]: ...
-    @overload
-    def open_files(
-        self: IterDataPipe[files.StrPath], mode: files.BinaryMode
-    ) -> IterDataPipe[tuple[str, BinaryIO]]: ...
-    def open_files(self, mode: str = "r", encoding: str | None = None) -> IterDataPipe[Any]:
-        """Give `(path, stream)` for each path or URL. A stream opens when it is first read."""
-        text = label("open_files", repr(mode), encoding=encoding)
-        return Built(Map(text, node_of(self), files.file_opener(mode, encoding), Has.WORK))
-
-    def decompress(
-        self: IterDataPipe[tuple[str, files.AnyStream]],
-        file_type: files.FileType | None = None,
-        *,
-        max_size: int = 1 << 30,
-    ) -> IterDataPipe[tuple[str, BinaryIO]]:
-        """Give `(path, stream)` of each file's decompressed contents."""
-        return _each_file("decompress", self, files.Decompress(file_type, max_size=max_size))
-
-    def read_from_stream(
-        self: IterDataPipe[tuple[str, files.Readable[Data]]],
-        chunk: int | None = None,
-        *,
-        max_size: int = 1 << 30,
-    ) -> IterDataPipe[tuple[str, Data]]:
-        """Give `(path, data)`: each file whole, up to `max_size` long, or in chunks."""
-        reader = files.ReadChunks(chunk, max_size=max_size)
-        kind = FlatMap if chunk else elementwise.Contents
-        return _records("read_from_stream", self, reader, {"chunk": chunk}, True, kind=kind)
-
-    @overload
-    def readlines(
-        self: IterDataPipe[tuple[str, files.Readable[str]]],
-        *,
-        return_path: Literal[True] = True,
-        decode: Literal[False] = False,
-        **options: Unpack[files.LineOptions],
-    ) -> IterDataPipe[tuple[str, str]]: ...
-    @overload
-    def readlines(
-        self: IterDataPipe[tuple[str, files.Readable[str]]],
-        *,
-        return_path: Literal[False],
-        decode: Literal[False] = False,
-        **options: Unpack[files.LineOptions],
-    ) -> IterDataPipe[str]: ...
-    @overload
-    def readlines(
-        self: IterDataPipe[tuple[str, files.Readable[bytes]]],
-        *,
-        return_path: Literal[True] = True,
-        decode: Literal[False] = False,
-        **options: Unpack[files.LineOptions],
-    ) -> IterDataPipe[tuple[str, bytes]]: ...
-    @overload
-    def readlines(
-        self: IterDataPipe[tuple[str, files.Readable[bytes]]],
-        *,
-        return_path: Literal[False],
-        decode: Literal[False] = False,
-        **options: Unpack[files.LineOptions],
-    ) -> IterDataPipe[bytes]: ...
-    @overload
-    def readlines(
-        self: IterDataPipe[tuple[str, files.AnyStream]],
-        *,
-        return_path: Literal[True] = True,
-        decode: Literal[True],
-        **options: Unpack[files.LineOptions],
-    ) -> IterDataPipe[tuple[str, str]]: ...
-    @overload
-    def readlines(
-        self: IterDataPipe[tuple[str, files.AnyStream]],
-        *,
-        return_path: Literal[False],
-        decode: Literal[True],
-        **options: Unpack[files.LineOptions],
-    ) -> IterDataPipe[str]: ...
-    def readlines(
-        self,
-        *,
-        return_path: bool = True,
-        decode: bool = False,
-        **options: Unpack[files.LineOptions],
-    ) -> IterDataPipe[Any]:
-        """Give `(path, line)`, or bare lines. `decode` makes text of a binary stream's."""
-        reader = files.ReadLines(**options)
-        return _records(
-            "readlines", self, reader.decoded if decode else reader, options, return_path
-        )
-
-    @overload
-    def parse_csv(
-        self: IterDataPipe[tuple[str, files.AnyStream]],
-        *,
-        return_path: Literal[False] = False,
-        as_tuple: Literal[False] = False,
-        **options: Unpack[files.CsvOptions],
-    ) -> IterDataPipe[list[str]]: ...
-    @overload
-    def parse_csv(
-        self: IterDataPipe[tuple[str, files.AnyStream]],
-        *,
-        return_path: Literal[True],
-        as_tuple: Literal[False] = False,
-        **options: Unpack[files.CsvOptions],
-    ) -> IterDataPipe[tuple[str, list[str]]]: ...
-    @overload
-    def parse_csv(
-        self: IterDataPipe[tuple[str, files.AnyStream]],
-        *,
-        return_path: Literal[False] = False,
-        as_tuple: Literal[True],
-        **options: Unpack[files.CsvOptions],
-    ) -> IterDataPipe[tuple[str, ...]]: ...
-    @overload
-    def parse_csv(
-        self: IterDataPipe[tuple[str, files.AnyStream]],
-        *,
-        return_path: Literal[True],
-        as_tuple: Literal[True],
-        **options: Unpack[files.CsvOptions],
-    ) -> IterDataPipe[tuple[str, tuple[str, ...]]]: ...
-    def parse_csv(
-        self,
-        *,
-        return_path: bool = False,
-        as_tuple: bool = False,
-        **options: Unpack[files.CsvOptions],
-    ) -> IterDataPipe[Any]:
-        """Give the rows of each CSV file, or `(path, row)`."""
-        return _records(
-            "parse_csv", self, files.ParseCsv(**options), options, return_path, as_tuple
-        )
-
-    @overload
-    def parse_csv_as_dict(
-        self: IterDataPipe[tuple[str, files.AnyStream]],
-        *,
-        return_path: Literal[False] = False,
-        **options: Unpack[files.CsvDictOptions],
-    ) -> IterDataPipe[dict[str, str]]: ...
-    @overload
-    def parse_csv_as_dict(
-        self: IterDataPipe[tuple[str, files.AnyStream]],
-        *,
-        return_path: Literal[True],
-        **options: Unpack[files.CsvDictOptions],
-    ) -> IterDataPipe[tuple[str, dict[str, str]]]: ...
-    def parse_csv_as_dict(
-        self, *, return_path: bool = False, **options: Unpack[files.CsvDictOptions]
-    ) -> IterDataPipe[Any]:
-        """Give the rows of each CSV file under the names in its header, or `(path, row)`."""
-        reader = files.ParseCsvAsDict(**options)
-        return _records("parse_csv_as_dict", self, reader, options, return_path)
-
-    def parse_json_files(
-        self: IterDataPipe[tuple[str, files.AnyStream]], **options: Unpack[files.JsonOptions]
-    ) -> IterDataPipe[tuple[str, Any]]:
-        """Give `(path, value)` for each JSON file."""
-        return _each_file("parse_json_files", self, files.ParseJson(**options))
-
-    @overload
-    def parse_jsonl(
-        self: IterDataPipe[tuple[str, files.AnyStream]],
-        *,
-        return_path: Literal[False] = False,
-        **options: Unpack[files.JsonlOptions],
-    ) -> IterDataPipe[Any]: ...
-    @overload
-    def parse_jsonl(
-        self: IterDataPipe[tuple[str, files.AnyStream]],
-        *,
-        return_path: Literal[True],
-        **options: Unpack[files.JsonlOptions],
-    ) -> IterDataPipe[tuple[str, Any]]: ...
-    def parse_jsonl(
-        self, *, return_path: bool = False, **options: Unpack[files.JsonlOptions]
-    ) -> IterDataPipe[Any]:
-        """Give the value on each line of each JSON Lines file, or `(path, value)`."""
-        return _records("parse_jsonl", self, files.ParseJsonl(**options), options, return_path)
-
-    def load_from_tar(
-        self: IterDataPipe[tuple[str, files.Readable[bytes]]],
-        mode: str = "r:*",
-        **options: Unpack[files.ArchiveOptions],
-    ) -> IterDataPipe[tuple[str, BinaryIO]]:
-        """Give `(archive path/member name, stream)` for each file in each tar archive."""
-        reader = files.LoadTar(mode, **options)
-        return _records("load_from_tar", self, reader, options, kind=elementwise.Members)
-
-    def load_from_zip(
-        self: IterDataPipe[tuple[str, files.Readable[bytes]]],
-        **options: Unpack[files.ArchiveOptions],
-    ) -> IterDataPipe[tuple[str, BinaryIO]]:
-        """Give `(archive path/member name, stream)` for each file in each zip archive."""
-        reader = files.LoadZip(**options)
-        return _records("load_from_zip", self, reader, options, kind=elementwise.Members)
-
-    def webdataset(
-        self: IterDataPipe[tuple[str, U]], *, max_files: int = 10_000
-    ) -> IterDataPipe[dict[str, U | str]]:
-        """Make one dictionary of neighbouring files with one base name.
-
-        It has that name under `"__key__"`, and each file under its extension, such as `".jpg"`.
-        """
-        group = partial(files.group_samples, max_files=check.count("max_files", max_files))
-        return Built(grouping.Runs("webdataset()", node_of(self), group))
-
 
 class Built(IterDataPipe[T_co]):
     """A pipe that the library's own steps make up."""
@@ -884,27 +662,6 @@ def _branches(
     fork = Fork(name, source, count, size, routed=by is not None, copy=copy)
     text = label(name, count, by) if by else label(name, count)
     return [Built(Branch(f"{text}[{index}]", fork, index)) for index in range(count)]
-
-
-def _each_file(step: str, pipe: object, reader: calls.Fn) -> IterDataPipe[Any]:
-    read = partial(calls.one_of_file, step, reader)
-    return Built(Map(label(step), node_of(pipe), read, Has.WORK))
-
-
-def _records(
-    step: str,
-    pipe: object,
-    reader: calls.Fn,
-    options: Mapping[str, object],
-    return_path: bool = False,
-    as_tuple: bool = False,
-    *,
-    kind: type[FlatMap] = FlatMap,
-) -> IterDataPipe[Any]:
-    # Limits may be raised before a resume, and a function's repr holds its address.
-    shown = {k: v for k, v in options.items() if not k.startswith("max_") and not callable(v)}
-    read = partial(calls.records, step, reader, return_path, as_tuple)
-    return Built(kind(label(step, **shown), node_of(pipe), read, Has.WORK))
 
 
 class MapDataPipe(Dataset[T_co]):

@@ -27,10 +27,10 @@ with _collector_paused():
     from typedmp._data.variable import Jagged, Pad
     from typedmp._data.worker_info import get_worker_info
     from typedmp._engine.iterator import LoaderIterator
-    from typedmp._engine.randomness import rng
     from typedmp._engine.stats import LoaderStats
     from typedmp._errors import LoaderWarning, StateError, WorkerDied, WorkerTimeout
     from typedmp._loader.loader import DataLoader
+    from typedmp._random import rng
 
 __all__ = [
     "BatchSampler",

@@ -8,8 +8,8 @@ from torch.nn.utils.rnn import pack_sequence
 from tests.devices.batches import ROW, MovingContract, PinningContract, is_in_order, load
 from tests.sharing.support import linux_only, run
 from typedmp import DataLoader
-from typedmp._engine.tail import make_tail
-from typedmp.sharing._segment import Segment, discard
+from typedmp._devices.transfer import make_tail
+from typedmp._ipc import Segment, discard
 
 needs_no_accelerator = pytest.mark.skipif(
     torch.accelerator.is_available(), reason="needs a machine without an accelerator"

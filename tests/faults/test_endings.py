@@ -32,7 +32,7 @@ from tests.faults.support import (
     pid,
     promptly,
 )
-from typedmp._engine.channel import Channel
+from typedmp._ipc import Channel
 
 
 def bulky(index):

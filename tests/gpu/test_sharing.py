@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from tests.devices.contract import Rig, TransportContract, nested_through_forkserver
-from typedmp.sharing import _lender
+from typedmp._ipc.sockets import lender
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -30,4 +30,4 @@ class TestCuda(TransportContract):
 class TestMps(TransportContract):
     @pytest.fixture
     def rig(self):
-        return Rig("mps", "spawn", lambda: len(_lender._ledger.loans))
+        return Rig("mps", "spawn", lambda: len(lender._ledger.loans))

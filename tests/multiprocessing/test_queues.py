@@ -10,7 +10,7 @@ import torch
 import typedmp.multiprocessing as mp
 from tests.sharing.kinds import KINDS, TORCH_NOTICES, describe, grid, make
 from tests.sharing.support import PATIENCE, Peer, linux_only, run, running
-from typedmp.sharing import _descriptors
+from typedmp._ipc.sockets import descriptors
 
 pytestmark = [linux_only, pytest.mark.filterwarnings(f"ignore:{TORCH_NOTICES}")]
 
@@ -190,7 +190,7 @@ def test_a_connection_can_itself_be_sent(spawned):
 
 def test_descriptors_left_by_an_interrupted_send_are_skipped():
     first, second = mp.Pipe()
-    stray = _descriptors.Descriptor(os.open(os.devnull, os.O_RDONLY))
-    _descriptors.send(first._side, b"whatever", [stray])
+    stray = descriptors.Descriptor(os.open(os.devnull, os.O_RDONLY))
+    descriptors.send(first._side, b"whatever", [stray])
     first.send(grid())
     assert torch.equal(second.recv(), grid())

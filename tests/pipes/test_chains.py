@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import typedmp
 from tests.pipes.support import Doubled, Stateful, all_shares, items_of, numbers, read_lanes
-from typedmp._engine.randomness import borrowed_globals, mix, reseed
 from typedmp._engine.streams import Pass
+from typedmp._random import borrowed_globals, mix, reseed
 from typedmp.pipes import IterableWrapper, SampleMultiplexer, SequenceWrapper
 
 pytestmark = pytest.mark.filterwarnings("ignore::typedmp.LoaderWarning")

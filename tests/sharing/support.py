@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import typedmp.multiprocessing as mp
-from typedmp.sharing import _memory
+from typedmp._ipc.memory import regions
 
 PATIENCE = 120
 # Older releases of torch share tensors in memory of their own.
@@ -104,7 +104,7 @@ def eventually(condition):
 
 def shared_mappings():
     """The regions that this process has mapped, apart from the one it is filling."""
-    _memory._packer.reset()
+    regions._packer.reset()
     lines = Path("/proc/self/maps").read_text().splitlines()
     return {line.split()[4] for line in lines if re.search(OURS, line)}
 

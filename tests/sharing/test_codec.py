@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from tests.sharing.kinds import KINDS, TORCH_NOTICES, describe, grid, make, rows
-from typedmp.sharing._codec import TensorPickler
+from typedmp._ipc import TensorPickler
 
 pytestmark = pytest.mark.filterwarnings(f"ignore:{TORCH_NOTICES}")
 

@@ -29,7 +29,7 @@ from typedmp._torch.collate import (
     stock_numpy_scalars,
     stock_tensors,
 )
-from typedmp.sharing._arena import reserve
+from typedmp._transport import reserve
 
 _TORCH_DTYPES: dict[np.dtype[Any], torch.dtype] = {
     np.dtype(name): getattr(torch, name)

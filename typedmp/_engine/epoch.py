@@ -7,12 +7,12 @@ import traceback
 from collections.abc import Callable
 from typing import NoReturn
 
+from typedmp._devices.transfer import Tail
 from typedmp._engine.plan import Executor, Plan, Reply
 from typedmp._engine.scheduler import Scheduler
-from typedmp._engine.tail import Tail
 from typedmp._engine.warn import warn
 from typedmp._errors import WorkerDied, add_note
-from typedmp.sharing._unpacking import Delivery
+from typedmp._transport import Delivery
 
 _log = logging.getLogger("typedmp")
 

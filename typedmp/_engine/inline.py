@@ -5,9 +5,8 @@ import contextlib
 from typedmp._engine.host import Host
 from typedmp._engine.links import direct_links
 from typedmp._engine.plan import Body, Plan, Task
-from typedmp._engine.randomness import borrowed_globals
-from typedmp.sharing._arena import use_arena
-from typedmp.sharing._recycling import Recycler
+from typedmp._random import borrowed_globals
+from typedmp._transport import Recycler, use_arena
 
 
 class InlineExecutor:

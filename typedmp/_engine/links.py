@@ -7,10 +7,8 @@ import threading
 from collections import defaultdict, deque
 from collections.abc import Callable
 
-from typedmp._engine.channel import Channel
-from typedmp._engine.failure import Failure
 from typedmp._engine.streams import Dispatcher, Link
-from typedmp.sharing._classes import dumps
+from typedmp._ipc import Channel, Failure, dumps
 
 
 def direct_links(dispatcher: Dispatcher | None) -> Callable[[int], Link]:

@@ -12,12 +12,11 @@ from multiprocessing.util import Finalize
 from typedmp._engine import links
 from typedmp._engine.diagnosis import death_of, timeout_of
 from typedmp._engine.plan import Body, Plan, Task
-from typedmp._engine.randomness import mix
 from typedmp._engine.remote import Remote
 from typedmp._engine.supervisor import Child, stop
 from typedmp._engine.warn import warn
-from typedmp.sharing._classes import dumps
-from typedmp.sharing._segment import Segment, backing
+from typedmp._ipc import Segment, backing, dumps
+from typedmp._random import mix
 
 _TASKS, _LINKS, _SENTINEL = range(3)
 

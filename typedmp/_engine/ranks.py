@@ -10,8 +10,8 @@ import torch
 import torch.distributed
 
 from typedmp._engine.plan import Reply
+from typedmp._ipc import dumps
 from typedmp._torch.loader import default_group_timeout
-from typedmp.sharing._classes import dumps
 
 T = TypeVar("T")
 

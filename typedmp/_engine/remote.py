@@ -9,14 +9,11 @@ from typing import Any, NoReturn
 
 from torch import Tensor
 
-from typedmp._engine.failure import Failure
 from typedmp._engine.plan import Notice, Outcome, Reply, Task
 from typedmp._engine.supervisor import Child
 from typedmp._errors import add_note
-from typedmp.sharing._classes import dumps
-from typedmp.sharing._segment import Segment
-from typedmp.sharing._slots import SlotMap
-from typedmp.sharing._unpacking import Packed, accept
+from typedmp._ipc import Failure, Segment, dumps
+from typedmp._transport import Packed, SlotMap, accept
 
 
 class Remote:

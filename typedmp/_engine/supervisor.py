@@ -19,10 +19,8 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 from typedmp._engine import worker
-from typedmp._engine.channel import Channel, handed, socket_pair
-from typedmp._engine.lifeline import GRACE_SECONDS, Tripwire
 from typedmp._engine.plan import Body
-from typedmp.sharing._shipment import Shipment
+from typedmp._ipc import GRACE_SECONDS, Channel, Shipment, Tripwire, handed, socket_pair
 
 _REAP_SECONDS = 5.0
 """A killed process goes at once, unless it hangs in the kernel, as on a dead network mount."""

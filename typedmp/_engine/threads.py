@@ -12,13 +12,12 @@ from multiprocessing.util import Finalize
 from typing import TypeAlias
 
 from typedmp._engine.host import Host
-from typedmp._engine.lifeline import GRACE_SECONDS
 from typedmp._engine.links import direct_links
 from typedmp._engine.plan import Body, Plan, Reply, Task
 from typedmp._engine.streams import Link
 from typedmp._errors import WorkerTimeout
-from typedmp.sharing._arena import use_arena
-from typedmp.sharing._recycling import Recycler
+from typedmp._ipc import GRACE_SECONDS
+from typedmp._transport import Recycler, use_arena
 
 _Order: TypeAlias = tuple[int, Callable[[], None]]
 

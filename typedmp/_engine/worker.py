@@ -15,20 +15,13 @@ from collections.abc import Generator, Sequence
 from multiprocessing.connection import wait
 from typing import Any, NamedTuple
 
-from typedmp._engine.channel import Channel, keep_private
-from typedmp._engine.failure import Failure
 from typedmp._engine.host import Host
-from typedmp._engine.lifeline import Tripwire, watch_owner
 from typedmp._engine.links import LinkChannel, RemoteLink
 from typedmp._engine.plan import Body, Reply
-from typedmp._engine.randomness import own_globals
 from typedmp._errors import add_note
-from typedmp.sharing._arena import use_arena
-from typedmp.sharing._packing import Packer
-from typedmp.sharing._segment import Ticket
-from typedmp.sharing._shipment import Shipment
-from typedmp.sharing._slots import SlotPool
-from typedmp.sharing._unpacking import Packed
+from typedmp._ipc import Channel, Failure, Shipment, Ticket, Tripwire, keep_private, watch_owner
+from typedmp._random import own_globals
+from typedmp._transport import Packed, Packer, SlotPool, use_arena
 
 if sys.platform != "win32":
     STOP_SIGNAL = signal.SIGUSR2

@@ -12,7 +12,6 @@ import torch
 
 from typedmp._data.collate import default_collate, stack_tensors
 from typedmp._engine.plan import Lane, Reply, Trace
-from typedmp._engine.randomness import borrowed_globals, mix, reseed
 from typedmp._engine.ranks import Ranks
 from typedmp._engine.streams import Link, Pass
 from typedmp._loader import own_state, set_epoch
@@ -21,6 +20,7 @@ from typedmp._loader.lanes import Batching, LaneState
 from typedmp._loader.map_lane import MapLane
 from typedmp._loader.options import Options, stream_of
 from typedmp._loader.stream_lanes import IterableLane, PipeLane
+from typedmp._random import borrowed_globals, mix, reseed
 from typedmp._torch import loader as stock
 from typedmp._torch.collate import replace_stock_tensor_collate
 

@@ -1,9 +1,9 @@
 """A loader's workers, with all that lasts as long as they do."""
 
+from typedmp._devices.transfer import make_tail
 from typedmp._engine.inline import InlineExecutor
 from typedmp._engine.plan import Executor
 from typedmp._engine.processes import ProcessExecutor
-from typedmp._engine.tail import make_tail
 from typedmp._engine.threads import ThreadExecutor
 from typedmp._loader.body import LoaderBody
 from typedmp._loader.options import Options, stream_of

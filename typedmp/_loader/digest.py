@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from typedmp.sharing._classes import RelativePickler
+from typedmp._ipc import RelativePickler
 
 
 def digest(value: object, most_bytes: int) -> int | None:

@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import torch
 
-from typedmp._engine.randomness import borrowed_globals, reseed
 from typedmp._engine.streams import Plain
 from typedmp._loader.plain import from_plain, to_plain
+from typedmp._random import borrowed_globals, reseed
 
 GeneratorStates: TypeAlias = dict[str, Plain]
 

@@ -19,7 +19,7 @@ from typedmp._torch.collate import (
     uses_stock_tensor_collate,
 )
 from typedmp._torch.tensors import is_dense
-from typedmp.sharing._arena import OWN_SLOT_BYTES, reserve
+from typedmp._transport import OWN_SLOT_BYTES, reserve
 
 
 def under_subsets(dataset: Any) -> tuple[Any, list[Any]]:  # Any: a map-style dataset

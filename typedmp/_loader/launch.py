@@ -7,7 +7,6 @@ from typing import Any
 
 from typedmp._engine.epoch import Epoch
 from typedmp._engine.plan import Plan, Reply
-from typedmp._engine.randomness import mix
 from typedmp._engine.ranks import Ranks
 from typedmp._engine.stats import Counters
 from typedmp._engine.streams import Pass
@@ -22,6 +21,7 @@ from typedmp._loader.lanes import LaneState
 from typedmp._loader.options import Options, stream_of
 from typedmp._loader.own_state import keeps_state
 from typedmp._loader.set_epoch import listeners
+from typedmp._random import mix
 from typedmp._torch.loader import draw_seed, is_torch_iter_pipe
 
 _ORDER, _SAMPLES, _WORKERS, _PIPE = range(4)

@@ -11,13 +11,13 @@ from typedmp._data.collate import default_collate
 from typedmp._data.mismatch import name_samples
 from typedmp._engine.host import Passive
 from typedmp._engine.plan import Reply, Trace
-from typedmp._engine.randomness import borrowed_globals, locate, mix, reseed
 from typedmp._errors import add_note
 from typedmp._loader import own_state
 from typedmp._loader.feeds import name_indices
 from typedmp._loader.gather import Gather, Rows, under_subsets
 from typedmp._loader.hazards import GeneratorWatch
 from typedmp._loader.lanes import Batching, LaneState
+from typedmp._random import borrowed_globals, locate, mix, reseed
 
 
 class MapLane(Passive):

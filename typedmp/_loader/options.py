@@ -9,8 +9,8 @@ from typing import Any, Literal, Self, TypeAlias, get_args
 import torch
 from torch.utils.data import DistributedSampler, IterableDataset
 
+from typedmp._devices.transfer import check_device
 from typedmp._engine.streams import Stream
-from typedmp._engine.tail import check_device
 from typedmp._loader.own_state import keeps_state
 from typedmp._torch.loader import is_torch_pipe, reported_length
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 import torch
 from torch.utils.data import Dataset
 
+from typedmp._ipc import dumps
 from typedmp._loader.digest import digest
-from typedmp.sharing._classes import dumps
 
 _WRAPPED = ("dataset", "datasets")
 _EPOCH_NAMES = ("epoch", "current_epoch", "cur_epoch")

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 
 from typedmp._engine.host import Passive
 from typedmp._engine.plan import Reply, Trace
-from typedmp._engine.randomness import locate, mix, reseed
 from typedmp._engine.streams import Cursor
 from typedmp._loader import own_state
 from typedmp._loader.draws import GLOBALS, Opening
 from typedmp._loader.hazards import Fingerprint
 from typedmp._loader.lanes import Batching, LaneState
+from typedmp._random import locate, mix, reseed
 
 
 class _Batches:

@@ -12,10 +12,9 @@ from typing import TYPE_CHECKING, Any, Generic, Self
 
 from typing_extensions import TypeVar
 
+from typedmp._ipc import MOST_AT_ONCE, Escrow
+from typedmp._ipc import descriptors as _descriptors
 from typedmp.multiprocessing._wire import Incoming, Outgoing
-from typedmp.sharing import _descriptors
-from typedmp.sharing._descriptors import MOST_AT_ONCE
-from typedmp.sharing._lender import Escrow
 
 # Any: without a type argument, a channel is as unchecked as the standard library's.
 S_contra = TypeVar("S_contra", contravariant=True, default=Any)

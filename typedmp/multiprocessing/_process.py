@@ -9,10 +9,8 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, SupportsIndex, TypeVarTuple, overload
 
-from typedmp.sharing import _lender
+from typedmp._ipc import Attachment, Escrow, lender
 from typedmp.sharing._cpu import borrow, forget_inherited, inherit
-from typedmp.sharing._lender import Escrow
-from typedmp.sharing._memory import Attachment
 from typedmp.sharing._message import SharingPickler
 
 Ts = TypeVarTuple("Ts")
@@ -98,7 +96,7 @@ class _Start:
         if (inherited := inherit(attachment)) is not None:
             return inherited
         if attachment.key not in self._borrowed:
-            ticket = _lender.lend(attachment, escrow=self.escrow())
+            ticket = lender.lend(attachment, escrow=self.escrow())
             self._borrowed[attachment.key] = borrow(attachment, ticket)
         return self._borrowed[attachment.key]
 

@@ -12,13 +12,11 @@ from typing import NamedTuple
 
 from torch.multiprocessing.spawn import ProcessExitedException, ProcessRaisedException
 
-from typedmp._engine.failure import Failure
-from typedmp._engine.lifeline import watch_owner
+from typedmp._ipc import Failure, Shipment, watch_owner
 from typedmp.multiprocessing._connection import Connection, Pipe, pack, read, write
 from typedmp.multiprocessing._context import get_context
 from typedmp.multiprocessing._process import Process
 from typedmp.multiprocessing._standard import StartMethod
-from typedmp.sharing._shipment import Shipment
 
 # The functions below the class are its constructor and its blocking join.
 # pyright: reportPrivateUsage=false

@@ -9,10 +9,15 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
-from typedmp.sharing import _descriptors
-from typedmp.sharing._descriptors import MOST_AT_ONCE, Descriptor
-from typedmp.sharing._lender import Escrow
-from typedmp.sharing._memory import KEY_SIZE, Attachment, map_region
+from typedmp._ipc import (
+    KEY_SIZE,
+    MOST_AT_ONCE,
+    Attachment,
+    Descriptor,
+    Escrow,
+    map_region,
+)
+from typedmp._ipc import descriptors as _descriptors
 from typedmp.sharing._message import SharingPickler
 
 _LABEL_SIZE = 8

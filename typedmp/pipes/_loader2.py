@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any, Generic, Self, TypeVar
 
 from typedmp._engine.iterator import LoaderIterator
-from typedmp._engine.randomness import mix
 from typedmp._engine.streams import Pass, Stream
 from typedmp._loader.core import LoaderCore
+from typedmp._random import mix
 from typedmp.pipes import _arguments as check
 from typedmp.pipes._calls import unchanged
 from typedmp.pipes._graph.core import Node

@@ -5,6 +5,7 @@ from typing import Any, TypeVar, overload
 
 from torch import Tensor
 
+from typedmp._ipc import has_transport, is_shareable, ship, transports
 from typedmp.sharing._cpu import CpuTransport
 from typedmp.sharing._cuda import CudaTransport
 from typedmp.sharing._handles import (
@@ -18,8 +19,7 @@ from typedmp.sharing._handles import (
 )
 from typedmp.sharing._mps import MpsTransport
 from typedmp.sharing._parcel import Parcel
-from typedmp.sharing._protocols import Shareable, Transport, is_shareable
-from typedmp.sharing._registry import has_transport, ship, transports
+from typedmp.sharing._protocols import Shareable, Transport
 
 T = TypeVar("T")
 H = TypeVar("H")

@@ -9,11 +9,17 @@ from typing import Any
 
 from torch import Tensor, UntypedStorage
 
-from typedmp.sharing import _lender
-from typedmp.sharing._descriptors import Descriptor
+from typedmp._ipc import (
+    Attachment,
+    Descriptor,
+    Region,
+    lender,
+    make_shared,
+    map_region,
+    reduce_storage,
+)
+from typedmp._ipc.sockets.lender import Ticket
 from typedmp.sharing._handles import CpuHandle, content_of, require_device
-from typedmp.sharing._lender import Ticket
-from typedmp.sharing._memory import Attachment, Region, make_shared, map_region, reduce_storage
 from typedmp.sharing._parcel import Carrier, Geometry, LendingPart, Parcel, Part
 
 # A fork server takes about 250 descriptors with each request, and the program has its own to pass.
@@ -60,7 +66,7 @@ class HostPart(LendingPart):
         return _rebuild, (*reduce_storage(self._storage, attach), self._geometry)
 
     def _attach(self, attachment: Attachment) -> object:
-        return inherit(attachment) or borrow(attachment, self.remember(_lender.lend(attachment)))
+        return inherit(attachment) or borrow(attachment, self.remember(lender.lend(attachment)))
 
 
 def _rebuild(
@@ -86,7 +92,7 @@ def borrow(attachment: Attachment, ticket: Ticket) -> Call:
 
 
 def _map_borrowed(ticket: Ticket, key: bytes, size: int) -> Region:
-    return map_region(_lender.fetch(ticket, key, size))
+    return map_region(lender.fetch(ticket, key, size))
 
 
 _inherited: weakref.WeakKeyDictionary[object, dict[bytes, Call]] = weakref.WeakKeyDictionary()

@@ -13,11 +13,11 @@ import torch
 from torch import Tensor, UntypedStorage
 
 from typedmp._devices.select import present_device
+from typedmp._ipc import lender
+from typedmp._ipc.sockets.lender import Claim, Ticket
 from typedmp._torch import cuda
 from typedmp._torch.cuda import Export
-from typedmp.sharing import _lender
 from typedmp.sharing._handles import CudaHandle, content_of, require_device
-from typedmp.sharing._lender import Claim, Ticket
 from typedmp.sharing._parcel import Carrier, Geometry, LendingPart, Parcel, Part
 
 _CLAIM = "_typedmp_claim"
@@ -90,7 +90,7 @@ class _OwnPart(LendingPart):
         export = cuda.export_storage(self._storage)
         release = functools.partial(_release, export)
         try:
-            ticket = _lender.lend(self, release, escrow)
+            ticket = lender.lend(self, release, escrow)
         except BaseException:
             release()
             raise
@@ -107,12 +107,12 @@ def _release(export: Export) -> None:
 
 
 def _load(ticket: Ticket, export: Export, geometry: Geometry) -> Part:
-    if not _lender.is_own(ticket):
+    if not lender.is_own(ticket):
         return _ClaimedPart(Claim(ticket), export, geometry)
     # CUDA cannot open a handle in the process that made it.
-    part = _lender.revoke(ticket)
+    part = lender.revoke(ticket)
     if not isinstance(part, _OwnPart):
-        raise _lender.already_taken()
+        raise lender.already_taken()
     return part
 
 

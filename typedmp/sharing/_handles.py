@@ -5,8 +5,8 @@ from typing import Generic, Literal, TypeAlias, TypeVar
 
 import torch
 
+from typedmp._ipc import Shipped
 from typedmp.sharing._parcel import Parcel
-from typedmp.sharing._registry import Shipped
 
 T_co = TypeVar("T_co", covariant=True)
 

@@ -9,14 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor, UntypedStorage
 
+from typedmp._ipc import TensorPickler, backing, reduce_by_value, reduce_storage, transports
 from typedmp._torch.tensors import Reduction, view_of
-from typedmp.sharing._codec import TensorPickler, reduce_by_value
 from typedmp.sharing._cpu import CpuTransport
-from typedmp.sharing._memory import reduce_storage
 from typedmp.sharing._mps import StagedPart
 from typedmp.sharing._parcel import Carrier, LendingPart
-from typedmp.sharing._registry import transports
-from typedmp.sharing._segment import backing
 
 # Any: the standard library's table of reducers for sockets, connections and the like is private.
 _STANDARD: Any = multiprocessing.reduction.ForkingPickler

@@ -8,12 +8,9 @@ from typing import Any, NamedTuple, Protocol, Self
 import torch
 from torch import Tensor, UntypedStorage
 
+from typedmp._ipc import Attachment, TensorPickler, lender, ship
+from typedmp._ipc.sockets.lender import Escrow, Ticket
 from typedmp._torch.tensors import Reduction, view_of
-from typedmp.sharing import _lender
-from typedmp.sharing._codec import TensorPickler
-from typedmp.sharing._lender import Escrow, Ticket
-from typedmp.sharing._memory import Attachment
-from typedmp.sharing._registry import ship
 
 
 class Geometry(NamedTuple):
@@ -64,10 +61,10 @@ class LendingPart:
 
     def release(self) -> None:
         while self._tickets:
-            _lender.revoke(self._tickets.pop())
+            lender.revoke(self._tickets.pop())
 
     def remember(self, ticket: Ticket) -> Ticket:
-        self._tickets = [*filter(_lender.is_outstanding, self._tickets), ticket]
+        self._tickets = [*filter(lender.is_outstanding, self._tickets), ticket]
         return ticket
 
 

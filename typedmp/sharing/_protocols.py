@@ -1,6 +1,6 @@
 """What a user implements to share a new kind of device or container."""
 
-from typing import Any, Protocol, Self, TypeGuard, TypeVar
+from typing import Protocol, Self, TypeVar
 
 from torch import Tensor
 
@@ -45,9 +45,3 @@ class Shareable(Protocol[S]):
     def from_shared_state(cls, state: S, /) -> Self:
         """Rebuild the object in the receiving process."""
         ...
-
-
-# Any: the state's type cannot be seen at run time.
-def is_shareable(value: object) -> TypeGuard[Shareable[Any]]:
-    kind = type(value)
-    return hasattr(kind, "from_shared_state") and hasattr(kind, "shared_state")

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from typedmp._engine.randomness import mix
+from typedmp._random import mix
 from typedmp.pipes._graph.caching import Cache
 from typedmp.pipes._graph.core import Cursor, Has, Items, Node, State, Trail
 from typedmp.pipes._graph.dispatching import Dispatch, dispatch_nodes

@@ -9,8 +9,8 @@ from enum import Flag, auto
 from itertools import compress, islice
 from typing import Any, Protocol, TypeAlias
 
-from typedmp._engine.randomness import mix
 from typedmp._errors import StateError
+from typedmp._random import mix
 from typedmp.pipes._graph.isolation import SharedDraws
 from typedmp.pipes._graph.shares import WHOLE, Share
 

@@ -8,8 +8,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
-from typedmp._engine.randomness import borrowed_globals
 from typedmp._engine.streams import Link, Pass
+from typedmp._random import borrowed_globals
 from typedmp.pipes._graph.core import Cursor, Has, Items, Lane, Node, Scope, State, Trail
 from typedmp.pipes._graph.elementwise import Same
 from typedmp.pipes._graph.shares import Share

@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Iterable
 from itertools import islice
 from typing import Any
 
-from typedmp._engine.randomness import mix
+from typedmp._random import mix
 from typedmp.pipes._graph.core import (
     MARK_EVERY,
     Cursor,

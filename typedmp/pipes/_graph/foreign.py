@@ -9,10 +9,10 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from typedmp._engine.randomness import mix
 from typedmp._errors import LoaderWarning
 from typedmp._loader.own_state import keeps_state
 from typedmp._loader.plain import from_plain, to_plain
+from typedmp._random import mix
 from typedmp._torch.pipes import as_sole_worker, in_worker_process
 from typedmp.pipes._graph.core import Cursor, Has, Items, Node, State, skip
 from typedmp.pipes._graph.shares import WHOLE

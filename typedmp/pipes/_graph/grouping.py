@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-from typedmp._engine.randomness import mix
+from typedmp._random import mix
 from typedmp.pipes._graph.core import Cursor, Has, Items, Node, State, Trail
 from typedmp.pipes._graph.elementwise import Enumerate, FlatMap
 from typedmp.pipes._graph.shares import Share

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from typedmp._engine.randomness import locate, rng
+from typedmp._random import locate, rng
 from typedmp._torch.pipes import in_worker_process
 
 T = TypeVar("T")

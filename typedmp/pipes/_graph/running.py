@@ -7,10 +7,10 @@ from typing import Any
 from torch.utils.data import IterableDataset
 
 from typedmp._data.worker_info import get_worker_info
-from typedmp._engine.randomness import mix
+from typedmp._devices.transfer import make_tail
 from typedmp._engine.ranks import Ranks
 from typedmp._engine.streams import Link, Pass, Plain
-from typedmp._engine.tail import make_tail
+from typedmp._random import mix
 from typedmp._torch.loader import draw_seed
 from typedmp.pipes._graph.core import Cursor, Has, Items, Lane, Node, Scope
 from typedmp.pipes._graph.dispatching import LaneMailbox, PipeDispatcher, dispatch_nodes

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice, repeat
 from typing import Any
 
-from typedmp._engine.randomness import mix
+from typedmp._random import mix
 from typedmp.pipes._graph.core import Cursor, Has, Items, Node, State, skip
 from typedmp.pipes._graph.shares import WHOLE, Share
 

@@ -15,9 +15,9 @@ from torch.overrides import TorchFunctionMode
 from typedmp._devices.backend import Backend, Fence
 from typedmp._devices.select import backend_for, pinning_device, present_device
 from typedmp._devices.structure import map_leaves
+from typedmp._ipc import Segment
 from typedmp._torch.storages import alias_of
 from typedmp._torch.tensors import is_dense, view_of
-from typedmp.sharing._segment import Segment
 
 
 def check_device(device: torch.device | str | None) -> None:

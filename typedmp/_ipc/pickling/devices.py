@@ -1,21 +1,28 @@
 """Which transport serves which type of device."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from torch import Tensor
 
-from typedmp.sharing._protocols import Transport
 
-# Any: every transport has a handle type of its own.
-transports: dict[str, Transport[Any]] = {}
+class DeviceTransport(Protocol):
+    """What the picklers need of a `typedmp.sharing.Transport`."""
+
+    def share(self, tensor: Tensor, /) -> object: ...
+    # Any: every transport has a handle type of its own.
+    def open(self, handle: Any, /) -> Tensor: ...
+    def release(self, handle: Any, /) -> None: ...
+
+
+transports: dict[str, DeviceTransport] = {}
 
 
 @dataclass(frozen=True)
 class Shipped:
     """A handle, with the transport that can open it."""
 
-    transport: Transport[Any]
+    transport: DeviceTransport
     handle: object
 
     def open(self) -> Tensor:

@@ -6,7 +6,7 @@ from collections import deque
 import numpy as np
 from numpy.typing import NDArray
 
-from typedmp.sharing._segment import window_at
+from typedmp._ipc import window_at
 
 _FROM_BYTES = 4 << 20
 """The allocator recycles smaller blocks by itself, and NumPy asks for huge pages from here."""

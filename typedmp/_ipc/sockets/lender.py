@@ -20,9 +20,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from typedmp.sharing import _descriptors
-from typedmp.sharing._descriptors import Descriptor
-from typedmp.sharing._memory import KEY_SIZE, Attachment, attachment_for
+from typedmp._ipc.memory.regions import KEY_SIZE, Attachment, attachment_for
+from typedmp._ipc.sockets import descriptors as _descriptors
+from typedmp._ipc.sockets.descriptors import Descriptor
 
 _FETCH, _CLAIM, _USED, _UNUSED = b"f", b"c", b"u", b"n"
 _YES, _NO = b"+", b"-"

@@ -11,8 +11,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from typedmp.sharing._arena import OWN_SLOT_BYTES
-from typedmp.sharing._slots import Loan, SlotMap, too_many_mapped
+from typedmp._transport.arena import OWN_SLOT_BYTES
+from typedmp._transport.slots import Loan, SlotMap, too_many_mapped
 
 # Pickle would import torch to look each dtype up, on both sides and for every batch.
 DTYPES = sorted({v for v in vars(torch).values() if type(v) is torch.dtype}, key=str)

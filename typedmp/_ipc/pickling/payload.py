@@ -16,11 +16,11 @@ from typing import Any, Generic, TypeVar
 import cloudpickle  # pyright: ignore[reportMissingTypeStubs]  # it ships no types
 from torch import Tensor
 
+from typedmp._ipc.memory.regions import has_home
+from typedmp._ipc.pickling.classes import adopt, has_name, owner_id
+from typedmp._ipc.pickling.devices import Shipped, ship
+from typedmp._ipc.pickling.tensors import TensorPickler
 from typedmp._torch.tensors import is_dense
-from typedmp.sharing._api import open_shared, share
-from typedmp.sharing._classes import adopt, has_name, owner_id
-from typedmp.sharing._codec import TensorPickler
-from typedmp.sharing._memory import has_home
 
 T = TypeVar("T")
 
@@ -85,10 +85,10 @@ class _StartPickler(cloudpickle.Pickler):  # type: ignore[misc]  # cloudpickle s
             return super().reducer_override(obj)  # pyright: ignore[reportUnknownMemberType, reportUnknownVariableType]  # as above
         if isinstance(obj, Tensor):
             if is_dense(obj) and has_home(obj.untyped_storage()):
-                return open_shared, (share(obj),)  # torch would move it away from its other users
+                return Shipped.open, (ship(obj),)  # torch would move it away from its other users
             if _is_large_and_aliased(obj):
                 with contextlib.suppress(OSError, RuntimeError):
-                    return open_shared, (share(obj),)  # unlike torch, this keeps the old memory
+                    return Shipped.open, (ship(obj),)  # unlike torch, this keeps the old memory
                 return self._codec.reducer_override(obj)
             if not _shares(obj):
                 return self._codec.reducer_override(obj)

@@ -9,7 +9,7 @@ import types
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from typedmp.sharing._classes import RelativePickler, dumps
+from typedmp._ipc.pickling.classes import RelativePickler, dumps
 
 
 class RemoteTraceback(Exception):

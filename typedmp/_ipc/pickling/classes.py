@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from typedmp.sharing._codec import TensorPickler
+from typedmp._ipc.pickling.tensors import TensorPickler
 
 _owner_ids: weakref.WeakKeyDictionary[type, int] = weakref.WeakKeyDictionary()
 _by_owner_id: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()

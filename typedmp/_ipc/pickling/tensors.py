@@ -3,11 +3,12 @@
 import ctypes
 import pickle
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeGuard
 
 import torch
 from torch import Tensor
 
+from typedmp._ipc.pickling.devices import Shipped, has_transport, ship
 from typedmp._torch.storages import memory_at
 from typedmp._torch.tensors import (
     Reduction,
@@ -16,14 +17,25 @@ from typedmp._torch.tensors import (
     take_apart,
     take_storage_apart,
 )
-from typedmp.sharing._protocols import Shareable, is_shareable
-from typedmp.sharing._registry import Shipped, has_transport, ship
 
 _STORAGES = (torch.UntypedStorage, torch.TypedStorage)
 
 
 class _Writable(Protocol):
     def write(self, data: bytes, /) -> object: ...
+
+
+class _Shareable(Protocol):
+    """What the picklers need of a `typedmp.sharing.Shareable`."""
+
+    def shared_state(self) -> object: ...
+    @classmethod
+    def from_shared_state(cls, state: object, /) -> object: ...
+
+
+def is_shareable(value: object) -> TypeGuard[_Shareable]:
+    kind = type(value)
+    return hasattr(kind, "from_shared_state") and hasattr(kind, "shared_state")
 
 
 class TensorPickler(pickle.Pickler):
@@ -79,7 +91,7 @@ class TensorPickler(pickle.Pickler):
         return Shipped.open, (self._shipped[-1],)
 
 
-def _from_shared_state(kind: type[Shareable[object]], state: object) -> object:
+def _from_shared_state(kind: type[_Shareable], state: object) -> object:
     return kind.from_shared_state(state)
 
 

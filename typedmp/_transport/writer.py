@@ -10,12 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from typedmp._ipc import RelativePickler
 from typedmp._torch.storages import memory_at
 from typedmp._torch.tensors import Reduction, is_dense
-from typedmp.sharing._arena import OWN_SLOT_BYTES
-from typedmp.sharing._classes import RelativePickler
-from typedmp.sharing._slots import Slot, SlotPool
-from typedmp.sharing._unpacking import (
+from typedmp._transport.arena import OWN_SLOT_BYTES
+from typedmp._transport.reader import (
     DTYPES,
     Dense,
     Flat,
@@ -24,6 +23,7 @@ from typedmp.sharing._unpacking import (
     unpickle_array,
     unpickle_tensor,
 )
+from typedmp._transport.slots import Slot, SlotPool
 
 _INLINE_BYTES = 4 << 10
 """Up to this size a tensor or array travels in the description."""

@@ -15,10 +15,10 @@ from typing import NamedTuple
 import torch
 from torch import UntypedStorage
 
+from typedmp._ipc.memory.segment import Segment
+from typedmp._ipc.sockets.descriptors import Descriptor, is_affordable
 from typedmp._torch import storages
 from typedmp._torch.storages import StorageReduction
-from typedmp.sharing._descriptors import Descriptor, is_affordable
-from typedmp.sharing._segment import Segment
 
 KEY_SIZE = 16
 _SMALL = 128 << 10

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from typedmp.sharing._segment import Segment, Ticket, discard, window_at
+from typedmp._ipc import Segment, Ticket, discard, window_at
 
 _IDLE_BATCHES = 32
 """A free slot that this many batches have passed over is given back to the system."""

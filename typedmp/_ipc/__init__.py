@@ -1,0 +1,58 @@
+"""What processes need to work together: shared memory, sockets, pickling, starting and stopping."""
+
+from typedmp._ipc.memory.regions import (
+    KEY_SIZE,
+    Attachment,
+    Region,
+    make_shared,
+    map_region,
+    reduce_storage,
+)
+from typedmp._ipc.memory.segment import Segment, Ticket, backing, discard, window_at
+from typedmp._ipc.pickling.classes import RelativePickler, dumps
+from typedmp._ipc.pickling.devices import Shipped, has_transport, ship, transports
+from typedmp._ipc.pickling.errors import Failure
+from typedmp._ipc.pickling.payload import Shipment
+from typedmp._ipc.pickling.tensors import TensorPickler, is_shareable, reduce_by_value
+from typedmp._ipc.processes.lifeline import GRACE_SECONDS, Tripwire, watch_owner
+from typedmp._ipc.sockets import descriptors, lender
+from typedmp._ipc.sockets.channel import Channel, handed, keep_private, socket_pair
+from typedmp._ipc.sockets.descriptors import MOST_AT_ONCE, Descriptor
+from typedmp._ipc.sockets.lender import Escrow
+
+__all__ = [
+    "GRACE_SECONDS",
+    "KEY_SIZE",
+    "MOST_AT_ONCE",
+    "Attachment",
+    "Channel",
+    "Descriptor",
+    "Escrow",
+    "Failure",
+    "Region",
+    "RelativePickler",
+    "Segment",
+    "Shipment",
+    "Shipped",
+    "TensorPickler",
+    "Ticket",
+    "Tripwire",
+    "backing",
+    "descriptors",
+    "discard",
+    "dumps",
+    "handed",
+    "has_transport",
+    "is_shareable",
+    "keep_private",
+    "lender",
+    "make_shared",
+    "map_region",
+    "reduce_by_value",
+    "reduce_storage",
+    "ship",
+    "socket_pair",
+    "transports",
+    "watch_owner",
+    "window_at",
+]

@@ -1,0 +1,1 @@
+"""Shared memory that has no name, so that no process has to clean it up."""

@@ -1,0 +1,1 @@
+"""Pickling tensors, classes, errors and datasets for another process."""

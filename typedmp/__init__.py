@@ -3,29 +3,31 @@
 from typedmp._importing import collector_paused as _collector_paused
 
 with _collector_paused():
-    from typedmp._data.collate import default_collate, default_convert
-    from typedmp._data.collate_as import collate_as
-    from typedmp._data.datasets import (
+    from typedmp._data import (
+        BatchSampler,
         ChainDataset,
         ConcatDataset,
         Dataset,
-        IterableDataset,
-        StackDataset,
-        Subset,
-        TensorDataset,
-        random_split,
-    )
-    from typedmp._data.samplers import (
-        BatchSampler,
         DistributedSampler,
+        IterableDataset,
+        Jagged,
+        LargeRandomSampler,
+        LargeWeightedSampler,
+        Pad,
         RandomSampler,
         Sampler,
         SequentialSampler,
+        StackDataset,
+        Subset,
         SubsetRandomSampler,
+        TensorDataset,
         WeightedRandomSampler,
+        collate_as,
+        default_collate,
+        default_convert,
+        get_worker_info,
+        random_split,
     )
-    from typedmp._data.variable import Jagged, Pad
-    from typedmp._data.worker_info import get_worker_info
     from typedmp._engine.iterator import LoaderIterator
     from typedmp._engine.stats import LoaderStats
     from typedmp._errors import LoaderWarning, StateError, WorkerDied, WorkerTimeout
@@ -41,6 +43,8 @@ __all__ = [
     "DistributedSampler",
     "IterableDataset",
     "Jagged",
+    "LargeRandomSampler",
+    "LargeWeightedSampler",
     "LoaderIterator",
     "LoaderStats",
     "LoaderWarning",

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch.utils.data._utils import worker
 
-from typedmp._data import stacking
+from typedmp._data.collation import stacking
 
 
 def assert_same(got, expected):

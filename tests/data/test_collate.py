@@ -16,7 +16,7 @@ from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
 from tests.data.compare import as_worker, assert_same
 from typedmp import default_collate, default_convert
-from typedmp._data.collate import stack_tensors
+from typedmp._data import stack_tensors
 from typedmp._torch.collate import replace_stock_tensor_collate, uses_stock_tensor_collate
 
 Colour = enum.IntEnum("Colour", "RED GREEN")

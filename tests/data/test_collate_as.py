@@ -32,7 +32,7 @@ from typing_extensions import TypeAliasType
 
 from tests.data.compare import as_worker, assert_same
 from typedmp import Jagged, Pad, collate_as
-from typedmp._data.mismatch import name_samples
+from typedmp._data.collation.mismatch import name_samples
 
 T = TypeVar("T")
 Padded = Annotated[Tensor, Pad(-1)]

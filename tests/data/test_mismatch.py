@@ -10,8 +10,8 @@ import torch.utils.data as stock
 from torch.utils.data._utils.collate import default_collate_fn_map
 
 from typedmp import default_collate
-from typedmp._data.collate import stack_tensors
-from typedmp._data.mismatch import name_samples
+from typedmp._data import stack_tensors
+from typedmp._data.collation.mismatch import name_samples
 
 
 class Point(NamedTuple):

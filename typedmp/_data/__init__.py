@@ -1,1 +1,64 @@
-"""Collation, and torch's datasets and samplers with complete types."""
+"""What stands between a user's data and the loader: datasets, samplers and collation."""
+
+from typedmp._data.collation.default import default_collate, default_convert
+from typedmp._data.collation.mismatch import name_samples
+from typedmp._data.collation.stacking import stack_tensors
+from typedmp._data.datasets import (
+    ChainDataset,
+    ConcatDataset,
+    Dataset,
+    IterableDataset,
+    StackDataset,
+    Subset,
+    TensorDataset,
+    random_split,
+)
+from typedmp._data.declared.planner import collate_as
+from typedmp._data.declared.variable import Jagged, Pad
+from typedmp._data.large_samplers import ComputedSampler, LargeRandomSampler, LargeWeightedSampler
+from typedmp._data.samplers import (
+    BatchSampler,
+    DistributedSampler,
+    RandomSampler,
+    Sampler,
+    SequentialSampler,
+    SubsetRandomSampler,
+    WeightedRandomSampler,
+)
+from typedmp._data.shapes import Declared, DeclaredMap, Indexed, Keyed, SizedIndexed, Stream
+from typedmp._data.worker_info import get_worker_info
+
+__all__ = [
+    "BatchSampler",
+    "ChainDataset",
+    "ComputedSampler",
+    "ConcatDataset",
+    "Dataset",
+    "Declared",
+    "DeclaredMap",
+    "DistributedSampler",
+    "Indexed",
+    "IterableDataset",
+    "Jagged",
+    "Keyed",
+    "LargeRandomSampler",
+    "LargeWeightedSampler",
+    "Pad",
+    "RandomSampler",
+    "Sampler",
+    "SequentialSampler",
+    "SizedIndexed",
+    "StackDataset",
+    "Stream",
+    "Subset",
+    "SubsetRandomSampler",
+    "TensorDataset",
+    "WeightedRandomSampler",
+    "collate_as",
+    "default_collate",
+    "default_convert",
+    "get_worker_info",
+    "name_samples",
+    "random_split",
+    "stack_tensors",
+]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from typedmp._data.collate import default_collate, stack_tensors
+from typedmp._data import default_collate, stack_tensors
 from typedmp._engine.plan import Lane, Reply, Trace
 from typedmp._engine.ranks import Ranks
 from typedmp._engine.streams import Link, Pass

@@ -10,7 +10,7 @@ import torch
 import torch.utils.data
 from typing_extensions import TypeVar
 
-from typedmp._data.collate import default_collate, default_convert
+from typedmp._data import default_collate, default_convert
 from typedmp._engine.iterator import LoaderIterator
 from typedmp._engine.ranks import Ranks
 from typedmp._engine.stats import LoaderStats

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from typedmp._data.collate import default_collate
-from typedmp._data.mismatch import name_samples
+from typedmp._data import default_collate, name_samples
 from typedmp._engine.host import Passive
 from typedmp._engine.plan import Reply, Trace
 from typedmp._errors import add_note

@@ -15,7 +15,7 @@ from typing import Any, Literal, TypeVarTuple, overload
 from torch.utils.data import Dataset
 from typing_extensions import TypeIs, TypeVar
 
-from typedmp._data.collate import default_collate
+from typedmp._data import default_collate
 from typedmp._engine.streams import Stream
 from typedmp.pipes import _arguments as check
 from typedmp.pipes import _calls as calls

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch.utils.data import IterableDataset
 
-from typedmp._data.worker_info import get_worker_info
+from typedmp._data import get_worker_info
 from typedmp._devices.transfer import make_tail
 from typedmp._engine.ranks import Ranks
 from typedmp._engine.streams import Link, Pass, Plain

@@ -16,7 +16,12 @@ import torch
 from torch import Tensor
 from torch.utils.data import get_worker_info
 
-from typedmp._data.mismatch import ShapeMismatch, TypeMismatch, ValueMismatch, first_difference
+from typedmp._data.collation.mismatch import (
+    ShapeMismatch,
+    TypeMismatch,
+    ValueMismatch,
+    first_difference,
+)
 from typedmp._torch.collate import (
     CollateMap,
     LeafCollate,

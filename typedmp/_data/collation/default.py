@@ -19,7 +19,7 @@ from typing import Any, cast
 import numpy as np
 from torch import Tensor, as_tensor
 
-from typedmp._data.mismatch import (
+from typedmp._data.collation.mismatch import (
     KeyMismatch,
     Mismatch,
     ShapeMismatch,
@@ -28,7 +28,7 @@ from typedmp._data.mismatch import (
     describe_type,
     first_difference,
 )
-from typedmp._data.stacking import (
+from typedmp._data.collation.stacking import (
     stack_arrays,
     stack_floats,
     stack_ints,
@@ -37,8 +37,6 @@ from typedmp._data.stacking import (
 )
 from typedmp._torch import collate as stock
 from typedmp._torch.collate import CollateMap
-
-__all__ = ["default_collate", "default_convert", "stack_tensors"]
 
 # By id, because a user's entry in the table need not be hashable.
 _QUICKER: dict[int, Callable[..., Any]] = {

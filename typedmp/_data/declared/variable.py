@@ -8,8 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from typedmp._data.mismatch import ShapeMismatch, TypeMismatch, describe_type, first_difference
-from typedmp._data.stacking import allocate
+from typedmp._data.collation.mismatch import (
+    ShapeMismatch,
+    TypeMismatch,
+    describe_type,
+    first_difference,
+)
+from typedmp._data.collation.stacking import allocate
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from torch import Tensor
 
-from typedmp._data.collate import default_collate
-from typedmp._data.mismatch import (
+from typedmp._data.collation.default import default_collate
+from typedmp._data.collation.mismatch import (
     KeyMismatch,
     Mismatch,
     ShapeMismatch,
@@ -22,8 +22,8 @@ from typedmp._data.mismatch import (
     describe_type,
     first_difference,
 )
-from typedmp._data.stacking import stack_tensors
-from typedmp._data.variable import as_tensors
+from typedmp._data.collation.stacking import stack_tensors
+from typedmp._data.declared.variable import as_tensors
 
 Collator: TypeAlias = Callable[[Sequence[Any]], object]
 

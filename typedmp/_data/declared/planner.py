@@ -16,7 +16,7 @@ import typing_extensions
 from torch import Tensor
 from typing_extensions import get_type_hints, is_typeddict
 
-from typedmp._data.fields import (
+from typedmp._data.declared.fields import (
     Collator,
     EveryKey,
     EveryPosition,
@@ -26,9 +26,7 @@ from typedmp._data.fields import (
     Record,
     stack,
 )
-from typedmp._data.variable import Jagged, Pad, jag, pad
-
-__all__ = ["Jagged", "Pad", "collate_as"]
+from typedmp._data.declared.variable import Jagged, Pad, jag, pad
 
 B = TypeVar("B")
 

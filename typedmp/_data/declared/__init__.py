@@ -1,0 +1,1 @@
+"""`collate_as`: batches of a type that the user declares."""

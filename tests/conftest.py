@@ -1,15 +1,21 @@
+"""Settings for every test, and the order and grouping of a parallel run."""
+
+import gc
 import importlib.util
 import multiprocessing
 import os
 import sys
 
+import pytest
+
 os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
 # Idle OpenMP threads would spin on the cores that the tests' workers need.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
-# From Python 3.14 every worker comes from a fork server. A program's main module gives that torch.
-if multiprocessing.get_all_start_methods()[0] == "forkserver":
-    multiprocessing.set_forkserver_preload(["typedmp"])
+# Otherwise each process from a fork server would import torch for itself.
+if "forkserver" in multiprocessing.get_all_start_methods():
+    multiprocessing.set_forkserver_preload(["typedmp", "typedmp.pipes", "psutil", "pytest"])
 
 # tests/gpu needs nothing but pytest.
 if importlib.util.find_spec("hypothesis"):
@@ -23,3 +29,28 @@ if importlib.util.find_spec("hypothesis"):
         suppress_health_check=[HealthCheck.too_slow],
     )
     settings.load_profile("seeded")
+
+# These start first, so that a parallel run does not end with one process working alone.
+LONGEST_FIRST = "typing", "stubs", "frameworks", "docs", "examples", "packaging", "distributed"
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "xdist_group(name): run in one process with its namesakes")
+
+
+def pytest_itemcollected(item):
+    """A file's tests share fixtures, so they stay in one process unless they name a group."""
+    if not item.get_closest_marker("xdist_group"):
+        item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}.{item.path.stem}"))
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    ranks = {folder: rank for rank, folder in enumerate(LONGEST_FIRST)}
+    items.sort(key=lambda item: ranks.get(item.path.parent.name, len(ranks)))
+
+
+def pytest_collection_finish():
+    """Many tests call `gc.collect()`, which would walk every imported library each time."""
+    gc.collect()
+    gc.freeze()

@@ -1,7 +1,7 @@
 """Runs test code under a real torchrun on the loopback interface. Needs nothing but torch.
 
-`torchrun(function, 2)` returns what `function` returned on each rank. Every rank costs an import
-of torch, so put many checks in one run: `attempt` keeps each check's outcome apart.
+`torchrun(function, 2)` returns what `function` returned on each rank. torchrun and its ranks are
+forks of a warm interpreter. In a run with many checks, `attempt` keeps their outcomes apart.
 """
 
 import faulthandler
@@ -15,6 +15,8 @@ import traceback
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+
+from tests import warm
 
 ROOT = Path(__file__).parents[2]
 
@@ -39,10 +41,11 @@ def attempt(function, *args):
         return Outcome(error=traceback.format_exc())
 
 
-def run_script(arguments, ranks, *, timeout=240):
+def run_script(arguments, ranks, *, timeout=240, preload=()):
     """Runs `torchrun ARGUMENTS...` from the repository's root, and returns its status and log."""
+    python = warm.python(*preload)
     command = [
-        *(sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"),
+        *(python, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"),
         *("--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"),
         *map(str, arguments),
     ]
@@ -50,6 +53,7 @@ def run_script(arguments, ranks, *, timeout=240):
         "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0",
         "NCCL_SOCKET_IFNAME": "lo",
         "OMP_NUM_THREADS": "1",
+        "PYTHON_EXEC": python,  # what torchrun starts its ranks with
         "PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")])),
     }
     with tempfile.TemporaryFile("w+") as log:
@@ -65,17 +69,20 @@ def run_script(arguments, ranks, *, timeout=240):
         return agent.returncode, log.read()
 
 
-def torchrun(function, ranks, *args, killed=(), timeout=240):
+def torchrun(function, ranks, *args, killed=(), timeout=240, preload=()):
     """Calls the module-level `function(*args)` on each of `ranks` ranks; returns their results.
 
     The function sets up the process group itself. The ranks in `killed` are expected to die by
-    their own hand, and their result is None; the others are given time to notice.
+    their own hand, and their result is None; the others are given time to notice. `preload` names
+    slow modules that the ranks import.
     """
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "call").write_bytes(pickle.dumps((function, args, bool(killed), timeout)))
         module = "tests.distributed.launch"
-        status, log = run_script(["-m", module, folder], ranks, timeout=timeout + 30)
+        status, log = run_script(
+            ["-m", module, folder], ranks, timeout=timeout + 30, preload=preload
+        )
         results = []
         for rank in range(ranks):
             file = folder / str(rank)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from typedmp._engine.links import direct_links
-from typedmp._engine.streams import Pass
+from typedmp._engine.streams import PipeEpoch
 from typedmp.pipes import IterableWrapper, IterDataPipe
 
 
@@ -21,7 +21,7 @@ def open_lanes(pipe, run, states=None):
     stream = pipe.__typedmp_stream__()
     dispatcher = stream.dispatcher(run)
     link = direct_links(dispatcher)
-    states = states or [None] * run.lanes
+    states = states or [None] * run.shards
     return [stream.open(run, n, link(n), state) for n, state in enumerate(states)], dispatcher
 
 
@@ -50,7 +50,7 @@ def items_of(lane):
 
 
 def all_shares(pipe, lanes, ranks=1, seed=0):
-    runs = [Pass(seed, lanes, rank, ranks) for rank in range(ranks)]
+    runs = [PipeEpoch(seed, lanes, rank, ranks) for rank in range(ranks)]
     return [items_of(lane) for run in runs for lane in read_lanes(pipe, run)]
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import typedmp
 from tests.pipes.support import Doubled, Stateful, all_shares, items_of, numbers, read_lanes
-from typedmp._engine.streams import Pass
+from typedmp._engine.streams import PipeEpoch
 from typedmp._random import borrowed_globals, mix, reseed
 from typedmp.pipes import IterableWrapper, SampleMultiplexer, SequenceWrapper
 
@@ -133,7 +133,7 @@ def test_the_lanes_together_give_what_plain_iteration_does(source, head, rest, l
 @given(sources, steps(STEPS, most=5), st.integers(1, 3), st.data())
 def test_a_state_resumes_exactly(source, names, lanes, data):
     draws = any(name in DRAWING for name in names) or data.draw(st.booleans())
-    run = Pass(7, lanes, reseed=(lambda *place: reseed(mix(*place))) if draws else None)
+    run = PipeEpoch(7, lanes, reseed=(lambda *place: reseed(mix(*place))) if draws else None)
     states = None
     with borrowed_globals():
         expected = [items_of(lane) for lane in read_lanes(build(source, names), run)]

@@ -10,7 +10,7 @@ import torch
 
 import typedmp
 from tests.pipes.support import Doubled, Stateful, all_shares, draws, numbers, open_lanes
-from typedmp._engine.streams import Pass
+from typedmp._engine.streams import PipeEpoch
 from typedmp.pipes import DataLoader2, IterableWrapper, IterDataPipe, MultiProcessingReadingService
 
 # Nothing pickles a generator, and torch's loader cannot pickle a lambda.
@@ -130,7 +130,7 @@ def test_workers_refuse_to_share_a_generator():
 
 def test_a_dispatch_bounds_what_waits_for_a_slow_lane():
     pipe = numbers(5000).sharding_round_robin_dispatch(buffer_size=10)
-    (fast, slow), _ = open_lanes(pipe, Pass(0, lanes=2))
+    (fast, slow), _ = open_lanes(pipe, PipeEpoch(0, shards=2))
     next(iter(slow))
     assert len(list(fast)) == 2500
     with pytest.raises(BufferError, match="buffer_size"):

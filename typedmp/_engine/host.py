@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Mapping
 
 from typedmp._engine.plan import Body, Lane, Reply, Trace
-from typedmp._engine.streams import Link
+from typedmp._engine.streams import DispatcherLink
 
 
 class Host:
@@ -18,7 +18,7 @@ class Host:
         epoch: object,
         states: Mapping[int, object],
         resumed: int,
-        link_for: Callable[[int], Link],
+        link_for: Callable[[int], DispatcherLink],
     ) -> None:
         self.end()
         if self._body is None:

@@ -7,11 +7,11 @@ import threading
 from collections import defaultdict, deque
 from collections.abc import Callable
 
-from typedmp._engine.streams import Dispatcher, Link
+from typedmp._engine.streams import Dispatcher, DispatcherLink
 from typedmp._ipc import Channel, Failure, dumps
 
 
-def direct_links(dispatcher: Dispatcher | None) -> Callable[[int], Link]:
+def direct_links(dispatcher: Dispatcher | None) -> Callable[[int], DispatcherLink]:
     """Links for lanes that run in the dispatcher's own process."""
     lock = threading.Lock()
     return lambda lane: _DirectLink(dispatcher, lane, lock)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from typedmp._engine.stats import Counters
-from typedmp._engine.streams import Dispatcher, Link, Running
+from typedmp._engine.streams import Dispatcher, DispatcherLink, Pausable
 
 Outcome: TypeAlias = Literal["batch", "nothing", "end", "failed"]
 Trace: TypeAlias = Callable[[object], None]
@@ -61,7 +61,7 @@ class Feed(Protocol):
         ...
 
 
-class Lane(Running, Protocol):
+class Lane(Pausable, Protocol):
     def run(self, work: object, trace: Trace | None, /) -> Reply: ...
 
     def state(self) -> object:
@@ -74,7 +74,9 @@ class Body(Protocol):
     def enter_process(self, worker: int, /) -> None:
         """Prepare a new worker process."""
 
-    def open(self, epoch: object, lane: int, link: Link, state: object, resumed: int, /) -> Lane:
+    def open(
+        self, epoch: object, lane: int, link: DispatcherLink, state: object, resumed: int, /
+    ) -> Lane:
         """`resumed` is 0 for an undisturbed start, and else differs from one start to the next."""
         ...
 

@@ -1,44 +1,64 @@
-"""What a stream gives the engine in order to be split, paused and resumed exactly.
+"""What the loader asks of a pipe in order to split, pause and resume it exactly.
 
-A dataset offers one through a method `__typedmp_stream__() -> Stream`. Pipes do.
+A dataset offers this through a method `__typedmp_stream__() -> LoadablePipe`. A *shard* is one
+of the parts into which a rank's data is split. One worker may run several.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 Plain: TypeAlias = "bool | int | float | str | list[Plain] | dict[str, Plain] | None"
 """Data that `torch.load(weights_only=True)` opens."""
 
 
 @dataclass(frozen=True)
-class Pass:
-    """One pass over a stream, on one rank."""
+class PipeEpoch:
+    """The settings of one epoch of a pipe on one rank.
+
+    A shard's items depend on these and on its number alone, never on the process that runs it.
+    """
 
     seed: int
-    """The same on every lane and rank, and new each epoch."""
-    lanes: int = 1
-    """How many replicas share this rank's part. One worker may run several."""
+    """The same on every shard and rank, and new each epoch."""
+    shards: int = 1
+    """How many shards this rank's data is split into."""
     rank: int = 0
     ranks: int = 1
     shuffle: bool | None = None
-    """The loader's `shuffle` argument. None leaves the stream as it was built."""
+    """The loader's `shuffle` argument. None leaves the pipe as it was built."""
     reseed: Callable[[int, int], None] | None = None
     """Set under `seed=`. `reseed(site, position)` makes the draws that follow in this thread a
     function of the seed, the epoch and those two numbers. It takes about 20 microseconds."""
+    retries: int = 0
+    """How many more times a function or a file that fails is tried."""
+    skips_errors: bool = False
+    """Whether an item or file that still fails is left out and reported, and not raised."""
 
 
-class Link(Protocol):
-    """A lane's line to the dispatcher. Answers come in the order of their requests."""
+class CursorReport(NamedTuple):
+    """What has happened in a shard since its last report."""
+
+    skipped: Sequence[tuple[str, Exception]]
+    """The name of each item or file that was left out, and its error. The loader counts them
+    against `skip_errors`, and raises past the limit."""
+    warnings: Sequence[str]
+    """The loader gives each text once, as a `LoaderWarning`."""
+    step_seconds: Mapping[str, float]
+    """Time to add to each step's total, without that of the steps before it. Often empty."""
+
+
+class DispatcherLink(Protocol):
+    """A shard's connection to the dispatcher. Answers come in the order of their requests."""
 
     def request(self, message: object, /) -> None:
-        """Ask without waiting, so that a lane can read ahead."""
+        """Ask without waiting, so that a shard can read ahead."""
 
     def answer(self) -> object:
         """Wait for the next answer. Raises what the dispatcher raised."""
 
 
-class Running(Protocol):
+class Pausable(Protocol):
     """Something that may read its source in the background."""
 
     def pause(self) -> None:
@@ -50,27 +70,33 @@ class Running(Protocol):
         """Release files and threads. May be called twice."""
 
 
-class Cursor(Running, Protocol):
-    """One lane's place in a pass."""
+class Cursor(Pausable, Protocol):
+    """One shard's place in an epoch."""
 
     def __iter__(self) -> Iterator[object]:
         """The remaining items. Called once."""
         ...
 
     def state(self) -> Plain:
-        """A fresh value that `Stream.open` continues from. Taken after every batch."""
+        """A fresh value that `LoadablePipe.open` continues from. Taken after every batch."""
+
+    def report(self) -> CursorReport:
+        """Taken after every batch, and also when the items have ended or raised. Nearly free."""
+        ...
 
 
-class Dispatcher(Running, Protocol):
-    """The part of a stream that runs once, in the consumer, and hands items to the lanes."""
+class Dispatcher(Pausable, Protocol):
+    """The part of a pipe that runs once, in the training process, and deals items to shards."""
 
-    def serve(self, lane: int, request: object, /) -> object:
-        """Answer a request. After a resume or a restart a lane may ask for an earlier place."""
+    def serve(self, shard: int, request: object, /) -> object:
+        """Answer a request. After a resume or a restart a shard may ask for an earlier place."""
 
 
-class Stream(Protocol):
+class LoadablePipe(Protocol):
+    """A pipe, as the loader sees it."""
+
     def fingerprint(self) -> str:
-        """Describes the stream's structure, the same in every process, to refuse foreign states."""
+        """Describes the pipe's steps, the same in every process, to refuse other pipes' states."""
         ...
 
     def stops_with_shortest_rank(self) -> bool:
@@ -78,14 +104,25 @@ class Stream(Protocol):
         ...
 
     def pins_memory(self) -> bool:
-        """Whether batches are to be pinned, which only the consumer can do."""
+        """Whether batches are to be pinned, which only the training process can do."""
         ...
 
     def check_threads(self) -> None:
-        """Raise ValueError if lanes cannot run on threads of one process."""
+        """Raise ValueError if shards cannot run on threads of one process."""
 
-    def dispatcher(self, run: Pass, /) -> Dispatcher | None: ...
+    def shard_lengths(self, epoch: PipeEpoch, /) -> Sequence[int]:
+        """How many items each of this rank's shards will give. Raises TypeError if unknown.
 
-    def open(self, run: Pass, lane: int, link: Link, state: Plain, /) -> Cursor:
-        """Open a lane, at its start if `state` is None. All lanes together give each item once."""
+        It does not depend on the epoch's seed.
+        """
+        ...
+
+    def useful_shards(self) -> int | None:
+        """The most shards, over all ranks, that get any data, if known. It may list a folder."""
+
+    def dispatcher(self, epoch: PipeEpoch, /) -> Dispatcher | None:
+        """What serves the shards of this `epoch`, if any part of the pipe must run only once."""
+
+    def open(self, epoch: PipeEpoch, shard: int, link: DispatcherLink, state: Plain, /) -> Cursor:
+        """Open a shard, at its start if `state` is None. Together, shards give each item once."""
         ...

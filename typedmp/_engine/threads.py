@@ -14,7 +14,7 @@ from typing import TypeAlias
 from typedmp._engine.host import Host
 from typedmp._engine.links import direct_links
 from typedmp._engine.plan import Body, Plan, Reply, Task
-from typedmp._engine.streams import Link
+from typedmp._engine.streams import DispatcherLink
 from typedmp._errors import WorkerTimeout
 from typedmp._ipc import GRACE_SECONDS
 from typedmp._transport import Recycler, use_arena
@@ -153,7 +153,7 @@ class _Worker:
         epoch: object,
         states: Mapping[int, object],
         resumed: int,
-        link_for: Callable[[int], Link],
+        link_for: Callable[[int], DispatcherLink],
     ) -> None:
         try:
             self.host.begin(epoch, states, resumed, link_for)

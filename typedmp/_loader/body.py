@@ -13,7 +13,7 @@ import torch
 from typedmp._data import default_collate, stack_tensors
 from typedmp._engine.plan import Lane, Reply, Trace
 from typedmp._engine.ranks import Ranks
-from typedmp._engine.streams import Link, Pass
+from typedmp._engine.streams import DispatcherLink, PipeEpoch
 from typedmp._loader import own_state, set_epoch
 from typedmp._loader.hazards import GeneratorWatch
 from typedmp._loader.lanes import Batching, LaneState
@@ -30,7 +30,7 @@ class EpochOrders:
     key: int
     """Where this epoch's randomness comes from."""
     pipe_seed: int | None
-    run: Pass | None
+    run: PipeEpoch | None
     changes: Sequence[set_epoch.Change]
 
 
@@ -87,7 +87,9 @@ class LoaderBody:
             attributes.update(inherited)
         vars(self).clear()
 
-    def open(self, epoch: Any, lane: int, link: Link, state: Any, resumed: int, /) -> Lane:
+    def open(
+        self, epoch: Any, lane: int, link: DispatcherLink, state: Any, resumed: int, /
+    ) -> Lane:
         """`epoch` is an EpochOrders and `state` a LaneState or None."""
         replica = self._replica(lane)
         if replica.info is None:
@@ -132,7 +134,7 @@ class LoaderBody:
         dataset: Any,
         orders: EpochOrders,
         lane: int,
-        link: Link,
+        link: DispatcherLink,
         state: LaneState,
         resumed: int,
     ) -> Lane:

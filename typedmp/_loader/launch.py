@@ -9,7 +9,7 @@ from typedmp._engine.epoch import Epoch
 from typedmp._engine.plan import Plan, Reply
 from typedmp._engine.ranks import Ranks
 from typedmp._engine.stats import Counters
-from typedmp._engine.streams import Pass
+from typedmp._engine.streams import PipeEpoch
 from typedmp._engine.warn import warn
 from typedmp._loader import draws
 from typedmp._loader.body import EpochOrders, reseed_at
@@ -192,12 +192,12 @@ class Launch:
             agree=self._agreement(),
         )
 
-    def _pass(self, key: int, lanes: int) -> Pass:
+    def _pass(self, key: int, lanes: int) -> PipeEpoch:
         options = self.options
         ranks = self.ranks if options.distributed else Ranks()
         reseed = None if options.seed is None else functools.partial(reseed_at, mix(key, _PIPE))
         seed = (self.pipe_seed or 0) >> 1
-        return Pass(seed, lanes, ranks.rank, ranks.size, options.pipe_shuffle, reseed)
+        return PipeEpoch(seed, lanes, ranks.rank, ranks.size, options.pipe_shuffle, reseed)
 
     def _agreement(self) -> Callable[[Reply], Reply] | None:
         """Ranks have to agree at every step unless the sampler alone settles their lengths."""

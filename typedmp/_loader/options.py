@@ -10,7 +10,7 @@ import torch
 from torch.utils.data import DistributedSampler, IterableDataset
 
 from typedmp._devices.transfer import check_device
-from typedmp._engine.streams import Stream
+from typedmp._engine.streams import LoadablePipe
 from typedmp._loader.own_state import keeps_state
 from typedmp._torch.loader import is_torch_pipe, reported_length
 
@@ -145,8 +145,8 @@ def is_pipe(dataset: object) -> bool:
     return hasattr(type(dataset), "__typedmp_stream__")
 
 
-def stream_of(pipe: Any) -> Stream:  # Any: whatever `is_pipe` accepts
-    stream: Stream = pipe.__typedmp_stream__()
+def stream_of(pipe: Any) -> LoadablePipe:  # Any: whatever `is_pipe` accepts
+    stream: LoadablePipe = pipe.__typedmp_stream__()
     return stream
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Generic, Self, TypeVar
 
 from typedmp._engine.iterator import LoaderIterator
-from typedmp._engine.streams import Pass, Stream
+from typedmp._engine.streams import LoadablePipe, PipeEpoch
 from typedmp._loader.core import LoaderCore
 from typedmp._random import mix
 from typedmp.pipes import _arguments as check
@@ -150,11 +150,11 @@ class _Served(Built[object]):
         self._init, self._reset, self._ahead = init, reset, ahead
         self._initialised: dict[int, IterDataPipe[object]] = {}
 
-    def __typedmp_stream__(self) -> Stream:
+    def __typedmp_stream__(self) -> LoadablePipe:
         return PipeStream(self._node, self._prepare)
 
-    def _prepare(self, run: Pass, lane: int) -> Node:
-        info = WorkerInfo(run.lanes, lane)
+    def _prepare(self, run: PipeEpoch, lane: int) -> Node:
+        info = WorkerInfo(run.shards, lane)
         if lane not in self._initialised:
             pipe: IterDataPipe[object] = Built(Local(self._node))
             self._initialised[lane] = _returned(self._init(pipe, info)) if self._init else pipe

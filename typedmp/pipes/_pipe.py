@@ -16,7 +16,7 @@ from torch.utils.data import Dataset
 from typing_extensions import TypeIs, TypeVar
 
 from typedmp._data import default_collate
-from typedmp._engine.streams import Stream
+from typedmp._engine.streams import LoadablePipe
 from typedmp.pipes import _arguments as check
 from typedmp.pipes import _calls as calls
 from typedmp.pipes import _lookups as lookups
@@ -70,7 +70,7 @@ class IterDataPipe(FileSteps[T_co]):
     def __add__(self, other: IterDataPipe[U]) -> IterDataPipe[T_co | U]:  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]  # torch's ChainDataset could not be split
         return self.concat(other)
 
-    def __typedmp_stream__(self) -> Stream:
+    def __typedmp_stream__(self) -> LoadablePipe:
         return PipeStream(node_of(self))
 
     def __typedmp_add_step__(self, step: Callable[[Node], Node]) -> IterDataPipe[Any]:

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
-from typedmp._engine.streams import Link, Pass
+from typedmp._engine.streams import DispatcherLink, PipeEpoch
 from typedmp._random import borrowed_globals
 from typedmp.pipes._graph.core import Cursor, Has, Items, Lane, Node, Scope, State, Trail
 from typedmp.pipes._graph.elementwise import Same
@@ -55,7 +55,7 @@ class _Answer(NamedTuple):
 
 
 class LaneMailbox:
-    def __init__(self, root: Node, link: Link) -> None:
+    def __init__(self, root: Node, link: DispatcherLink) -> None:
         self._numbers: dict[Node, int] = {node: n for n, node in enumerate(dispatch_nodes(root))}
         self._link = link
         self._lock = threading.Lock()
@@ -99,7 +99,7 @@ class LaneMailbox:
 
 
 class PipeDispatcher:
-    def __init__(self, root: Node, run: Pass) -> None:
+    def __init__(self, root: Node, run: PipeEpoch) -> None:
         self._nodes = dispatch_nodes(root)
         self._run = run
         self._lane = Lane(Share(run.rank, run.ranks), managed=True, reseed=run.reseed)
@@ -160,7 +160,7 @@ class PipeDispatcher:
         scope = Scope(self._lane, use.seed, use.shuffle, use.path, use.lap)
         return _Dealer(
             lambda state: Cursor(node.source, scope, self._lane.share, state),
-            self._run.lanes,
+            self._run.shards,
             node.buffer_size,
         )
 

@@ -1,7 +1,7 @@
 """The two ways to run a graph: as a stream of the engine's, and by plain iteration."""
 
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from torch.utils.data import IterableDataset
@@ -9,7 +9,7 @@ from torch.utils.data import IterableDataset
 from typedmp._data import get_worker_info
 from typedmp._devices.transfer import make_tail
 from typedmp._engine.ranks import Ranks
-from typedmp._engine.streams import Link, Pass, Plain
+from typedmp._engine.streams import CursorReport, DispatcherLink, PipeEpoch, Plain
 from typedmp._random import mix
 from typedmp._torch.loader import draw_seed
 from typedmp.pipes._graph.core import Cursor, Has, Items, Lane, Node, Scope
@@ -26,8 +26,13 @@ def contains(root: Node, kind: type[Node]) -> bool:
     return any(isinstance(node, kind) for node in root.walk())
 
 
+class _Shard(Cursor):
+    def report(self) -> CursorReport:
+        return CursorReport((), (), {})
+
+
 class PipeStream:
-    def __init__(self, root: Node, prepare: Callable[[Pass, int], Node] | None = None) -> None:
+    def __init__(self, root: Node, prepare: Callable[[PipeEpoch, int], Node] | None = None) -> None:
         """`prepare` gives the graph that a lane runs: `root`, or one that is built on it."""
         self._root = root
         self._prepare = prepare
@@ -56,18 +61,27 @@ class PipeStream:
                     "it. Follow it with .sharding_round_robin_dispatch(), or use processes."
                 )
 
-    def dispatcher(self, run: Pass, /) -> PipeDispatcher | None:
+    def shard_lengths(self, run: PipeEpoch, /) -> Sequence[int]:
+        if (length := self._root.length()) is None:
+            raise TypeError("this pipe has no known length: state it with set_length()")
+        count = run.shards * run.ranks
+        return [Share(index, count).among(length) for index in range(run.rank, count, run.ranks)]
+
+    def useful_shards(self) -> int | None:
+        return None if self._root.marked else self._root.length()
+
+    def dispatcher(self, run: PipeEpoch, /) -> PipeDispatcher | None:
         return PipeDispatcher(self._root, run) if dispatch_nodes(self._root) else None
 
-    def open(self, run: Pass, lane: int, link: Link, state: Plain, /) -> Cursor:
+    def open(self, run: PipeEpoch, lane: int, link: DispatcherLink, state: Plain, /) -> _Shard:
         root = self._prepare(run, lane) if self._prepare else self._root
         if run.shuffle and not any(map(_shuffles, root.walk())):
             root = Shuffle("", root, DEFAULT_BUFFER, None)
-        share = Share(lane * run.ranks + run.rank, run.lanes * run.ranks)
+        share = Share(lane * run.ranks + run.rank, run.shards * run.ranks)
         mailbox = LaneMailbox(self._root, link)
-        context = Lane(share, True, run.lanes > 1, run.reseed, mailbox)
+        context = Lane(share, True, run.shards > 1, run.reseed, mailbox)
         scope = Scope(context, run.seed, shuffle=run.shuffle is not False)
-        return Cursor(root, scope, share.loosely(), state)
+        return _Shard(root, scope, share.loosely(), state)
 
 
 def _shuffles(node: Node) -> bool:

@@ -1,20 +1,37 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+DEMO_READY := .venv/.demo-ready
+# One more than the cores, since many tests wait for a process or a timer.
+JOBS ?= $(shell $(PYTHON) -c "import os; print(min(os.cpu_count() + 1, 8))")
+PYTEST := $(BIN)/python -m pytest -n $(JOBS) --dist loadgroup --no-loadscope-reorder
+CORE_TESTS := tests/parity tests/data tests/loader
+# Without bytecode, each process that a test starts would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup test lint types demo bench bench-peers soak matrix
+.PHONY: setup test quick lint types pytest core-tests core-types docs demo
+.PHONY: bench bench-peers soak lower-bounds matrix
 
 setup: $(READY)
 
-$(READY): requirements-dev.txt pyproject.toml
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+$(READY): requirements-dev.txt pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -r requirements-dev.txt
 	$(BIN)/python -m pip install --quiet --no-deps --editable .
-	$(BIN)/python -m compileall -q typedmp
+	touch $@ $(DEMO_READY)
+
+$(DEMO_READY): examples/requirements.txt pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -r examples/requirements.txt --editable .
 	touch $@
 
-test: lint types
-	$(BIN)/python -m pytest
+# The checkers run beside the tests.
+test: lint
+	$(MAKE) --keep-going --jobs=2 pytest types
+
+quick: lint
+	$(MAKE) --keep-going --jobs=2 core-tests core-types
 
 lint: $(READY)
 	$(BIN)/ruff check
@@ -27,8 +44,20 @@ types: $(READY)
 	done
 	$(BIN)/pyright
 
-demo: $(READY)
-	$(BIN)/python examples/demo.py
+core-types: $(READY)
+	$(BIN)/mypy --platform linux --cache-dir .mypy_cache/linux
+
+pytest: $(READY)
+	$(PYTEST) --durations=20
+
+core-tests: $(READY)
+	$(PYTEST) --quiet $(CORE_TESTS)
+
+docs: $(READY)
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
+
+demo: $(DEMO_READY)
+	$(BIN)/python -m examples.demo
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks
@@ -39,6 +68,9 @@ bench-peers: $(READY)
 
 soak: $(READY)
 	$(BIN)/python -m tests.faults.soak --rounds 2000
+
+lower-bounds: $(READY)
+	$(BIN)/python -m tools.lower_bounds
 
 matrix: $(READY)
 	$(BIN)/python -m tools.matrix

@@ -34,6 +34,8 @@ with _collector_paused():
     from typedmp._loader.loader import DataLoader
     from typedmp._random import rng
 
+__version__ = "0.2.0"
+
 __all__ = [
     "BatchSampler",
     "ChainDataset",

@@ -81,4 +81,4 @@ jobs:
 
       - name: Test
         if: ${{ !cancelled() && steps.install.outcome == 'success' }}
-        run: python -m pytest
+        run: python -m pytest -n logical --dist loadgroup --no-loadscope-reorder

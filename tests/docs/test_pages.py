@@ -2,10 +2,10 @@
 
 import os
 import subprocess
-import sys
 
 import pytest
 
+from tests import warm
 from tests.docs import pages
 from tests.docs.pages import PAGES, ROOT
 from tests.typing.checkers import check
@@ -14,13 +14,22 @@ TEXTS = {page: page.read_text(encoding="utf-8") for page in PAGES}
 SCRIPTS = {page: code for page, text in TEXTS.items() if (code := pages.script(text))}
 
 
+def name_of(page):
+    return page.relative_to(ROOT).as_posix().removeprefix("docs/")
+
+
 def each(chosen):
-    return pytest.mark.parametrize("page", chosen, ids=lambda page: page.name)
+    return pytest.mark.parametrize("page", chosen, ids=name_of)
 
 
 def write_script(page, folder):
     """The prefix keeps a page such as typing.md from hiding a module."""
-    file = folder / f"page_{page.stem.lower().replace('-', '_')}.py"
+    file = (
+        folder
+        / f"{page.parent.name if page.stem != 'README' else 'root'}_{page.stem}.py".replace(
+            "-", "_"
+        )
+    )
     file.write_text(SCRIPTS[page], encoding="utf-8")
     return file.resolve()
 
@@ -29,7 +38,7 @@ def write_script(page, folder):
 def test_examples_run(page, tmp_path):
     path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     done = subprocess.run(
-        [sys.executable, write_script(page, tmp_path)],
+        [warm.python(), write_script(page, tmp_path)],
         cwd=tmp_path,
         env=os.environ | {"PYTHONPATH": path, "HF_HUB_OFFLINE": "1", "PYTHONUTF8": "1"},
         capture_output=True,
@@ -74,7 +83,8 @@ def test_the_readme_has_an_example_and_leads_to_every_page():
     readme = ROOT / "README.md"
     linked = {ROOT / link.partition("#")[0] for link in pages.relative_links(TEXTS[readme])}
     assert readme in SCRIPTS
-    assert [page.name for page in PAGES[1:] if page not in linked] == []
+    site_only = [ROOT / "docs/index.md", *(ROOT / "docs/api").iterdir()]
+    assert [page.name for page in PAGES[1:] if page not in {*linked, *site_only}] == []
 
 
 SAMPLE = """# A `typed` page, here

@@ -5,13 +5,14 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
+import typedmp
 from tests.docs.pages import ROOT, examples
 from tests.packaging.environment import install, run
 
 LOOK = """
 from importlib.util import find_spec
 print(find_spec("typedmp").origin)
-print(*[name for name in ("pytest", "psutil", "hatchling", "tqdm", "tests") if find_spec(name)])
+print(*[name for name in ("pytest", "pyarrow", "hatchling", "mypy", "tests") if find_spec(name)])
 """
 
 
@@ -36,7 +37,11 @@ def test_the_wheel_needs_no_development_dependency(wheel):
         metadata = email.message_from_bytes(archive.read(name))
     needs = [Requirement(text) for text in metadata.get_all("Requires-Dist")]
     always = {need.name for need in needs if need.marker is None}
-    assert always == {"torch", "numpy", "typing-extensions", "cloudpickle"}
+    plumbing = {"cloudpickle", "fsspec", "msgspec", "psutil", "threadpoolctl", "tqdm"}
+    assert always == {"torch", "numpy", "typing-extensions", *plumbing}
+    assert [need.name for need in needs if not str(need.specifier).startswith(">=")] == []
+    assert {"parquet", "zstd"} <= set(metadata.get_all("Provides-Extra"))
+    assert metadata["Version"] == typedmp.__version__
     assert metadata.get_all("License-File") == ["LICENSE"]
 
 

@@ -34,12 +34,13 @@ def python(*modules: str) -> str:
     if sys.platform != "linux" or torch.cuda.device_count():
         return sys.executable
     folder = Path(tempfile.mkdtemp(prefix="warm-"))
+    paths = str(HERE.parents[1]), os.environ.get("PYTHONPATH")
     with socket.socket(socket.AF_UNIX) as listener, open(folder / "log", "w") as log:
         listener.bind(str(folder / "socket"))
         listener.listen(64)
         subprocess.run(
             [sys.executable, "-P", HERE / "server.py", folder, str(os.getpid()), *ALWAYS, *modules],
-            env=os.environ | {"PYTHONPATH": str(HERE.parents[1])},
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))},
             stdin=listener,
             stdout=log,
             stderr=log,

@@ -64,11 +64,13 @@ def adopt(streams, unbuffered, folder, environment):
         setattr(sys, name, stream)
         setattr(sys, f"__{name}__", stream)
     os.chdir(folder)
+    sys.path[:] = [
+        *filter(None, environment.get("PYTHONPATH", "").split(os.pathsep)),
+        *(path for path in sys.path if path not in os.environ["PYTHONPATH"].split(os.pathsep)),
+    ]
     os.environ.clear()
     os.environ.update(environment)
     sys.modules["tempfile"].tempdir = None
-    # The first entry is this server's own PYTHONPATH.
-    sys.path[:1] = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
     importlib.invalidate_caches()
     importlib.import_module("numpy.random").seed()
     sys.modules["torch"].default_generator.seed()

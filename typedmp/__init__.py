@@ -28,6 +28,7 @@ with _collector_paused():
         get_worker_info,
         random_split,
     )
+    from typedmp._devices import to_device
     from typedmp._engine.iterator import LoaderIterator
     from typedmp._engine.stats import LoaderStats
     from typedmp._errors import LoaderWarning, StateError, WorkerDied, WorkerTimeout
@@ -68,4 +69,5 @@ __all__ = [
     "get_worker_info",
     "random_split",
     "rng",
+    "to_device",
 ]

@@ -2,6 +2,8 @@
 
 import collections
 import dataclasses
+import gc
+import threading
 import types
 from typing import NamedTuple
 
@@ -53,6 +55,24 @@ class MovesWithoutOptions(SelfMoving):
         return super().to(device)
 
 
+class OnlyMoves:
+    """A class of the program's own that the loader cannot see into, and so cannot pin."""
+
+    def __init__(self, tensor):
+        self.tensor = tensor
+
+    def to(self, device, non_blocking=False):
+        return OnlyMoves(self.tensor.to(device, non_blocking=non_blocking))
+
+
+class Encoding(collections.UserDict):
+    """A mapping that moves itself, as transformers' BatchEncoding does."""
+
+    def to(self, device, *, non_blocking=False):
+        self.data = {key: t.to(device, non_blocking=non_blocking) for key, t in self.items()}
+        return self
+
+
 STRUCTURES = {
     "tensor": (lambda t: t, lambda b: b),
     "list": (lambda t: ["a", t], lambda b: b[1]),
@@ -66,7 +86,15 @@ STRUCTURES = {
     "namespace": (lambda t: types.SimpleNamespace(tensor=t), lambda b: b.tensor),
     "own methods": (SelfMoving, lambda b: b.tensor),
     "own plain to": (MovesWithoutOptions, lambda b: b.tensor),
+    "mapping with to": (lambda t: Encoding(x=t), lambda b: b["x"]),
 }
+# What pinning cannot reach. A program copies from these all the same.
+HIDDEN = {
+    "array": (lambda t: t.numpy(), torch.from_numpy),
+    "array in a dict": (lambda t: {"x": t.numpy()}, lambda b: torch.from_numpy(b["x"])),
+    "plain class": (OnlyMoves, lambda b: b.tensor),
+}
+ALL_STRUCTURES = STRUCTURES | HIDDEN
 
 
 class Structured:
@@ -74,7 +102,7 @@ class Structured:
         self.structure = structure
 
     def __call__(self, samples):
-        return STRUCTURES[self.structure][0](torch.stack([row for row, _ in samples]))
+        return ALL_STRUCTURES[self.structure][0](torch.stack([row for row, _ in samples]))
 
 
 class Nested:
@@ -121,6 +149,8 @@ class MovingContract:
 
 @pytest.mark.filterwarnings(f"ignore:{TORCH_NOTICES}")
 class PinningContract(MovingContract):
+    """A subclass also supplies `keep_busy`, which holds back the current stream's next work."""
+
     @pytest.mark.parametrize("structure", STRUCTURES)
     def test_every_structure_is_pinned(self, device, structure):
         find = STRUCTURES[structure][1]
@@ -135,11 +165,49 @@ class PinningContract(MovingContract):
         assert is_in_order(pinned)
         assert is_in_order(list(load(pin_memory=True, device=device, collate_fn=Nested(jagged))))
 
-    @pytest.mark.parametrize("structure", ["tensor", "own methods"])
-    def test_the_programs_own_copy_outlasts_the_batch(self, device, structure):
-        find, stream, copies = STRUCTURES[structure][1], torch.cuda.Stream(), []
+    @pytest.mark.parametrize("structure", ["tensor", "own methods", *HIDDEN])
+    @pytest.mark.parametrize("own_stream", [False, True])
+    def test_the_programs_own_copy_outlasts_the_batch(
+        self, device, keep_busy, structure, own_stream
+    ):
+        find, copies = ALL_STRUCTURES[structure][1], []
+        stream = torch.cuda.Stream() if own_stream else torch.cuda.current_stream()
         for batch in load(pin_memory=True, collate_fn=Structured(structure)):
             with torch.cuda.stream(stream):
+                keep_busy()
                 copies.append(find(batch).to(device, non_blocking=True))
         torch.cuda.current_stream().wait_stream(stream)
         assert is_in_order(copies)
+
+    @pytest.mark.parametrize("structure", ["tensor", *HIDDEN])
+    def test_what_device_left_behind_outlasts_the_batch_too(self, device, keep_busy, structure):
+        find, copies = ALL_STRUCTURES[structure][1], []
+        for batch in load(device=device, collate_fn=Structured(structure)):
+            keep_busy()
+            copies.append(find(batch).to(device, non_blocking=True))
+        assert is_in_order(copies)
+
+    @pytest.mark.parametrize("structure", ["tensor", "own methods"])
+    def test_a_dropped_batch_lasts_until_its_kernels_have_run(self, device, keep_busy, structure):
+        find, clones = STRUCTURES[structure][1], []
+        for batch in load(device=device, pin_memory=True, collate_fn=Structured(structure)):
+            keep_busy()
+            clones.append(find(batch).clone())
+        assert is_in_order(clones)
+
+    def test_a_dataset_may_overwrite_its_own_pinned_buffer(self, device):
+        buffer = torch.zeros(4, ROW).pin_memory()
+
+        def refill(samples):
+            return buffer.copy_(torch.stack([row for row, _ in samples]))
+
+        assert is_in_order(list(load(device=device, num_workers=0, collate_fn=refill)))
+
+    @pytest.mark.parametrize("batches", [1, 12])
+    def test_no_thread_outlasts_the_epoch(self, device, batches):
+        before = set(threading.enumerate())
+        for number, _ in enumerate(load(device=device), 1):
+            if number == batches < 12:
+                break
+        gc.collect()
+        assert set(threading.enumerate()) <= before

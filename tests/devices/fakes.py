@@ -10,12 +10,15 @@ import ctypes
 import mmap
 import multiprocessing
 import os
+import threading
 import weakref
 from types import SimpleNamespace
 
 import torch
 from torch import Tensor, UntypedStorage
 from torch.overrides import TorchFunctionMode
+
+from typedmp._devices import cuda as uploads
 
 
 def memory_of(tensor):
@@ -53,10 +56,18 @@ class FakeDevice(TorchFunctionMode):
 
     def __init__(self):
         self.faults = []
+        self.targets = []
 
     def install(self, patch):
         patch.setattr(getattr(torch, self.type), "device_count", lambda: 1)
         patch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device(self.type))
+        run = threading.Thread.run
+
+        def run_on_the_fake(thread):
+            with self:  # a mode holds only on the thread that enters it
+                run(thread)
+
+        patch.setattr(threading.Thread, "run", run_on_the_fake)
 
     def check(self):
         assert self.faults == []
@@ -77,6 +88,7 @@ class FakeDevice(TorchFunctionMode):
             if name in ("device", "is_cpu", f"is_{self.type}") and self.holds(subject):
                 return torch.device(self.type, 0) if name == "device" else name != "is_cpu"
             if name == "to" and len(args) > 1 and self.is_mine(args[1]):
+                self.targets.append(torch.device(args[1]))
                 return subject if self.holds(subject) else self.upload(subject, **kwargs)
             if name in ("cpu", "to") and self.holds(subject):
                 return self.download(subject)
@@ -85,12 +97,8 @@ class FakeDevice(TorchFunctionMode):
             if name in ("pin_memory", "is_pinned"):
                 return getattr(self, name)(*args)
         if self.is_mine(kwargs.get("device")):
-            self.launch_kernel()
             return label(func(*args, **{**kwargs, "device": "cpu"}), on_device=True)
         return func(*args, **kwargs)
-
-    def launch_kernel(self):
-        pass
 
     def upload(self, tensor, non_blocking=False):
         if non_blocking:
@@ -113,14 +121,18 @@ class Stream:
     def __init__(self):
         self.work = []
         self.done = 0
+        self.queries = 0
+        self.running = threading.RLock()
 
     def run(self, until=None):
-        while self.done < (len(self.work) if until is None else until):
-            self.done += 1
-            self.work[self.done - 1]()
-            self.work[self.done - 1] = None
+        with self.running:
+            while self.done < (len(self.work) if until is None else until):
+                self.done += 1
+                self.work[self.done - 1]()
+                self.work[self.done - 1] = None
 
     def query(self):
+        self.queries += 1
         return self.done == len(self.work)
 
     def record_event(self):
@@ -139,10 +151,18 @@ class Event:
         self.position = position
 
     def query(self):
+        self.stream.queries += 1
         return self.stream.done >= self.position
 
     def synchronize(self):
         self.stream.run(self.position)
+
+
+class PerThread(threading.local):
+    """CUDA keeps a current stream and a current device for each thread."""
+
+    stream = None
+    index = 0
 
 
 class FakeCuda(FakeDevice):
@@ -151,12 +171,12 @@ class FakeCuda(FakeDevice):
     def __init__(self):
         super().__init__()
         self.pid = os.getpid()
-        self.default = self.current = Stream()
+        self.default = Stream()
+        self.thread = PerThread()
+        self.initialized = False
         self.pool = [Stream() for _ in range(32)]
         self.dealt = 0
         self.registered = {}
-        self.refuses_to_register = False
-        self.last_error = None
         self.pinned_copies = []
         self.copies = []
         self.recorded = []
@@ -172,7 +192,9 @@ class FakeCuda(FakeDevice):
         calls = {
             "init": lambda: None,
             "ipc_collect": lambda: None,
-            "current_device": lambda: 0,
+            "is_initialized": lambda: self.initialized,
+            "current_device": self.current_device,
+            "set_device": self.set_device,
             "device": lambda device: contextlib.nullcontext(),
             "cudart": lambda: runtime,
             "Stream": self.deal_stream,
@@ -182,6 +204,8 @@ class FakeCuda(FakeDevice):
         }
         for name, call in calls.items():
             patch.setattr(torch.cuda, name, call)
+        patch.setattr(torch.accelerator, "device_index", self.on_device)
+        uploads.side_stream.cache_clear()
         patch.setattr(torch._C, "_cuda_hasPrimaryContext", lambda index: True, raising=False)
         patch.setattr(Tensor, "record_stream", lambda *args: self.record_stream(*args))
         patch.setattr(UntypedStorage, "_share_cuda_", lambda storage: self.export(storage))
@@ -190,11 +214,33 @@ class FakeCuda(FakeDevice):
 
     def check(self):
         self.synchronize()
+        uploads.side_stream.cache_clear()
         super().check()
-        assert self.last_error is None
         assert min(self.counters) == 0, "an export was released twice"
 
+    # Devices
+
+    def current_device(self):
+        self.initialized = True
+        return self.thread.index
+
+    def set_device(self, index):
+        self.initialized, self.thread.index = True, index
+
+    @contextlib.contextmanager
+    def on_device(self, index):
+        previous = self.current_device()
+        self.set_device(index)
+        try:
+            yield
+        finally:
+            self.set_device(previous)
+
     # Streams
+
+    @property
+    def current(self):
+        return self.thread.stream or self.default
 
     def deal_stream(self, index=0, priority=0):
         self.dealt += 1
@@ -202,11 +248,11 @@ class FakeCuda(FakeDevice):
 
     @contextlib.contextmanager
     def on_stream(self, stream):
-        previous, self.current = self.current, stream
+        previous, self.thread.stream = self.thread.stream, stream
         try:
             yield
         finally:
-            self.current = previous
+            self.thread.stream = previous
 
     def synchronize(self):
         for stream in (self.default, *self.pool):
@@ -216,17 +262,9 @@ class FakeCuda(FakeDevice):
         assert self.holds(tensor)
         self.recorded.append(stream)
 
-    def launch_kernel(self):
-        error, self.last_error = self.last_error, None
-        if error:
-            raise RuntimeError(error)
-
     # Pinned memory
 
     def register(self, address, size, flags):
-        if self.refuses_to_register:
-            self.last_error = "CUDA error: invalid argument"
-            return 1
         if address in self.registered:
             self.faults.append("memory was pinned twice")
         self.registered[address] = size
@@ -251,13 +289,13 @@ class FakeCuda(FakeDevice):
             raise RuntimeError("only dense CPU tensors can be pinned")
         if self.is_pinned(tensor):
             return tensor
-        self.pinned_copies.append(memory_of(tensor).nbytes())
+        thread = threading.current_thread()
+        self.pinned_copies.append(SimpleNamespace(thread=thread, index=self.thread.index))
         return label(copy_of(tensor), pinned=True)
 
     # Copies
 
     def upload(self, tensor, non_blocking=False):
-        self.launch_kernel()
         result = label(copy_of(tensor), on_device=True)
         ahead = non_blocking and self.is_pinned(tensor)
         self.copies.append(SimpleNamespace(stream=self.current, ahead=ahead))
@@ -267,6 +305,7 @@ class FakeCuda(FakeDevice):
         source, target = memory_of(tensor), memory_of(result)
         address, size = source.data_ptr(), source.nbytes()
         before = ctypes.string_at(address, size)
+        original = weakref.ref(source)
         values = target.clone()
         target.fill_(0xFF)
         # torch keeps its own pinned memory until the copy is done, but not anyone else's.
@@ -277,6 +316,8 @@ class FakeCuda(FakeDevice):
                 self.faults.append("memory was unpinned under a copy")
             elif in_place and ctypes.string_at(address, size) != before:
                 self.faults.append("memory was reused under a copy")
+            elif original() is not None and ctypes.string_at(address, size) != before:
+                self.faults.append("a pinned tensor was overwritten under a copy")
             target.copy_(values)
 
         self.current.work.append(copy)

@@ -1,23 +1,15 @@
-import gc
-import types
+import threading
 
 import pytest
 import torch
-from torch.nn.utils.rnn import pack_sequence
 
-from tests.devices.batches import ROW, MovingContract, PinningContract, is_in_order, load
-from tests.sharing.support import linux_only, run
+from tests.devices.batches import MovingContract, PinningContract, Structured, is_in_order, load
+from tests.sharing.support import linux_only
 from typedmp import DataLoader
-from typedmp._devices.transfer import make_tail
-from typedmp._ipc import Segment, discard
 
 needs_no_accelerator = pytest.mark.skipif(
     torch.accelerator.is_available(), reason="needs a machine without an accelerator"
 )
-
-
-def tail_for(device=None, pin_memory=False):
-    return make_tail(pin_memory=pin_memory, pin_memory_device="", device=device)
 
 
 class TestCpu(MovingContract):
@@ -39,22 +31,11 @@ class TestFakeMps(MovingContract):
 class TestFakeCuda(PinningContract):
     @pytest.fixture
     def device(self, cuda):
-        yield "cuda"
-        gc.collect()
-        assert cuda.registered == {}, "a slot was never unpinned"
+        return "cuda"
 
-    def test_slots_are_pinned_without_a_second_copy(self, device, cuda):
-        assert all(
-            rows.is_pinned() and labels.is_pinned() for rows, labels in load(pin_memory=True)
-        )
-        assert max(cuda.pinned_copies) < ROW
-
-    def test_slots_are_reused_once_their_copies_are_done(self, device, cuda):
-        most_pinned = 0
-        for rows, _ in load(device=device):
-            rows.cpu()
-            most_pinned = max(most_pinned, len(cuda.registered))
-        assert 0 < most_pinned < 8
+    @pytest.fixture
+    def keep_busy(self):
+        return lambda: None  # the fake's streams always run as late as they can
 
     def test_device_batches_that_nobody_reads_are_released(self, device, cuda):
         def on_device(_):
@@ -65,39 +46,54 @@ class TestFakeCuda(PinningContract):
             held = [next(iter(loader))[1] for _ in range(8)]
         assert max(held) < 8
 
-    def test_a_refusal_to_pin_in_place_gives_pinned_copies(self, device, cuda):
-        cuda.refuses_to_register = True
-        batches = [rows for rows, _ in load(pin_memory=True)]
-        assert all(rows.is_pinned() for rows in batches)
-        assert is_in_order(batches)
-        assert max(cuda.pinned_copies) == 4 * 4 * ROW
-
     def test_copies_run_ahead_on_a_side_stream(self, device, cuda):
         list(load(device=device))
         assert len(cuda.copies) == 24
         assert all(copy.ahead and copy.stream is not cuda.default for copy in cuda.copies)
         assert cuda.recorded == [cuda.default] * 24
 
-    def test_a_forked_process_does_not_unpin(self, device, cuda):
-        segment, ticket = Segment.create(4096)
-        discard(ticket)
-        tail_for(device).adopt(segment)
-        holder = [segment]
-        del segment
-        run(holder.clear)
-        assert len(cuda.registered) == 1
+    def test_all_epochs_and_loaders_share_one_side_stream(self, device, cuda):
+        for loader in (load(device=device), load(device=device, num_workers=0)):
+            for _ in range(2):
+                list(loader)
+        assert len({copy.stream for copy in cuda.copies}) == 1
 
-    def test_an_expanded_tensor_is_pinned(self, device):
-        pinned = tail_for(pin_memory=True).start(torch.arange(2).expand(2, 2))()
-        assert (pinned.is_pinned(), pinned.tolist()) == (True, [[0, 1], [0, 1]])
+    @pytest.mark.parametrize("options", [{"pin_memory": True}, {"device": "cuda"}])
+    def test_next_neither_registers_memory_nor_polls(self, device, cuda, options):
+        """A query also ends the capture of a CUDA graph on that stream."""
+        for _ in load(**options):
+            assert cuda.registered == {}
+        assert sum(stream.queries for stream in (cuda.default, *cuda.pool)) == 0
 
+    def test_nothing_waits_for_other_streams(self, device, cuda):
+        collective = torch.cuda.Stream()
+        collective.work.append(lambda: None)
+        for batch in load(pin_memory=True):
+            del batch
+        assert collective.done == 0
 
-def test_an_object_decides_what_moves():
-    batch = types.MappingProxyType({"packed": pack_sequence([torch.ones(2)])})
-    moved = tail_for("meta").start(batch)()
-    assert type(moved) is types.MappingProxyType
-    assert (moved["packed"].data.is_meta, moved["packed"].batch_sizes.is_cpu) == (True, True)
-    assert batch["packed"].data.is_cpu
+    @pytest.mark.parametrize("options", [{"pin_memory": True}, {"device": "cuda"}])
+    def test_the_current_device_is_read_by_iter(self, device, cuda, monkeypatch, options):
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+        loader = load(**options)
+        torch.cuda.set_device(1)
+        batches = iter(loader)
+        torch.cuda.set_device(0)
+        list(batches)
+        assert {target.index for target in cuda.targets} <= {1}
+        assert {copy.index for copy in cuda.pinned_copies} == {1}
+        assert torch.cuda.current_device() == 0
+
+    def test_cuda_is_not_initialised_before_workers_are_forked(self, device, cuda):
+        def initialised(_):
+            return cuda.initialized
+
+        options = {"pin_memory": True, "multiprocessing_context": "fork"}
+        assert not any(load(device=device, collate_fn=initialised, **options))
+
+    def test_without_workers_the_programs_methods_run_on_its_thread(self, device, cuda):
+        list(load(pin_memory=True, num_workers=0, collate_fn=Structured("own methods")))
+        assert {copy.thread for copy in cuda.pinned_copies} == {threading.current_thread()}
 
 
 @needs_no_accelerator

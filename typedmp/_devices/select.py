@@ -1,15 +1,18 @@
-"""Which devices exist, and which backend serves each."""
+"""Which devices this machine has, and which is current. Nothing here initialises one."""
 
 import warnings
 
 import torch
 
-from typedmp._devices.backend import Backend, BlockingBackend
-from typedmp._devices.cuda import CudaBackend
+
+def check_device(device: torch.device | str | None) -> None:
+    """Raise unless `device` is None or one that this machine has."""
+    if device is not None:
+        present_device(device)
 
 
-def present_device(device: torch.device | str) -> torch.device:
-    """`device` as a `torch.device`. Raises if this machine lacks it; initialises nothing."""
+def present_device(device: torch.device | str | int) -> torch.device:
+    """Return `device` as a `torch.device`, or raise if this machine lacks it."""
     try:
         parsed = torch.device(device)
     except RuntimeError as error:
@@ -28,15 +31,28 @@ def present_device(device: torch.device | str) -> torch.device:
     return parsed
 
 
+def with_index(device: torch.device) -> torch.device:
+    """Turn "cuda" into the calling thread's current GPU, such as "cuda:1"."""
+    if device.type in ("cpu", "meta", "mps") or ":" in str(device):
+        return device
+    module = getattr(torch, device.type)
+    # Asking for the current device would initialise CUDA, and workers forked afterwards would
+    # inherit that. Choosing a device initialises it too, so until then the first one is current.
+    untouched = hasattr(module, "is_initialized") and not module.is_initialized()
+    return torch.device(device.type, 0 if untouched else module.current_device())
+
+
 def pinning_device(pin_memory_device: str) -> torch.device | None:
-    """The accelerator to pin for, or None, with torch's warning, if memory cannot be pinned."""
+    """Return the accelerator to pin for, or warn and return None if memory cannot be pinned.
+
+    The warnings have torch's wording, because programs filter them by it.
+    """
     if pin_memory_device:
         _warn(
             "pin_memory_device is deprecated, the current accelerator will be used as the device,"
             f"ignore pin_memory_device='{pin_memory_device}'."
         )
     accelerator = torch.accelerator.current_accelerator(check_available=True)
-    # torch's wording, which programs filter by.
     if accelerator is None:
         _warn(
             "'pin_memory' argument is set as true but no accelerator is found, "
@@ -49,10 +65,6 @@ def pinning_device(pin_memory_device: str) -> torch.device | None:
         )
         return None
     return accelerator
-
-
-def backend_for(device: torch.device) -> Backend:
-    return CudaBackend(device) if device.type == "cuda" else BlockingBackend(device)
 
 
 def _warn(message: str) -> None:

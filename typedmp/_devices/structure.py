@@ -1,18 +1,26 @@
-"""Rebuilding a batch of any structure around changed leaves."""
+"""The walker over a batch: it finds the leaves, and rebuilds the containers around new ones."""
 
 import copy
 import dataclasses
 import operator
-from collections.abc import Callable, Mapping, MutableMapping, MutableSequence, Sequence
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, MutableSequence, Sequence
 from types import SimpleNamespace
 from typing import Any
 
 _ATOMS = (str, bytes, bytearray, memoryview, range, int, float, type)
+_STORES = (dict, OrderedDict, defaultdict, list, deque)
 
 
 # Any: a batch is whatever the collate function made.
 def map_leaves(batch: Any, is_leaf: Callable[[Any], bool], change: Callable[[Any], Any]) -> Any:
-    """`batch` with every leaf changed. Containers keep their types and are never modified."""
+    """Return `batch` with `change(leaf)` in place of every node for which `is_leaf` is true.
+
+    The walk enters mappings, sequences, dataclasses and `SimpleNamespace` objects. It modifies
+    none: a container with a changed leaf is copied, and any other is returned as it is. As in
+    torch, a mapping or sequence whose class cannot be rebuilt becomes a dict or a list. Text and
+    numbers are never leaves.
+    """
     kind: Any = batch.__class__
     if issubclass(kind, _ATOMS):
         return batch
@@ -29,17 +37,23 @@ def map_leaves(batch: Any, is_leaf: Callable[[Any], bool], change: Callable[[Any
     return batch if all(map(operator.is_, old, new)) else rebuild(batch, new)
 
 
+def has_method(node: object, name: str) -> bool:
+    """Whether `node.<name>()` can be called."""
+    try:
+        return callable(getattr(node, name))
+    except (AttributeError, KeyError):  # KeyError: a dict that offers its keys as attributes
+        return False
+
+
 def _mapping(original: Any, values: list[Any]) -> Any:
     kind: Any = original.__class__
     items = dict(zip(original.keys(), values, strict=True))
     try:
-        if not issubclass(kind, MutableMapping):
-            return original.__class__(items)
-        clone = copy.copy(original)
-        clone.update(items)
+        if issubclass(kind, MutableMapping):
+            return _copy_with(original, items.items())
+        return original.__class__(items)
     except TypeError:  # it cannot be copied, or built from a dict
         return items
-    return clone
 
 
 def _sequence(original: Any, values: list[Any]) -> Any:
@@ -47,13 +61,23 @@ def _sequence(original: Any, values: list[Any]) -> Any:
     try:
         if hasattr(kind, "_make"):
             return kind._make(values)
-        if not issubclass(kind, MutableSequence):
-            return original.__class__(values)
-        clone = copy.copy(original)
-        for position, value in enumerate(values):
-            clone[position] = value
+        if issubclass(kind, MutableSequence):
+            return _copy_with(original, enumerate(values))
+        return original.__class__(values)
     except TypeError:  # it cannot be copied, or built from a list
         return values
+
+
+def _copy_with(original: Any, items: Iterable[tuple[object, object]]) -> Any:
+    clone = copy.copy(original)
+    # A class that keeps its items in a dict or list of its own still shares that with its copy.
+    attributes: dict[str, object] = getattr(clone, "__dict__", {})
+    if attributes is not clone:
+        for name, value in attributes.items():
+            if type(value) in _STORES:
+                attributes[name] = copy.copy(value)
+    for key, value in items:
+        clone[key] = value
     return clone
 
 

@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable
 from typing import NoReturn
 
-from typedmp._devices.transfer import Tail
+from typedmp._devices import DeviceTransfer as Tail
 from typedmp._engine.plan import Executor, Plan, Reply
 from typedmp._engine.scheduler import Scheduler
 from typedmp._engine.warn import warn
@@ -155,7 +155,7 @@ class Epoch:
 
     def _through_tail(self, tail: Tail, reply: Reply) -> object:
         ahead, self._ahead = self._ahead, None
-        return ahead[1]() if ahead and ahead[0] is reply else tail.start(_opened(reply))()
+        return ahead[1]() if ahead and ahead[0] is reply else tail.apply(_opened(reply))
 
     def _next_reply(self) -> Reply:
         reply = self.scheduler.take() or Reply("end")

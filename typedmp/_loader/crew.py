@@ -1,6 +1,6 @@
 """A loader's workers, with all that lasts as long as they do."""
 
-from typedmp._devices.transfer import make_tail
+from typedmp._devices import make_transfer
 from typedmp._engine.inline import InlineExecutor
 from typedmp._engine.plan import Executor
 from typedmp._engine.processes import ProcessExecutor
@@ -17,7 +17,7 @@ class Crew:
         self.base_seed = base_seed
         self.lanes = lanes
         pipe_pins = options.kind == "pipe" and stream_of(options.dataset).pins_memory()
-        self.tail = make_tail(
+        self.tail = make_transfer(
             pin_memory=options.pin_memory or pipe_pins,
             pin_memory_device=options.pin_memory_device,
             device=options.device,
@@ -31,7 +31,6 @@ class Crew:
         elif options.placement == "thread":
             self.executor = ThreadExecutor(body, workers)
         else:
-            on_map = self.tail.adopt if self.tail else None
-            self.executor = ProcessExecutor(body, workers, options.multiprocessing_context, on_map)
+            self.executor = ProcessExecutor(body, workers, options.multiprocessing_context, None)
             # Only now, because starting a worker may move the dataset's tensors to shared memory.
             self.relay = Relay(options.dataset) if options.persistent_workers else None

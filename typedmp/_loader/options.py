@@ -9,7 +9,7 @@ from typing import Any, Literal, Self, TypeAlias, get_args
 import torch
 from torch.utils.data import DistributedSampler, IterableDataset
 
-from typedmp._devices.transfer import check_device
+from typedmp._devices import check_device
 from typedmp._engine.streams import LoadablePipe
 from typedmp._loader.own_state import keeps_state
 from typedmp._torch.loader import is_torch_pipe, reported_length

@@ -60,6 +60,14 @@ class Group:
         """torch's group, to pass to `DistributedDataParallel` and the like."""
         return self._link.process_group
 
+    def __typedmp_process_group__(self) -> ProcessGroup | None:
+        """The group for `DataLoader(distributed=group)`, or None if this process is the only rank.
+
+        The loader cannot import this class, and looks for this method instead.
+        """
+        process_group = self._link.process_group
+        return process_group if torch.distributed.get_world_size() > 1 else None
+
     @overload
     def all_reduce(
         self, tensor: Tensor, op: NamedOp = ReduceOp.SUM, *, async_op: Literal[False] = False

@@ -7,7 +7,7 @@ from typing import Any
 from torch.utils.data import IterableDataset
 
 from typedmp._data import get_worker_info
-from typedmp._devices.transfer import make_tail
+from typedmp._devices import make_transfer
 from typedmp._engine.ranks import Ranks
 from typedmp._engine.streams import CursorReport, DispatcherLink, PipeEpoch, Plain
 from typedmp._random import mix
@@ -129,10 +129,10 @@ def _read(cursor: Cursor) -> Items:
 
 
 def _pinned(items: Items) -> Items:
-    tail = make_tail(pin_memory=True, pin_memory_device="", device=None)
+    transfer = make_transfer(pin_memory=True, pin_memory_device="", device=None)
     try:
         for item in items:
-            yield item if tail is None else tail.start(item)()
+            yield item if transfer is None else transfer.apply(item)
     finally:
         items.close()
 

@@ -117,7 +117,9 @@ class Order:
         with self._generators(), self._opening.step() if first else contextlib.nullcontext():
             if self._listed is not None:
                 return into(self._listed.take(self.taken, count))
-            return into(itertools.islice(self._items or (), count))
+            # Not islice, which calls iter() again: that restarts Lightning's batch sampler.
+            items = iter(()) if self._items is None else self._items
+            return into(map(next, itertools.repeat(items, count)))
 
     def _generators(self) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext() if self._private is None else self._private.use()

@@ -1,12 +1,9 @@
-"""Randomness as a function of a key, for dataset code and without disturbing anyone else's."""
+"""Random keys from a seed and a position, and `rng()`, which draws from the current key."""
 
-import contextlib
-import random
-import threading
-from collections.abc import Generator
+from contextvars import ContextVar
+from typing import NamedTuple
 
 import numpy as np
-import torch
 
 _MASK = (1 << 64) - 1
 
@@ -21,13 +18,15 @@ def mix(key: int, *numbers: int) -> int:
     return key
 
 
-class _Here(threading.local):
-    place: tuple[int, ...] | None = None
-    generator: np.random.Generator | None = None
-    owns_globals = False
+class SampleRng(NamedTuple):
+    """What `rng()` answers with. Most samples never call it, so the generator is made late."""
+
+    numbers: tuple[int, ...] | None
+    made: list[np.random.Generator]
 
 
-_here = _Here()
+# A context variable, so that each thread and each asyncio task has its own.
+current_rng: ContextVar[SampleRng | None] = ContextVar("typedmp.rng", default=None)
 
 
 def rng() -> np.random.Generator:
@@ -36,44 +35,24 @@ def rng() -> np.random.Generator:
     Under `DataLoader(seed=...)` its draws depend only on the seed, the epoch and the sample's
     position, with any number of worker processes or threads. Without `seed=` they follow from the
     seed that the loader draws from torch. Outside a loader they are unpredictable.
+
+    Example:
+        >>> import typedmp
+        >>> class Dice(list):
+        ...     def __getitem__(self, index):
+        ...         return int(typedmp.rng().integers(1, 7))
+        >>> first, second = (list(typedmp.DataLoader(Dice(range(5)), None, seed=1)) for _ in "ab")
+        >>> first == second
+        True
     """
-    if _here.generator is None:
-        place = _here.place
-        _here.generator = np.random.default_rng(None if place is None else mix(*place))
-    return _here.generator
+    if (current := current_rng.get()) is None:
+        current_rng.set(current := SampleRng(None, []))
+    if not current.made:
+        numbers = current.numbers
+        current.made.append(np.random.default_rng(None if numbers is None else mix(*numbers)))
+    return current.made[0]
 
 
-def locate(*place: int) -> None:
-    """Say what `rng()` is a function of from here on, in this thread."""
-    _here.place, _here.generator = place, None
-
-
-def reseed(key: int) -> None:
-    """Make this thread's next draws a function of `key`, the global ones if it owns those."""
-    locate(key)
-    if _here.owns_globals:
-        random.seed(key)
-        # Both take 32 bits and run the same algorithm, so give each its own half.
-        np.random.seed(key >> 32)
-        torch.default_generator.manual_seed(key & 0xFFFF_FFFF)
-
-
-def own_globals() -> None:
-    """Give this thread the global generators for good, as the main thread of a worker has them."""
-    _here.owns_globals = True
-
-
-@contextlib.contextmanager
-def borrowed_globals() -> Generator[None]:
-    """Give this thread the global generators, and then put them back as they were."""
-    python, pytorch = random.getstate(), torch.get_rng_state()
-    numpy = np.random.get_state(legacy=False)
-    outer = _here.owns_globals, _here.place, _here.generator
-    _here.owns_globals = True
-    try:
-        yield
-    finally:
-        _here.owns_globals, _here.place, _here.generator = outer
-        random.setstate(python)
-        np.random.set_state(numpy)
-        torch.set_rng_state(pytorch)
+def locate(*numbers: int) -> None:
+    """Make `rng()` a function of these numbers from here on, in this thread or asyncio task."""
+    current_rng.set(SampleRng(numbers, []))

@@ -86,7 +86,8 @@ class FakeDevice(TorchFunctionMode):
         name = func.__self__.__name__ if func.__name__ == "__get__" else func.__name__
         if subject is not None:
             if name in ("device", "is_cpu", f"is_{self.type}") and self.holds(subject):
-                return torch.device(self.type, 0) if name == "device" else name != "is_cpu"
+                index = vars(memory_of(subject)).get("index", 0)
+                return torch.device(self.type, index) if name == "device" else name != "is_cpu"
             if name == "to" and len(args) > 1 and self.is_mine(args[1]):
                 self.targets.append(torch.device(args[1]))
                 return subject if self.holds(subject) else self.upload(subject, **kwargs)
@@ -97,7 +98,8 @@ class FakeDevice(TorchFunctionMode):
             if name in ("pin_memory", "is_pinned"):
                 return getattr(self, name)(*args)
         if self.is_mine(kwargs.get("device")):
-            return label(func(*args, **{**kwargs, "device": "cpu"}), on_device=True)
+            made = func(*args, **{**kwargs, "device": "cpu"})
+            return label(made, on_device=True, index=torch.device(kwargs["device"]).index or 0)
         return func(*args, **kwargs)
 
     def upload(self, tensor, non_blocking=False):

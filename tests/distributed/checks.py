@@ -65,7 +65,7 @@ def ring(group):
 
 
 def pass_on(group, tensor, into):
-    """Sends to the next rank and receives from the one before, in an order that NCCL allows."""
+    """Sends to the next rank and receives from the one before, with calls that block."""
     after, before = ring(group)
     if group.rank == 0:
         group.send(tensor, after)
@@ -100,6 +100,11 @@ def exercise(group, make, expected):
             parts = expected.tensor_split(group.size, dim=1)[group.rank]
             same(call(group.all_to_all, tensor), parts.flatten(0, 1))
         same(tensor, mine)
+        after, before = ring(group)
+        into = make()
+        (got,) = call(group.exchange, recvs=[(into, before)], sends=[(tensor, after)])
+        assert got is into
+        same(into, expected[before])
     if group.size > 1:
         same(pass_on(group, make(), make()), expected[ring(group)[1]])
 
@@ -294,6 +299,39 @@ class Report:
 
 
 @values
+def a_ring_may_begin_with_either_call(world):
+    after, before = ring(world)
+    large = {"shape": (2**20,)}  # too large for any buffer on the way
+    if world.size > 1:
+        incoming = world.recv(data(world, **large), before, async_op=True)
+        world.send(data(world, **large), after)
+        same(incoming.wait(), data(world, before, **large))
+        outgoing = world.send(data(world, **large), after, async_op=True)
+        same(world.recv(data(world, **large), before), data(world, before, **large))
+        outgoing.wait()
+
+
+@values
+def an_exchange_pairs_messages_in_order(world):
+    after, before = ring(world)
+    mine = data(world)
+    halves = world.exchange(
+        sends=[(mine, after), (-mine, before)],
+        recvs=[(torch.empty(6, 2), before), (torch.empty_like(mine), after)],
+    )
+    same(halves[0], data(world, before))
+    same(halves[1], -data(world, after))
+    large = data(world, shape=(2**20,))
+    world.exchange(sends=[(large, after)], recvs=[(large, before)])
+    same(large, data(world, before, shape=(2**20,)))
+    assert world.exchange() == []
+    if world.rank < 2 <= world.size:  # the other ranks make no call
+        direction = "recvs" if world.rank else "sends"
+        world.exchange(**{direction: [(mine, 1 - world.rank)]})
+        same(mine, data(world, 0))
+
+
+@values
 def objects(world):
     reports = [Report(rank, "x" * 1000 * rank) for rank in range(world.size)]
     last = world.size - 1
@@ -361,6 +399,9 @@ def mistakes_are_named_and_leave_the_group_usable(world):
         (lambda: world.send(tensor, world.rank), ValueError, "cannot send to itself"),
         (lambda: world.recv(tensor, size), ValueError, "src must be from 0"),
         (lambda: world.recv(tensor, 0, tag=-1), ValueError, "tag must be from 0"),
+        (lambda: world.exchange(sends=(tensor, 0)), TypeError, "sends must hold .* pairs"),
+        (lambda: world.exchange(recvs=[(tensor, size)]), ValueError, r"rank of recvs\[0\] must"),
+        (lambda: world.exchange(sends=[(tensor, world.rank)]), ValueError, "sends to itself"),
         (lambda: world.subgroup([0, 0]), ValueError, "ranks must be distinct"),
         (lambda: world.subgroup([size]), ValueError, "ranks must be distinct"),
         (lambda: world.subgroup([]), ValueError, "ranks must be distinct"),
@@ -421,6 +462,16 @@ def both_ends_of_a_message_are_told(world):
     tensor = torch.full((100,), 7.0 + world.rank)
     call(tensor, 1 - world.rank)
     assert (tensor == 7).all()
+
+
+@mismatches
+def both_ends_of_an_exchange_are_told(world):
+    if world.rank < 2:
+        pairs = [(torch.ones(2 + world.rank), 1 - world.rank)]
+        # On NCCL a refused transfer has already begun, so this one stays on the CPU.
+        if world.device.type == "cpu":
+            with pytest.raises(MismatchError, match=r"send\(float32\[2\].*\n.*recv\(float32\[3"):
+                world.exchange(**{"recvs" if world.rank else "sends": pairs})
 
 
 VALUE_CASES = [(name, check) for name in VALUE_CHECKS for check in (False, True)]

@@ -180,6 +180,36 @@ def test_more_ranks_than_gpus_is_an_error_unless_the_cpu_is_chosen(monkeypatch, 
         assert two_gpus == {"backend": "gloo", "bound": None}
 
 
+@pytest.mark.parametrize(
+    ("local_rank", "current", "bound", "device", "index"),
+    [
+        (1, 0, None, None, 1),
+        (1, 0, None, "cuda", 1),
+        (1, 0, None, "cuda:0", 0),
+        (0, 1, None, None, 1),  # the program has chosen
+        (5, 0, None, None, 0),  # each rank is shown only some GPUs
+        (1, 0, "cuda:0", "cuda", 0),
+    ],
+)
+def test_an_adopted_group_gets_the_local_ranks_gpu_unless_one_was_chosen(
+    monkeypatch, two_gpus, local_rank, current, bound, device, index
+):
+    with init(device="cpu"):
+        monkeypatch.setenv("LOCAL_RANK", str(local_rank))
+        monkeypatch.setattr(torch.cuda, "current_device", lambda: current)
+        monkeypatch.setattr(c10d, "backends", lambda group: {"cpu": "gloo", "cuda": "nccl"})
+        monkeypatch.setattr(c10d, "bound_device", lambda group: bound and torch.device(bound))
+        with init(device=device) as world:
+            assert world.device == two_gpus["current"] == torch.device("cuda", index)
+
+
+def test_an_adopted_group_refuses_another_gpu_than_its_own(monkeypatch, two_gpus):
+    with init(device="cpu"):
+        monkeypatch.setattr(c10d, "bound_device", lambda group: torch.device("cuda:0"))
+        with pytest.raises(ValueError, match="bound to cuda:0"), init(device="cuda:1"):
+            pass
+
+
 @pytest.mark.skipif(not dist.is_nccl_available(), reason="needs a CUDA build of torch")
 def test_the_real_backend_has_what_the_fakes_have():
     real = dist.ProcessGroupNCCL

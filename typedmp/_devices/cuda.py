@@ -7,12 +7,12 @@ from torch import Tensor
 
 from typedmp._devices.pinning import pin_tensor
 from typedmp._torch import cuda
-from typedmp._torch.cuda import Event, Stream
+from typedmp._torch.cuda import CudaEvent, CudaStream
 from typedmp._torch.tensors import is_dense
 
 
 @functools.cache
-def side_stream(index: int) -> Stream:
+def side_stream(index: int) -> CudaStream:
     """The stream for all loaders' copies to one GPU.
 
     torch caches freed device memory for each stream, so a new stream would strand the old one's.
@@ -26,7 +26,7 @@ class Upload:
     def __init__(self, device: torch.device) -> None:
         self._device = device
         self._copies: list[Tensor] = []
-        self._copied: Event | None = None
+        self._copied: CudaEvent | None = None
 
     @staticmethod
     def accepts(tensor: Tensor) -> bool:

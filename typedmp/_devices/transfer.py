@@ -42,7 +42,7 @@ def make_transfer(
 
 
 @dataclass(slots=True)
-class _Prepared:
+class _PreparedBatch:
     """A batch between the two stages."""
 
     batch: object
@@ -88,15 +88,17 @@ class DeviceTransfer:
             on_helper = threading.current_thread().name.startswith(_THREAD_NAME)
             helper.shutdown(wait=not on_helper, cancel_futures=True)
 
-    def _prepare(self, batch: object) -> _Prepared:
+    def _prepare(self, batch: object) -> _PreparedBatch:
         if self._accelerator is None:
-            return _Prepared(batch)
+            return _PreparedBatch(batch)
         with torch.accelerator.device_index(self._accelerator.index):
-            return _Prepared(pin(batch)) if self._gpu is None else self._upload(batch, self._gpu)
+            return (
+                _PreparedBatch(pin(batch)) if self._gpu is None else self._upload(batch, self._gpu)
+            )
 
-    def _upload(self, batch: object, gpu: torch.device) -> _Prepared:
+    def _upload(self, batch: object, gpu: torch.device) -> _PreparedBatch:
         upload = Upload(gpu)
-        prepared = _Prepared(batch, upload, fully_moved=True)
+        prepared = _PreparedBatch(batch, upload, fully_moved=True)
 
         def is_leaf(node: object) -> bool:
             return can_move(node) or (self._pins and can_pin(node))
@@ -111,7 +113,7 @@ class DeviceTransfer:
         upload.seal()
         return prepared
 
-    def _deliver(self, prepared: _Prepared) -> object:
+    def _deliver(self, prepared: _PreparedBatch) -> object:
         if prepared.upload is not None:
             prepared.upload.hand_over()
         if self._target is None or prepared.fully_moved:

@@ -1,6 +1,6 @@
 """torch.distributed behind typed functions, the same on every supported release.
 
-Ranks are always counted within the group. A `Handle` of None stands for finished work.
+Ranks are always counted within the group. A `StartedCall` of None stands for finished work.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import os
 import tempfile
 from collections.abc import Generator, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 import torch
 import torch.distributed
@@ -27,10 +27,19 @@ _Group: TypeAlias = Any  # a ProcessGroup, for the same reason
 UNUSED_TAG = 2**31 - 1
 
 
-class Handle(Protocol):
+class StartedCall(Protocol):
     """Work that torch has started."""
 
     def wait(self) -> object: ...
+
+
+class PeerMessage(NamedTuple):
+    """One send or receive."""
+
+    sending: bool
+    data: Tensor
+    peer: int
+    tag: int
 
 
 class NcclBackend(Protocol):
@@ -104,18 +113,18 @@ def nccl_backend(group: ProcessGroup) -> NcclBackend | None:
 
 
 def destroy(group: ProcessGroup) -> None:
-    """Close a group in good order, unless that has been done. The default group takes all along."""
+    """Close a group in good order, if it is still open. Closing the default group closes all."""
     if group in _open_groups():
         _dist.destroy_process_group(group)
 
 
 def abort(groups: Sequence[ProcessGroup]) -> None:
-    """Close groups without waiting for their work or peers. The default group takes all along."""
+    """Close groups without waiting for their work or peers. The default group closes all."""
     groups = [group for group in groups if group in _open_groups()]
     everything = default_group() in groups
     for group in _open_groups() if everything else groups:
         if backends(group).get("cpu") == "gloo":
-            _hang_up(group)
+            _close_connections(group)
     abort_one = _dist.distributed_c10d._abort_process_group
     # One after another, an abort can wait for a kernel that waits for the next communicator.
     if everything:
@@ -140,7 +149,7 @@ def _one_nccl_group(groups: Sequence[ProcessGroup]) -> Generator[None]:
         yield
 
 
-def _hang_up(group: ProcessGroup) -> None:
+def _close_connections(group: ProcessGroup) -> None:
     # gloo's abort() does nothing. A receive that times out closes every connection, which fails
     # our pending work and our peers' at once. Peers that have gone already raise instead.
     for peer in range(group.size()):
@@ -153,8 +162,8 @@ def _open_groups() -> list[ProcessGroup]:
     return list(_dist.distributed_c10d._world.pg_map)
 
 
-# The calls below go to the group's own methods, with options that are made once. What torch's
-# functions would spend on both pays for our checks.
+# The calls below skip torch's module-level functions and reuse their options objects. The time that
+# this saves makes up for our own argument checks.
 
 
 @functools.cache
@@ -173,33 +182,33 @@ def _method(name: str, older_name: str) -> str:
     return name if hasattr(_dist.ProcessGroup, name) else older_name
 
 
-def _started(handle: Handle | None, async_op: bool) -> Handle | None:
+def _started(handle: StartedCall | None, async_op: bool) -> StartedCall | None:
     if handle is None or async_op:
         return handle
     handle.wait()
     return None
 
 
-def all_reduce(group: _Group, data: Tensor, op: str, async_op: bool) -> Handle | None:
+def all_reduce(group: _Group, data: Tensor, op: str, async_op: bool) -> StartedCall | None:
     return _started(group.allreduce([data], _options("Allreduce", async_op, op)), async_op)
 
 
-def reduce(group: _Group, data: Tensor, root: int, op: str, async_op: bool) -> Handle | None:
+def reduce(group: _Group, data: Tensor, root: int, op: str, async_op: bool) -> StartedCall | None:
     return _started(group.reduce([data], _options("Reduce", async_op, op, root)), async_op)
 
 
-def broadcast(group: _Group, data: Tensor, root: int, async_op: bool) -> Handle | None:
+def broadcast(group: _Group, data: Tensor, root: int, async_op: bool) -> StartedCall | None:
     return _started(group.broadcast([data], _options("Broadcast", async_op, None, root)), async_op)
 
 
-def all_gather(group: _Group, out: Tensor, data: Tensor, async_op: bool) -> Handle | None:
+def all_gather(group: _Group, out: Tensor, data: Tensor, async_op: bool) -> StartedCall | None:
     method = getattr(group, _method("all_gather_single", "_allgather_base"))
     return _started(method(out, data, _options("Allgather", async_op)), async_op)
 
 
 def reduce_scatter(
     group: _Group, out: Tensor, data: Tensor, op: str, async_op: bool
-) -> Handle | None:
+) -> StartedCall | None:
     method = getattr(group, _method("reduce_scatter_single", "_reduce_scatter_base"))
     return _started(method(out, data, _options("ReduceScatter", async_op, op)), async_op)
 
@@ -211,15 +220,26 @@ def all_to_all(
     out_sizes: Sequence[int],
     sizes: Sequence[int],
     async_op: bool,
-) -> Handle | None:
+) -> StartedCall | None:
     """Exchange parts of these sizes, or equal parts if there are none."""
     method = getattr(group, _method("all_to_all_single", "alltoall_base"))
     return _started(method(out, data, out_sizes, sizes, _options("AllToAll", async_op)), async_op)
 
 
-def send(group: _Group, data: Tensor, peer: int, tag: int, async_op: bool) -> Handle | None:
+def send(group: _Group, data: Tensor, peer: int, tag: int, async_op: bool) -> StartedCall | None:
     return _started(group.send([data], peer, tag), async_op)
 
 
-def recv(group: _Group, data: Tensor, peer: int, tag: int, async_op: bool) -> Handle | None:
+def recv(group: _Group, data: Tensor, peer: int, tag: int, async_op: bool) -> StartedCall | None:
     return _started(group.recv([data], peer, tag), async_op)
+
+
+def exchange(group: ProcessGroup, messages: Sequence[PeerMessage]) -> list[StartedCall]:
+    """Start messages on one device as a batch, in which none waits for another."""
+    operations = [
+        _dist.P2POp(
+            _dist.isend if sending else _dist.irecv, data, group=group, tag=tag, group_peer=peer
+        )
+        for sending, data, peer, tag in messages
+    ]
+    return list(_dist.batch_isend_irecv(operations)) if operations else []

@@ -10,17 +10,17 @@ from torch import Tensor, UntypedStorage
 _torch: Any = torch
 
 
-class Event(Protocol):
+class CudaEvent(Protocol):
     """The part of `torch.cuda.Event` that is used here."""
 
     def synchronize(self) -> None: ...
 
 
-class Stream(Protocol):
+class CudaStream(Protocol):
     """The part of `torch.cuda.Stream` that is used here."""
 
-    def record_event(self) -> Event: ...
-    def wait_event(self, event: Event, /) -> None: ...
+    def record_event(self) -> CudaEvent: ...
+    def wait_event(self, event: CudaEvent, /) -> None: ...
 
 
 class Export(NamedTuple):
@@ -36,22 +36,22 @@ class Export(NamedTuple):
     event_needs_waiting: bool
 
 
-def new_stream(index: int) -> Stream:
-    stream: Stream = _torch.cuda.Stream(index)
+def new_stream(index: int) -> CudaStream:
+    stream: CudaStream = _torch.cuda.Stream(index)
     return stream
 
 
-def current_stream(index: int) -> Stream:
-    stream: Stream = _torch.cuda.current_stream(index)
+def current_stream(index: int) -> CudaStream:
+    stream: CudaStream = _torch.cuda.current_stream(index)
     return stream
 
 
-def on_stream(stream: Stream) -> AbstractContextManager[object]:
+def on_stream(stream: CudaStream) -> AbstractContextManager[object]:
     context: AbstractContextManager[object] = _torch.cuda.stream(stream)
     return context
 
 
-def record_stream(tensor: Tensor, stream: Stream) -> None:
+def record_stream(tensor: Tensor, stream: CudaStream) -> None:
     used_by: Any = stream
     tensor.record_stream(used_by)
 

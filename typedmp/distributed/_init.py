@@ -14,8 +14,8 @@ import torch.distributed as dist
 from typedmp._torch import c10d
 from typedmp.distributed._agreement import agree
 from typedmp.distributed._errors import CollectiveError
-from typedmp.distributed._link import CPU, Link
-from typedmp.distributed._world import Registry, World
+from typedmp.distributed._state import CPU, GroupState
+from typedmp.distributed._world import OpenGroups, World
 
 _DEFAULT_TIMEOUT = timedelta(minutes=10)
 _LAUNCH_VARIABLES = ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
@@ -40,7 +40,21 @@ def init(
         check: Compare each call among the ranks first, and raise `MismatchError` on all of them if
             its name, shape, dtype, reduction or root differs. This costs a round trip a call.
         device: Where this rank computes. The default is the GPU numbered `LOCAL_RANK` if torch
-            has CUDA and NCCL, and otherwise the CPU. A GPU becomes the current CUDA device.
+            has CUDA and NCCL, and otherwise the CPU. A GPU becomes the current CUDA device. An
+            adopted group keeps the GPU that it is bound to, or a current GPU other than the first.
+
+    Raises:
+        ValueError: The launcher's environment is incomplete, or the rank has no GPU of its own.
+        CollectiveError: The other ranks did not join in time.
+        RuntimeError: torch was built without `torch.distributed`.
+
+    Example:
+        >>> import torch
+        >>> from typedmp.distributed import init
+        >>> with init(timeout=60) as world:
+        ...     total = world.all_reduce(torch.ones(2, device=world.device))
+        ...     total.tolist() == [world.size] * 2
+        True
     """
     if not dist.is_available():
         raise RuntimeError(f"torch {torch.__version__} was built without torch.distributed")
@@ -51,39 +65,39 @@ def init(
 def _world(timeout: timedelta | None, check: bool, device: torch.device | None) -> Generator[World]:
     adopting = dist.is_initialized()
     local_rank = _number("LOCAL_RANK", default=0)
-    device = _adopted_device(device) if adopting else _own_device(device, local_rank)
+    device = (_adopted_device if adopting else _own_device)(device, local_rank)
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    registry = Registry(device, timeout if adopting else timeout or _DEFAULT_TIMEOUT, check)
+    groups = OpenGroups(device, timeout if adopting else timeout or _DEFAULT_TIMEOUT, check)
     try:
-        link = _adopt(registry) if adopting else _start(registry, device)
+        state = _adopt(groups) if adopting else _start(groups, device)
         # This also keeps a quick rank from leaving while a slow one is still connecting to it.
-        agree(link, "init", f"check={check}")
-        yield World(link, registry, local_rank)
+        agree(state, "init", f"check={check}")
+        yield World(state, groups, local_rank)
     except BaseException as error:
         if isinstance(error, SystemExit) and not error.code:
-            registry.close()
+            groups.close()
         else:
-            registry.abort()
+            groups.abort()
         raise
-    registry.close()
+    groups.close()
 
 
-def _adopt(registry: Registry) -> Link:
-    link = registry.add(c10d.default_group(), owned=False)
-    if registry.timeout is None:
-        return link
-    # A group of our own, so that the owner's timeout stays as it is.
-    twin = link.call("init", lambda _: c10d.new_group(range(link.size), registry.timeout))
-    assert twin is not None
-    return registry.add(twin, owned=True)
+def _adopt(groups: OpenGroups) -> GroupState:
+    state = groups.add(c10d.default_group(), owned=False)
+    if groups.timeout is None:
+        return state
+    # The timeout goes on a new group of the same ranks, so that the adopted one keeps its own.
+    own = state.call("init", lambda _: c10d.new_group(range(state.size), groups.timeout))
+    assert own is not None
+    return groups.add(own, owned=True)
 
 
-def _start(registry: Registry, device: torch.device) -> Link:
+def _start(groups: OpenGroups, device: torch.device) -> GroupState:
     # With gloo beside NCCL, objects and checks neither touch the GPU nor wait for it.
     use_nccl = device.type == "cuda" and dist.is_nccl_available()
     backend = "cpu:gloo,cuda:nccl" if use_nccl else "gloo"
-    timeout = registry.timeout or _DEFAULT_TIMEOUT
+    timeout = groups.timeout or _DEFAULT_TIMEOUT
     if _is_launched():
         # torchrun's store outlives a group, and would hand out the addresses of an earlier one.
         prefix = f"typedmp/{_number('TORCHELASTIC_RESTART_COUNT', default=0)}/{next(_launches)}"
@@ -96,7 +110,7 @@ def _start(registry: Registry, device: torch.device) -> Link:
             ) from error
     else:
         c10d.start_alone(backend, device, timeout)
-    return registry.add(c10d.default_group(), owned=True)
+    return groups.add(c10d.default_group(), owned=True)
 
 
 def _is_launched() -> bool:
@@ -131,12 +145,21 @@ def _own_device(device: torch.device | None, local_rank: int) -> torch.device:
     return device
 
 
-def _adopted_device(device: torch.device | None) -> torch.device:
+def _adopted_device(device: torch.device | None, local_rank: int) -> torch.device:
     group = c10d.default_group()
+    bound = c10d.bound_device(group)
     if device is None:
         on_nccl = "nccl" in c10d.backends(group).get("cuda", "")
-        device = c10d.bound_device(group) or (torch.device("cuda") if on_nccl else CPU)
-    return _numbered(device, torch.cuda.current_device()) if device.type == "cuda" else device
+        device = bound or (torch.device("cuda") if on_nccl else CPU)
+    if device.type != "cuda":
+        return device
+    if bound is None:
+        # GPU 0 is current in every process that has not chosen one, so it shows no choice.
+        by_rank = local_rank if local_rank < torch.cuda.device_count() else 0
+        return _numbered(device, torch.cuda.current_device() or by_rank)
+    if _numbered(device, bound.index) != bound:
+        raise ValueError(f"the default process group is bound to {bound}, and cannot use {device}")
+    return bound
 
 
 def _numbered(device: torch.device, default: int) -> torch.device:

@@ -6,24 +6,24 @@ from collections.abc import Generator
 import torch
 
 from typedmp._torch import c10d
-from typedmp.distributed._link import Link
+from typedmp.distributed._state import GroupState
 
 
-def supports_pools(link: Link) -> bool:
+def supports_pools(state: GroupState) -> bool:
     # Without a bound device the communicator does not exist before the first collective.
-    group = link.process_group
+    group = state.process_group
     return c10d.nccl_backend(group) is not None and c10d.bound_device(group) is not None
 
 
 @contextlib.contextmanager
 def registered_pool(
-    link: Link, pool: torch.cuda.MemPool | None, symmetric: bool
+    state: GroupState, pool: torch.cuda.MemPool | None, symmetric: bool
 ) -> Generator[torch.cuda.MemPool]:
-    backend = c10d.nccl_backend(link.process_group)
-    if backend is None or not supports_pools(link):
+    backend = c10d.nccl_backend(state.process_group)
+    if backend is None or not supports_pools(state):
         raise RuntimeError(
             "memory pools need an NCCL group that is bound to its device, as init() makes on "
-            f"CUDA; this group has {link.backends}. Test group.supports_memory_pools first"
+            f"CUDA; this group has {state.backends}. Test group.supports_memory_pools first"
         )
     if pool is None:
         pool = torch.cuda.MemPool(backend.mem_allocator)
@@ -32,5 +32,5 @@ def registered_pool(
         yield pool
     finally:
         # An aborted communicator has dropped its registrations, and a failed one soon will.
-        if link.usable:
+        if state.usable:
             backend.deregister_mem_pool(pool)

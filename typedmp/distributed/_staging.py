@@ -3,41 +3,41 @@
 import torch
 from torch import Tensor
 
-from typedmp.distributed._link import Link
+from typedmp.distributed._state import GroupState
 from typedmp.nccl import _checks
 from typedmp.nccl._ops import REDUCIBLE
 
 _NUMBERS = REDUCIBLE - {torch.bool}
 
 
-def is_ready(link: Link, tensor: Tensor) -> bool:
+def is_ready(state: GroupState, tensor: Tensor) -> bool:
     """Whether `tensor` can go to the backend as it is, with nothing more to check about it.
 
-    Most can. The steps below would let them through too, but right after a large transfer, with
-    the processor's caches cold, take several percent of the next one to find that out.
+    This is a shortcut for the common case. The general steps below reach the same answer, but add
+    several percent to the time of a transfer.
     """
     return (
-        not link.check
+        not state.check
         and type(tensor) is Tensor
         and tensor.dtype in _NUMBERS
-        and ("cpu" if tensor.is_cpu else tensor.is_cuda and "cuda") in link.backends
+        and tensor.device in state.direct_devices
         and tensor.layout is torch.strided
         and tensor.is_contiguous()
         and not (tensor.requires_grad or tensor.is_nested or tensor.is_neg())
     )
 
 
-def fits(link: Link, out: Tensor | None, tensor: Tensor) -> bool:
+def fits(state: GroupState, out: Tensor | None, tensor: Tensor) -> bool:
     """Whether the argument `out` is None, or `is_ready` for elements of `tensor`."""
     return out is None or (
-        is_ready(link, out)
+        is_ready(state, out)
         and not out.is_inference()
         and out.dtype is tensor.dtype
         and out.get_device() == tensor.get_device()
     )
 
 
-def line(tensor: Tensor) -> Tensor:
+def as_1d(tensor: Tensor) -> Tensor:
     """Return a tensor that `is_ready` in one dimension."""
     return tensor if tensor.ndim == 1 else tensor.view(-1)
 
@@ -70,23 +70,23 @@ def output(out: object, tensor: Tensor) -> Tensor | None:
     return checked
 
 
-def rows_per_rank(link: Link, tensor: Tensor) -> int:
+def rows_per_rank(state: GroupState, tensor: Tensor) -> int:
     """Return the length of each rank's equal part of `tensor`."""
-    if tensor.dim() == 0 or tensor.shape[0] % link.size:
+    if tensor.dim() == 0 or tensor.shape[0] % state.size:
         raise ValueError(
             f"tensor has shape {tuple(tensor.shape)}, "
-            f"whose first dimension cannot be split evenly over {link.size} ranks"
+            f"whose first dimension cannot be split evenly over {state.size} ranks"
         )
-    return tensor.shape[0] // link.size
+    return tensor.shape[0] // state.size
 
 
-def carrier(link: Link, tensor: Tensor) -> torch.device:
+def travel_device(state: GroupState, tensor: Tensor) -> torch.device:
     """Return the device on which the elements of `tensor` travel."""
-    device = tensor.device
-    return device if device.type in link.backends else link.control
+    device = state.device if tensor.device.type == state.device.type else tensor.device
+    return device if device in state.direct_devices else state.control_device
 
 
-def stand_in(tensor: Tensor, device: torch.device, dtype: torch.dtype | None = None) -> Tensor:
+def buffer_for(tensor: Tensor, device: torch.device, dtype: torch.dtype | None = None) -> Tensor:
     """Return `tensor` if a backend can work on its memory, or else an empty tensor of its shape.
 
     The backends take the bytes from the first element on, whatever the strides and flags say.
@@ -99,8 +99,8 @@ def stand_in(tensor: Tensor, device: torch.device, dtype: torch.dtype | None = N
 
 
 def staged(tensor: Tensor, device: torch.device, dtype: torch.dtype | None = None) -> Tensor:
-    """Return a `stand_in` that holds the values of `tensor`."""
-    return store(stand_in(tensor, device, dtype), tensor)
+    """Return a `buffer_for` that holds the values of `tensor`."""
+    return store(buffer_for(tensor, device, dtype), tensor)
 
 
 def store(tensor: Tensor, values: Tensor) -> Tensor:

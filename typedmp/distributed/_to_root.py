@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def reduce(
     group: ProcessGroup, data: Tensor, root: int, op: str, is_copy: bool, async_op: bool
-) -> c10d.Handle | None:
+) -> c10d.StartedCall | None:
     """Reduce `data`, which may be overwritten on every rank if it `is_copy`."""
     if data.is_cuda:
         return c10d.reduce(group, data, root, op, async_op)
@@ -30,7 +30,9 @@ def reduce(
     if not is_root:
         return c10d.send(group, data, root, REDUCE_TAG, async_op)
     theirs = torch.empty_like(data)
-    arrival = _Arrival(c10d.recv(group, theirs, 1 - root, REDUCE_TAG, async_op), data, theirs, op)
+    arrival = _PairReduction(
+        c10d.recv(group, theirs, 1 - root, REDUCE_TAG, async_op), data, theirs, op
+    )
     if async_op:
         return arrival
     arrival.wait()
@@ -38,10 +40,10 @@ def reduce(
 
 
 @dataclass(slots=True)
-class _Arrival:
+class _PairReduction:
     """The other rank's tensor on its way to the root."""
 
-    handle: c10d.Handle | None
+    handle: c10d.StartedCall | None
     total: Tensor
     theirs: Tensor
     op: str

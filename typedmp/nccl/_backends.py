@@ -16,7 +16,7 @@ Streams: TypeAlias = Sequence[torch.cuda.Stream | None] | None
 Comms: TypeAlias = Sequence[Communicator] | None
 
 
-class Backend(Protocol):
+class Collectives(Protocol):
     """The five collectives. A tensor's place in its list is its rank."""
 
     def all_reduce(self, inputs: list[Tensor], outputs: list[Tensor], op: ReduceOp) -> None: ...
@@ -26,17 +26,17 @@ class Backend(Protocol):
     def reduce_scatter(self, inputs: list[Tensor], outputs: list[Tensor], op: ReduceOp) -> None: ...
 
 
-def backend_for(inputs: list[Tensor], streams: Streams, comms: Comms) -> Backend:
+def backend_for(inputs: list[Tensor], streams: Streams, comms: Comms) -> Collectives:
     """Choose the backend by the tensors' device, and check `streams` and `comms` against them."""
     checked_streams = _streams(streams, inputs)
     if inputs[0].is_cuda:
-        return Nccl(checked_streams, _communicators(comms, len(inputs)))
+        return NcclCollectives(checked_streams, _communicators(comms, len(inputs)))
     if comms is not None:
         raise ValueError(f"comms is for CUDA tensors, but inputs[0] is on {inputs[0].device}")
-    return TorchOperations()
+    return TensorCollectives()
 
 
-class Nccl:
+class NcclCollectives:
     """Queues each collective on CUDA streams through torch's binding."""
 
     def __init__(
@@ -83,7 +83,7 @@ class Nccl:
             )
 
 
-class TorchOperations:
+class TensorCollectives:
     """Computes each collective at once. Results are complete before any output is written."""
 
     def all_reduce(self, inputs: list[Tensor], outputs: list[Tensor], op: ReduceOp) -> None:

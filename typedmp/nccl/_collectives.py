@@ -20,6 +20,16 @@ def is_available(tensors: Sequence[Tensor]) -> bool:
     """Whether the collectives of this module accept `tensors` as their inputs.
 
     Unlike torch's function, this is true of CPU and MPS tensors, which need no NCCL.
+
+    Args:
+        tensors: The tensors to ask about.
+
+    Example:
+        >>> import torch
+        >>> from typedmp import nccl
+        >>> tensors = [torch.tensor([1, 2]), torch.tensor([10, 20])]
+        >>> nccl.is_available(tensors)
+        True
     """
     items = _checks.as_list("tensors", tensors)
     try:
@@ -36,7 +46,27 @@ def all_reduce(
     streams: Streams = None,
     comms: Comms = None,
 ) -> None:
-    """Combine `inputs` element by element into each of `outputs`, by default in place."""
+    """Combine `inputs` element by element into each of `outputs`, by default in place.
+
+    Args:
+        inputs: One tensor for each rank, alike in shape and dtype.
+        outputs: One tensor for each input, on that input's device.
+        op: How elements are combined.
+        streams: The CUDA stream for each input. The default is each device's current one.
+        comms: Communicators from `init_rank`. By default torch makes and keeps its own.
+
+    Raises:
+        TypeError: A tensor is not dense, or has a dtype that the call cannot take.
+        ValueError: The tensors' shapes, strides or devices do not fit.
+
+    Example:
+        >>> import torch
+        >>> from typedmp import nccl
+        >>> tensors = [torch.tensor([1, 2]), torch.tensor([10, 20])]
+        >>> nccl.all_reduce(tensors)
+        >>> tensors
+        [tensor([11, 22]), tensor([11, 22])]
+    """
     sources = _checks.inputs(inputs)
     targets = sources if outputs is None else _checks.outputs(outputs, sources)
     _checks.same_shape("outputs[0]", targets[0], "inputs[0]", sources[0])
@@ -86,6 +116,27 @@ def reduce(
     """Combine `inputs` element by element into `output`, by default `inputs[root]`.
 
     `output` lies on the device of `inputs[root]`. The other inputs are left as they are.
+
+    Args:
+        inputs: One tensor for each rank, alike in shape and dtype.
+        output: Where to write the result.
+        root: The place in `inputs` of the rank that gets the result.
+        op: How elements are combined.
+        streams: The CUDA stream for each input. The default is each device's current one.
+        comms: Communicators from `init_rank`. By default torch makes and keeps its own.
+        outputs: Deprecated: a list of which only item `root` is used.
+
+    Raises:
+        TypeError: A tensor is not dense, or has a dtype that the call cannot take.
+        ValueError: The tensors' shapes, strides or devices do not fit.
+
+    Example:
+        >>> import torch
+        >>> from typedmp import nccl
+        >>> tensors = [torch.tensor([1, 2]), torch.tensor([10, 20])]
+        >>> nccl.reduce(tensors, root=1)
+        >>> tensors
+        [tensor([1, 2]), tensor([11, 22])]
     """
     sources = _checks.inputs(inputs)
     _checks.index("root", root, len(sources))
@@ -98,7 +149,26 @@ def reduce(
 def broadcast(
     inputs: Sequence[Tensor], root: int = 0, streams: Streams = None, comms: Comms = None
 ) -> None:
-    """Copy `inputs[root]` into all the other `inputs`."""
+    """Copy `inputs[root]` into all the other `inputs`.
+
+    Args:
+        inputs: One tensor for each rank, alike in shape and dtype.
+        root: The place in `inputs` of the tensor to copy.
+        streams: The CUDA stream for each input. The default is each device's current one.
+        comms: Communicators from `init_rank`. By default torch makes and keeps its own.
+
+    Raises:
+        TypeError: A tensor is not dense, or has a dtype that the call cannot take.
+        ValueError: The tensors' shapes, strides or devices do not fit.
+
+    Example:
+        >>> import torch
+        >>> from typedmp import nccl
+        >>> tensors = [torch.tensor([1, 2]), torch.tensor([10, 20])]
+        >>> nccl.broadcast(tensors, root=1)
+        >>> tensors
+        [tensor([10, 20]), tensor([10, 20])]
+    """
     sources = _checks.inputs(inputs)
     _checks.index("root", root, len(sources))
     backend_for(sources, streams, comms).broadcast(sources, root)
@@ -113,6 +183,25 @@ def all_gather(
     """Write all `inputs`, in order, into each of `outputs`.
 
     An output has the shape of the inputs stacked, concatenated along dimension 0, or flattened.
+
+    Args:
+        inputs: One tensor for each rank, alike in shape and dtype.
+        outputs: One tensor for each input, on that input's device.
+        streams: The CUDA stream for each input. The default is each device's current one.
+        comms: Communicators from `init_rank`. By default torch makes and keeps its own.
+
+    Raises:
+        TypeError: A tensor is not dense, or has a dtype that the call cannot take.
+        ValueError: The tensors' shapes, strides or devices do not fit.
+
+    Example:
+        >>> import torch
+        >>> from typedmp import nccl
+        >>> tensors = [torch.tensor([1, 2]), torch.tensor([10, 20])]
+        >>> outputs = [tensor.new_empty(4) for tensor in tensors]
+        >>> nccl.all_gather(tensors, outputs)
+        >>> outputs[0]
+        tensor([ 1,  2, 10, 20])
     """
     sources = _checks.inputs(inputs)
     targets = _checks.outputs(outputs, sources)
@@ -130,6 +219,26 @@ def reduce_scatter(
     """Combine `inputs` element by element, and write part `i` of the result into `outputs[i]`.
 
     An input has the shape of the outputs stacked, concatenated along dimension 0, or flattened.
+
+    Args:
+        inputs: One tensor for each rank, alike in shape and dtype.
+        outputs: One tensor for each input, on that input's device.
+        op: How elements are combined.
+        streams: The CUDA stream for each input. The default is each device's current one.
+        comms: Communicators from `init_rank`. By default torch makes and keeps its own.
+
+    Raises:
+        TypeError: A tensor is not dense, or has a dtype that the call cannot take.
+        ValueError: The tensors' shapes, strides or devices do not fit.
+
+    Example:
+        >>> import torch
+        >>> from typedmp import nccl
+        >>> tensors = [torch.tensor([1, 2]), torch.tensor([10, 20])]
+        >>> outputs = [tensor.new_empty(1) for tensor in tensors]
+        >>> nccl.reduce_scatter(tensors, outputs)
+        >>> outputs
+        [tensor([11]), tensor([22])]
     """
     sources = _checks.inputs(inputs)
     targets = _checks.outputs(outputs, sources)

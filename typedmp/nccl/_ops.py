@@ -9,7 +9,16 @@ import torch.distributed as dist
 
 
 class ReduceOp(enum.IntEnum):
-    """How a collective combines elements. The values are NCCL's codes."""
+    """How a collective combines elements. The values are NCCL's codes.
+
+    Example:
+        >>> import torch
+        >>> from typedmp import nccl
+        >>> tensors = [torch.tensor(1.0), torch.tensor(3.0)]
+        >>> nccl.all_reduce(tensors, op=nccl.ReduceOp.AVG)
+        >>> tensors[0]
+        tensor(2.)
+    """
 
     SUM = 0
     PRODUCT = 1

@@ -21,8 +21,11 @@ Ts = TypeVarTuple("Ts")
 CPU = torch.device("cpu")
 
 
-class Link:
-    """Every call to torch goes through here, so that each failure is reported in one way."""
+class GroupState:
+    """What a `Group` knows of its process group.
+
+    Every call to torch goes through `call`, so that each failure is reported in one way.
+    """
 
     def __init__(self, process_group: ProcessGroup, device: torch.device, check: bool) -> None:
         self._process_group: ProcessGroup | None = process_group
@@ -39,8 +42,10 @@ class Link:
         }
         if "cpu" not in self.backends and device.type not in self.backends:
             raise ValueError(f"the process group carries only {self.backends}, not {device}")
-        # Where objects, checks and tensors of other devices travel.
-        self.control: torch.device = CPU if "cpu" in self.backends else device
+        # The devices whose tensors the backends take as they are. NCCL serves one GPU a rank.
+        self.direct_devices = {each for each in (CPU, device) if each.type in self.backends}
+        # Where objects, checks, single messages and tensors of other devices travel.
+        self.control_device: torch.device = CPU if "cpu" in self.backends else device
         # Checked messages so far, by sender, receiver and tag.
         self.messages: Counter[tuple[int, int, int]] = Counter()
         self.failure: str | None = None
@@ -67,7 +72,7 @@ class Link:
         except RuntimeError as error:
             self._fail(name, error)
 
-    def wait(self, name: str, handle: c10d.Handle | None) -> None:
+    def wait(self, name: str, handle: c10d.StartedCall | None) -> None:
         if handle is not None:
             self.call(name, lambda _: handle.wait())
 
@@ -76,7 +81,7 @@ class Link:
         name: str,
         result: T,
         async_op: bool,
-        function: Callable[[ProcessGroup, *Ts, bool], c10d.Handle | None],
+        function: Callable[[ProcessGroup, *Ts, bool], c10d.StartedCall | None],
         *args: *Ts,
     ) -> Work[T] | T:
         """Make a call that needs nothing done afterwards, and give `result` for it."""
@@ -84,7 +89,7 @@ class Link:
         return self.then(name, handle, async_op, lambda: result) if async_op else result
 
     def then(
-        self, name: str, handle: c10d.Handle | None, async_op: bool, finish: Callable[[], T]
+        self, name: str, handle: c10d.StartedCall | None, async_op: bool, finish: Callable[[], T]
     ) -> Work[T] | T:
         """Give the result of `finish` once `handle` is done, as work if `async_op` is set."""
         if not async_op:

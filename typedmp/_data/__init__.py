@@ -1,5 +1,6 @@
 """What stands between a user's data and the loader: datasets, samplers and collation."""
 
+from typedmp._data.attributes import reachable
 from typedmp._data.collation.default import default_collate, default_convert
 from typedmp._data.collation.mismatch import name_samples
 from typedmp._data.collation.stacking import stack_tensors
@@ -16,6 +17,8 @@ from typedmp._data.datasets import (
 from typedmp._data.declared.planner import collate_as
 from typedmp._data.declared.variable import Jagged, Pad
 from typedmp._data.large_samplers import ComputedSampler, LargeRandomSampler, LargeWeightedSampler
+from typedmp._data.memory.cached import CachedDataset, MappedDataset, cached
+from typedmp._data.memory.shared_list import SharedList
 from typedmp._data.samplers import (
     BatchSampler,
     DistributedSampler,
@@ -30,6 +33,7 @@ from typedmp._data.worker_info import get_worker_info
 
 __all__ = [
     "BatchSampler",
+    "CachedDataset",
     "ChainDataset",
     "ComputedSampler",
     "ConcatDataset",
@@ -43,10 +47,12 @@ __all__ = [
     "Keyed",
     "LargeRandomSampler",
     "LargeWeightedSampler",
+    "MappedDataset",
     "Pad",
     "RandomSampler",
     "Sampler",
     "SequentialSampler",
+    "SharedList",
     "SizedIndexed",
     "StackDataset",
     "Stream",
@@ -54,11 +60,13 @@ __all__ = [
     "SubsetRandomSampler",
     "TensorDataset",
     "WeightedRandomSampler",
+    "cached",
     "collate_as",
     "default_collate",
     "default_convert",
     "get_worker_info",
     "name_samples",
     "random_split",
+    "reachable",
     "stack_tensors",
 ]

@@ -152,7 +152,8 @@ class LargeWeightedSampler(ComputedSampler):
     def _indices_at(self, key: int, places: _Words) -> _Words:
         fractions = (_random_words(key, places) >> np.uint64(11)).astype(np.float64) * 2.0**-53
         totals = self._running_totals
-        return np.searchsorted(totals, fractions * totals[-1], side="right").astype(np.uint64)
+        rows: _Words = np.searchsorted(totals, fractions * totals[-1], "right").astype(np.uint64)
+        return rows
 
 
 def _check_weights(weights: npt.NDArray[np.float64]) -> None:
@@ -174,7 +175,8 @@ def _feistel(key: int, values: _Words, length: int) -> _Words:
     for round_key in _random_words(key, np.arange(_FEISTEL_ROUNDS, dtype=np.uint64)):
         rows, columns = columns, (rows + _scramble(columns + round_key) % height) % height
         height, width = width, height
-    return rows * width + columns
+    cells: _Words = rows * width + columns
+    return cells
 
 
 def _random_words(key: int, places: _Words) -> _Words:

@@ -1,5 +1,7 @@
 """What processes need to work together: shared memory, sockets, pickling, starting and stopping."""
 
+from typedmp._ipc.memory.files import FileOffer, SharedFile, send_by
+from typedmp._ipc.memory.private_folder import open_private
 from typedmp._ipc.memory.regions import (
     KEY_SIZE,
     Attachment,
@@ -9,6 +11,7 @@ from typedmp._ipc.memory.regions import (
     reduce_storage,
 )
 from typedmp._ipc.memory.segment import Segment, Ticket, backing, discard, window_at
+from typedmp._ipc.memory.usage import anonymous_bytes, unshared_anonymous_bytes
 from typedmp._ipc.pickling.classes import RelativePickler, dumps
 from typedmp._ipc.pickling.devices import Shipped, has_transport, ship, transports
 from typedmp._ipc.pickling.errors import Failure
@@ -29,14 +32,17 @@ __all__ = [
     "Descriptor",
     "Escrow",
     "Failure",
+    "FileOffer",
     "Region",
     "RelativePickler",
     "Segment",
+    "SharedFile",
     "Shipment",
     "Shipped",
     "TensorPickler",
     "Ticket",
     "Tripwire",
+    "anonymous_bytes",
     "backing",
     "descriptors",
     "discard",
@@ -48,11 +54,14 @@ __all__ = [
     "lender",
     "make_shared",
     "map_region",
+    "open_private",
     "reduce_by_value",
     "reduce_storage",
+    "send_by",
     "ship",
     "socket_pair",
     "transports",
+    "unshared_anonymous_bytes",
     "watch_owner",
     "window_at",
 ]

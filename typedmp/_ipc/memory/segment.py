@@ -41,10 +41,10 @@ if sys.platform == "win32":
 
 else:
 
-    def _open_nameless() -> int:
+    def open_nameless() -> int:
         if sys.platform == "linux" and backing() == "memfd":
             # Through libc, because conda's Python is built without os.memfd_create.
-            descriptor: int = _libc().memfd_create(b"typedmp", _CLOSE_ON_EXEC)
+            descriptor: int = libc().memfd_create(b"typedmp", _CLOSE_ON_EXEC)
             if descriptor < 0:
                 raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
             return descriptor
@@ -54,7 +54,7 @@ else:
         return descriptor
 
     def _reserve(size: int) -> Ticket:
-        descriptor = _open_nameless()
+        descriptor = open_nameless()
         try:
             os.ftruncate(descriptor, size)
             if sys.platform == "linux" and backing() == "file":
@@ -66,23 +66,23 @@ else:
         return descriptor
 
     @functools.cache
-    def _libc() -> ctypes.CDLL:
-        libc = ctypes.CDLL(None, use_errno=True)
+    def libc() -> ctypes.CDLL:
+        library = ctypes.CDLL(None, use_errno=True)
         pointer, size, number = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
-        libc.mmap.restype = ctypes.c_ssize_t
-        libc.mmap.argtypes = (pointer, size, number, number, number, ctypes.c_int64)
-        libc.munmap.argtypes = (pointer, size)
-        libc.madvise.argtypes = (pointer, size, number)
-        return libc
+        library.mmap.restype = ctypes.c_ssize_t
+        library.mmap.argtypes = (pointer, size, number, number, number, ctypes.c_int64)
+        library.munmap.argtypes = (pointer, size)
+        library.madvise.argtypes = (pointer, size, number)
+        return library
 
     def _map(ticket: Ticket, size: int) -> tuple[int, Callable[[], object]]:
         # Python's mmap would keep a descriptor open for as long as the mapping lives.
         access = mmap.PROT_READ | mmap.PROT_WRITE
-        address: int = _libc().mmap(None, size, access, mmap.MAP_SHARED, ticket, 0)
+        address: int = libc().mmap(None, size, access, mmap.MAP_SHARED, ticket, 0)
         if address == -1:
             code = ctypes.get_errno()
             raise OSError(code, f"cannot map {size} bytes of shared memory: {os.strerror(code)}")
-        return address, functools.partial(_libc().munmap, address, size)
+        return address, functools.partial(libc().munmap, address, size)
 
 
 def _run_in_reverse(steps: list[Callable[[], object]]) -> None:
@@ -124,7 +124,7 @@ class Segment:
         """Map the first `length` bytes' pages in one call, which is far cheaper than by faults."""
         if sys.platform == "linux":
             # Kernels before 5.14 refuse the advice, and then fault the pages in as usual.
-            _libc().madvise(self.address, length, _POPULATE_WRITE)
+            libc().madvise(self.address, length, _POPULATE_WRITE)
 
     def before_unmap(self, step: Callable[[], object]) -> None:
         """Run `step`, which must not refer to the segment, just before the memory goes."""

@@ -1,0 +1,293 @@
+import copy
+import errno
+import json
+import multiprocessing
+import os
+import pickle
+import shutil
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import typedmp
+from tests.data.compare import assert_same
+from tests.data.memory_datasets import Counted, KilledWhileStoring, Noisy, add_noise
+from typedmp import DataLoader, LoaderWarning, cached
+from typedmp._ipc import SharedFile
+
+on_posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork or file modes")
+SAVED = Path(__file__).parent / "saved" / "cache-format-1"
+
+
+@pytest.fixture(params=["memory", "folder"])
+def place(request, tmp_path):
+    return {} if request.param == "memory" else {"folder": tmp_path / "cache", "key": "v1"}
+
+
+@pytest.mark.parametrize(
+    ("loader", "options"),
+    [
+        (DataLoader, {}),
+        (DataLoader, {"num_workers": 2}),
+        (DataLoader, {"num_workers": 2, "persistent_workers": True}),
+        (DataLoader, {"num_workers": 2, "multiprocessing_context": "forkserver"}),
+        (torch.utils.data.DataLoader, {"num_workers": 2, "multiprocessing_context": "forkserver"}),
+    ],
+)
+def test_each_sample_is_loaded_once_for_all_workers_and_epochs(place, loader, options):
+    source = Counted()
+    batches = loader(cached(source, **place), batch_size=3, shuffle=True, **options)
+    for _ in range(3):
+        seen = [(a[:, 0].tolist(), b[:, -1].tolist()) for a, b in batches]
+        assert all(a == b for a, b in seen)
+        assert sorted(index for a, _ in seen for index in a) == list(range(12))
+    assert source.loads.tolist() == [1] * 12
+
+
+def test_a_spawned_worker_fills_the_cache():
+    source = Counted()
+    dataset = cached(source)
+    assert len(list(DataLoader(dataset, num_workers=1, multiprocessing_context="spawn"))) == 12
+    assert_same(list(dataset), list(cached(Counted())))
+    assert source.loads.tolist() == [1] * 12
+
+
+def test_threads_can_fill_it_together(place):
+    dataset = cached(Counted(200, 600), **place)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(dataset.__getitem__, [*range(200)] * 3))
+    assert_same(list(dataset), [Counted(200, 600)[index] for index in range(200)])
+
+
+def every_kind():
+    image = torch.arange(3 * 40 * 50, dtype=torch.int16).view(40, 50, 3).permute(2, 0, 1)
+    return [
+        {"image": image, "label": 3, "name": "é", "nothing": None},
+        (np.arange(1100, dtype=np.int32), np.arange(4.0).reshape(2, 2).T, np.float32(2)),
+        [torch.tensor(1.5), torch.zeros(0, 3), torch.ones(3, dtype=torch.bfloat16)],
+    ]
+
+
+def test_samples_come_back_as_they_were(place):
+    large = torch.rand(100, 1000)
+    samples = [*every_kind(), [large, large.numpy(), large.T, large[5], large.to_sparse()[0]]]
+    dataset = cached(samples, **place)
+    list(dataset)
+    assert_same(dataset[3][:4], samples[3][:4])
+    assert torch.equal(dataset[3][4].to_dense(), large[0])
+    assert_same(list(dataset)[:3], samples[:3])
+    assert dataset[0]["image"].stride() == samples[0]["image"].stride()
+
+
+@pytest.mark.parametrize("width", [4, 2000, 100_000])
+def test_changing_a_sample_never_changes_the_cache(place, width):
+    dataset = cached(Counted(2, width), **place)
+    held = []
+    for _ in range(3):
+        tensor, array = dataset[1]
+        assert (tensor == 1).all()
+        assert (array == 1).all()
+        tensor += 5
+        array += 5
+        held.append(tensor)
+    del dataset
+    assert all((tensor == 6).all() for tensor in held)
+
+
+def test_a_full_cache_keeps_what_it_has(place):
+    source = Counted(10, 2**16 - 100)  # a little under 1 MiB each
+    dataset = cached(source, size=4, **place)
+    for order in (range(10), reversed(range(10))):
+        assert all(dataset[index][0][-1] == index for index in order)
+    assert source.loads.tolist() == [1] * 4 + [2] * 6
+    assert "4.0 of 4 MiB" in repr(dataset)
+
+
+def test_a_full_disk_is_a_warning(tmp_path, monkeypatch):
+    dataset = cached(Counted(), folder=tmp_path, key="")
+    write = SharedFile.write
+
+    def failing(file, offset, data):
+        if file is dataset._store._entries:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(file, offset, data)
+
+    monkeypatch.setattr(SharedFile, "write", failing)
+    with pytest.warns(LoaderWarning, match="No space left") as caught:
+        assert [tensor[0] for tensor, _ in dataset] == list(range(12))
+    assert len(caught) == 1
+
+
+def test_map_runs_in_every_epoch_and_gives_no_warning():
+    source = Counted()
+    dataset = cached(source).map(add_noise).map(torch.mean)
+    first, second = (torch.cat(list(DataLoader(dataset, 4))) for _ in range(2))
+    assert first.floor().tolist() == list(range(12))
+    assert (first != second).all()
+    assert source.loads.tolist() == [1] * 12
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        *("torch's global", "numpy.random", "random module", "typedmp.rng()"),
+        *(f"dataset.transforms[{n}]" for n in range(3)),
+    ],
+)
+def test_a_random_draw_gives_one_warning(source):
+    with pytest.warns(LoaderWarning, match=r"\.map\(") as caught:
+        list(cached(Noisy(source)))
+    assert [source in str(each.message) for each in caught] == [True]
+    assert caught[0].filename == __file__
+
+
+@on_posix
+@pytest.mark.parametrize("writes", range(5))
+def test_a_killed_writer_leaves_no_entry_and_no_lock(place, writes):
+    dataset = cached(KilledWhileStoring(writes), **place)
+    worker = multiprocessing.get_context("fork").Process(target=list, args=(dataset,))
+    worker.start()
+    worker.join()
+    assert worker.exitcode == -9
+    for _ in range(2):
+        assert_same(list(dataset), [Counted(6, 2000)[index] for index in range(6)])
+    assert dataset.dataset.loads.tolist() == [1, 1, 1, 2, 1, 1]
+
+
+def test_getitems_is_asked_only_for_what_is_missing():
+    class Batched(Counted):
+        asked = []
+
+        def __getitems__(self, indices):
+            self.asked.append(indices)
+            return [self[index] for index in indices]
+
+    dataset = cached(Batched(4)).map(lambda sample: sample[0][0])
+    dataset[1], dataset[-1]
+    for _ in range(2):
+        assert [batch.tolist() for batch in DataLoader(dataset, 4)] == [[0, 1, 2, 3]]
+    assert Batched.asked == [[0, 2]]
+
+
+def test_other_indices_go_to_the_dataset():
+    dataset = cached(torch.arange(5))
+    with pytest.raises(IndexError):
+        dataset[5]
+    assert dataset[np.int64(2)] == dataset[torch.tensor(2)] == 2
+    with pytest.warns(LoaderWarning, match="loaded every time"):
+        assert dataset[torch.tensor([2])].tolist() == [2]
+    assert dataset[1:3].tolist() == [1, 2]
+
+
+def test_a_copy_does_not_see_the_originals_samples():
+    dataset = cached([1, 2])
+    list(dataset)
+    for clone in (copy.deepcopy(dataset), pickle.loads(pickle.dumps(dataset))):
+        clone.dataset[0] = 5
+        assert (list(clone), list(dataset)) == ([5, 2], [1, 2])
+
+
+def test_bad_arguments_are_refused(tmp_path):
+    class Remote(list):
+        async def __getitem__(self, index):
+            return index
+
+    for dataset, message in [
+        (typedmp.ChainDataset([]), "map-style"),
+        (iter([]), "map-style"),
+        (typedmp.Dataset(), "__len__"),
+        (Remote(), "async"),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            cached(dataset)
+    for options in ({"size": -1}, {"size": float("nan")}, {"key": "k"}, {"folder": tmp_path}):
+        with pytest.raises(ValueError, match=next(iter(options))):
+            cached([1], **options)
+    with pytest.raises(TypeError, match="cannot store sample 1 of list"):
+        list(cached([0, threading.Lock()]))
+
+
+def filled(folder, width=8):
+    list(cached(Counted(12, width), folder=folder, key="v1"))
+
+
+def test_a_folder_outlives_its_cache_and_serves_several_at_once(tmp_path):
+    source = Counted()
+    one, other = (cached(source, folder=tmp_path, key="v1") for _ in range(2))
+    one[0], other[0], other[1], one[1]
+    del one, other
+    assert_same(list(cached(source, folder=str(tmp_path), key="v1")), list(cached(Counted())))
+    assert source.loads.tolist() == [1] * 12
+
+
+def test_a_folder_of_format_1_still_loads(tmp_path):
+    # Never regenerate the saved folder.
+    folder = shutil.copytree(SAVED, tmp_path / "cache")
+    for path in (folder, *folder.iterdir()):
+        path.chmod(0o700)
+    assert_same(list(cached([None] * 3, folder=folder, key="every kind")), every_kind())
+
+
+def test_a_folder_of_other_data_is_refused_and_kept(tmp_path):
+    filled(tmp_path)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    with pytest.raises(ValueError, match="key 'v1', not 'v2'"):
+        cached(Counted(), folder=tmp_path, key="v2")
+    with pytest.raises(ValueError, match="length 12, not 13"):
+        cached(Counted(13), folder=tmp_path, key="v1")
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+    for text, message in [
+        (json.dumps({"format": 2}), "format 2, not 1"),
+        *((text, "damaged") for text in ("", "{", "[]", "{}")),
+    ]:
+        (tmp_path / "typedmp-cache.json").write_text(text)
+        with pytest.raises(ValueError, match=message):
+            cached(Counted(), folder=tmp_path, key="v1")
+
+
+@on_posix
+@pytest.mark.parametrize("name", ["", "json", "entries", "index"])
+def test_a_folder_that_another_user_could_have_written_is_refused(tmp_path, name, monkeypatch):
+    folder = tmp_path / "cache"
+    filled(folder)
+    path = folder / f"typedmp-cache.{name}" if name else folder
+    for mode in (0o720, 0o702):
+        path.chmod(mode)
+        with pytest.raises(PermissionError, match="written by other users"):
+            filled(folder)
+    path.chmod(0o700)
+    if name:
+        path.symlink_to(path.rename(tmp_path / "elsewhere"))
+        with pytest.raises(PermissionError, match="symbolic link"):
+            filled(folder)
+    monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+    with pytest.raises(PermissionError, match="belongs to another user"):
+        filled(folder)
+
+
+@pytest.mark.parametrize("name", ["entries", "index"])
+@pytest.mark.parametrize("width", [8, 20_000])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: data[: len(data) // 2],
+        lambda data: data[:100] + bytes(len(data) - 100),
+        lambda data: bytes(8) + data[8:],
+        lambda data: data[:-70] + bytes([data[-70] ^ 1]) + data[-69:],
+    ],
+)
+def test_damaged_entries_are_loaded_again(tmp_path, name, width, damage):
+    filled(tmp_path, width)
+    path = tmp_path / f"typedmp-cache.{name}"
+    path.write_bytes(damage(path.read_bytes()))
+    source, expected = Counted(12, width), Counted(12, width)
+    for _ in range(2):
+        dataset = cached(source, folder=tmp_path, key="v1")
+        for index in [*range(11, -1, -1), *range(12)]:
+            assert_same(dataset[index], expected[index])
+    assert source.loads.max() == 1

@@ -1,0 +1,260 @@
+"""`cached`: a map-style dataset whose samples are loaded once, for all workers and epochs."""
+
+import inspect
+import math
+import operator
+import os
+import reprlib
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from enum import IntEnum
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, cast, overload
+
+from torch.utils.data import Dataset, IterableDataset
+
+from typedmp._data.memory import entries
+from typedmp._data.memory.random_draws import DrawCheck, own_generators
+from typedmp._data.memory.store import SampleStore
+from typedmp._data.shapes import DeclaredMap, Indexed
+from typedmp._errors import LoaderWarning, add_note
+
+T = TypeVar("T")
+U = TypeVar("U")
+T_co = TypeVar("T_co", covariant=True)
+
+# Any: an index is whatever the sampler yields, and only the wrapped dataset knows what it takes.
+_Index: TypeAlias = Any
+_LoadMany: TypeAlias = Callable[[Sequence[_Index]], list[T]]
+_Folder: TypeAlias = str | os.PathLike[str] | None
+
+
+@overload
+def cached(
+    dataset: DeclaredMap[T],
+    *,
+    size: float | None = 4096,
+    folder: _Folder = None,
+    key: str | None = None,
+) -> "CachedDataset[T]": ...
+@overload
+def cached(
+    dataset: Indexed[T],
+    *,
+    size: float | None = 4096,
+    folder: _Folder = None,
+    key: str | None = None,
+) -> "CachedDataset[T]": ...
+def cached(
+    dataset: object, *, size: float | None = 4096, folder: _Folder = None, key: str | None = None
+) -> "CachedDataset[object]":
+    """Wrap a map-style dataset so that each sample is loaded once, for all workers and epochs.
+
+    A sample is stored the first time that any worker loads it. From then on it is rebuilt from
+    the cache, as a new object each time. Put random augmentation after the cache, with `.map`: a
+    cached sample that drew random numbers gives a `LoaderWarning`.
+
+    Args:
+        dataset: A dataset with a length and integer indices, whose samples can be pickled.
+        size: The most MiB to store, or None for no limit. A full cache keeps what it has, and the
+            other samples are loaded in every epoch.
+        folder: Where to keep the cache, so that it outlives the run and serves every rank. By
+            default it is kept in shared memory.
+        key: Required with `folder`. Any text that changes whenever the samples would, such as
+            `"train-v2-224px"`.
+
+    Raises:
+        TypeError: `dataset` is iterable-style, has no length, or has an `async` `__getitem__`.
+        ValueError: `size` is negative, only one of `folder` and `key` is given, or the folder's
+            cache has another key, length or format.
+        PermissionError: Another user could have written to the folder.
+
+    Example:
+        >>> from typedmp import cached
+        >>> class Squares:
+        ...     def __len__(self) -> int:
+        ...         return 10
+        ...     def __getitem__(self, index: int) -> int:
+        ...         print("loading", index)
+        ...         return index**2
+        >>> squares = cached(Squares()).map(str)
+        >>> squares[3], squares[3]
+        loading 3
+        ('9', '9')
+    """
+    kind = type(dataset)
+    if issubclass(kind, IterableDataset) or not hasattr(kind, "__getitem__"):
+        raise TypeError(f"cached() takes a map-style dataset, which {kind.__name__} is not")
+    if not hasattr(kind, "__len__"):
+        raise TypeError(f"cached() needs the dataset's length, but {kind.__name__} has no __len__")
+    if inspect.iscoroutinefunction(getattr(kind, "__getitem__")):  # noqa: B009  (for the checkers)
+        raise TypeError(f"cached() cannot wrap {kind.__name__}, whose __getitem__ is async")
+    if size is not None and not size >= 0:
+        raise ValueError(f"size is a number of MiB or None, and cannot be {size}")
+    if (folder is None) != (key is None) or not isinstance(cast("object", key), str | None):
+        raise ValueError(
+            "folder and key go together. The key is any text that changes whenever the samples"
+            " would, such as 'train-v2-224px': it keeps a later run from reading stale samples."
+        )
+    limit = math.inf if size is None else size * 2**20
+    path = None if folder is None else Path(folder).expanduser().absolute()
+    wrapped: Any = dataset  # Any: checked above
+    return CachedDataset(wrapped, SampleStore(len(wrapped), limit, path, key))
+
+
+class _Wrapper(Dataset[T_co]):
+    """A dataset with one sample for each of the dataset inside it."""
+
+    dataset: Any
+    """The wrapped dataset. `Any`, so that its own attributes can be reached."""
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def __iter__(self) -> Iterator[T_co]:
+        return map(self.__getitem__, range(len(self)))
+
+    def map(self, fn: Callable[[T_co], U]) -> "MappedDataset[U]":
+        """Return a dataset that calls `fn` on a sample each time that it is read.
+
+        What `fn` returns is not cached, so this is the place for random augmentation.
+
+        Args:
+            fn: Takes one sample, which it may change in place.
+
+        Raises:
+            TypeError: `fn` cannot be called.
+
+        Example:
+            >>> from typedmp import cached
+            >>> list(cached(["a", "bc"]).map(len))
+            [1, 2]
+        """
+        if not callable(cast("object", fn)):  # callers may be unchecked
+            raise TypeError(f"map takes a function, not {reprlib.repr(fn)}")
+        return MappedDataset(self, fn)
+
+    @property
+    def __getitems__(self) -> _LoadMany[T_co] | None:
+        # Only if the wrapped dataset has it, since loaders treat such datasets differently.
+        return self._load_many if getattr(self.dataset, "__getitems__", None) else None
+
+    def _load_many(self, indices: Sequence[_Index]) -> list[T_co]:
+        raise NotImplementedError
+
+
+class MappedDataset(_Wrapper[T_co]):
+    """What `.map(fn)` returns: a dataset whose samples have gone through `fn`."""
+
+    def __init__(self, dataset: _Wrapper[T], fn: Callable[[T], T_co]) -> None:
+        self.dataset = dataset
+        self.fn: Callable[[Any], T_co] = fn  # Any: `T`, which the class does not keep
+
+    def __getitem__(self, index: _Index) -> T_co:
+        return self.fn(self.dataset[index])
+
+    def _load_many(self, indices: Sequence[_Index]) -> list[T_co]:
+        return [self.fn(sample) for sample in self.dataset.__getitems__(indices)]
+
+
+class _Warning(IntEnum):
+    """The warnings that one cache gives once, among all its processes."""
+
+    RANDOM_DRAW = 0
+    ODD_INDEX = 1
+    WRITE_FAILED = 2
+
+
+class CachedDataset(_Wrapper[T_co]):
+    """What `cached` returns."""
+
+    def __init__(self, dataset: Indexed[T_co], store: SampleStore) -> None:
+        self.dataset = dataset
+        self._store = store
+        self._generators = own_generators(dataset)
+
+    def __repr__(self) -> str:
+        store = self._store
+        return (
+            f"<cached {type(self.dataset).__name__}: {store.used_bytes() / 2**20:,.1f} of"
+            f" {store.limit / 2**20:,.0f} MiB used in {store.folder or 'memory'}>"
+        )
+
+    def __getitem__(self, index: _Index) -> T_co:
+        position = self._position(index)
+        if position is not None and (entry := self._store.get(position)) is not None:
+            return self._decode(position, entry)
+        draws = DrawCheck(self._generators)
+        sample: T_co = self.dataset[index]
+        self._keep([index], [sample], draws)
+        return sample
+
+    def _load_many(self, indices: Sequence[_Index]) -> list[T_co]:
+        samples: dict[int, T_co] = {}
+        for place, position in enumerate(map(self._position, indices)):
+            if position is not None and (entry := self._store.get(position)) is not None:
+                samples[place] = self._decode(position, entry)
+        if missing := {place: i for place, i in enumerate(indices) if place not in samples}:
+            draws = DrawCheck(self._generators)
+            loaded = self.dataset.__getitems__(list(missing.values()))
+            if not issubclass(loaded.__class__, list) or len(loaded) != len(missing):
+                raise TypeError(
+                    f"cached() needs {type(self.dataset).__name__}.__getitems__ to return a list"
+                    " with one sample for each index"
+                )
+            self._keep(list(missing.values()), loaded, draws)
+            samples.update(zip(missing, loaded, strict=True))
+        return [samples[place] for place in range(len(indices))]
+
+    def _position(self, index: _Index) -> int | None:
+        """Return the index as a row of the cache, if it is one."""
+        if not hasattr(index, "__index__") or getattr(index, "ndim", 0):
+            return None
+        position = operator.index(index)
+        if position < 0:
+            position += len(self)
+        return position if 0 <= position < self._store.length else None
+
+    def _decode(self, position: int, entry: memoryview) -> T_co:
+        try:
+            return cast("T_co", entries.decode(entry))  # it was made from one
+        except Exception as error:
+            if (folder := self._store.folder) is not None:
+                advice = "If its classes have changed, delete the folder or use another."
+                add_note(error, f"Sample {position} in the cache {folder} does not load. {advice}")
+            raise
+
+    def _keep(self, indices: Sequence[_Index], samples: Sequence[object], draws: DrawCheck) -> None:
+        name = type(self.dataset).__name__
+        if (generator := draws.used_generator()) is not None:
+            self._warn(
+                _Warning.RANDOM_DRAW,
+                f"A sample of {name} drew random numbers from {generator}, and cached() will"
+                " repeat that draw in every epoch. Move random augmentation after the cache:"
+                " cached(dataset).map(augment).",
+            )
+        for index, sample in zip(indices, samples, strict=True):
+            if (position := self._position(index)) is None:
+                self._warn(
+                    _Warning.ODD_INDEX,
+                    f"cached() stores only the samples 0 to {self._store.length - 1} of {name}, so"
+                    f" the index {reprlib.repr(index)} and others like it are loaded every time.",
+                )
+                continue
+            try:
+                parts = entries.encode(sample, portable=self._store.folder is not None)
+            except Exception as error:
+                add_note(error, f"cached() cannot store sample {position} of {name}.")
+                raise
+            try:
+                self._store.add(position, parts)
+            except OSError as error:
+                self._warn(
+                    _Warning.WRITE_FAILED,
+                    f"cached() could not store a sample of {name} ({error}). It keeps what it has,"
+                    " and loads the rest in every epoch. Free some space, or lower size.",
+                )
+
+    def _warn(self, topic: _Warning, text: str) -> None:
+        if self._store.claim_warning(topic):
+            warnings.warn(text, LoaderWarning, stacklevel=4)

@@ -1,0 +1,134 @@
+"""Where a cache keeps its entries, for any number of processes, any of which may be killed.
+
+Entries are only ever appended, under a lock. An entry exists once the index points to it, which
+is the last step, so a writer that dies leaves nothing that can be read. Readers take no lock.
+"""
+
+import struct
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+
+from typedmp._data.memory.entries import ALIGNMENT, Parts
+from typedmp._data.memory.folder import open_folder
+from typedmp._ipc import SharedFile, send_by
+
+_USED = struct.Struct("<Q")
+_HEADER_BYTES = ALIGNMENT
+_ROW = struct.Struct("<QQI")
+_ROW_BYTES = _ROW.size + 4
+
+
+class _Location(NamedTuple):
+    """Where an entry lies in the file of entries."""
+
+    offset: int
+    size: int
+    checksum: int
+
+
+class _Index:
+    """A row for each sample. A row has a checksum, so one that is half written reads as empty."""
+
+    def __init__(self, file: SharedFile) -> None:
+        self._file = file
+
+    def get(self, position: int) -> _Location | None:
+        row = self._file.read(position * _ROW_BYTES, _ROW_BYTES)
+        return _Location(*_ROW.unpack_from(row)) if row == _sealed(row[: _ROW.size]) else None
+
+    def set(self, position: int, location: _Location) -> None:
+        self._file.write(position * _ROW_BYTES, _sealed(_ROW.pack(*location)))
+
+
+def _sealed(fields: bytes) -> bytes:
+    return fields + zlib.crc32(fields).to_bytes(4, "little")
+
+
+class SampleStore:
+    """Entries by position, in shared memory or in a folder, up to `limit` bytes.
+
+    Workers get this very store. A copy or an ordinary pickle opens the folder again or, without
+    a folder, starts empty: its dataset is a copy too, and may be changed.
+    """
+
+    def __init__(self, length: int, limit: float, folder: Path | None, key: str | None) -> None:
+        self.length = length
+        self.limit = limit
+        self.folder = folder
+        self._key = key
+        # What this run has written or has verified.
+        self._index = _Index(SharedFile.create())
+        self._folder_index: _Index | None = None
+        if folder is None or key is None:
+            self._entries = SharedFile.create()
+        else:
+            self._entries, index = open_folder(folder, key, length)
+            self._folder_index = _Index(index)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return SampleStore, (self.length, self.limit, self.folder, self._key)
+
+    def used_bytes(self) -> int:
+        used: int = _USED.unpack(self._entries.read(0, _USED.size))[0]
+        return used
+
+    def get(self, position: int) -> memoryview | None:
+        """Return a private copy of an entry, if there is one."""
+        location = self._find(position)
+        if location is None:
+            return None
+        return self._entries.private_copy(location.offset, location.size)
+
+    def add(self, position: int, parts: Parts) -> None:
+        """Store an entry, unless it is there already or would pass the limit."""
+        size = sum(map(len, parts))
+        if self.used_bytes() + size > self.limit:
+            return
+        checksum = 0
+        for part in parts if self._folder_index else ():
+            checksum = zlib.crc32(part, checksum)
+        with self._entries.locked():
+            used = self.used_bytes()
+            if used + size > self.limit or self._find(position) is not None:
+                return
+            location = _Location(_HEADER_BYTES + used, size, checksum)
+            offset = location.offset
+            for part in parts:
+                self._entries.write(offset, part)
+                offset += len(part)
+            self._entries.write(0, _USED.pack(used + size))
+            for index in filter(None, (self._folder_index, self._index)):
+                index.set(position, location)
+
+    def claim_warning(self, number: int) -> bool:
+        """Return True to the first process that asks with this number, and False ever after."""
+        beyond_samples = self.length + number
+        with self._entries.locked():
+            first = self._index.get(beyond_samples) is None
+            self._index.set(beyond_samples, _Location(0, 0, 0))
+        return first
+
+    def _find(self, position: int) -> _Location | None:
+        location = self._index.get(position)
+        if location is not None or self._folder_index is None:
+            return location
+        # After a power cut or a partial copy, the folder's index may point at anything.
+        location = self._folder_index.get(position)
+        end = min(_HEADER_BYTES + self.used_bytes(), self._entries.size())
+        if location is None or location.offset + location.size > end:
+            return None
+        entry = self._entries.private_copy(location.offset, location.size)
+        if zlib.crc32(entry) != location.checksum:
+            return None
+        self._index.set(position, location)
+        return location
+
+
+def _rebuild(attributes: dict[str, object]) -> SampleStore:
+    store = object.__new__(SampleStore)
+    vars(store).update(attributes)
+    return store
+
+
+send_by(SampleStore, lambda store: (_rebuild, (vars(store),)))

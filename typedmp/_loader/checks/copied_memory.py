@@ -1,0 +1,105 @@
+"""Warns when a forked worker ends up with its own copy of the dataset's Python objects.
+
+A forked worker shares the training process's memory until it writes to a page, and merely reading
+an object writes to its reference count.
+"""
+
+import itertools
+import mmap
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from typedmp._data import reachable
+from typedmp._ipc import anonymous_bytes, unshared_anonymous_bytes
+
+# Any worker copies some of the interpreter's pages, and a smaller dataset does no harm.
+_WORTH_A_WARNING = 32 << 20
+_FEWEST_ITEMS = 1000
+_MEASURED_ITEMS = 32
+_MEASURED_DEPTH = 4
+
+
+class CopiedMemoryCheck:
+    """Made in a forked worker as it starts, and asked after each batch."""
+
+    def __init__(self, dataset: object) -> None:
+        self._dataset = dataset
+        self._batches = 0
+        self._suspect: tuple[str, int] | None = None
+        self._done = False
+        try:
+            self._inherited = anonymous_bytes()
+        except OSError:  # no /proc
+            self._inherited = 0
+
+    def after_batch(self) -> str | None:
+        """Return the warning's text, at most once."""
+        self._batches += 1
+        if self._done or self._batches & (self._batches - 1):  # look ever more rarely
+            return None
+        try:
+            return self._look()
+        except Exception:  # an object that resists a look must not stop a run
+            self._done = True
+            return None
+
+    def _look(self) -> str | None:
+        if self._suspect is None:
+            sizes = ((path, _estimated_size(value)) for path, value in reachable(self._dataset))
+            self._suspect = max(sizes, key=lambda found: found[1], default=("", 0))
+        path, size = self._suspect
+        if size < _WORTH_A_WARNING or not self._inherited:
+            self._done = True
+            return None
+        # A new page adds to both figures, and a copied one to the first alone.
+        copied = unshared_anonymous_bytes() - (anonymous_bytes() - self._inherited)
+        if copied < _WORTH_A_WARNING:
+            return None
+        self._done = True
+        return (
+            f"{path} holds about {size >> 20:,} MiB of Python objects, and each worker copies"
+            f" those that it reads: one has copied {copied >> 20:,} MiB so far. Keep the records in"
+            " a typedmp.SharedList, which lies in memory once."
+        )
+
+
+def _estimated_size(value: Any) -> int:  # Any: any object at all
+    """Estimate from a few items how many bytes of objects a large container holds."""
+    kind: type = value.__class__
+    items: Iterable[object]
+    if issubclass(kind, np.ndarray) and value.dtype.kind == "O":
+        count = value.size
+        items = value.flat[:: count // _MEASURED_ITEMS + 1]
+    elif issubclass(kind, list | tuple):
+        count = len(value)
+        items = value[:: count // _MEASURED_ITEMS + 1]
+    elif issubclass(kind, dict | set | frozenset):
+        count = len(value)
+        items = itertools.islice(
+            value.items() if issubclass(kind, dict) else value, _MEASURED_ITEMS
+        )
+    else:
+        return 0
+    if count < _FEWEST_ITEMS:
+        return 0
+    seen: set[int] = set()
+    sizes = [_size(item, seen, _MEASURED_DEPTH) for item in list(items)]
+    return int(sum(sizes) * count // len(sizes))
+
+
+def _size(value: Any, seen: set[int], depth: int) -> int:  # Any: any object at all
+    if id(value) in seen:
+        return 0
+    seen.add(id(value))
+    kind: type = value.__class__
+    parts: Any = value if issubclass(kind, list | tuple | set | frozenset) else ()
+    if issubclass(kind, dict):
+        parts = value.values()
+    elif not issubclass(kind, type):
+        parts = parts or getattr(value, "__dict__", {}).values()
+    inner = sum(_size(part, seen, depth - 1) for part in itertools.islice(parts, 256 * depth))
+    # Only the page with the reference count is copied, however large the string or array.
+    return min(sys.getsizeof(value), mmap.PAGESIZE) + inner

@@ -4,6 +4,7 @@ Under each start method it has one idle worker and one that is stuck in C with t
 """
 
 import functools
+import multiprocessing
 import os
 import signal
 import sys
@@ -53,6 +54,7 @@ def start(folder):
 def main(ending, folder):
     global iterators
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    multiprocessing.set_forkserver_preload(["typedmp", "psutil"])
     iterators, workers = start(Path(folder))
     if ending == "kill":
         iterators.append(iter(load(SlowToLoad(1), "spawn", num_workers=1)))

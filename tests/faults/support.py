@@ -215,9 +215,8 @@ class Census(NamedTuple):
 def start_fork_server():
     """Start multiprocessing's own helpers, which stay. Preloading makes each worker quick."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["typedmp", "typedmp.pipes", "psutil"])
+    context.set_forkserver_preload(["typedmp", "typedmp.pipes", "psutil", "pytest"])
     process = context.Process(target=sys.exit)
     process.start()
     process.join()
     process.close()
-    context.set_forkserver_preload(["__main__"])

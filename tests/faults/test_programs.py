@@ -11,13 +11,14 @@ import time
 import psutil
 import pytest
 
+from tests import warm
 from tests.faults.support import METHODS, PROMPT, ROOT, eventually, is_running
 
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT)}
 
 
 def run(*arguments, prefix=()):
-    command = [*prefix, sys.executable, *map(str, arguments)]
+    command = [*prefix, sys.executable if prefix else warm.python(), *map(str, arguments)]
     done = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, timeout=280)
     assert (done.returncode, done.stderr) == (0, ""), done.stdout + done.stderr
     return done.stdout

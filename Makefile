@@ -64,6 +64,7 @@ bench: $(READY)
 
 bench-peers: $(READY)
 	$(BIN)/python -m pip install --quiet -r benchmarks/requirements.txt
+	$(BIN)/python -m benchmarks.training --peers
 	$(BIN)/python -m benchmarks.peers
 
 soak: $(READY)

@@ -1,7 +1,7 @@
 """Every benchmark but the peers', each in a process of its own, as Markdown.
 
-`--only` takes benchmarks, and workloads of the speed benchmark. The last three benchmarks keep
-their own sizes and rounds: run `python -m benchmarks.NAME --help` to change those.
+`--only` takes benchmarks, and workloads of the first two. The last three benchmarks keep their own
+sizes and rounds: run `python -m benchmarks.NAME --help` to change those.
 """
 
 import importlib.metadata
@@ -10,9 +10,10 @@ import platform
 import subprocess
 import sys
 
-from benchmarks.options import WORKLOADS, parser_for
+from benchmarks.options import TRAINING, WORKLOADS, parser_for
 
-_TABLES = "speed", "memory", "resume"
+_WITH_WORKLOADS = {"training": TRAINING, "speed": WORKLOADS}
+_TABLES = "training", "speed", "advice", "memory", "resume"
 _PLAIN_TEXT = "queues", "pipes", "collectives"
 _MOST_MEMORY_ROUNDS = 3
 
@@ -23,24 +24,26 @@ def run(name: str, *arguments: str) -> bool:
 
 
 def main() -> None:
-    options = parser_for(__doc__, [*_TABLES, *_PLAIN_TEXT, *WORKLOADS]).parse_args()
+    options = parser_for(__doc__, [*_TABLES, *_PLAIN_TEXT, *TRAINING, *WORKLOADS]).parse_args()
     chosen: list[str] = options.only
-    workloads = WORKLOADS if "speed" in chosen else [name for name in WORKLOADS if name in chosen]
-    rounds, scale = f"--rounds={options.rounds}", f"--scale={options.scale}"
+    common = [f"--scale={options.scale}", *["--update-docs"] * options.update_docs]
+    rounds = {
+        "speed": options.rounds,
+        "memory": min(options.rounds, _MOST_MEMORY_ROUNDS),
+        "resume": options.rounds,
+    }
     print(
         f"{platform.system()} on {platform.machine()}, {os.cpu_count()} cores,"
         f" Python {platform.python_version()}, torch {importlib.metadata.version('torch')}."
     )
 
     passed: dict[str, bool] = {}
-    if workloads:
-        passed["speed"] = run("speed", f"--only={','.join(workloads)}", rounds, scale)
-    if "memory" in chosen:
-        passed["memory"] = run(
-            "memory", f"--rounds={min(options.rounds, _MOST_MEMORY_ROUNDS)}", scale
-        )
-    if "resume" in chosen:
-        passed["resume"] = run("resume", rounds, scale)
+    for name in _TABLES:
+        arguments = [*common, f"--rounds={rounds[name]}"] if name in rounds else common
+        if name in chosen:
+            passed[name] = run(name, *arguments)
+        elif workloads := [each for each in _WITH_WORKLOADS.get(name, ()) if each in chosen]:
+            passed[name] = run(name, f"--only={','.join(workloads)}", *arguments)
     for name in _PLAIN_TEXT:
         if name in chosen:
             print(f"\n## {name.capitalize()}\n\n```text")

@@ -8,7 +8,8 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
-from benchmarks.options import parser_for, print_table
+from benchmarks.options import parser_for
+from benchmarks.tables import print_table
 
 
 def peak_bytes(library: str, scale: float) -> int:
@@ -33,10 +34,11 @@ def main() -> None:
     if sys.platform == "linux":
         print_table(
             "Memory",
-            "The peak PSS of the consumer and its two workers together, on images. Each run is a"
-            " new process. Shared memory in transit that no process has mapped is not counted.",
+            "The peak PSS of the training process and its two workers together, on images. Each"
+            " run is a new process. Shared memory that no process has mapped is not counted.",
             ["Loader", "Runs", "Median peak, MiB", "Of torch's"],
             rows(options.rounds, options.scale),
+            update_docs=options.update_docs,
         )
     else:
         print("\n## Memory\n\nNot measured: only Linux reports PSS.")

@@ -1,16 +1,16 @@
-"""The options and the output format that the benchmarks share. It does not import torch."""
+"""The options that the benchmarks share. It does not import torch."""
 
 import argparse
-import textwrap
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection
 
 WORKLOADS = "tiny", "tokens", "images", "detections", "table", "jpeg", "short-epochs", "in-process"
+TRAINING = "remote", "stragglers", "epochs", "cheap", "photos"
 
 
 def parser_for(
     description: str | None, names: Collection[str] = (), rounds: int = 5
 ) -> argparse.ArgumentParser:
-    """A parser with `--rounds`, `--scale` and, to choose among `names`, `--only`."""
+    """A parser with `--scale`, `--update-docs`, `--rounds` unless 0, and `--only` for `names`."""
 
     def some_names(text: str) -> list[str]:
         if unknown := set(text.split(",")).difference(names):
@@ -23,23 +23,11 @@ def parser_for(
     add = parser.add_argument
     if names:
         add("--only", type=some_names, default=list(names), metavar="A,B", help=", ".join(names))
-    add("--rounds", type=_count, default=rounds, help=f"default: {rounds}")
-    add("--scale", type=_factor, default=1.0, help="multiplies the length of every epoch")
+    if rounds:
+        add("--rounds", type=_count, default=rounds, help=f"default: {rounds}")
+    add("--scale", type=_factor, default=1.0, help="multiplies the length of every run")
+    add("--update-docs", action="store_true", help="write the results into docs/ too")
     return parser
-
-
-def print_table(
-    title: str, method: str, header: Sequence[str], rows: Iterable[Sequence[str]]
-) -> None:
-    """Print a Markdown section, each row as soon as it has been measured."""
-    print(f"\n## {title}\n\n{textwrap.fill(method, 100)}\n")
-    print(_line(header), _line(["---", *["---:"] * (len(header) - 1)]), sep="\n", flush=True)
-    for row in rows:
-        print(_line(row), flush=True)
-
-
-def _line(cells: Sequence[str]) -> str:
-    return f"| {' | '.join(cells)} |"
 
 
 def _count(text: str) -> int:

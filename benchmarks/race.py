@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeAlias, TypeVar
 
 from typedmp._cli.bench.batches import digest, touch
-from typedmp._cli.bench.timing import run_pass, take_turns
+from typedmp._cli.bench.timing import take_turns, timed_run
 
 K = TypeVar("K")
 Build: TypeAlias = Callable[[], Iterable[object]]
@@ -23,7 +23,7 @@ def race(contenders: Mapping[K, Build], rounds: int) -> dict[K, list[float]]:
     The warm-up compares the first batches in full, and each round a value from every page of all.
     """
     first_batches = {
-        name: run_pass(build, digest, lambda count, _: count == _BATCHES_CHECKED_IN_FULL).readings
+        name: timed_run(build, digest, lambda count, _: count == _BATCHES_CHECKED_IN_FULL).readings
         for name, build in contenders.items()
     }
     for name, digests in first_batches.items():
@@ -32,7 +32,7 @@ def race(contenders: Mapping[K, Build], rounds: int) -> dict[K, list[float]]:
     seconds: dict[K, list[float]] = {name: [] for name in contenders}
     expected: list[float] = []
     for name, build in take_turns(contenders, rounds):
-        done = run_pass(build, touch)
+        done = timed_run(build, touch)
         expected = expected or done.readings
         require_same(name, done.readings, expected)
         seconds[name].append(done.seconds)

@@ -10,11 +10,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from benchmarks.options import parser_for, print_table
+from benchmarks.options import parser_for
 from benchmarks.race import median_ratio, ratios, require_same
+from benchmarks.tables import print_table
 from benchmarks.workloads import TORCH, TYPEDMP, WORKLOADS, Job
 from typedmp._cli.bench.batches import digest, touch
-from typedmp._cli.bench.timing import run_pass, take_turns
+from typedmp._cli.bench.timing import take_turns, timed_run
 
 # An epoch is short and the effects are small, so one round here is several epochs of each variant.
 _EPOCHS_A_ROUND = 6
@@ -61,7 +62,7 @@ def cost_rows(name: str, epochs: int, scale: float) -> Iterator[list[str]]:
     seconds: dict[Variant, list[float]] = {each: [] for pair in changes.values() for each in pair}
     calls: dict[Variant, list[float]] = defaultdict(list)
     for variant, so_far in take_turns(seconds, 1 + epochs):
-        so_far.append(run_pass(partial(epoch, job, variant, calls[variant]), touch).seconds)
+        so_far.append(timed_run(partial(epoch, job, variant, calls[variant]), touch).seconds)
     for label, (before, after) in changes.items():
         costs = [ratio - 1 for ratio in ratios(seconds[after][1:], seconds[before][1:])]
         low, high = interval_of_median(costs)
@@ -101,7 +102,7 @@ def resume_row(seed: int | None, position: int, rounds: int) -> list[str]:
 
     seconds: dict[str, list[float]] = {"resume": [], "sampler": []}
     for name, so_far in take_turns(seconds, rounds):
-        done = run_pass(resumed if name == "resume" else sampled, digest)
+        done = timed_run(resumed if name == "resume" else sampled, digest)
         so_far.append(done.arrivals[0])
         if name == "resume":
             require_same("the resumed loader", done.readings, expected)
@@ -120,6 +121,7 @@ def main() -> None:
         " turns, with two workers and no training step.",
         ["Added", "A batch without, µs", "Cost", "95% interval", "One `state_dict()`, µs"],
         (row for name in _CHANGES for row in cost_rows(name, epochs, options.scale)),
+        update_docs=options.update_docs,
     )
     position = math.ceil(_POSITION * options.scale)
     print_table(
@@ -129,6 +131,7 @@ def main() -> None:
         f" batch sampler. Medians of {options.rounds} rounds.",
         ["Order", "Resume, ms", "Sampler pass, ms", "Ratio"],
         (resume_row(seed, position, options.rounds) for seed in (None, 0)),
+        update_docs=options.update_docs,
     )
 
 

@@ -6,8 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.options import parser_for, print_table
+from benchmarks.options import parser_for
 from benchmarks.race import race, ratios
+from benchmarks.tables import print_table
 from benchmarks.workloads import TORCH, TYPEDMP, WORKLOADS, Job
 from typedmp._cli.bench.batches import tensors_in
 
@@ -58,6 +59,7 @@ def main() -> None:
             "Copy, ms",
         ],
         (row(name, options.rounds, options.scale) for name in options.only),
+        update_docs=options.update_docs,
     )
 
 

@@ -26,7 +26,9 @@ class Samples(Protocol):
     def __getitem__(self, index: int, /) -> object: ...
 
 
-class _OfLength:
+class OfLength:
+    """A dataset that is told its length."""
+
     def __init__(self, length: int) -> None:
         self._length = length
 
@@ -34,7 +36,7 @@ class _OfLength:
         return self._length
 
 
-class Features(_OfLength):
+class Features(OfLength):
     """16 floats and a label. All the cost is the loader's."""
 
     def __init__(self, length: int) -> None:
@@ -45,7 +47,7 @@ class Features(_OfLength):
         return self._features[index], index % 10
 
 
-class Texts(_OfLength):
+class Texts(OfLength):
     """512 tokens, as the dict of NumPy arrays that a tokenizer gives."""
 
     def __init__(self, length: int) -> None:
@@ -57,7 +59,7 @@ class Texts(_OfLength):
         return {"input_ids": tokens, "attention_mask": tokens >= 100, "labels": tokens}
 
 
-class Pictures(_OfLength):
+class Pictures(OfLength):
     """Images of 3 x 224 x 224 floats, already decoded. The cost is moving them."""
 
     def __init__(self, length: int) -> None:
@@ -68,7 +70,7 @@ class Pictures(_OfLength):
         return self._pictures[index % len(self._pictures)], index
 
 
-class Scenes(_OfLength):
+class Scenes(OfLength):
     """Images of many heights, each with its boxes. They are not stacked: 48 tensors a batch."""
 
     def __getitem__(self, index: int) -> tuple[Tensor, dict[str, Tensor]]:
@@ -77,17 +79,24 @@ class Scenes(_OfLength):
         return image, {"boxes": torch.ones(objects, 4), "labels": torch.arange(objects)}
 
 
-class Photographs(_OfLength):
-    """JPEG files to decode, crop and scale, cut from scikit-learn's two sample photographs."""
+def jpeg_files(width: int, height: int) -> list[bytes]:
+    """Sixteen windows of scikit-learn's two sample photographs, which are 640 x 427."""
+    photographs = importlib.import_module("sklearn.datasets").load_sample_images().images
+    files: list[bytes] = []
+    for pixels, shift in itertools.product(photographs, range(8)):
+        left = shift * min(32, (640 - width) // 8)
+        window = Image.fromarray(pixels).crop((left, 0, left + width, height))
+        window.save(file := io.BytesIO(), "JPEG")
+        files.append(file.getvalue())
+    return files
+
+
+class Photographs(OfLength):
+    """JPEG files to decode, crop and scale."""
 
     def __init__(self, length: int) -> None:
         super().__init__(length)
-        photographs = importlib.import_module("sklearn.datasets").load_sample_images().images
-        self._files: list[bytes] = []
-        for pixels, shift in itertools.product(photographs, range(8)):
-            window = Image.fromarray(pixels).crop((32 * shift, 0, 32 * shift + 320, 320))
-            window.save(file := io.BytesIO(), "JPEG")
-            self._files.append(file.getvalue())
+        self._files = jpeg_files(320, 320)
 
     def __getitem__(self, index: int) -> tuple[Tensor, int]:
         with Image.open(io.BytesIO(self._files[index % len(self._files)])) as image:

@@ -1,6 +1,6 @@
 """Our loader beside torch's, StatefulDataLoader, Grain and SPDL, each at its best.
 
-It needs benchmarks/requirements.txt. A run of every workload at full size redraws docs/peers.svg.
+It needs benchmarks/requirements.txt. With --update-docs, a run of every workload redraws its chart.
 """
 
 import gc
@@ -11,10 +11,11 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.options import parser_for, print_table
-from benchmarks.peers import chart
+from benchmarks import chart
+from benchmarks.options import parser_for
 from benchmarks.peers.configurations import LIBRARIES, MODULES
 from benchmarks.peers.search import OUR_BEST, OUR_DEFAULT, Result, contest
+from benchmarks.tables import print_table
 from benchmarks.workloads import WORKLOADS
 from typedmp._cli.bench.timing import usable_cores
 
@@ -68,16 +69,18 @@ def main() -> None:
         "Our speed as a multiple of its speed.",
         ["Workload", "Fastest other", OUR_DEFAULT, OUR_BEST],
         (standing(name, results[name]) for name in results),
+        update_docs=options.update_docs,
     )
 
-    in_full = options.only == _WORKLOADS and options.scale == 1
+    in_full = options.only == _WORKLOADS and options.update_docs
     if path := options.chart or (_CHART if in_full else None):
         speedups = {w: {name: r.speedup for name, r in results[w].items()} for w in results}
+        title = "Loading speed, as a multiple of torch's loader with two workers"
         caption = (
             "Longer is faster; each panel has its own scale. Best: the fastest of threads,"
             f" processes and no workers, on {usable_cores()} cores."
         )
-        path.write_text(chart.draw(speedups, caption), encoding="utf-8")
+        path.write_text(chart.draw(speedups, title, caption), encoding="utf-8")
         print(f"\nThe chart is in {path}", file=sys.stderr)
 
 

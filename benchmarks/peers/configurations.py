@@ -60,7 +60,7 @@ def _grain(job: Job) -> Iterator[Configuration]:
         yield from _in_this_process(label, partial(_load_grain, job, threads, 0, False))
         if own_batching:  # NumPy does this, so torch's threads play no part
             build = partial(_load_grain, job, threads, 0, True)
-            yield Configuration(f"{label}, Grain's batching", _with_one_torch_thread(build))
+            yield Configuration(f"{label}, Grain's batching", with_one_torch_thread(build))
     build = partial(_load_grain, job, 0, _PROCESSES, own_batching)
     yield Configuration(_count(_PROCESSES, "process"), build)
 
@@ -102,20 +102,33 @@ def _spdl(job: Job) -> Iterator[Configuration]:
 
 def _load_spdl(job: Job, threads: int) -> Iterator[object]:
     dataset, collate = job.dataset, _collate(job)
-    stopping = False
 
     def load(indices: list[int]) -> object:
         return collate([dataset[index] for index in indices])
 
-    async def index_batches() -> AsyncIterator[list[int]]:  # so that it needs no thread
-        for indices in typedmp.BatchSampler(range(len(dataset)), job.workload.batch_size, False):
+    def stages(builder: Any) -> Any:  # Any: SPDL's PipelineBuilder
+        return builder.pipe(load, concurrency=threads, output_order="input")
+
+    index_batches = typedmp.BatchSampler(range(len(dataset)), job.workload.batch_size, False)
+    return run_spdl(index_batches, stages, threads)
+
+
+def run_spdl(
+    source: Iterable[object], stages: Callable[[Any], Any], threads: int
+) -> Iterator[object]:
+    """What a pipeline of SPDL's makes of `source`. `stages` adds to its builder."""
+    stopping = False
+
+    async def items() -> AsyncIterator[object]:  # so that it needs no thread
+        for item in source:
             if stopping:
                 return
-            yield indices
+            yield item
 
-    builder = import_module("spdl.pipeline").PipelineBuilder().add_source(index_batches())
-    builder = builder.pipe(load, concurrency=threads, output_order="input").add_sink(_BUFFER)
-    pipeline = builder.build(num_threads=threads, max_failures=0, use_thread_output_queue=True)
+    builder = stages(import_module("spdl.pipeline").PipelineBuilder().add_source(items()))
+    pipeline = builder.add_sink(_BUFFER).build(
+        num_threads=threads, max_failures=0, use_thread_output_queue=True
+    )
     with pipeline.auto_stop():
         batches = iter(pipeline)
         try:
@@ -131,7 +144,7 @@ def _load_spdl_processes(job: Job) -> Iterator[object]:
     loader = make(job.dataset, **job.arguments(in_order=True))
     try:
         # Its workers are forked, and would hang if they used the pool of threads that they inherit.
-        yield from _with_one_torch_thread(lambda: loader)()
+        yield from with_one_torch_thread(lambda: loader)()
     finally:
         loader._shmem.unlink()  # the dataset's copy, which SPDL leaves behind
 
@@ -139,10 +152,10 @@ def _load_spdl_processes(job: Job) -> Iterator[object]:
 def _in_this_process(label: str, build: Build) -> Iterator[Configuration]:
     """torch's own threads speed up large copies, but can also compete with a loader's."""
     yield Configuration(label, build)
-    yield Configuration(f"{label}, torch on 1 thread", _with_one_torch_thread(build))
+    yield Configuration(f"{label}, torch on 1 thread", with_one_torch_thread(build))
 
 
-def _with_one_torch_thread(build: Build) -> Build:
+def with_one_torch_thread(build: Build) -> Build:
     def load() -> Iterator[object]:
         before = torch.get_num_threads()
         torch.set_num_threads(1)

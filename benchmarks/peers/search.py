@@ -9,7 +9,7 @@ from benchmarks.peers.configurations import THREADS, Configuration, two_workers
 from benchmarks.race import race, require_same
 from benchmarks.workloads import TORCH, TYPEDMP, Job
 from typedmp._cli.bench.batches import touch
-from typedmp._cli.bench.timing import run_pass
+from typedmp._cli.bench.timing import timed_run
 
 BASELINE = "torch, 2 workers"
 OUR_DEFAULT = "typedmp, 2 workers"
@@ -33,7 +33,7 @@ def contest(
     job: Job, libraries: Mapping[str, Callable[[Job], Iterable[Configuration]]], rounds: int
 ) -> dict[str, Result]:
     """The baseline, the best of each library, and our default. The search's times are discarded."""
-    expected = run_pass(partial(job.load, TORCH, num_workers=0), touch).readings
+    expected = timed_run(partial(job.load, TORCH, num_workers=0), touch).readings
     entries = {BASELINE: ("torch", [two_workers(job, TORCH)])}
     for library, configurations in libraries.items():
         if library == "typedmp":
@@ -72,7 +72,7 @@ def _estimate_epoch(library: str, configuration: Configuration, expected: list[f
     def enough(batches: int, seconds: float) -> bool:
         return batches >= _LEAST_TRIAL_BATCHES and seconds > _TRIAL_SECONDS
 
-    done = run_pass(configuration.build, touch, enough)
+    done = timed_run(configuration.build, touch, enough)
     count = len(done.readings) if done.cut_short else len(expected)
     require_same((library, configuration.label), done.readings, expected[:count])
     return done.arrivals[-1] + done.seconds_per_batch(max(THREADS)) * (len(expected) - count)

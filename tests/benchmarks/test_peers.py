@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks.peers import chart
+from benchmarks import chart
 from benchmarks.peers.__main__ import standing
 from benchmarks.peers.configurations import LIBRARIES, Configuration
 from benchmarks.peers.search import BASELINE, OUR_BEST, OUR_DEFAULT, Result, contest, shortlist
@@ -37,7 +37,7 @@ def test_a_loss_is_reported():
 
 def test_the_charts_bars_are_in_proportion_and_labelled():
     speedups = {"tiny": {BASELINE: 1.0, OUR_BEST: 4.0}, "jpeg": {BASELINE: 1.0, OUR_BEST: 0.5}}
-    root = ElementTree.fromstring(chart.draw(speedups, "a < b"))
+    root = ElementTree.fromstring(chart.draw(speedups, "Speed", "a < b"))
     lengths = [float(bar.get("width")) for bar in root.iter(f"{SVG}rect")]
     assert (lengths[1] / lengths[0], lengths[3] / lengths[2]) == (4, 0.5)
     texts = {text.text.removesuffix("\N{MULTIPLICATION SIGN}") for text in root.iter(f"{SVG}text")}

@@ -6,9 +6,11 @@ import re
 import subprocess
 import sys
 
+import psutil
 import pytest
 
-from typedmp._cli.bench import memory, trials
+from tests import warm
+from typedmp._cli.bench import search, trials
 from typedmp._cli.main import main
 
 DATASETS = """
@@ -45,6 +47,10 @@ class NoThreads(Plain):
     def __getitem__(self, index):
         if threading.current_thread() is not threading.main_thread():
             raise RuntimeError("not on a thread")
+        return index
+
+class Awaited(Plain):
+    async def __getitem__(self, index):
         return index
 
 class Endless(IterableDataset):
@@ -85,8 +91,8 @@ def project(tmp_path, monkeypatch):
     (tmp_path / "my_project" / "script.py").write_text("raise SystemExit('usage: script')")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])
-    monkeypatch.setattr("typedmp._cli.bench.timing.gc.collect", lambda: 0)  # slow in a test run
-    monkeypatch.setattr("typedmp._cli.bench.advice.usable_cores", lambda: 1)
+    monkeypatch.setattr(trials, "RUN_SECONDS", 1e-9)
+    monkeypatch.setattr(search, "MOST_WORKERS", 2)
     yield
     for name in ("my_project", "my_project.data"):
         sys.modules.pop(name, None)
@@ -130,13 +136,13 @@ def test_a_dataset_or_whatever_returns_one(bench, name):
 def test_random_augmentation_agrees(bench, workers):
     report = bench("Augmented", f"--workers={workers}")
     assert report["agree"] is True
-    assert "worker_method" not in report["settings"]
+    assert not {"worker_method", "concurrency"} & set(report["settings"])
 
 
 def test_randomness_beyond_the_seed_is_not_blamed_on_the_loader(bench):
     report = bench("Unseeded", "--workers=0")
     assert report["agree"] is None
-    assert "torch's own two passes differ" in report["agreement"]
+    assert "torch's own two runs differ" in report["agreement"]
 
 
 def test_batches_that_differ_fail_the_command(bench):
@@ -146,23 +152,20 @@ def test_batches_that_differ_fail_the_command(bench):
     assert "batch 0" in report["agreement"]
 
 
-def test_batches_that_cannot_be_compared_say_so(bench, monkeypatch):
-    only_inline = [trials.Setup("typedmp", 0)]
-    monkeypatch.setattr("typedmp._cli.bench.advice.candidates", lambda *_: only_inline)
+def test_batches_that_cannot_be_compared_say_so(bench):
     report = bench("plain", "--workers=0", "--collate=my_project.data:as_lock")
     assert report["agree"] is None
     assert "cannot be pickled" in report["agreement"]
 
 
-def test_an_endless_dataset_is_cut_short(bench, monkeypatch):
-    monkeypatch.setattr(trials, "PASS_SECONDS", 1e-9)
+def test_an_endless_dataset_is_cut_short(bench):
     report = bench("Endless")
     assert (report["agree"], report["batches"], report["samples"]) == (True, 16, 64)
     assert not report["whole_epoch"]
     assert not report["rates_include_start_up"]
 
 
-def test_batches_caps_a_pass(bench):
+def test_batches_caps_a_run(bench):
     report = bench("Endless", "--workers=0", "--batches=3")
     assert (report["batches"], report["rates_include_start_up"]) == (3, True)
 
@@ -181,8 +184,8 @@ def test_a_setting_that_fails_is_left_out(bench):
     assert any("RuntimeError: not on a thread" in note for note in report["notes"])
 
 
-def test_memory_is_not_guessed_without_proc(bench, monkeypatch, tmp_path):
-    monkeypatch.setattr(memory, "_PROC", tmp_path / "absent")
+def test_memory_is_not_guessed_where_the_system_has_no_pss(bench, monkeypatch):
+    monkeypatch.setattr(psutil.Process, "memory_full_info", psutil.Process.memory_info)
     report = bench("plain", "--workers=0")
     assert report["torch"]["peak_memory_bytes"] is report["typedmp"]["peak_memory_bytes"] is None
 
@@ -193,11 +196,12 @@ def test_memory_is_not_guessed_without_proc(bench, monkeypatch, tmp_path):
         ("my_project.data", "not of the form package.module:name"),
         ("my_project/data.py:plain", "not of the form package.module:name"),
         ("my_project.absent:plain", "No module named 'my_project.absent'"),
-        ("my_project.script:plain", "cannot import my_project.script: SystemExit: usage"),
+        ("my_project.script:plain", "my_project.script:plain: SystemExit: usage"),
         ("my_project.data:absent", "has no attribute 'absent'"),
         ("my_project.data:number", "is an object of type int, not a dataset"),
         ("my_project.data:nothing", "returned an object of type NoneType"),
         ("my_project.data:needs", "missing 1 required positional argument"),
+        ("my_project.data:Awaited", "has an async __getitem__"),
         ("my_project.data:empty", "is an empty dataset"),
         ("my_project.data:loader", "is a DataLoader: name its dataset"),
         ("my_project.data:Broken", "torch with num_workers=2 failed: ValueError: no such file"),
@@ -213,19 +217,32 @@ def test_a_bad_target_gets_one_line(capfd, arguments, cause):
     assert cause in err
 
 
-@pytest.mark.parametrize("argument", ["--batch-size=0", "--workers=-1", "--batches=x"])
+@pytest.mark.parametrize(
+    "argument", ["--batch-size=0", "--workers=-1", "--batches=x", "--step-ms=nan", "--step-ms=-1"]
+)
 def test_a_bad_number_gets_one_line(capfd, argument):
     with pytest.raises(SystemExit, match="2"):
         main(["bench", "my_project.data:plain", argument])
     (line,) = capfd.readouterr().err.splitlines()
-    assert "is not a whole number" in line
+    assert re.search("is not a (whole )?number from", line)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
 def test_a_terminal_gets_a_progress_bar():
+    termios = pytest.importorskip("termios")
     ours, theirs = os.openpty()
-    # -P leaves the current directory off the path, as the installed command does.
-    command = [sys.executable, "-P", "-m", "typedmp", "bench", "my_project.data:plain", "--json"]
+    termios.tcsetwinsize(theirs, (24, 100))
+    # The installed command leaves the current directory off the path.
+    start = "import sys, typedmp._cli.main as cli; del sys.path[0]; sys.exit(cli.main())"
+    command = [
+        warm.python(),
+        "-c",
+        start,
+        "bench",
+        "my_project.data:plain",
+        "--json",
+        "--batches=2",
+    ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=theirs) as process:
         os.close(theirs)
         shown = b""
@@ -237,5 +254,5 @@ def test_a_terminal_gets_a_progress_bar():
         finally:
             os.close(ours)
         assert json.loads(process.stdout.read())["agree"] is True
-    assert re.search(rb"\[#+ +\] +\d+% timing torch", shown)
+    assert re.search(rb"timing torch with num_workers=2: \d+ batches", shown)
     assert shown.endswith(b" \r")

@@ -3,19 +3,18 @@
 import multiprocessing
 import sys
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
-from typedmp._cli.bench import advice
 from typedmp._cli.bench.batches import digest, touch
 from typedmp._cli.bench.comparison import Agreement, Comparison, Figures
 from typedmp._cli.bench.memory import PeakMemory
-from typedmp._cli.bench.progress import Progress
-from typedmp._cli.bench.timing import Pass, take_turns
-from typedmp._cli.bench.trials import Setup, Timing, Trials
-from typedmp._engine.stats import LoaderStats
+from typedmp._cli.bench.search import find_settings
+from typedmp._cli.bench.timing import Run, take_turns
+from typedmp._cli.bench.trials import Pace, Setup, Trials
 
 
 @dataclass
@@ -60,7 +59,7 @@ def test_each_contender_goes_first_in_turn():
 @pytest.mark.parametrize(("workers", "batches"), [(1, 8), (2, 8), (2, 9), (4, 8), (4, 11)])
 def test_the_pace_leaves_out_start_up_and_is_not_flattered_by_waves(workers, batches):
     arrivals = [100.0 + number // workers for number in range(batches)]
-    done = Pass([None] * batches, arrivals, 200.0, cut_short=True)
+    done = Run([None] * batches, arrivals, 200.0, cut_short=True)
     assert done.seconds_per_batch(workers) == 1 / workers
 
 
@@ -86,52 +85,66 @@ def test_peak_memory_counts_children():
     assert 0.6 * size < during.bytes - before.bytes < 1.5 * size
 
 
-INLINE, ONE, TWO, FOUR = (Setup("typedmp", workers) for workers in (0, 1, 2, 4))
-THREADS = Setup("typedmp", 2, threads=True)
-STATS = LoaderStats(
-    **dict.fromkeys(["skipped", "restarts", "wait_seconds", "consume_seconds"], 0),
-    fetch_seconds=1,
-    collate_seconds=3,
-    send_seconds=2,
-    batches=100,
-    samples=400,
-    shared_memory_bytes=0,
-    workers=2,
-)
+STATS = SimpleNamespace(fetch_seconds=1, collate_seconds=3, send_seconds=2, batches=100)
+
+
+def ours(workers, **settings):
+    return Setup("typedmp", workers, **settings)
 
 
 class Scripted(Trials):
-    """Gives set times in place of a machine's."""
+    """Gives set rates in place of a machine's. With a step, 1,000 samples a second fill it."""
 
-    def __init__(self, rates, first_batch_seconds=0.0, threads_agree=True):
-        super().__init__(range(400), 4, None, Progress(1), None, whole_epoch=True)
-        self.rates, self.first, self.threads_agree = rates, first_batch_seconds, threads_agree
+    def __init__(self, rates, threads_agree=True, **fields):
+        super().__init__(range(400), 4, None, None, **fields)
+        self.rates, self.threads_agree = rates, threads_agree
 
-    def time(self, setup, *, hurry=False):
-        return Timing(self.rates.get(setup, 1), self.first, STATS)
+    def pace(self, setup):
+        rate = self.rates.get(setup, 1)
+        return Pace(rate, rate / 1000 if self.step_seconds else None)
 
     def digests(self, setup):
         return [b"same" if self.threads_agree else b"other"]
 
     def advise(self):
-        figures = Figures(1, 0, None)
+        figures = Figures(1, 0, None, None)
         comparison = Comparison(Agreement(True, ""), figures, figures, STATS, [b"same"])
-        return advice.advise(self, advice.candidates(self.dataset, 2), comparison)
+        return find_settings(self, 2, comparison)
+
+
+TWO, THREADS = ours(2), ours(2, threads=True)
+BY_WORKERS = {ours(workers): min(workers, 16) * 50 for workers in (2, 4, 8, 16, 32, 64)}
+BY_CONCURRENCY = {ours(1, concurrency=n): min(n, 64) * 10 for n in (4, 16, 64, 256)}
 
 
 @pytest.mark.parametrize(
-    ("trials", "settings", "note"),
+    ("trials", "best", "note"),
     [
-        (Scripted({TWO: 100, FOUR: 105}), {"num_workers": 2}, "costliest stage is collate"),
-        (Scripted({TWO: 100, FOUR: 150}), {"num_workers": 4}, ""),
-        (Scripted({ONE: 100, FOUR: 105}), {"num_workers": 1}, ""),
-        (Scripted({INLINE: 200, TWO: 100}), {"num_workers": 0}, "adds 5 ms to each training step"),
-        (Scripted({THREADS: 200, TWO: 100}), {"num_workers": 2, "worker_method": "thread"}, ""),
-        (Scripted({THREADS: 200, TWO: 100}, threads_agree=False), {"num_workers": 2}, "Threads"),
-        (Scripted({TWO: 100}, 0.5), {"num_workers": 2, "persistent_workers": True}, "50% of an"),
+        (Scripted({TWO: 100, ours(4): 105}), TWO, "costliest stage is collate"),
+        (Scripted({TWO: 100, ours(4): 150}), ours(4), ""),
+        (Scripted(BY_WORKERS), ours(16), ""),
+        (Scripted(BY_WORKERS | {ours("auto"): 780}), ours("auto"), "those of seed="),
+        (Scripted(BY_CONCURRENCY), ours(1, concurrency=64), "must be thread-safe"),
+        (Scripted(BY_CONCURRENCY | {ours(2, concurrency=64): 900}), ours(2, concurrency=64), ""),
+        (Scripted(BY_CONCURRENCY | {TWO: 9}, threads_agree=False), TWO, "Threads were fastest"),
+        (Scripted({ours(0): 200, TWO: 100}), ours(0), "adds 20 ms to each training step"),
+        (Scripted({THREADS: 200, TWO: 100}), THREADS, ""),
+        (Scripted({THREADS: 200, TWO: 100}, threads_agree=False), TWO, "Threads were fastest"),
+        (Scripted({TWO: 900, ours(4): 950}, step_seconds=1), ours(4), ""),
+        (
+            Scripted({TWO: 100, ours(2, persistent=True): 200}, whole_epoch=True),
+            ours(2, persistent=True),
+            "start only once",
+        ),
     ],
 )
-def test_advice_follows_the_measurements(trials, settings, note):
+def test_advice_follows_the_measurements(trials, best, note):
     given = trials.advise()
-    assert given.settings == settings
+    assert given.settings == best.arguments()
     assert note in " ".join(given.notes)
+
+
+def test_the_search_stops_with_the_gains_or_once_the_step_is_kept_busy():
+    tried = Scripted(BY_WORKERS).advise().tried
+    assert (ours(32) in tried, ours(64) in tried) == (True, False)
+    assert ours(4) not in Scripted({TWO: 990}, step_seconds=1).advise().tried

@@ -1,11 +1,9 @@
-"""Two ways to read a batch: a cheap one for timed passes, and an exact one for comparing."""
+"""Two ways to read a batch: a cheap one for timed runs, and an exact one for comparing."""
 
-import dataclasses
 import hashlib
 import io
 import pickle
 import types
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,29 +11,27 @@ import numpy.typing as npt
 import torch
 from torch import Tensor
 
+from typedmp._devices import map_leaves
+
 _PAGE = 4096
 
 
-def tensors_in(batch: Any) -> list[Tensor]:  # Any: whatever a collate function returns
-    """The tensors in nested lists, tuples, mappings and dataclasses."""
-    kind: type = batch.__class__
-    if issubclass(kind, Tensor):
-        return [batch]
-    if issubclass(kind, list | tuple):
-        parts = batch
-    elif issubclass(kind, Mapping):
-        parts = batch.values()
-    elif hasattr(batch, "__dataclass_fields__"):
-        parts = [getattr(batch, field.name, None) for field in dataclasses.fields(batch)]
-    else:
-        return []
-    return [tensor for part in parts for tensor in tensors_in(part)]
+def tensors_in(batch: object) -> list[Tensor]:
+    """The tensors in a batch of any structure."""
+    found: list[Tensor] = []
+
+    def note(tensor: Tensor) -> Tensor:
+        found.append(tensor)
+        return tensor
+
+    map_leaves(batch, lambda node: isinstance(node, Tensor), note)
+    return found
 
 
 def touch(batch: object) -> float:
     """Add up one value from each page of every tensor.
 
-    Shared memory costs its reader nothing until it is read, so a timed pass has to read it.
+    Shared memory costs its reader nothing until it is read, so a timed run has to read it.
     """
     total = 0.0
     for tensor in tensors_in(batch):

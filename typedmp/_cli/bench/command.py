@@ -2,19 +2,21 @@
 
 import argparse
 import contextlib
+import math
 import os
 import re
 import sys
 import warnings
 from collections.abc import Callable, Generator
 
-from typedmp._cli.bench import advice, comparison, target
+from typedmp._cli.bench import comparison, search, target
 from typedmp._cli.bench.errors import BenchError
-from typedmp._cli.bench.progress import Progress
 from typedmp._cli.bench.report import Report
-from typedmp._cli.bench.trials import PASS_SECONDS, Trials
+from typedmp._cli.bench.trials import RUN_SECONDS, Trials
 from typedmp._cli.subcommands import Subparsers
 from typedmp._errors import LoaderWarning
+
+_LONGEST_STEP_MS = 60_000
 
 
 def add_parser(subparsers: Subparsers) -> None:
@@ -34,7 +36,14 @@ def add_parser(subparsers: Subparsers) -> None:
         "--batches",
         type=_at_least(1),
         metavar="N",
-        help=f"the most batches in a pass; default: what torch loads in {PASS_SECONDS:g} seconds",
+        help=f"the most batches in a run; default: what torch loads in {RUN_SECONDS:g} seconds",
+    )
+    add(
+        "--step-ms",
+        type=_milliseconds,
+        default=0.0,
+        metavar="MS",
+        help="pause this long after each batch, as for a training step; default: no step",
     )
     add("--json", action="store_true", help="print one JSON object, for scripts")
     parser.set_defaults(run=_run)
@@ -51,6 +60,16 @@ def _at_least(least: int) -> Callable[[str], int]:
     return parse
 
 
+def _milliseconds(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not 0 <= value <= _LONGEST_STEP_MS:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 to {_LONGEST_STEP_MS}")
+    return value
+
+
 def _run(arguments: argparse.Namespace) -> int:
     try:
         with _stdout_to_stderr():
@@ -65,15 +84,15 @@ def _run(arguments: argparse.Namespace) -> int:
 def _measure(arguments: argparse.Namespace) -> Report:
     collate_fn = None if arguments.collate is None else target.find_collate(arguments.collate)
     dataset = target.find_dataset(arguments.target)
-    setups = advice.candidates(dataset, arguments.workers)
-    passes = comparison.PASSES + advice.passes_for(setups)
-    with Progress(passes) as progress, warnings.catch_warnings(record=True) as caught:
+    with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", LoaderWarning)
         warnings.filterwarnings("ignore", "This DataLoader will create")  # we measure that
-        trials = Trials(dataset, arguments.batch_size, collate_fn, progress, arguments.batches)
+        trials = Trials(
+            dataset, arguments.batch_size, collate_fn, arguments.batches, arguments.step_ms / 1000
+        )
         compared = comparison.compare(trials, arguments.workers)
-        advised = advice.advise(trials, setups, compared)
-    # Every pass warns anew, and may name other workers.
+        advised = search.find_settings(trials, arguments.workers, compared)
+    # Every run warns anew, and may name other workers.
     distinct = {re.sub(r"\d+", "", str(each.message)): str(each.message) for each in caught}
     return Report(arguments.target, trials, compared, advised, list(distinct.values()))
 

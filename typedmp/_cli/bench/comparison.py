@@ -3,13 +3,12 @@
 import itertools
 from dataclasses import dataclass
 
+from typedmp import LoaderStats
 from typedmp._cli.bench.memory import PeakMemory
 from typedmp._cli.bench.timing import take_turns
 from typedmp._cli.bench.trials import Setup, Timing, Trials
-from typedmp._engine.stats import LoaderStats
 
 _ROUNDS = 3
-PASSES = 3 + 2 * _ROUNDS
 
 
 @dataclass(frozen=True)
@@ -24,6 +23,8 @@ class Figures:
     samples_per_second: float
     first_batch_seconds: float
     peak_memory_bytes: int | None
+    busy_share: float | None
+    """The share of the time that is spent in steps, if there is a step."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Comparison:
     torch: Figures
     typedmp: Figures
     stats: LoaderStats
-    """Of our loader's median pass."""
+    """Of our loader's median run."""
     digests: list[bytes | None]
     """Of our loader's batches."""
 
@@ -54,7 +55,7 @@ def compare(trials: Trials, workers: int) -> Comparison:
     def figures(setup: Setup, peak: PeakMemory) -> Figures:
         timing = Timing.typical(timings[setup])
         rate = timing.batches_per_second * stats.samples / stats.batches
-        return Figures(rate, timing.first_batch_seconds, peak.bytes)
+        return Figures(rate, timing.first_batch_seconds, peak.bytes, timing.busy_share)
 
     agreement = judge(control, expected, got)
     return Comparison(agreement, figures(theirs, their_peak), figures(ours, our_peak), stats, got)
@@ -63,7 +64,7 @@ def compare(trials: Trials, workers: int) -> Comparison:
 def judge(
     control: list[bytes | None], expected: list[bytes | None], got: list[bytes | None]
 ) -> Agreement:
-    """Compare our digests with torch's. `control` is from another pass of torch's loader."""
+    """Compare our digests with torch's. `control` is from another run of torch's loader."""
     if None in expected or None in got:
         return Agreement(None, "they cannot be compared, because they cannot be pickled")
     if got == expected:
@@ -71,7 +72,7 @@ def judge(
     if control != expected:
         return Agreement(
             None,
-            "torch's own two passes differ from the same seed, so the dataset has state or"
+            "torch's own two runs differ from the same seed, so the dataset has state or"
             " randomness that the seed does not reach",
         )
     pairs = enumerate(itertools.zip_longest(expected, got))

@@ -1,12 +1,10 @@
-"""The peak memory of this process and its descendants, where /proc can tell it."""
+"""The peak memory of this process and its descendants, where the system can tell it."""
 
-import contextlib
-import os
 import threading
-from pathlib import Path
 from typing import Self
 
-_PROC = Path("/proc")
+import psutil
+
 _INTERVAL = 0.005
 
 
@@ -24,7 +22,7 @@ class PeakMemory:
         self._sampler = threading.Thread(target=self._watch, daemon=True)
 
     def __enter__(self) -> Self:
-        if _pss(os.getpid()):
+        if _pss(psutil.Process()):
             self._sampler.start()
         return self
 
@@ -34,28 +32,17 @@ class PeakMemory:
             self._sampler.join()
 
     def _watch(self) -> None:
+        root = psutil.Process()
         while True:
-            self.bytes = max(self.bytes or 0, sum(map(_pss, _family(os.getpid()))))
+            # The parent is read first: after a child's exit it has that child's pages too.
+            total = sum(map(_pss, [root, *root.children(recursive=True)]))
+            self.bytes = max(self.bytes or 0, total)
             if self._done.wait(_INTERVAL):
                 return
 
 
-def _family(root: int) -> list[int]:
-    """Parents come first: one that is read after its child's exit has that child's pages too."""
-    children: dict[int, list[int]] = {}
-    for name in filter(str.isdigit, os.listdir(_PROC)):
-        with contextlib.suppress(OSError, IndexError):  # it has exited
-            parent = (_PROC / name / "stat").read_bytes().rpartition(b")")[2].split()[1]
-            children.setdefault(int(parent), []).append(int(name))
-    family = [root]
-    for pid in family:
-        family += children.pop(pid, [])
-    return family
-
-
-def _pss(pid: int) -> int:
+def _pss(process: psutil.Process) -> int:
     try:
-        lines = (_PROC / str(pid) / "smaps_rollup").read_bytes().splitlines()
-    except OSError:
+        return getattr(process.memory_full_info(), "pss", 0)
+    except psutil.Error:  # it has exited, or the system does not let us look
         return 0
-    return 1024 * sum(int(line.split()[1]) for line in lines if line.startswith(b"Pss:"))

@@ -5,8 +5,8 @@ import json
 import textwrap
 from dataclasses import dataclass
 
-from typedmp._cli.bench.advice import Advice, stage_seconds
 from typedmp._cli.bench.comparison import Comparison
+from typedmp._cli.bench.search import Advice, stage_seconds
 from typedmp._cli.bench.trials import Trials, spell
 
 _VERDICTS = {
@@ -30,11 +30,15 @@ class Report:
 
     def as_json(self) -> str:
         comparison, stats = self.comparison, self.comparison.stats
-        tried = self.advice.tried.items()
+        tried = [
+            {"settings": setup.arguments(), **dataclasses.asdict(pace)}
+            for setup, pace in self.advice.tried.items()
+        ]
         record = {
             "target": self.target,
             "batch_size": self.trials.batch_size,
             "workers": stats.workers,
+            "step_ms": self.trials.step_seconds * 1000,
             "batches": stats.batches,
             "samples": stats.samples,
             "whole_epoch": self.trials.whole_epoch,
@@ -45,7 +49,7 @@ class Report:
             "typedmp": dataclasses.asdict(comparison.typedmp),
             "speedup": self.speedup,
             "seconds_per_batch": stage_seconds(stats),
-            "tried": [{"settings": s.arguments(), "samples_per_second": r} for s, r in tried],
+            "tried": tried,
             "settings": self.advice.settings,
             "notes": self.advice.notes,
             "warnings": self.warnings,
@@ -68,11 +72,14 @@ class Report:
 
     def _figures(self) -> list[str]:
         lines = [f"{'':9}{'samples/s':>12}{'first batch':>14}{'peak memory':>14}"]
+        if self.trials.step_seconds:
+            lines[0] += f"{'in steps':>11}"
         for name, row in ("torch", self.comparison.torch), ("typedmp", self.comparison.typedmp):
             peak = row.peak_memory_bytes
             memory = "not measured" if peak is None else f"{peak / 2**20:,.0f} MiB"
             first = f"{row.first_batch_seconds * 1000:,.1f} ms"
-            lines.append(f"  {name:7}{_rate(row.samples_per_second):>12}{first:>14}{memory:>14}")
+            rate, busy = _rate(row.samples_per_second), _share(row.busy_share)
+            lines.append(f"  {name:7}{rate:>12}{first:>14}{memory:>14}{busy:>11}".rstrip())
         start_up = "with" if self.trials.counts_start_up else "after"
         return [
             *lines,
@@ -86,10 +93,15 @@ class Report:
         return ["Where typedmp's time goes, for each batch:", *rows]
 
     def _settings(self) -> list[str]:
-        tried = sorted(self.advice.tried.items(), key=lambda item: -item[1])
+        tried = sorted(self.advice.tried.items(), key=lambda item: -item[1].samples_per_second)
+        busy = " and the share of the time in steps" if self.trials.step_seconds else ""
         return [
-            "Settings tried, in samples/s:",
-            *(f"  {_rate(rate):>12}  {spell(setup.arguments())}" for setup, rate in tried),
+            f"Settings tried, with samples/s{busy}:",
+            *(
+                f"  {_rate(pace.samples_per_second):>12}{_share(pace.busy_share)}"
+                f"  {spell(setup.arguments())}"
+                for setup, pace in tried
+            ),
             "",
             f"Use: typedmp.DataLoader(..., {spell(self.advice.settings)})",
             *(_wrap(f"- {note}") for note in self.advice.notes),
@@ -98,6 +110,10 @@ class Report:
 
 def _rate(samples_per_second: float) -> str:
     return f"{samples_per_second:,.{0 if samples_per_second >= 100 else 2}f}"
+
+
+def _share(share: float | None) -> str:
+    return "" if share is None else f"{share:6.0%}"
 
 
 def _wrap(text: str) -> str:

@@ -1,8 +1,8 @@
 """Finds the dataset and the collate function that the command line names."""
 
-import functools
-import importlib
+import inspect
 import os
+import pkgutil
 import sys
 from collections.abc import Callable, Sized
 
@@ -24,6 +24,8 @@ def find_dataset(target: str) -> object:
             f"{target} {verb} an object of type {type(found).__name__}, not a dataset:"
             " that takes __getitem__ and __len__, or an IterableDataset"
         )
+    if inspect.iscoroutinefunction(getattr(found, "__getitem__", None)):
+        raise BenchError(f"{target} has an async __getitem__, which torch's loader cannot run")
     if not is_iterable(found) and isinstance(found, Sized):
         with blaming(f"len() of {target} failed"):
             if not len(found):
@@ -53,7 +55,6 @@ def _find(target: str) -> object:
         raise BenchError(f"{target!r} is not of the form package.module:name")
     if os.getcwd() not in sys.path:  # an installed script, unlike `python -m`, leaves it out
         sys.path.insert(0, os.getcwd())
-    with blaming(f"cannot import {module}"):
-        found: object = importlib.import_module(module)
-    with blaming(f"cannot find {target}"):
-        return functools.reduce(getattr, name.split("."), found)
+    with blaming(f"cannot import {target}"):
+        found: object = pkgutil.resolve_name(target)
+    return found

@@ -1,4 +1,4 @@
-"""One timed pass over a loader, and a fair order for several."""
+"""One timed run of a loader, and a fair order for several."""
 
 import gc
 import os
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Pass(Generic[T]):
+class Run(Generic[T]):
     """What was read from each batch, and times since just before the loader was built."""
 
     readings: list[T]
@@ -25,23 +25,23 @@ class Pass(Generic[T]):
     """Includes the workers' shutdown."""
     cut_short: bool
 
-    def seconds_per_batch(self, workers: int) -> float:
+    def seconds_per_batch(self, workers: int, skip: int = 1) -> float:
         """The pace after start-up.
 
-        Batches come in waves of one a worker, so only whole waves after the first are counted.
+        Batches come in waves of one a worker, so only whole waves count, after the first `skip`.
         """
         wave = max(workers, 1)
-        ends = self.arrivals[wave - 1 :: wave]
+        ends = self.arrivals[skip * wave - 1 :: wave]
         if len(ends) < 2:
             return self.arrivals[-1] / len(self.arrivals)
         return (ends[-1] - ends[0]) / (len(ends) - 1) / wave
 
 
-def run_pass(
+def timed_run(
     build: Callable[[], Iterable[object]],
     read: Callable[[object], T],
     enough: Callable[[int, float], bool] | None = None,
-) -> Pass[T]:
+) -> Run[T]:
     """Build a loader and read it, from the same seed every time.
 
     After each batch, `enough` gets the number of batches and the seconds since the first.
@@ -58,7 +58,7 @@ def run_pass(
         if enough is not None and enough(len(readings), arrivals[-1] - arrivals[0]):
             cut_short = True
             break
-    return Pass(readings, arrivals, time.perf_counter() - start, cut_short)
+    return Run(readings, arrivals, time.perf_counter() - start, cut_short)
 
 
 def take_turns(contenders: Mapping[K, T], rounds: int) -> Iterator[tuple[K, T]]:

@@ -9,37 +9,44 @@ _LABELS, _PANEL, _LONGEST_BAR = 176, 140, 80
 _TOP, _ROW, _BAR = 88, 26, 17
 
 
-def draw(speedups: Mapping[str, Mapping[str, float]], caption: str) -> str:
-    """`speedups` holds, for each workload, each loader's multiple of the first loader's speed."""
-    loaders = list(next(iter(speedups.values())))
-    width = _LABELS + _PANEL * max(len(speedups), 4)
+def draw(
+    results: Mapping[str, Mapping[str, float]], title: str, caption: str, *, shares: bool = False
+) -> str:
+    """`results` holds each loader's figure for each workload: a multiple, or else a share of 1."""
+    loaders = list(next(iter(results.values())))
+    width = _LABELS + _PANEL * max(len(results), 4)
     height = _TOP + _ROW * len(loaders)
-    title = "Loading speed, as a multiple of torch's loader with two workers"
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" role="img" width="{width}" height="{height}"'
         f' viewBox="0 0 {width} {height}" font-family="Helvetica, Arial, sans-serif">',
-        f"<title>{title}</title>",
+        f"<title>{escape(title)}</title>",
         _text(0, 18, title, size=16, bold=True),
         _text(0, 39, caption),
         *(_row_text(0, row, loader, loader) for row, loader in enumerate(loaders)),
     ]
-    for column, (workload, values) in enumerate(speedups.items()):
-        parts += _panel(_LABELS + _PANEL * column, workload, values)
+    for column, (workload, values) in enumerate(results.items()):
+        parts += _panel(_LABELS + _PANEL * column, workload, values, shares)
     return "\n".join([*parts, "</svg>", ""])
 
 
-def _panel(left: int, workload: str, values: Mapping[str, float]) -> Iterator[str]:
+def _panel(left: int, workload: str, values: Mapping[str, float], shares: bool) -> Iterator[str]:
     yield _text(left, _TOP - 12, workload, size=14, bold=True)
-    fastest = max(values.values())
+    fastest = 1 if shares else max(values.values())
     decimals = 2 if fastest < 2 else 1
     for row, (loader, value) in enumerate(values.items()):
         length = _LONGEST_BAR * value / fastest
+        if shares:  # the whole of the time, for the bar to be seen against
+            yield (
+                f'<path d="M{left} {_TOP + _ROW * row}h{_LONGEST_BAR}v{_BAR}H{left}z"'
+                f' fill="{_PEER}" opacity="0.18"/>'
+            )
         yield (
             f'<rect x="{left}" y="{_TOP + _ROW * row}" width="{length:.1f}" height="{_BAR}" rx="2"'
             f' fill="{_OURS if _is_ours(loader) else _PEER}"/>'
         )
+        label = f"{value:.0%}" if shares else f"{value:.{decimals}f}\N{MULTIPLICATION SIGN}"
         yield _row_text(
-            left + length + 5, row, f"{value:.{decimals}f}\N{MULTIPLICATION SIGN}", loader
+            left + (max(length, _LONGEST_BAR) if shares else length) + 5, row, label, loader
         )
 
 

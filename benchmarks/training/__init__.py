@@ -1,0 +1,1 @@
+"""How busy each loader keeps an accelerator, on workloads that are shaped like training."""

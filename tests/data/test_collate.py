@@ -4,7 +4,7 @@ import enum
 import functools
 import types
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import pytest
@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
 from tests.data.compare import as_worker, assert_same
-from typedmp import default_collate, default_convert
+from typedmp import Jagged, Pad, collate_as, default_collate, default_convert
 from typedmp._data import stack_tensors
 from typedmp._torch.collate import replace_stock_tensor_collate, uses_stock_tensor_collate
 
@@ -154,7 +154,7 @@ REFUSED = {
     "None among tuples": [(1,), None],
     "too large": [2**70],
     "strings in an array": [np.array(["a"])],
-    "big-endian": [np.ones(2, ">f4")],
+    "dates": [np.zeros(2, "M8[D]")],
     "sparse": [torch.ones(2).to_sparse()],
     "lengths with the right total": [np.ones(3), np.ones(2), np.ones(4)],
     "shapes that would broadcast": [np.ones((2, 3)), np.ones((2, 1))],
@@ -197,6 +197,71 @@ def test_a_worker_does_not_wrap_integers_around_as_torchs_does():
 def test_flipped_and_read_only_arrays():
     flipped, frozen = np.arange(3)[::-1], np.broadcast_to(np.int64(7), 3)
     assert default_collate([flipped, frozen]).tolist() == [[2, 1, 0], [7, 7, 7]]
+
+
+def packed_field():
+    return np.array([(0, n) for n in range(3)], "i1,f4")["f1"]
+
+
+ODD_LAYOUTS = {
+    "flipped": np.arange(6.0).reshape(2, 3)[:, ::-1],
+    "flipped video": np.arange(16, dtype="u1").reshape(2, 2, 2, 2)[..., ::-1],
+    "big-endian": np.arange(3, dtype=">i2"),
+    "big-endian 0-d": np.array(2.5, dtype=">f8"),
+    "both": np.arange(3, dtype=">f4")[::-1],
+    "packed field": packed_field(),
+}
+
+
+@places
+@pytest.mark.parametrize("odd", ODD_LAYOUTS.values(), ids=ODD_LAYOUTS)
+def test_arrays_convert_in_any_layout(place, odd):
+    plain = np.array(odd.tolist(), odd.dtype.name)
+    expected = stock.default_collate([plain, plain])
+    assert_same(default_convert({"a": odd}), {"a": expected[0]})
+    with place():
+        for pair in ([odd, odd], [plain, odd], [odd, plain], [odd, expected[0]]):
+            assert_same(default_collate(pair), expected)
+            for hint in (torch.Tensor, Annotated[torch.Tensor, Pad()]):
+                assert_same(collate_as(tuple[hint])([[each] for each in pair])[0], expected)
+    if odd.ndim:
+        [jagged] = collate_as(tuple[Annotated[torch.Tensor, Jagged()]])([[odd]])
+        assert_same(jagged.values(), expected[0])
+
+
+@pytest.mark.parametrize(
+    "bad", [np.array(["a"]), np.array([None]), np.zeros(1, "M8[D]"), np.zeros(1, "i1,i1")], ids=repr
+)
+@pytest.mark.parametrize(
+    "collate_fn", [default_collate, collate_as(dict[str, dict[str, torch.Tensor]])]
+)
+def test_the_field_whose_array_cannot_become_a_tensor_is_named(collate_fn, bad):
+    for position, values in enumerate([(bad, bad), (np.ones(1), bad)]):
+        message = rf"^sample\['meta'\]\['when'\] has type ndarray with dtype .* position {position}"
+        with pytest.raises(TypeError, match=message):
+            collate_fn([{"meta": {"when": value}} for value in values])
+
+
+def test_conversion_names_the_field_too():
+    message = r"^sample\['a'\]\[1\]\.y has type ndarray with dtype datetime64\[D\]: no tensor"
+    with pytest.raises(TypeError, match=message):
+        default_convert({"a": [0, Point(1, np.zeros(1, "M8[D]"))]})
+
+
+def test_the_first_sample_is_left_alone():
+    class Record(collections.abc.MutableMapping):
+        def __init__(self, **fields):
+            self.fields = fields
+
+        __getitem__ = lambda self, key: self.fields[key]  # noqa: E731
+        __setitem__ = lambda self, key, value: self.fields.update({key: value})  # noqa: E731
+        __iter__ = lambda self: iter(self.fields)  # noqa: E731
+        __len__ = lambda self: len(self.fields)  # noqa: E731
+        __delitem__ = None
+
+    samples = [Record(a=1), Record(a=2)]
+    assert default_collate(samples)["a"].tolist() == [1, 2]
+    assert samples[0].fields == {"a": 1}
 
 
 @pytest.mark.parametrize("sample", [torch.ones(3, 2).T, np.ones((3, 2)).T])

@@ -152,8 +152,8 @@ class LargeWeightedSampler(ComputedSampler):
     def _indices_at(self, key: int, places: _Words) -> _Words:
         fractions = (_random_words(key, places) >> np.uint64(11)).astype(np.float64) * 2.0**-53
         totals = self._running_totals
-        rows: _Words = np.searchsorted(totals, fractions * totals[-1], "right").astype(np.uint64)
-        return rows
+        targets: npt.NDArray[np.float64] = fractions * float(totals[-1])
+        return totals.searchsorted(targets, "right").astype(np.uint64)
 
 
 def _check_weights(weights: npt.NDArray[np.float64]) -> None:

@@ -2,14 +2,17 @@
 
 from typedmp._devices.moving import to_device
 from typedmp._devices.select import check_device, present_device
-from typedmp._devices.structure import map_leaves
+from typedmp._devices.structure import field_names, map_leaves, rebuild_mapping, rebuild_sequence
 from typedmp._devices.transfer import DeviceTransfer, make_transfer
 
 __all__ = [
     "DeviceTransfer",
     "check_device",
+    "field_names",
     "make_transfer",
     "map_leaves",
     "present_device",
+    "rebuild_mapping",
+    "rebuild_sequence",
     "to_device",
 ]

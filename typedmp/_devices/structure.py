@@ -28,11 +28,11 @@ def map_leaves(batch: Any, is_leaf: Callable[[Any], bool], change: Callable[[Any
         return change(batch)
     rebuild: Callable[[Any, list[Any]], Any]
     if issubclass(kind, Mapping):
-        old, rebuild = list(batch.values()), _mapping
+        old, rebuild = list(batch.values()), rebuild_mapping
     elif issubclass(kind, Sequence):
-        old, rebuild = list(batch), _sequence
+        old, rebuild = list(batch), rebuild_sequence
     else:
-        old, rebuild = [getattr(batch, name) for name in _field_names(batch)], _record
+        old, rebuild = [getattr(batch, name) for name in field_names(batch)], _record
     new = [map_leaves(child, is_leaf, change) for child in old]
     return batch if all(map(operator.is_, old, new)) else rebuild(batch, new)
 
@@ -45,18 +45,27 @@ def has_method(node: object, name: str) -> bool:
         return False
 
 
-def _mapping(original: Any, values: list[Any]) -> Any:
+def rebuild_mapping(original: Any, values: list[Any], *, by_update: bool = False) -> Any:
+    """Return a mapping like `original` with these values, or a dict if there can be none.
+
+    `by_update` stores them with one call of `update`, as torch's collation does.
+    """
     kind: Any = original.__class__
     items = dict(zip(original.keys(), values, strict=True))
     try:
-        if issubclass(kind, MutableMapping):
+        if not issubclass(kind, MutableMapping):
+            return kind(items)
+        if not by_update:
             return _copy_with(original, items.items())
-        return original.__class__(items)
+        clone = _copy_with(original, ())
+        clone.update(items)
     except TypeError:  # it cannot be copied, or built from a dict
         return items
+    return clone
 
 
-def _sequence(original: Any, values: list[Any]) -> Any:
+def rebuild_sequence(original: Any, values: list[Any]) -> Any:
+    """Return a sequence like `original` with these values, or a list if there can be none."""
     kind: Any = original.__class__
     try:
         if hasattr(kind, "_make"):
@@ -81,7 +90,8 @@ def _copy_with(original: Any, items: Iterable[tuple[object, object]]) -> Any:
     return clone
 
 
-def _field_names(node: object) -> list[str]:
+def field_names(node: object) -> list[str]:
+    """The fields of a dataclass or namespace. One with `init=False` may never have been set."""
     if dataclasses.is_dataclass(node):
         return [field.name for field in dataclasses.fields(node) if hasattr(node, field.name)]
     return list(vars(node)) if isinstance(node, SimpleNamespace) else []
@@ -89,6 +99,6 @@ def _field_names(node: object) -> list[str]:
 
 def _record(original: object, values: list[Any]) -> object:
     clone = copy.copy(original)
-    for name, value in zip(_field_names(original), values, strict=True):
+    for name, value in zip(field_names(original), values, strict=True):
         object.__setattr__(clone, name, value)  # it may be frozen
     return clone

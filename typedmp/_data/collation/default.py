@@ -3,22 +3,15 @@
 Samples are `Any` here because their structure is discovered as they are walked.
 """
 
-import copy
 import dataclasses
-from collections.abc import (
-    Callable,
-    Iterable,
-    Mapping,
-    MutableMapping,
-    MutableSequence,
-    Sequence,
-)
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import attrgetter, itemgetter
-from typing import Any, cast
+from typing import Any, NoReturn, TypeAlias, cast
 
 import numpy as np
 from torch import Tensor, as_tensor
 
+from typedmp._data.collation.arrays import TORCH_DTYPES, in_torch_layout, refuse_dtypes
 from typedmp._data.collation.mismatch import (
     KeyMismatch,
     Mismatch,
@@ -35,6 +28,7 @@ from typedmp._data.collation.stacking import (
     stack_numpy_scalars,
     stack_tensors,
 )
+from typedmp._devices import field_names, rebuild_mapping, rebuild_sequence
 from typedmp._torch import collate as stock
 from typedmp._torch.collate import CollateMap
 
@@ -46,6 +40,9 @@ _QUICKER: dict[int, Callable[..., Any]] = {
     id(stock.stock_floats): stack_floats,
     id(stock.stock_ints): stack_ints,
 }
+_USUAL_VALUES: tuple[object, ...] = ((), [], {}, True, *(dtype.type() for dtype in TORCH_DTYPES))
+
+_Collate: TypeAlias = Callable[[Sequence[Any]], Any]
 
 
 def default_collate(batch: Sequence[Any]) -> Any:
@@ -53,60 +50,133 @@ def default_collate(batch: Sequence[Any]) -> Any:
 
     Tensors, arrays and numbers become one tensor with a leading batch dimension, and strings are
     gathered. Mappings, sequences, named tuples and dataclasses are batched field by field; a plain
-    tuple becomes a list. Entries in torch's `default_collate_fn_map` are honoured.
+    tuple becomes a list. Entries in torch's `default_collate_fn_map` are honoured. The result is
+    `Any` because it follows the structure of the samples: `collate_as` gives a declared type.
 
-    Samples that differ in shape raise `RuntimeError`, and in their keys `KeyError`; the message
-    names the field and the two samples. The result is `Any` because it follows the structure of
-    the samples: `collate_as` gives a batch of a declared type.
+    Args:
+        batch: The samples, at least one.
+
+    Raises:
+        RuntimeError: Two samples differ in shape. Each message names the field and the samples.
+        KeyError: Two samples differ in their keys.
+        TypeError: A value cannot be batched, such as None or an array of strings.
+
+    Example:
+        >>> from typedmp import default_collate
+        >>> default_collate([{"name": "a", "size": 1}, {"name": "b", "size": 2}])
+        {'name': ['a', 'b'], 'size': tensor([1, 2])}
     """
-    return _collate(batch, stock.collate_map())
+    global _routes
+    table = stock.collate_map()
+    if table != _routes.table:  # users may change it at any time
+        _routes = _Routes(dict(table))
+    return _routes.collate(batch)
 
 
-def _collate(batch: Sequence[Any], table: CollateMap) -> Any:
-    first: object = batch[0]
-    kind = type(first)
-    leaf = table.get(kind)
-    if leaf is None and isinstance(first, tuple(table)):
-        leaf = next(fn for types, fn in table.items() if isinstance(first, types))
-    if leaf is not None:
-        return _QUICKER.get(id(leaf), leaf)(batch, collate_fn_map=table)
-    if kind is tuple:
-        return _collate_columns(batch, _transpose(batch), table, "[{}]".format)
-    if kind is dict or issubclass(kind, Mapping):
-        return _collate_mappings(batch, table)
-    if hasattr(kind, "_fields") and issubclass(kind, tuple):
-        names: Sequence[str] = batch[0]._fields
-        columns = _transpose(batch, TypeMismatch)
-        fields = _collate_columns(batch, columns, table, lambda i: f".{names[i]}")
-        return _like_sequence(batch[0], fields)
-    if issubclass(kind, Sequence):
-        items = _collate_columns(batch, _transpose(batch), table, "[{}]".format)
-        return _like_sequence(batch[0], items)
-    if dataclasses.is_dataclass(kind):
-        return _collate_dataclasses(batch, table)
-    raise TypeMismatch.of(
-        "default_collate: batch must contain tensors, numpy arrays, numbers, dicts or lists; "
-        f"found {kind}. To gather other values, use collate_as with a list field.",
-        batch,
-        {0: describe_type(first)},
-    )
+class _Routes:
+    """Picks the function that batches a column, under one state of torch's table of them."""
+
+    def __init__(self, table: CollateMap) -> None:
+        self.table = table
+        # Only these are remembered: `isinstance` may answer for each object of other classes anew.
+        self._by_class = {type(value): self._find(value) for value in _USUAL_VALUES}
+        self._by_class |= {
+            kind: self._leaf(function) for kind, function in table.items() if isinstance(kind, type)
+        }
+
+    def collate(self, column: Sequence[Any]) -> Any:
+        first: object = column[0]
+        return (self._by_class.get(type(first)) or self._find(first))(column)
+
+    def _leaf(self, function: Callable[..., Any]) -> _Collate:
+        chosen, table = _QUICKER.get(id(function), function), stock.collate_map()
+        return lambda column: chosen(column, collate_fn_map=table)
+
+    def _find(self, first: object) -> _Collate:
+        for kinds, function in self.table.items():
+            if isinstance(first, kinds):
+                return self._leaf(function)
+        kind = type(first)
+        if kind in (tuple, list):
+            return self._items
+        if issubclass(kind, Mapping):
+            return self._mappings
+        if hasattr(kind, "_fields") and issubclass(kind, tuple):
+            return self._named_tuples
+        if issubclass(kind, Sequence):
+            return self._sequences
+        return self._dataclasses if dataclasses.is_dataclass(kind) else _refuse
+
+    def _items(self, batch: Sequence[Any]) -> list[Any]:
+        return _each(self.collate, _transpose(batch), batch, "[{}]".format)
+
+    def _sequences(self, batch: Sequence[Any]) -> Any:
+        return _like_sequence(batch[0], self._items(batch))
+
+    def _named_tuples(self, batch: Sequence[Any]) -> Any:
+        first, columns = batch[0], _transpose(batch, TypeMismatch)
+        fields = _each(self.collate, columns, batch, lambda i: f".{first._fields[i]}")
+        return _like_sequence(first, fields)
+
+    def _mappings(self, batch: Sequence[Any]) -> Any:
+        keys = list(batch[0])
+        try:
+            columns = [list(map(itemgetter(key), batch)) for key in keys]
+        except TypeError as error:
+            _blame_type(error, batch, Mapping)
+            raise
+        except KeyError:
+            _blame_key(batch, missing=True)
+            raise
+        if len(set(map(len, batch))) > 1:
+            _blame_key(batch, missing=False)
+        values = _each(self.collate, columns, batch, lambda i: f"[{keys[i]!r}]")
+        return _like_mapping(batch[0], values)
+
+    def _dataclasses(self, batch: Sequence[Any]) -> Any:
+        names = field_names(batch[0])
+        if len(set(map(type, batch))) > 1 or len(names) < len(dataclasses.fields(batch[0])):
+            _blame_fields(batch)
+        try:
+            columns = [list(map(attrgetter(name), batch)) for name in names]
+        except AttributeError:
+            _blame_fields(batch)
+            raise
+        values = _each(self._optional, columns, batch, lambda i: f".{names[i]}")
+        # `__init__` and `__post_init__` are written for one sample, and have run on each.
+        merged = object.__new__(batch[0].__class__)
+        for name, value in zip(names, values, strict=True):
+            object.__setattr__(merged, name, value)
+        return merged
+
+    def _optional(self, column: Sequence[Any]) -> Any:
+        return None if all_none(column) else self.collate(column)
 
 
-def _collate_columns(
-    batch: Sequence[Any],
-    columns: Iterable[Sequence[Any]],
-    table: CollateMap,
+def _each(
+    function: Callable[[Any], Any],
+    fields: Iterable[Any],
+    samples: Sequence[Any],
     step: Callable[[int], str],
-    collate: Callable[[Sequence[Any], CollateMap], Any] = _collate,
 ) -> list[Any]:
+    """Apply `function` to each field, and add the field's name to an error."""
     done: list[Any] = []
     try:
-        for column in columns:
-            done.append(collate(column, table))
+        for field in fields:
+            done.append(function(field))
     except Mismatch as error:
-        error.inside(step(len(done)), batch)
+        error.inside(step(len(done)), samples)
         raise
     return done
+
+
+def _refuse(batch: Sequence[object]) -> NoReturn:
+    raise TypeMismatch.of(
+        "default_collate: batch must contain tensors, numpy arrays, numbers, dicts or lists; "
+        f"found {type(batch[0])}. To gather other values, use collate_as with a list field.",
+        batch,
+        {0: describe_type(batch[0])},
+    )
 
 
 def _transpose(
@@ -134,22 +204,6 @@ def _blame_type(error: Exception, batch: Sequence[object], expected: type) -> No
             raise TypeMismatch.between(str(error), batch, other) from None
 
 
-def _collate_mappings(batch: Sequence[Any], table: CollateMap) -> Any:
-    keys = list(batch[0])
-    try:
-        columns = [list(map(itemgetter(key), batch)) for key in keys]
-    except TypeError as error:
-        _blame_type(error, batch, Mapping)
-        raise
-    except KeyError:
-        _blame_key(batch, missing=True)
-        raise
-    if len(set(map(len, batch))) > 1:
-        _blame_key(batch, missing=False)
-    values = _collate_columns(batch, columns, table, lambda i: f"[{keys[i]!r}]")
-    return _like_mapping(batch[0], dict(zip(keys, values, strict=True)))
-
-
 def _blame_key(batch: Sequence[Any], *, missing: bool) -> None:
     """Raise for a key that a later sample lacks, or that only a later sample has."""
     for other, sample in enumerate(batch):
@@ -162,32 +216,8 @@ def _blame_key(batch: Sequence[Any], *, missing: bool) -> None:
                 raise KeyMismatch.of(problem, batch, findings) from None
 
 
-def _collate_dataclasses(batch: Sequence[Any], table: CollateMap) -> Any:
-    names = _set_fields(batch[0])
-    if len(set(map(type, batch))) > 1 or len(names) < len(dataclasses.fields(batch[0])):
-        _blame_fields(batch)
-    try:
-        columns = [list(map(attrgetter(name), batch)) for name in names]
-    except AttributeError:
-        _blame_fields(batch)
-        raise
-    values = _collate_columns(batch, columns, table, lambda i: f".{names[i]}", _collate_optional)
-    return _like_dataclass(batch[0], zip(names, values, strict=True))
-
-
-def _collate_optional(column: Sequence[Any], table: CollateMap) -> Any:
-    return None if all_none(column) else _collate(column, table)
-
-
-def _set_fields(sample: object) -> list[str]:
-    if not dataclasses.is_dataclass(sample):
-        return []
-    # A field with init=False may never have been assigned.
-    return [field.name for field in dataclasses.fields(sample) if hasattr(sample, field.name)]
-
-
 def _blame_fields(batch: Sequence[Any]) -> None:
-    names = [_set_fields(sample) for sample in batch]
+    names = [field_names(sample) for sample in batch]
     other = first_difference([set(fields) for fields in names])
     if other is not None:
         findings = {i: f"{describe_type(batch[i])} with fields {names[i]}" for i in (0, other)}
@@ -201,55 +231,65 @@ def default_convert(data: Any) -> Any:
     The loader does this when `batch_size` is None. The result is that of
     `torch.utils.data.default_convert`: containers are rebuilt, a plain tuple becomes a list, and
     all else, dataclasses included, is returned as it is. Its type follows the sample, hence `Any`.
+
+    Args:
+        data: One sample.
+
+    Raises:
+        TypeError: An array has a dtype that no tensor has, such as dates. The message names the
+            field. Arrays of strings or objects are left as they are.
+
+    Example:
+        >>> import numpy as np
+        >>> from typedmp import default_convert
+        >>> default_convert((np.array([1, 2]), "text"))
+        [tensor([1, 2]), 'text']
     """
     kind = type(cast("object", data))  # not `type[Any]`, which pyright counts as unknown
     if issubclass(kind, Tensor | str | bytes):
         return data
     if kind.__module__ == "numpy":
-        return data if kind is np.ndarray and data.dtype.kind in "SUO" else as_tensor(data)
+        return data if kind is np.ndarray and data.dtype.kind in "SUO" else _convert_numpy(data)
     if issubclass(kind, Mapping):
-        return _like_mapping(data, {key: default_convert(data[key]) for key in data})
+        keys = list(data)
+        values = _each(
+            default_convert, map(data.__getitem__, keys), [data], lambda i: f"[{keys[i]!r}]"
+        )
+        return _like_mapping(data, values)
     if issubclass(kind, Sequence):
-        return _like_sequence(data, [default_convert(item) for item in data])
+        names = getattr(kind, "_fields", None)
+        items = _each(
+            default_convert, data, [data], lambda i: f".{names[i]}" if names else f"[{i}]"
+        )
+        return _like_sequence(data, items)
     return data
 
 
-def _like_mapping(model: Any, items: dict[Any, Any]) -> Any:
-    """Put `items` in a mapping of the model's class, keeping any attributes that it has."""
-    kind: Any = model.__class__
-    if kind is dict:
-        return items
+def _convert_numpy(value: object) -> Tensor:
     try:
-        if not issubclass(kind, MutableMapping):
-            return kind(items)
-        clone = copy.copy(model)
-        clone.update(items)
-    except TypeError:
-        return items
-    return clone
+        return as_tensor(in_torch_layout(value))
+    except (TypeError, RuntimeError):
+        try:
+            refuse_dtypes([value])
+        except Mismatch as error:
+            error.batched = False
+            error.reword()
+            raise
+        raise
+
+
+def _like_mapping(model: Any, values: list[Any]) -> Any:
+    if model.__class__ is dict:
+        return dict(zip(model, values, strict=True))
+    return rebuild_mapping(model, values, by_update=True)
 
 
 def _like_sequence(model: Any, items: list[Any]) -> Any:
-    """Put `items` in a sequence of the model's class, or leave them a list as torch does."""
     kind: Any = model.__class__
-    if kind is list:
-        return items
     if issubclass(kind, tuple):
+        # As in torch, any tuple but a named one becomes a list.
         return model.__class__(*items) if hasattr(model, "_fields") else items
-    try:
-        if not issubclass(kind, MutableSequence):
-            return kind(items)
-        clone = copy.copy(model)
-        for position, item in enumerate(items):
-            clone[position] = item
-    except TypeError:
-        return items
-    return clone
+    return items if kind is list else rebuild_sequence(model, items)
 
 
-def _like_dataclass(model: object, fields: Iterable[tuple[str, object]]) -> object:
-    # `__init__` and `__post_init__` are written for one sample, and have run on each.
-    merged = object.__new__(type(model))
-    for name, value in fields:
-        object.__setattr__(merged, name, value)
-    return merged
+_routes = _Routes({})

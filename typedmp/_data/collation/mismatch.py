@@ -4,10 +4,11 @@ The code that finds a fault knows only positions in one column of values. Each c
 step to the path as the error unwinds, and the loader turns positions into dataset indices.
 """
 
-import dataclasses
 import reprlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Self, cast
+
+from typedmp._devices import field_names
 
 _SEARCH_DEPTH = 8
 
@@ -21,6 +22,8 @@ class Mismatch(Exception):
     positions: tuple[int, ...] = ()
     indices: tuple[str, ...] = ()
     culprits: tuple[object, ...] = ()
+    batched = True
+    """False for a sample that is converted alone, and so has no position in a batch."""
 
     @classmethod
     def of(cls, problem: str, column: Sequence[object], findings: Mapping[int, str]) -> Self:
@@ -50,9 +53,9 @@ class Mismatch(Exception):
         if not self.findings:
             return
         places = [f"at dataset index {index}" for index in self.indices] or [
-            f"at position {position} of the batch" for position in self.positions
+            f"at position {position} of the batch" * self.batched for position in self.positions
         ]
-        found = " but ".join(map(" ".join, zip(self.findings, places, strict=True)))
+        found = " but ".join(map(" ".join, zip(self.findings, places, strict=True))).rstrip()
         self.args = (f"sample{self.path} {found}: {self.problem}",)
 
     def __str__(self) -> str:
@@ -162,6 +165,6 @@ def _parts(value: object) -> Iterator[tuple[str, object]]:
         names: Sequence[str] = getattr(parts, "_fields", ())
         for position, part in enumerate(parts):
             yield f".{names[position]}" if names else f"[{position}]", part
-    elif dataclasses.is_dataclass(value):
-        for field in dataclasses.fields(value):
-            yield f".{field.name}", getattr(value, field.name, None)
+    else:
+        for name in field_names(value):
+            yield f".{name}", getattr(value, name)

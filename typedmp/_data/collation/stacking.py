@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import get_worker_info
 
+from typedmp._data.collation.arrays import TORCH_DTYPES, in_torch_layout, refuse_dtypes
 from typedmp._data.collation.mismatch import (
     ShapeMismatch,
     TypeMismatch,
@@ -36,13 +37,6 @@ from typedmp._torch.collate import (
 )
 from typedmp._transport import reserve
 
-_TORCH_DTYPES: dict[np.dtype[Any], torch.dtype] = {
-    np.dtype(name): getattr(torch, name)
-    for name in (
-        *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
-        *("float16", "float32", "float64", "complex64", "complex128"),
-    )
-}
 _PLAIN_ARRAYS = frozenset({np.ndarray, np.memmap})
 # torch.stack keeps the channels-last format of samples with this many dimensions.
 _FORMATTED_DIMENSIONS = (4, 5)
@@ -52,7 +46,7 @@ _dtype_of = attrgetter("dtype")
 
 
 def stack_tensors(batch: Sequence[Tensor], *, collate_fn_map: CollateMap | None = None) -> Tensor:
-    """Stack tensors, large ones straight into the recycled memory that the consumer will read."""
+    """Stack tensors, large ones straight into the recycled memory that carries the batch."""
     first = batch[0]
     if first.is_nested or first.layout is not torch.strided:
         return _by_torch(stock_tensors, batch, collate_fn_map)
@@ -118,17 +112,23 @@ def stack_arrays(batch: Sequence[Any], *, collate_fn_map: CollateMap | None = No
     table = collate_map() if collate_fn_map is None else collate_fn_map
     on_tensors = table.get(Tensor)
     if on_tensors is not stock_tensors and on_tensors is not stack_tensors:
-        return stock_arrays(batch, collate_fn_map=table)
+        return _by_torch(_stock_arrays_in_any_layout, batch, table)
     if (stacked := _stack_uniform_arrays(batch)) is not None:
         return stacked
-    return _by_torch(stock_arrays, batch, {**table, Tensor: stack_tensors})
+    return _by_torch(_stock_arrays_in_any_layout, batch, {**table, Tensor: stack_tensors})
+
+
+def _stock_arrays_in_any_layout(
+    batch: Sequence[Any], /, *, collate_fn_map: CollateMap | None = None
+) -> Any:
+    return stock_arrays(list(map(in_torch_layout, batch)), collate_fn_map=collate_fn_map)
 
 
 def _stack_uniform_arrays(batch: Sequence[npt.NDArray[Any]]) -> Tensor | None:
     first = batch[0]
     dtype, nbytes = first.dtype, first.nbytes
     if (
-        dtype not in _TORCH_DTYPES
+        dtype not in TORCH_DTYPES
         or not nbytes
         or (first.ndim in _FORMATTED_DIMENSIONS and not first.flags.c_contiguous)
         or not _PLAIN_ARRAYS.issuperset(map(type, batch))
@@ -146,7 +146,7 @@ def _stack_uniform_arrays(batch: Sequence[npt.NDArray[Any]]) -> Tensor | None:
         np.concatenate(batch, out=np.frombuffer(memory, dtype).reshape(-1, *first.shape[1:]))
     except (TypeError, ValueError):
         return None
-    return torch.frombuffer(memory, dtype=_TORCH_DTYPES[dtype]).view(len(batch), *first.shape)
+    return torch.frombuffer(memory, dtype=TORCH_DTYPES[dtype]).view(len(batch), *first.shape)
 
 
 def stack_numpy_scalars(
@@ -154,7 +154,7 @@ def stack_numpy_scalars(
 ) -> Tensor:
     """Batch NumPy scalars, keeping their dtype."""
     dtype = batch[0].dtype
-    if dtype in _TORCH_DTYPES and len(set(map(type, batch))) == 1:
+    if dtype in TORCH_DTYPES and len(set(map(type, batch))) == 1:
         return torch.as_tensor(np.fromiter(batch, dtype, len(batch)))
     return _by_torch(stock_numpy_scalars, batch, collate_fn_map)
 
@@ -197,10 +197,12 @@ def _by_torch(stock: LeafCollate, batch: Sequence[Any], table: CollateMap | None
 
 
 def _explain(error: Exception, batch: Sequence[object]) -> None:
-    """Raise a mismatch of the same kind as `error` if two of the values explain it."""
+    """Raise a mismatch of the same kind as `error` if the values explain it."""
     if isinstance(batch[0], Tensor) and batch[0].is_nested:
         return
-    if isinstance(error, RuntimeError):
+    if isinstance(error, TypeError):
+        refuse_dtypes(batch)
+    else:
         shapes = [_shape_of(value) for value in batch]
         other = None if None in shapes else first_difference(shapes)
         if other is not None:

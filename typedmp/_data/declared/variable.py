@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from typedmp._data.collation.arrays import in_torch_layout, refuse_dtypes
 from typedmp._data.collation.mismatch import (
     ShapeMismatch,
     TypeMismatch,
@@ -23,10 +24,23 @@ class Pad:
 
     Every dimension is filled out at its end, with `value`, to the largest size in the batch. A
     sample's value may be a tensor, an array or a list of numbers.
+
+    Args:
+        value: What to fill with. It must fit the samples' dtype.
+
+    Raises:
+        TypeError: `value` is not a number.
+
+    Example:
+        >>> from typing import Annotated
+        >>> from torch import Tensor
+        >>> from typedmp import Pad, collate_as
+        >>> collate = collate_as(dict[str, Annotated[Tensor, Pad(-1)]])
+        >>> collate([{"ids": [7, 8]}, {"ids": [5]}])["ids"].tolist()
+        [[7, 8], [5, -1]]
     """
 
     value: float = 0
-    """What to fill with. It must fit the samples' dtype."""
 
     def __post_init__(self) -> None:
         if not isinstance(cast("object", self.value), int | float):  # callers may be unchecked
@@ -39,6 +53,14 @@ class Jagged:
 
     The batch has the layout `torch.jagged`. Samples may differ in their first dimension only. A
     sample's value may be a tensor, an array or a list of numbers.
+
+    Example:
+        >>> from typing import Annotated
+        >>> from torch import Tensor
+        >>> from typedmp import Jagged, collate_as
+        >>> collate = collate_as(dict[str, Annotated[Tensor, Jagged()]])
+        >>> collate([{"ids": [7, 8]}, {"ids": [5]}])["ids"].unbind()
+        (tensor([7, 8]), tensor([5]))
     """
 
 
@@ -84,6 +106,7 @@ def as_tensors(column: Sequence[object]) -> list[Tensor]:
         try:
             tensors.append(_as_tensor(value))
         except (RuntimeError, TypeError, ValueError) as error:
+            refuse_dtypes(column)
             raise TypeMismatch.of(
                 f"a Tensor field takes tensors, arrays, numbers and lists of numbers ({error})",
                 column,
@@ -93,9 +116,9 @@ def as_tensors(column: Sequence[object]) -> list[Tensor]:
 
 
 def _as_tensor(value: Any) -> Tensor:  # Any: torch decides what it can convert
-    if isinstance(value, np.ndarray):
-        # torch refuses negative strides, and warns of read-only memory.
-        return torch.as_tensor(np.require(cast("Any", value), requirements=("C", "W")))
+    if issubclass(value.__class__, np.ndarray):
+        # torch warns of read-only memory.
+        return torch.as_tensor(np.require(in_torch_layout(value), requirements=("C", "W")))
     return torch.as_tensor(value)
 
 

@@ -6,6 +6,7 @@ import operator
 import os
 import reprlib
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum
 from pathlib import Path
@@ -102,7 +103,7 @@ def cached(
     return CachedDataset(wrapped, SampleStore(len(wrapped), limit, path, key))
 
 
-class _Wrapper(Dataset[T_co]):
+class _Wrapper(Dataset[T_co], ABC):
     """A dataset with one sample for each of the dataset inside it."""
 
     dataset: Any
@@ -110,6 +111,9 @@ class _Wrapper(Dataset[T_co]):
 
     def __len__(self) -> int:
         return len(self.dataset)
+
+    @abstractmethod
+    def __getitem__(self, index: _Index) -> T_co: ...
 
     def __iter__(self) -> Iterator[T_co]:
         return map(self.__getitem__, range(len(self)))
@@ -139,8 +143,8 @@ class _Wrapper(Dataset[T_co]):
         # Only if the wrapped dataset has it, since loaders treat such datasets differently.
         return self._load_many if getattr(self.dataset, "__getitems__", None) else None
 
-    def _load_many(self, indices: Sequence[_Index]) -> list[T_co]:
-        raise NotImplementedError
+    @abstractmethod
+    def _load_many(self, indices: Sequence[_Index]) -> list[T_co]: ...
 
 
 class MappedDataset(_Wrapper[T_co]):
@@ -208,7 +212,8 @@ class CachedDataset(_Wrapper[T_co]):
 
     def _position(self, index: _Index) -> int | None:
         """Return the index as a row of the cache, if it is one."""
-        if not hasattr(index, "__index__") or getattr(index, "ndim", 0):
+        dimensions: int = getattr(index, "ndim", 0)
+        if dimensions or not hasattr(index, "__index__"):
             return None
         position = operator.index(index)
         if position < 0:

@@ -3,7 +3,7 @@
 import os
 import socket
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import torch.distributed
@@ -39,7 +39,7 @@ def once_on_each_machine(
     except Exception as error:
         _gather(f"{type(error).__name__}: {error}", group)  # or the others would wait for it
         raise
-    outcomes = _gather(outcome, group)
+    outcomes: Sequence[dict[int, FileOffer] | str] = _gather(outcome, group)
     for failed, each in enumerate(outcomes):
         if isinstance(each, str):
             raise RuntimeError(f"rank {failed} could not build the SharedList: {each}")

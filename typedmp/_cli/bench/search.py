@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 from typedmp import LoaderStats
 from typedmp._cli.bench.comparison import Comparison
-from typedmp._cli.bench.errors import BenchError
-from typedmp._cli.bench.target import is_iterable
 from typedmp._cli.bench.trials import Pace, Setup, Trials
+from typedmp._cli.errors import CommandError
+from typedmp._cli.target import is_iterable
 
 MOST_WORKERS = 64
 _CONCURRENCIES = 4, 16, 64, 256
@@ -83,7 +83,7 @@ class _Search:
         if setup not in self.tried and setup not in self._failed:
             try:
                 self.tried[setup] = self._trials.pace(setup)
-            except BenchError as error:
+            except CommandError as error:
                 if setup == self._given:
                     raise
                 self._failed.add(setup)
@@ -121,7 +121,7 @@ class _Search:
         try:
             if None not in self._digests and self._trials.digests(best) == self._digests:
                 return
-        except BenchError:
+        except CommandError:
             pass
         self._threads_are_safe = False
         self.notes.append(

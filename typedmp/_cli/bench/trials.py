@@ -11,9 +11,9 @@ import torch.utils.data
 
 from typedmp import DataLoader, LoaderStats
 from typedmp._cli.bench.batches import digest, touch
-from typedmp._cli.bench.errors import BenchError, blaming
-from typedmp._cli.bench.target import is_iterable
 from typedmp._cli.bench.timing import Run, timed_run
+from typedmp._cli.errors import CommandError, blaming
+from typedmp._cli.target import is_iterable
 
 T = TypeVar("T")
 
@@ -229,7 +229,7 @@ class Trials:
             if setup.library == "typedmp" and epochs.loader is not None:
                 epochs.loader.close()
         if not done.readings:
-            raise BenchError(
+            raise CommandError(
                 f"the dataset gave no batches while {label}: it is empty, or can be read only once"
             )
         return done, stats

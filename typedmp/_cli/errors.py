@@ -1,22 +1,22 @@
-"""The one-line errors of `typedmp bench`."""
+"""The one-line errors of the commands that run a user's code."""
 
 import contextlib
 from collections.abc import Generator
 
 
-class BenchError(Exception):
+class CommandError(Exception):
     """Something about the user's target that stops the run. Its text is one line."""
 
 
 @contextlib.contextmanager
 def blaming(step: str) -> Generator[None]:
-    """Turn whatever the user's code raises into a `BenchError` that starts with `step`."""
+    """Turn whatever the user's code raises into a `CommandError` that starts with `step`."""
     try:
         yield
-    except BenchError:
+    except CommandError:
         raise
     except (Exception, SystemExit) as error:
-        raise BenchError(f"{step}: {_cause(error)}") from error
+        raise CommandError(f"{step}: {_cause(error)}") from error
 
 
 def _cause(error: BaseException) -> str:

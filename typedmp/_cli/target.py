@@ -8,7 +8,7 @@ from collections.abc import Callable, Sized
 
 from torch.utils.data import DataLoader, IterableDataset
 
-from typedmp._cli.bench.errors import BenchError, blaming
+from typedmp._cli.errors import CommandError, blaming
 
 
 def find_dataset(target: str) -> object:
@@ -18,25 +18,25 @@ def find_dataset(target: str) -> object:
         with blaming(f"calling {target}() failed"):
             found, verb = found(), "returned"
     if issubclass(type(found), DataLoader):
-        raise BenchError(f"{target} {verb} a DataLoader: name its dataset instead")
+        raise CommandError(f"{target} {verb} a DataLoader: name its dataset instead")
     if not _is_dataset(found):
-        raise BenchError(
+        raise CommandError(
             f"{target} {verb} an object of type {type(found).__name__}, not a dataset:"
             " that takes __getitem__ and __len__, or an IterableDataset"
         )
     if inspect.iscoroutinefunction(getattr(found, "__getitem__", None)):
-        raise BenchError(f"{target} has an async __getitem__, which torch's loader cannot run")
+        raise CommandError(f"{target} has an async __getitem__, which this command cannot run")
     if not is_iterable(found) and isinstance(found, Sized):
         with blaming(f"len() of {target} failed"):
             if not len(found):
-                raise BenchError(f"{target} {verb} an empty dataset")
+                raise CommandError(f"{target} {verb} an empty dataset")
     return found
 
 
 def find_collate(target: str) -> Callable[..., object]:
     found = _find(target)
     if not callable(found):
-        raise BenchError(f"--collate {target} is of type {type(found).__name__}, not a function")
+        raise CommandError(f"--collate {target} is of type {type(found).__name__}, not a function")
     return found
 
 
@@ -52,7 +52,7 @@ def _is_dataset(value: object) -> bool:
 def _find(target: str) -> object:
     module, _, name = target.partition(":")
     if not name or module.endswith(".py") or any(slash in module for slash in "/\\"):
-        raise BenchError(f"{target!r} is not of the form package.module:name")
+        raise CommandError(f"{target!r} is not of the form package.module:name")
     if os.getcwd() not in sys.path:  # an installed script, unlike `python -m`, leaves it out
         sys.path.insert(0, os.getcwd())
     with blaming(f"cannot import {target}"):

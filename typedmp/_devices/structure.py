@@ -26,15 +26,25 @@ def map_leaves(batch: Any, is_leaf: Callable[[Any], bool], change: Callable[[Any
         return batch
     if is_leaf(batch):
         return change(batch)
-    rebuild: Callable[[Any, list[Any]], Any]
-    if issubclass(kind, Mapping):
-        old, rebuild = list(batch.values()), rebuild_mapping
-    elif issubclass(kind, Sequence):
-        old, rebuild = list(batch), rebuild_sequence
-    else:
-        old, rebuild = [getattr(batch, name) for name in field_names(batch)], _record
+    old = children(batch)
     new = [map_leaves(child, is_leaf, change) for child in old]
-    return batch if all(map(operator.is_, old, new)) else rebuild(batch, new)
+    if all(map(operator.is_, old, new)):
+        return batch
+    if issubclass(kind, Mapping):
+        return rebuild_mapping(batch, new)
+    return rebuild_sequence(batch, new) if issubclass(kind, Sequence) else _record(batch, new)
+
+
+def children(node: Any) -> list[Any]:
+    """A mapping's values, a sequence's items or a record's fields. Text and the rest have none."""
+    kind: Any = node.__class__
+    if issubclass(kind, _ATOMS):
+        return []
+    if issubclass(kind, Mapping):
+        return list(node.values())
+    if issubclass(kind, Sequence):
+        return list(node)
+    return [getattr(node, name) for name in field_names(node)]
 
 
 def has_method(node: object, name: str) -> bool:

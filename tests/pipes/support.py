@@ -1,9 +1,12 @@
-"""Runs a pipe's lanes in this process, as the engine would in its workers."""
+"""Runs a pipe's shards in this process, as the engine would in its workers."""
 
 import json
 import random
 import threading
 import time
+from collections import Counter
+from contextlib import ExitStack
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,7 +20,7 @@ def numbers(count=20):
     return IterableWrapper(range(count))
 
 
-def open_lanes(pipe, run, states=None):
+def open_shards(pipe, run, states=None):
     stream = pipe.__typedmp_stream__()
     dispatcher = stream.dispatcher(run)
     link = direct_links(dispatcher)
@@ -25,33 +28,56 @@ def open_lanes(pipe, run, states=None):
     return [stream.open(run, n, link(n), state) for n, state in enumerate(states)], dispatcher
 
 
-def read_lanes(pipe, run, states=None):
-    """For each lane, `(item, state after it)`, and last `(None, state at the end)`."""
-    cursors, dispatcher = open_lanes(pipe, run, states)
+def read_shards(pipe, run, states=None):
+    """For each shard, `(item, state after it)`, and last `(None, state at the end)`."""
+    cursors, dispatcher = open_shards(pipe, run, states)
     found = [[] for _ in cursors]
     waiting = dict(enumerate(map(iter, cursors)))
     end = object()
     try:
         while waiting:
-            for lane, items in list(waiting.items()):
+            for shard, items in list(waiting.items()):
                 item = next(items, end)
-                state = json.loads(json.dumps(cursors[lane].state()))
-                found[lane].append((None if item is end else item, state))
+                state = json.loads(json.dumps(cursors[shard].state()))
+                found[shard].append((None if item is end else item, state))
                 if item is end:
-                    del waiting[lane]
+                    del waiting[shard]
     finally:
         for each in filter(None, [*cursors, dispatcher]):
             each.close()
     return found
 
 
-def items_of(lane):
-    return [item for item, _ in lane[:-1]]
+def items_of(shard):
+    return [item for item, _ in shard[:-1]]
 
 
-def all_shares(pipe, lanes, ranks=1, seed=0):
-    runs = [PipeEpoch(seed, lanes, rank, ranks) for rank in range(ranks)]
-    return [items_of(lane) for run in runs for lane in read_lanes(pipe, run)]
+def all_shards(pipe, shards, ranks=1, seed=0):
+    runs = [PipeEpoch(seed, shards, rank, ranks) for rank in range(ranks)]
+    return [items_of(shard) for run in runs for shard in read_shards(pipe, run)]
+
+
+def read_with_reports(pipe, epoch, states=None):
+    """All shards' items, and then all that their reports held: skipped, warnings and seconds."""
+    cursors, dispatcher = open_shards(pipe, epoch, states)
+    items, skipped, warnings, seconds = [], [], [], Counter()
+    with ExitStack() as stack:
+        for each in filter(None, [*cursors, dispatcher]):
+            stack.callback(each.close)
+        for cursor in cursors:
+            items += cursor
+            report = cursor.report()
+            skipped += report.skipped
+            warnings += report.warnings
+            seconds.update(report.step_seconds)
+    return Outcome(items, skipped, warnings, seconds)
+
+
+class Outcome(NamedTuple):
+    items: list
+    skipped: list
+    warnings: list
+    seconds: Counter
 
 
 def draws():
@@ -97,3 +123,29 @@ class Doubled(IterDataPipe):
     def __iter__(self):
         for item in self.source:
             yield 2 * item
+
+
+class Unreplicable(Doubled):
+    def is_replicable(self):
+        return False
+
+
+class Pairs(IterDataPipe):
+    """Gives its source's items in twos, reading three at a time, and saves only its buffer."""
+
+    def __init__(self, source):
+        self.source, self.buffer = source, []
+
+    def __iter__(self):
+        for item in self.source:
+            self.buffer.append(item)
+            if len(self.buffer) == 3:
+                yield self.buffer.pop(0), self.buffer.pop(0)
+        while self.buffer:
+            yield (self.buffer.pop(0),)
+
+    def state_dict(self):
+        return {"buffer": list(self.buffer)}
+
+    def load_state_dict(self, state):
+        self.buffer = list(state["buffer"])

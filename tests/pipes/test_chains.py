@@ -5,14 +5,24 @@ import random
 from collections import Counter
 
 import pytest
+import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import typedmp
-from tests.pipes.support import Doubled, Stateful, all_shares, items_of, numbers, read_lanes
+from tests.pipes.support import (
+    Doubled,
+    Pairs,
+    Stateful,
+    Unreplicable,
+    all_shards,
+    items_of,
+    numbers,
+    read_shards,
+)
 from typedmp._engine.streams import PipeEpoch
 from typedmp._random import borrowed_globals, mix, reseed
-from typedmp.pipes import IterableWrapper, SampleMultiplexer, SequenceWrapper
+from typedmp.pipes import IterableWrapper, IterDataPipe, SampleMultiplexer, SequenceWrapper
 
 pytestmark = pytest.mark.filterwarnings("ignore::typedmp.LoaderWarning")
 
@@ -40,6 +50,11 @@ def joined(pipe):
     left, right = pipe.enumerate().fork(2)
     backwards = right.batch(5).flatmap(reversed)
     return left.zip_with_iter(backwards, lambda x: x[0], merge_fn=lambda a, b: fold([*a, *b]))
+
+
+def packed(pipe, **options):
+    rows = pipe.map(lambda x: [x] * (x % 7)).pack(5, **options)
+    return rows.map(lambda row: fold(torch.cat(row).tolist()))
 
 
 def running_total(items):
@@ -70,6 +85,12 @@ BY_ITEM = {
     "groupby": lambda p: p.groupby(lambda x: x % 5, buffer_size=7).unbatch(),
     "demux": demuxed,
     "subclass": Doubled,
+    "repeat": lambda p: p.repeat(2),
+    "mux_longest": lambda p: p.mux_longest(numbers(9)),
+    "turns": lambda p: functools.reduce(IterDataPipe.concat, p.round_robin_demux(3)),
+    "zip_with_map": lambda p: p.zip_with_map(SequenceWrapper(range(3)), lambda x: x % 3).map(fold),
+    "token buckets": lambda p: p.max_token_bucketize(9, lambda x: x % 4, buffer_size=3).unbatch(),
+    "unreplicable": Unreplicable,
 }
 BY_POSITION = {
     "batch": lambda p: p.batch(3).map(fold),
@@ -82,12 +103,19 @@ BY_POSITION = {
     "fork": forked,
     "unzip": unzipped,
     "join": joined,
+    "zip_longest": lambda p: p.zip_longest(numbers(17), fill_value=0).map(fold),
+    "one turn": lambda p: p.round_robin_demux(3)[1],
+    "add_index": lambda p: p.map(lambda x: {"x": x}).add_index().map(lambda d: fold(d.values())),
+    "pack": lambda p: packed(p),
+    "pack whole": lambda p: packed(p, whole_documents=True, buffer_rows=3),
+    "own buffer": lambda p: Pairs(p).map(fold),
     "apply": lambda p: p.apply(running_total),
 }
 SHUFFLING = {
     "shuffle": lambda p: p.shuffle(buffer_size=5),
     "shuffle all": lambda p: p.shuffle(buffer_size=1000),
     "bucketbatch": lambda p: p.bucketbatch(2, False, 3, 2, sorted, False).unbatch(),
+    "in_batch_shuffle": lambda p: p.batch(4).in_batch_shuffle().unbatch(),
     "mix": lambda p: SampleMultiplexer({p: 2, numbers(7): 1}),
 }
 MARKERS = {
@@ -123,26 +151,26 @@ def build(source, names):
     st.integers(1, 4),
     st.integers(1, 2),
 )
-def test_the_lanes_together_give_what_plain_iteration_does(source, head, rest, lanes, ranks):
+def test_the_shards_together_give_what_plain_iteration_does(source, head, rest, shards, ranks):
     pipe = build(source, head + rest)
-    shares = all_shares(pipe, lanes, ranks)
-    assert Counter(item for share in shares for item in share) == Counter(pipe)
+    parts = all_shards(pipe, shards, ranks)
+    assert Counter(item for part in parts for item in part) == Counter(pipe)
 
 
 @settings(max_examples=250)
 @given(sources, steps(STEPS, most=5), st.integers(1, 3), st.data())
-def test_a_state_resumes_exactly(source, names, lanes, data):
+def test_a_state_resumes_exactly(source, names, shards, data):
     draws = any(name in DRAWING for name in names) or data.draw(st.booleans())
-    run = PipeEpoch(7, lanes, reseed=(lambda *place: reseed(mix(*place))) if draws else None)
+    run = PipeEpoch(7, shards, reseed=(lambda *place: reseed(mix(*place))) if draws else None)
     states = None
     with borrowed_globals():
-        expected = [items_of(lane) for lane in read_lanes(build(source, names), run)]
+        expected = [items_of(shard) for shard in read_shards(build(source, names), run)]
         for _ in range(3):
-            found = read_lanes(build(source, names), run, states)
-            assert [items_of(lane) for lane in found] == expected
-            cuts = [data.draw(st.integers(0, len(lane) - 1)) for lane in found]
-            states = [lane[cut][1] for lane, cut in zip(found, cuts, strict=True)]
-            expected = [lane[cut + 1 :] for lane, cut in zip(expected, cuts, strict=True)]
+            found = read_shards(build(source, names), run, states)
+            assert [items_of(shard) for shard in found] == expected
+            cuts = [data.draw(st.integers(0, len(shard) - 1)) for shard in found]
+            states = [shard[cut][1] for shard, cut in zip(found, cuts, strict=True)]
+            expected = [shard[cut + 1 :] for shard, cut in zip(expected, cuts, strict=True)]
 
 
 @settings(max_examples=25)
@@ -173,6 +201,47 @@ def test_a_length_is_true_or_refused(source, names):
     except TypeError:
         return
     assert sum(1 for _ in pipe) == length
+
+
+@settings(max_examples=250)
+@given(
+    sources,
+    steps(BY_ITEM, BY_POSITION, SHUFFLING, MARKERS),
+    st.integers(1, 4),
+    st.integers(1, 3),
+    st.sampled_from([None, True]),
+)
+def test_shard_lengths_are_true_or_refused(source, names, shards, ranks, shuffle):
+    pipe, epoch = build(source, names), PipeEpoch(3, shards, ranks - 1, ranks, shuffle)
+    try:
+        lengths = pipe.__typedmp_stream__().shard_lengths(epoch)
+    except TypeError:
+        return
+    assert lengths == [len(items_of(shard)) for shard in read_shards(pipe, epoch)]
+
+
+def fragile(x):
+    if x % 5 == 2:
+        raise ValueError(x)
+    return x
+
+
+@settings(max_examples=200)
+@given(
+    st.sampled_from([3, 40, 90]), steps(BY_ITEM, SHUFFLING, MARKERS), st.integers(1, 3), st.data()
+)
+def test_skipped_items_cost_no_others_and_a_state_resumes_past_them(count, names, shards, data):
+    def after(head):
+        return functools.reduce(lambda pipe, name: STEPS[name](pipe), names, head)
+
+    pipe, epoch = after(numbers(count).map(fragile)), PipeEpoch(7, shards, skips_errors=True)
+    found = read_shards(pipe, epoch)
+    good = after(numbers(count).filter(lambda x: x % 5 != 2))
+    assert Counter(item for shard in found for item in items_of(shard)) == Counter(good)
+    cuts = [data.draw(st.integers(0, len(shard) - 1)) for shard in found]
+    states = [shard[cut][1] for shard, cut in zip(found, cuts, strict=True)]
+    rest = [items_of(shard)[cut + 1 :] for shard, cut in zip(found, cuts, strict=True)]
+    assert [items_of(shard) for shard in read_shards(pipe, epoch, states)] == rest
 
 
 def test_zipping_a_branch_that_is_dispatched_again_is_refused():

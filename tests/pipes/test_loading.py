@@ -9,7 +9,17 @@ import pytest
 import torch
 
 import typedmp
-from tests.pipes.support import Doubled, Stateful, all_shares, draws, numbers, open_lanes
+from tests.pipes.support import (
+    Doubled,
+    Stateful,
+    all_shards,
+    draws,
+    items_of,
+    numbers,
+    open_shards,
+    read_shards,
+    read_with_reports,
+)
 from typedmp._engine.streams import PipeEpoch
 from typedmp.pipes import DataLoader2, IterableWrapper, IterDataPipe, MultiProcessingReadingService
 
@@ -108,9 +118,9 @@ def test_the_loaders_shuffle_argument():
         lambda p: p.zip(numbers(40)).sharding_filter(),
     ],
 )
-def test_lanes_share_the_work(rest):
+def test_shards_share_the_work(rest):
     seen = []
-    all_shares(rest(numbers(40).map(seen.append)), 3)
+    all_shards(rest(numbers(40).map(seen.append)), 3)
     assert sorted(seen) == list(range(40))
 
 
@@ -128,9 +138,9 @@ def test_workers_refuse_to_share_a_generator():
         list(load(IterableWrapper(x for x in range(4)), **FORKED))
 
 
-def test_a_dispatch_bounds_what_waits_for_a_slow_lane():
+def test_a_dispatch_bounds_what_waits_for_a_slow_shard():
     pipe = numbers(5000).sharding_round_robin_dispatch(buffer_size=10)
-    (fast, slow), _ = open_lanes(pipe, PipeEpoch(0, shards=2))
+    (fast, slow), _ = open_shards(pipe, PipeEpoch(0, shards=2))
     next(iter(slow))
     assert len(list(fast)) == 2500
     with pytest.raises(BufferError, match="buffer_size"):
@@ -167,9 +177,11 @@ def test_a_random_filter_before_the_split_resumes_without_a_seed():
 def test_a_source_resumes_by_its_state_or_by_replay():
     expected, found = resumed(lambda: load(Stateful(30).map(abs), 0), 11)
     assert found == expected
-    with pytest.warns(typedmp.LoaderWarning, match="first 11 items"):
-        expected, found = resumed(lambda: load(Doubled(numbers(30).shuffle()), 0, seed=2), 11)
-    assert found == expected
+    pipe = Doubled(numbers(30).shuffle())
+    [shard] = read_shards(pipe, PipeEpoch(2))
+    found = read_with_reports(pipe, PipeEpoch(2), [shard[10][1]])
+    assert found.items == items_of(shard)[11:]
+    assert "first 11 items" in found.warnings[0]
 
 
 def test_a_resume_reads_a_bounded_amount_from_a_small_state():

@@ -17,7 +17,7 @@ import pytest
 import torch
 from torch.utils.data.datapipes.iter.sharding import SHARDING_PRIORITIES
 
-from tests.pipes.support import Doubled, all_shares, eventually, numbers, pipe_threads
+from tests.pipes.support import Doubled, all_shards, eventually, numbers, pipe_threads
 from typedmp.pipes import (
     FileLister,
     FormatError,
@@ -152,7 +152,7 @@ def test_the_cache_measures_sparse_tensors():
 def test_a_join_that_overflows_after_a_marker_says_so():
     pipe = numbers().sharding_filter().zip_with_iter(numbers(), int, buffer_size=4)
     with pytest.raises(BufferError, match="move the sharding marker"):
-        all_shares(pipe, 2)
+        all_shards(pipe, 2)
 
 
 def test_a_generator_is_refused_the_second_time():
@@ -193,7 +193,7 @@ def test_branches_stay_paired_from_round_to_round(marker):
     source = numbers().shuffle()
     left, right = (source.sharding_filter() if marker else source).fork(2)
     pairs = left.cycle(3).zip(right.map(abs).cycle(3))
-    for found in (list(pairs), list(itertools.chain(*all_shares(pairs, 2)))):
+    for found in (list(pairs), list(itertools.chain(*all_shards(pairs, 2)))):
         assert sorted(found) == sorted([(x, x) for x in range(20)] * 3)
 
 
@@ -218,7 +218,7 @@ def test_a_late_branch_of_demux_gets_its_own_items_or_an_error():
 def test_a_split_is_exact_and_stays_apart_after_a_shuffle():
     train, valid = numbers(101).shuffle().random_split({"train": 0.8, "valid": 0.2}, seed=1)
     assert (len(list(train)), len(list(valid))) == (len(train), len(valid)) == (81, 20)
-    assert sorted([*itertools.chain(*all_shares(train, 3)), *valid]) == list(range(101))
+    assert sorted([*itertools.chain(*all_shards(train, 3)), *valid]) == list(range(101))
 
 
 def test_mixing_follows_the_weights():
@@ -292,12 +292,12 @@ def write_shards(folder, shards, samples):
 
 
 @pytest.mark.parametrize("shards", [1, 4])
-def test_samples_stay_whole_and_every_lane_gets_some(tmp_path, shards):
+def test_samples_stay_whole_and_every_shard_gets_some(tmp_path, shards):
     write_shards(tmp_path, shards, 5)
     pipe = FileLister(tmp_path).open_files("b").load_from_tar().read_from_stream().webdataset()
-    shares = all_shares(pipe, 3)
-    samples = list(itertools.chain(*shares))
-    assert all(shares)
+    parts = all_shards(pipe, 3)
+    samples = list(itertools.chain(*parts))
+    assert all(parts)
     assert len({sample.pop("__key__") for sample in samples}) == len(samples) == shards * 5
     assert all(sample == {".x": b"x", ".y": b"y"} for sample in samples)
 

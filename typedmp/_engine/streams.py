@@ -4,6 +4,7 @@ A dataset offers this through a method `__typedmp_stream__() -> LoadablePipe`. A
 of the parts into which a rank's data is split. One worker may run several.
 """
 
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeAlias
@@ -34,6 +35,9 @@ class PipeEpoch:
     """How many more times a function or a file that fails is tried."""
     skips_errors: bool = False
     """Whether an item or file that still fails is left out and reported, and not raised."""
+    skip_limit: int = sys.maxsize
+    """The loader's `skip_errors`. A shard that meets more errors than this within one batch raises
+    the last, since a pipe in which every item fails would never complete the batch."""
 
 
 class CursorReport(NamedTuple):

@@ -1,8 +1,10 @@
 """Typed DataPipes and DataLoader2."""
 
 from typedmp.pipes._formats import FormatError
+from typedmp.pipes._graph.steps.packing import Packed
 from typedmp.pipes._loader2 import DataLoader2
-from typedmp.pipes._pipe import IterDataPipe, MapDataPipe
+from typedmp.pipes._map_pipe import MapDataPipe
+from typedmp.pipes._pipe import IterDataPipe
 from typedmp.pipes._services import (
     DistributedReadingService,
     InProcessReadingService,
@@ -29,6 +31,7 @@ __all__ = [
     "IterableWrapper",
     "MapDataPipe",
     "MultiProcessingReadingService",
+    "Packed",
     "SampleMultiplexer",
     "SequenceWrapper",
     "SequentialReadingService",

@@ -53,7 +53,7 @@ def _name(fn: Any) -> str:
     return str(getattr(fn, "__name__", fn.__class__.__name__))
 
 
-def label(step: str, *shown: object, **options: object) -> str:
+def label(step: str, /, *shown: object, **options: object) -> str:
     """`step(shown, option=value)`, without the options that are unset."""
     chosen = (f"{k}={v!r}" for k, v in options.items() if v is not None and v is not False)
     return f"{step}({', '.join([*map(str, shown), *chosen])})"

@@ -9,12 +9,10 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Literal, TextIO, TypeVar, Unpac
 from torch.utils.data import IterableDataset
 
 from typedmp.pipes import _arguments as check
-from typedmp.pipes import _calls as calls
 from typedmp.pipes import _formats as files
 from typedmp.pipes._arguments import label
-from typedmp.pipes._graph import elementwise, grouping
-from typedmp.pipes._graph.core import Has, Node
-from typedmp.pipes._graph.elementwise import FlatMap, Map
+from typedmp.pipes._functions import calls
+from typedmp.pipes._graph import Contents, FlatMap, Has, Listing, Map, Members, Node, Runs
 
 if TYPE_CHECKING:
     from typedmp.pipes._pipe import IterDataPipe
@@ -41,9 +39,7 @@ class FileSteps(IterableDataset[T_co]):
         """Give the sorted paths under each folder or URL whose names match one of `masks`."""
         text = label("list_files", repr(masks) if masks else "", **options)
         lister = files.ListFiles(masks, **options)
-        return self.__typedmp_add_step__(
-            lambda source: elementwise.Listing(text, source, lister, Has.NOTHING)
-        )
+        return self.__typedmp_add_step__(lambda source: Listing(text, source, lister, Has.NOTHING))
 
     @overload
     def open_files(
@@ -77,7 +73,7 @@ class FileSteps(IterableDataset[T_co]):
     ) -> IterDataPipe[tuple[str, Data]]:
         """Give `(path, data)`: each file whole, up to `max_size` long, or in chunks."""
         reader = files.ReadChunks(chunk, max_size=max_size)
-        kind = FlatMap if chunk else elementwise.Contents
+        kind = FlatMap if chunk else Contents
         return _records("read_from_stream", self, reader, {"chunk": chunk}, True, kind=kind)
 
     @overload
@@ -239,7 +235,7 @@ class FileSteps(IterableDataset[T_co]):
     ) -> IterDataPipe[tuple[str, BinaryIO]]:
         """Give `(archive path/member name, stream)` for each file in each tar archive."""
         reader = files.LoadTar(mode, **options)
-        return _records("load_from_tar", self, reader, options, kind=elementwise.Members)
+        return _records("load_from_tar", self, reader, options, kind=Members)
 
     def load_from_zip(
         self: FileSteps[tuple[str, files.Readable[bytes]]],
@@ -247,7 +243,7 @@ class FileSteps(IterableDataset[T_co]):
     ) -> IterDataPipe[tuple[str, BinaryIO]]:
         """Give `(archive path/member name, stream)` for each file in each zip archive."""
         reader = files.LoadZip(**options)
-        return _records("load_from_zip", self, reader, options, kind=elementwise.Members)
+        return _records("load_from_zip", self, reader, options, kind=Members)
 
     def webdataset(
         self: FileSteps[tuple[str, U]], *, max_files: int = 10_000
@@ -257,9 +253,7 @@ class FileSteps(IterableDataset[T_co]):
         It has that name under `"__key__"`, and each file under its extension, such as `".jpg"`.
         """
         group = partial(files.group_samples, max_files=check.count("max_files", max_files))
-        return self.__typedmp_add_step__(
-            lambda source: grouping.Runs("webdataset()", source, group)
-        )
+        return self.__typedmp_add_step__(lambda source: Runs("webdataset()", source, group))
 
 
 def _each_file(step: str, pipe: FileSteps[object], reader: calls.Fn) -> IterDataPipe[Any]:

@@ -8,11 +8,13 @@ from typedmp._engine.streams import LoadablePipe, PipeEpoch
 from typedmp._loader.core import LoaderCore
 from typedmp._random import mix
 from typedmp.pipes import _arguments as check
-from typedmp.pipes._calls import unchanged
-from typedmp.pipes._graph.core import Node
-from typedmp.pipes._graph.elementwise import Local
-from typedmp.pipes._graph.running import PipeStream
-from typedmp.pipes._pipe import Built, IterDataPipe, MapDataPipe, node_of
+from typedmp.pipes._functions.calls import unchanged
+from typedmp.pipes._graph import Node
+from typedmp.pipes._graph.running import LoadableGraph
+from typedmp.pipes._graph.steps.markers import Local
+from typedmp.pipes._map_pipe import MapDataPipe
+from typedmp.pipes._methods.base import node_of
+from typedmp.pipes._pipe import Built, IterDataPipe
 from typedmp.pipes._services import (
     DistributedReadingService,
     InitFn,
@@ -114,7 +116,7 @@ class DataLoader2(Generic[T_co]):
             else:
                 pipe = _Served(pipe, service.worker_init_fn, service.worker_reset_fn, 0)
                 options.update(_worker_options(service))
-        pins = PipeStream(node_of(pipe)).pins_memory()
+        pins = LoadableGraph(node_of(pipe)).pins_memory()
         return LoaderCore(pipe, None, collate_fn=unchanged, pin_memory=pins, seed=seed, **options)
 
 
@@ -141,7 +143,7 @@ def _worker_options(service: MultiProcessingReadingService) -> dict[str, object]
 
 
 class _Served(Built[object]):
-    """A pipe with a service's functions, which run where its lanes do."""
+    """A pipe with a service's functions, which run where its shards do."""
 
     def __init__(
         self, pipe: IterDataPipe[object], init: InitFn | None, reset: ResetFn | None, ahead: int
@@ -151,16 +153,16 @@ class _Served(Built[object]):
         self._initialised: dict[int, IterDataPipe[object]] = {}
 
     def __typedmp_stream__(self) -> LoadablePipe:
-        return PipeStream(self._node, self._prepare)
+        return LoadableGraph(self._node, self._prepare)
 
-    def _prepare(self, run: PipeEpoch, lane: int) -> Node:
-        info = WorkerInfo(run.shards, lane)
-        if lane not in self._initialised:
+    def _prepare(self, epoch: PipeEpoch, shard: int) -> Node:
+        info = WorkerInfo(epoch.shards, shard)
+        if shard not in self._initialised:
             pipe: IterDataPipe[object] = Built(Local(self._node))
-            self._initialised[lane] = _returned(self._init(pipe, info)) if self._init else pipe
-        pipe = self._initialised[lane]
+            self._initialised[shard] = _returned(self._init(pipe, info)) if self._init else pipe
+        pipe = self._initialised[shard]
         if self._reset:
-            pipe = _returned(self._reset(pipe, info, mix(run.seed, run.rank, lane) >> 32))
+            pipe = _returned(self._reset(pipe, info, mix(epoch.seed, epoch.rank, shard) >> 32))
         return node_of(pipe.prefetch(self._ahead) if self._ahead else pipe)
 
 

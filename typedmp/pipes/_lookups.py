@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
-from typedmp.pipes._graph.caching import Budget
-from typedmp.pipes._graph.grouping import count_batches
+from typedmp._data import cached
+from typedmp.pipes._graph.steps.caching import Budget
+from typedmp.pipes._graph.steps.grouping import count_batches
 
 
 # Any: the indices and the items, whose types `MapDataPipe` tracks.
 class Lookup(Protocol):
+    """The data of a map-style pipe."""
+
     def __getitem__(self, index: Any, /) -> Any: ...
     def __len__(self) -> int: ...
 
@@ -33,6 +36,8 @@ def _position(index: int, length: int) -> int:
 
 @dataclass(frozen=True)
 class Mapped:
+    """A function's result for each item of a source."""
+
     source: Lookup
     fn: Callable[[Any], object]
 
@@ -48,6 +53,8 @@ class Mapped:
 
 @dataclass(frozen=True)
 class Batched:
+    """Lists of neighbouring items of a source."""
+
     source: Lookup
     size: int
     drop_last: bool
@@ -62,6 +69,8 @@ class Batched:
 
 @dataclass(frozen=True)
 class Joined:
+    """The items of several sources, end to end."""
+
     sources: Sequence[Lookup]
 
     def __getitem__(self, index: int) -> object:
@@ -78,6 +87,8 @@ class Joined:
 
 @dataclass(frozen=True)
 class Zipped:
+    """Tuples of the items that several sources have at one index."""
+
     sources: Sequence[Lookup]
 
     def __getitem__(self, index: Any) -> tuple[Any, ...]:
@@ -90,6 +101,33 @@ class Zipped:
 
     def __typedmp_keys__(self) -> Sequence[Any]:
         return keys_of(min(self.sources, key=len))
+
+
+@dataclass(frozen=True)
+class Cached:
+    """A source behind `typedmp.cached`, which knows only positions and not other keys."""
+
+    kept: Lookup
+    positions: Mapping[Any, int] | None
+
+    @classmethod
+    def of(cls, source: Lookup, megabytes: float | None) -> Self:
+        keys = keys_of(source)
+        if keys == range(len(source)):
+            return cls(cached(source, size=megabytes), None)
+        kept = cached(Mapped(keys, source.__getitem__), size=megabytes)
+        return cls(kept, {key: position for position, key in enumerate(keys)})
+
+    def __getitem__(self, index: Any) -> object:
+        if self.positions is None:
+            return self.kept[_position(index, len(self))]
+        return self.kept[self.positions[index]]
+
+    def __len__(self) -> int:
+        return len(self.kept)
+
+    def __typedmp_keys__(self) -> Sequence[Any]:
+        return range(len(self)) if self.positions is None else list(self.positions)
 
 
 @dataclass(frozen=True)

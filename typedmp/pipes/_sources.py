@@ -11,11 +11,13 @@ from torch import Tensor
 
 from typedmp.pipes import _arguments as check
 from typedmp.pipes._formats import BinaryMode, ListOptions, StrPath, TextMode
-from typedmp.pipes._graph.core import Node
-from typedmp.pipes._graph.foreign import Foreign
-from typedmp.pipes._graph.shuffling import WeightedMix
-from typedmp.pipes._graph.sources import Indexed
-from typedmp.pipes._pipe import Built, BuiltMap, IterDataPipe, MapDataPipe, node_of
+from typedmp.pipes._graph import Node
+from typedmp.pipes._graph.steps.mixing import WeightedMix
+from typedmp.pipes._graph.steps.sources import Indexed
+from typedmp.pipes._graph.steps.user_iterables import UserIterable
+from typedmp.pipes._map_pipe import BuiltMap, MapDataPipe
+from typedmp.pipes._methods.base import node_of
+from typedmp.pipes._pipe import Built, IterDataPipe
 
 T_co = TypeVar("T_co", covariant=True)
 Stream_co = TypeVar("Stream_co", covariant=True)
@@ -28,6 +30,14 @@ class IterableWrapper(Built[T_co]):
         iterable: A sequence, an array or a set is split and resumed by index. Anything else
             resumes by its own `state_dict`, or else by replay. A generator can be read only once.
         deepcopy: Give copies, so that a step that changes items leaves `iterable` alone.
+
+    Raises:
+        TypeError: `iterable` cannot be iterated.
+
+    Example:
+        >>> from typedmp.pipes import IterableWrapper
+        >>> list(IterableWrapper(range(5)).map(str).batch(2))
+        [['0', '1'], ['2', '3'], ['4']]
     """
 
     def __init__(self, iterable: Iterable[T_co], deepcopy: bool = True) -> None:
@@ -52,7 +62,7 @@ def _node_for(data: Any, deepcopy: bool) -> Node:
     elif issubclass(kind, dict | KeysView | ValuesView | ItemsView):
         data = list(data)
     elif not issubclass(kind, list | tuple | range | str | bytes | np.ndarray | Tensor):
-        return Foreign(text, data, deepcopy=deepcopy)
+        return UserIterable(text, data, deepcopy=deepcopy)
     return Indexed(text, data, deepcopy=deepcopy)
 
 
@@ -62,6 +72,14 @@ class SequenceWrapper(BuiltMap[T_co]):
     Args:
         sequence: The data.
         deepcopy: Keep a copy, so that a step that changes items leaves `sequence` alone.
+
+    Raises:
+        TypeError: `sequence` has no length or cannot be indexed.
+
+    Example:
+        >>> from typedmp.pipes import SequenceWrapper
+        >>> SequenceWrapper({"a": 1, "b": 2}).map(str)["b"]
+        '2'
     """
 
     # Any: a mapping's keys may be of any type.
@@ -146,9 +164,22 @@ class FileOpener(Built[tuple[str, Stream_co]]):
 class SampleMultiplexer(Built[T_co]):
     """Draws each item from one of several pipes, by weight, until all have ended.
 
+    A pipe that has ended is no longer drawn, so `cycle()` the pipes to keep the weights for good.
+    If a worker or rank gets nothing of one pipe, the weights cannot hold, and the loader warns.
+
     Args:
         pipes_to_weights_dict: Each pipe with its weight, which must be above zero.
-        seed: Gives the same draws on every pass.
+        seed: Gives the same draws in every epoch.
+
+    Raises:
+        ValueError: A weight is zero, negative or not finite.
+
+    Example:
+        >>> from typedmp.pipes import IterableWrapper, SampleMultiplexer
+        >>> web, wiki = IterableWrapper(["web"]).cycle(), IterableWrapper(["wiki"]).cycle()
+        >>> drawn = list(SampleMultiplexer({web: 0.8, wiki: 0.2}, seed=0).header(1000))
+        >>> 750 < drawn.count("web") < 850
+        True
     """
 
     def __init__(

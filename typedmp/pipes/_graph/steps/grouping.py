@@ -6,10 +6,21 @@ from itertools import islice
 from typing import Any
 
 from typedmp._random import mix
-from typedmp.pipes._graph.core import Cursor, Has, Items, Node, State, Trail
-from typedmp.pipes._graph.elementwise import Enumerate, FlatMap
-from typedmp.pipes._graph.shares import Share
-from typedmp.pipes._graph.shuffling import Shuffle, seed_of
+from typedmp.pipes._graph.core import (
+    Counting,
+    Has,
+    Items,
+    Node,
+    Shard,
+    Skipped,
+    State,
+    StepCursor,
+    TrackedInput,
+    guarded,
+)
+from typedmp.pipes._graph.steps.elementwise import Enumerate
+from typedmp.pipes._graph.steps.flattening import FlatMap
+from typedmp.pipes._graph.steps.shuffling import Shuffle, seed_of
 
 
 def count_batches(length: int, size: int, drop_last: bool) -> int:
@@ -17,29 +28,62 @@ def count_batches(length: int, size: int, drop_last: bool) -> int:
 
 
 class Batch(Node):
+    """Gives lists of a fixed number of items."""
+
     def __init__(self, label: str, source: Node, size: int, drop_last: bool = False) -> None:
         super().__init__(label, source)
         self.size = size
         self._drop_last = drop_last
 
-    def length(self) -> int | None:
-        length = self.source.length()
+    def count(self, counting: Counting) -> int | None:
+        length = counting.of(self.source, counting.shard.exactly(self.size))
         return None if length is None else count_batches(length, self.size, self._drop_last)
 
-    def divides(self, share: Share) -> bool:
+    def divides(self, shard: Shard) -> bool:
         return True
 
-    def run(self, at: Cursor, saved: State) -> Items:
+    def run(self, at: StepCursor, saved: State) -> Items:
         size = self.size
-        source = at.open(self.source, saved, at.share.exactly(size))
+        source = at.open(self.source, saved, at.shard.exactly(size))
         at.snapshot = source.state
         while batch := list(islice(source.items, size)):
             if len(batch) == size or not self._drop_last:
                 yield batch
 
 
+class Rounds(Batch):
+    """The items that `round_robin_demux` deals in one round. A skipped one keeps its turn."""
+
+    carries_skipped = True
+
+
+class Turn(Node):
+    """One pipe of `round_robin_demux`: its item of each round. The last round may be short."""
+
+    def __init__(self, label: str, branch: Node, rounds: Rounds, index: int) -> None:
+        super().__init__(label, branch)
+        self._rounds = rounds
+        self._index = index
+
+    def count(self, counting: Counting) -> int | None:
+        size = self._rounds.size
+        dealt = counting.of(self._rounds.source, counting.shard.exactly(size))
+        return None if dealt is None else Shard(self._index, size).among(dealt)
+
+    def divides(self, shard: Shard) -> bool:
+        return True
+
+    def run(self, at: StepCursor, saved: State) -> Items:
+        source = at.open(self.source, saved)
+        at.snapshot = source.state
+        for items in source.items:
+            yield from items[self._index : self._index + 1]
+
+
 class Buckets(FlatMap):
     """`bucketbatch`: cuts each pool into buckets, sorts each, and cuts those into batches."""
+
+    may_fail = False  # A whole pool would be lost as if it were one item.
 
     def __init__(
         self,
@@ -52,6 +96,7 @@ class Buckets(FlatMap):
         rolling: bool,
     ) -> None:
         self._batch, self._bucket, pool = sizes
+        self._pool = pool
         self._mixes = sort is None or pool > self._bucket
         self._sort, self._drop_last, self._ungrouped = sort, drop_last, source
         if rolling and self._mixes:
@@ -59,12 +104,12 @@ class Buckets(FlatMap):
         has = Has.SEED if sort is None else Has.SEED | Has.USER_CODE
         super().__init__(label, Enumerate("", Batch("", source, pool), 0), iter, has)
 
-    def length(self) -> int | None:
-        length = self._ungrouped.length()
+    def count(self, counting: Counting) -> int | None:
+        length = counting.of(self._ungrouped, counting.shard.exactly(self._pool))
         return None if length is None else count_batches(length, self._batch, self._drop_last)
 
-    def expander(self, at: Cursor) -> Callable[[Any], Iterable[Any]]:
-        seed = seed_of(at, None, same_in_all_lanes=not self.marked)
+    def expander(self, at: StepCursor) -> Callable[[Any], Iterable[Any]]:
+        seed = seed_of(at, None, same_in_all_shards=not self.marked)
 
         def batches_of(numbered: tuple[int, list[Any]]) -> list[list[Any]]:
             number, pool = numbered
@@ -88,7 +133,10 @@ def _cut(items: list[Any], size: int) -> list[list[Any]]:
 
 
 class GroupBy(Node):
-    """The state is a place before the oldest open group, and where each open group began."""
+    """Groups items by key.
+
+    The state is a place before the oldest open group, and where each open group began.
+    """
 
     def __init__(
         self,
@@ -110,18 +158,20 @@ class GroupBy(Node):
         self._least = least
         self._drop_remaining = drop_remaining
 
-    def run(self, at: Cursor, saved: State) -> Items:
+    def run(self, at: StepCursor, saved: State) -> Items:
         place, resumed_at, open_before = saved or (None, 0, ())
-        trail = Trail.open(at, place, seeded=True)
+        tracked = TrackedInput.open(at, place, seeded=True)
+        tracked.read_before = resumed_at
+        key_of = guarded(at, self._key, draws=True)
         reopened: set[int] = set(open_before)
         groups: dict[Hashable, list[Any]] = {}
         began: dict[Hashable, int] = {}
         places: dict[Hashable, State] = {}
-        held = 0
+        held, read_the_end = 0, False
 
         def snapshot() -> State:
-            oldest = next(iter(places.values()), None) or trail.place()
-            return [oldest, trail.position, list(began.values())]
+            oldest = next(iter(places.values()), None) or tracked.save()
+            return [oldest, tracked.position + read_the_end, list(began.values())]
 
         def take(key: Hashable) -> Any:
             nonlocal held
@@ -131,12 +181,16 @@ class GroupBy(Node):
             del began[key], places[key]
             return (key, group) if self._keep_key else group
 
-        for item in trail.items:
-            key, position = self._key(item), trail.position
+        for item in tracked.items:
+            key, position = key_of(item), tracked.position
+            if key.__class__ is Skipped:
+                if position > resumed_at:
+                    key.take_out(at)
+                continue
             if key not in groups:
                 if position <= resumed_at and position not in reopened:
                     continue
-                groups[key], began[key], places[key] = [], position, trail.place(back=1)
+                groups[key], began[key], places[key] = [], position, tracked.save(back=1)
             groups[key].append(item)
             held += 1
             if len(groups[key]) == self._group_size:
@@ -153,6 +207,8 @@ class GroupBy(Node):
                 group = take(key)
                 if size >= self._least:
                     yield group
+        # A resume then knows that errors after the last item have been reported.
+        read_the_end = at.scope.context.skips_errors
         for key in list(groups):
             yield take(key)
 
@@ -166,24 +222,24 @@ class Runs(Node):
         super().__init__(label, source)
         self._group = group
 
-    def divides(self, share: Share) -> bool:
-        return not share.exact and _splits_by_archive(self.source, share)
+    def divides(self, shard: Shard) -> bool:
+        return not shard.exact and _splits_by_archive(self.source, shard)
 
-    def run(self, at: Cursor, saved: State) -> Items:
-        trail, ended = Trail.open(at, saved), False
+    def run(self, at: StepCursor, saved: State) -> Items:
+        tracked, ended = TrackedInput.open(at, saved), False
 
         def inputs() -> Items:
             nonlocal ended
-            yield from trail.items
+            yield from tracked.items
             ended = True
 
         for group in self._group(inputs()):
-            at.snapshot = lambda: trail.place(back=0 if ended else 1)
+            at.snapshot = lambda: tracked.save(back=0 if ended else 1)
             yield group
 
 
-def _splits_by_archive(node: Node, share: Share) -> bool:
-    """Whether a loose share of `node` keeps the members of each archive together."""
+def _splits_by_archive(node: Node, shard: Shard) -> bool:
+    """Whether a loose shard of `node` keeps the members of each archive together."""
     while node.keeps_order and len(node.inputs) == 1:
         node = node.source
-    return node.reads_archives and node.divides(share)
+    return node.reads_archives and node.divides(shard)

@@ -1,66 +1,19 @@
-"""The small functions that pipes are built from. They stand here for plain pickle to find."""
+"""Functions on whole items."""
 
-import copy
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from contextlib import closing
-from functools import partial
 from typing import Any, TypeAlias
-
-Column: TypeAlias = int | str
-Columns: TypeAlias = Column | Sequence[Column]
 
 # Any: the items, whose types `IterDataPipe` tracks.
 Fn: TypeAlias = Callable[..., Any]
-
-
-def on_columns(fn: Fn, input_col: Columns | None, output_col: Column | None) -> Fn:
-    if input_col is None and output_col is not None:
-        raise ValueError("output_col needs an input_col")
-    return fn if input_col is None else partial(_replace, fn, _listed(input_col), output_col)
-
-
-def of_columns(fn: Fn, input_col: Columns | None) -> Fn:
-    return fn if input_col is None else partial(_read, fn, _listed(input_col))
-
-
-def _listed(columns: Columns) -> list[Any]:
-    return [columns] if isinstance(columns, int | str) else list(columns)
-
-
-def _read(fn: Fn, columns: list[Any], item: Any) -> Any:
-    return fn(*[item[column] for column in columns])
-
-
-def of_batched_columns(fn: Fn, input_col: Columns | None) -> Fn:
-    return fn if input_col is None else partial(_read_each, fn, input_col)
-
-
-def _read_each(fn: Fn, columns: Columns, batch: list[Any]) -> Any:
-    if isinstance(columns, int | str):
-        return fn([item[columns] for item in batch])
-    return fn([tuple(item[column] for column in columns) for item in batch])
-
-
-def _replace(fn: Fn, columns: list[Any], output: Column | None, item: Any) -> Any:
-    result, is_tuple = _read(fn, columns, item), issubclass(item.__class__, tuple)
-    changed: Any = list(item) if is_tuple else copy.copy(item)
-    if output is None:
-        changed[columns[0]] = result
-        for column in sorted(columns[1:], reverse=True):
-            del changed[column]
-    elif output == -1:
-        changed.append(result)
-    else:
-        changed[output] = result
-    return tuple(changed) if is_tuple else changed
 
 
 def star(fn: Fn, item: Iterable[Any]) -> Any:
     return fn(*item)
 
 
-def unchanged(item: Any) -> Any:
-    return item
+def unchanged(item: Any, *other_columns: Any) -> Any:
+    return (item, *other_columns) if other_columns else item
 
 
 def is_present(item: object) -> bool:
@@ -101,9 +54,17 @@ def merged(merge: Fn | None, keep_key: bool, key: Hashable, item: Any, other: An
     return (key, result) if keep_key else result
 
 
-def interleaved_length(length: Callable[[], int | None], inputs: int) -> int | None:
-    rounds = length()
-    return None if rounds is None else rounds * inputs
+def looked_up(table: Any, key_fn: Fn, merge: Fn, item: Any) -> Any:
+    key = key_fn(item)
+    try:
+        other = table[key]
+    except LookupError as error:
+        raise KeyError(f"zip_with_map: the map has no key {key!r}, for {item!r:.80}") from error
+    return merge(key, item, other)
+
+
+def measured(len_fn: Fn, item: Any) -> tuple[int, Any]:
+    return len_fn(item), item
 
 
 def file_of(step: str, item: Any) -> tuple[str, Any]:

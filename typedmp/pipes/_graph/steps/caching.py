@@ -6,8 +6,15 @@ from typing import Any
 
 import torch
 
-from typedmp.pipes._graph.core import Cursor, Items, Node, State, skip
-from typedmp.pipes._graph.elementwise import Same
+from typedmp.pipes._graph.core import (
+    Items,
+    Node,
+    Skipped,
+    State,
+    StepCursor,
+    skip,
+)
+from typedmp.pipes._graph.steps.elementwise import Same
 
 
 def _size_of(item: Any, depth: int = 4) -> int:
@@ -32,6 +39,8 @@ def _sparse_size(tensor: torch.Tensor) -> int:
 
 
 class Budget:
+    """Raises when the items that a step keeps pass its size."""
+
     def __init__(self, name: str, megabytes: float | None) -> None:
         self._name = name
         self._megabytes = megabytes
@@ -48,7 +57,7 @@ class Budget:
 
 
 class Cache(Same):
-    """Each process keeps the shares that it has read to their end. A resume fills it again."""
+    """Each process keeps the shards that it has read to their end. A resume fills it again."""
 
     def __init__(self, source: Node, megabytes: float | None) -> None:
         super().__init__("in_memory_cache()", source)
@@ -58,21 +67,24 @@ class Cache(Same):
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_kept": {}}
 
-    def run(self, at: Cursor, saved: State) -> Items:
+    def run(self, at: StepCursor, saved: State) -> Items:
         taken: int = saved or 0
         at.snapshot = lambda: taken
-        items = iter(self._kept[at.part]) if at.part in self._kept else self._fill(at)
-        skip(items, taken)
+        key = at.part, at.scope.context.skips_errors
+        items = iter(self._kept[key]) if key in self._kept else self._fill(at, key)
+        with at.reread():
+            skip(items, taken)
         for item in items:
             taken += 1
-            yield item
+            # An item that failed stays out, and is reported in every epoch.
+            yield Skipped(item.name, item.error) if item.__class__ is Skipped else item
 
-    def _fill(self, at: Cursor) -> Items:
+    def _fill(self, at: StepCursor, key: Hashable) -> Items:
         kept: list[Any] = []
         budget = Budget("in_memory_cache", self._megabytes)
-        # Lanes fill their caches in different epochs, and must still agree on the order.
+        # Shards fill their caches in different epochs, and must still agree on the order.
         for item in at.open(self.source, None, scope=at.scope.frozen(0)):
             budget.charge(item)
             kept.append(item)
             yield item
-        self._kept[at.part] = kept
+        self._kept[key] = kept

@@ -5,27 +5,36 @@ from collections.abc import Callable, Sequence, Sized
 from itertools import compress
 from typing import Any
 
-from typedmp.pipes._graph.copying import copy_if_possible
-from typedmp.pipes._graph.core import Cursor, Has, Items, Node, State
-from typedmp.pipes._graph.shares import Share
-from typedmp.pipes._graph.shuffling import seed_of
+from typedmp.pipes._graph.core import (
+    Counting,
+    Has,
+    Items,
+    Node,
+    Shard,
+    State,
+    StepCursor,
+)
+from typedmp.pipes._graph.steps.copying import copy_if_possible
+from typedmp.pipes._graph.steps.shuffling import seed_of
 
 _IMMUTABLE = frozenset({int, float, bool, str, bytes, type(None)})
 
 
 class Indexed(Node):
+    """The items of a list, an array or anything else that is read by index."""
+
     def __init__(self, label: str, data: Any, *, deepcopy: bool) -> None:
         super().__init__(label)
         self._data = data
         self._deepcopy = deepcopy and not isinstance(data, range | str | bytes)
 
-    def length(self) -> int:
-        return len(self._data)
+    def count(self, counting: Counting) -> int:
+        return counting.shard.among(len(self._data))
 
-    def divides(self, share: Share) -> bool:
+    def divides(self, shard: Shard) -> bool:
         return True
 
-    def run(self, at: Cursor, saved: State) -> Items:
+    def run(self, at: StepCursor, saved: State) -> Items:
         return _take(at, saved, lambda: self._data, deepcopy=self._deepcopy)
 
 
@@ -47,33 +56,33 @@ class Indices(Node):
         self.shuffled = shuffled
         self._seed = seed
 
-    def length(self) -> int:
-        return len(self._sized)
+    def count(self, counting: Counting) -> int:
+        return counting.shard.among(len(self._sized))
 
-    def divides(self, share: Share) -> bool:
+    def divides(self, shard: Shard) -> bool:
         return True
 
-    def run(self, at: Cursor, saved: State) -> Items:
+    def run(self, at: StepCursor, saved: State) -> Items:
         def order() -> Sequence[Any]:
             keys = self._keys()
             if not (self.shuffled and at.scope.shuffle):
                 return keys
-            generator = random.Random(seed_of(at, self._seed, same_in_all_lanes=True))
+            generator = random.Random(seed_of(at, self._seed, same_in_all_shards=True))
             return generator.sample(keys, len(keys))[::-1]
 
         return _take(at, saved, order, deepcopy=False)
 
 
-def _take(at: Cursor, saved: State, load: Callable[[], Any], *, deepcopy: bool) -> Items:
-    share, data = at.share, load()
+def _take(at: StepCursor, saved: State, load: Callable[[], Any], *, deepcopy: bool) -> Items:
+    shard, data = at.shard, load()
     taken: int = saved or 0
     at.snapshot = lambda: taken
-    first = share.position(taken)
-    indices: Any = range(first, len(data), share.count if share.block == 1 else 1)
-    if share.block > 1:
-        indices = compress(indices, share.mask(first))
+    first = shard.position(taken)
+    indices: Any = range(first, len(data), shard.count if shard.block == 1 else 1)
+    if shard.block > 1:
+        indices = compress(indices, shard.mask(first))
     if isinstance(data, range) and isinstance(indices, range):
-        items: Any = data[first :: share.count]
+        items: Any = data[first :: shard.count]
     else:
         items = map(data.__getitem__, indices)
     if deepcopy:

@@ -1,6 +1,6 @@
 """`fork`, `demux` and `unzip`: several pipes from one reading of their source.
 
-Branches that run together share a reader, which queues each item for those that have not taken it.
+Branches that run together shard a reader, which queues each item for those that have not taken it.
 A branch that begins too late for that gets a reader of its own, with the same shuffle seed.
 One of `demux` then checks that it is sent the items that had been queued for it.
 """
@@ -13,18 +13,22 @@ from dataclasses import replace
 from typing import Any
 
 from typedmp.pipes._graph.core import (
-    Cursor,
-    Isolated,
+    Counting,
     Items,
+    Mark,
     Node,
+    Place,
     Scope,
+    Shard,
+    Skipped,
     State,
-    Trail,
-    needs_shared_draws,
+    StepCursor,
+    TrackedInput,
+    with_shared_draws,
+    without_skipped,
 )
-from typedmp.pipes._graph.shares import Share
 
-_Entry = tuple[Any, tuple[int, State], int]
+_Entry = tuple[Any, Mark, int]
 """An item, a mark before it, and the position after it."""
 
 
@@ -49,66 +53,72 @@ class Fork:
         self.copy = copy
         self.path = zlib.crc32("".join(source.lines()).encode(errors="replace"))
         self.readers: dict[Hashable, _Reader] = {}
-        """For branches that are iterated directly, each in a lane of its own."""
+        """For branches that are iterated directly, each by a loop of its own."""
 
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "readers": {}}
 
 
 class Branch(Node):
+    """One of a fork's pipes."""
+
+    reads_ahead = True
+
     def __init__(self, label: str, fork: Fork, index: int) -> None:
         super().__init__(label, fork.source)
         self.fork = fork
         self._index = index
 
-    def length(self) -> int | None:
-        return None if self.fork.routed else self.source.length()
+    def count(self, counting: Counting) -> int | None:
+        return None if self.fork.routed else counting.of(self.source)
 
-    def divides(self, share: Share) -> bool:
-        return not (self.fork.routed and share.exact)
+    def divides(self, shard: Shard) -> bool:
+        return not (self.fork.routed and shard.exact)
 
-    def run(self, at: Cursor, saved: State) -> Items:
+    def run(self, at: StepCursor, saved: State) -> Items:
         reader, index, copy = self._join(at, saved), self._index, self.fork.copy
         at.background = reader.source
-        mark, position = (saved[:2], saved[2]) if saved else ((0, None), 0)
-        at.snapshot = lambda: [*mark, position]
+        place = Place(saved)
+        at.snapshot = place.save
         try:
             while entry := reader.take(index):
-                item, mark, position = entry
-                yield item if copy is None else copy(item)
+                item, place.mark, place.position = entry
+                yield item if copy is None or item.__class__ is Skipped else copy(item)
         finally:
             at.background = None
             reader.leave(index)
 
-    def _join(self, at: Cursor, place: State) -> "_Reader":
-        fork, index, lane = self.fork, self._index, at.scope.lane
+    def _join(self, at: StepCursor, place: State) -> "_Reader":
+        fork, index, context = self.fork, self._index, at.scope.context
         scope = replace(at.scope, path=fork.path)
-        readers = lane.readers if lane.managed else fork.readers
-        key = (id(fork), at.share, lane.share, scope.seed if scope.fixed else None)
-        with lane.lock:
+        readers = context.readers if context.managed else fork.readers
+        key = (id(fork), at.shard, context.shard, scope.seed if scope.fixed else None)
+        with context.lock:
             reader = readers.get(key)
             served: set[int] = set()
             expected: list[int] = []
             if reader is not None and reader.scope.lap == scope.lap:
-                if reader.join(index, place[2] if place else 0, scope.slack):
+                if reader.join(index, Place(place).position, scope.slack):
                     return reader
                 if index not in reader.served:
                     scope, served = replace(scope, seed=reader.scope.seed), reader.served
                     expected = [] if place else reader.missed.get(index, [])
-            reader = readers[key] = _Reader(fork, scope, at.share, place, served, index)
+            reader = readers[key] = _Reader(fork, scope, at, place, served, index)
             reader.expected.extend(expected)
             return reader
 
 
 class _Reader:
+    """One reading of a fork's source, with a queue for each branch."""
+
     def __init__(
-        self, fork: Fork, scope: Scope, share: Share, place: State, served: set[int], first: int
+        self, fork: Fork, scope: Scope, at: StepCursor, place: State, served: set[int], first: int
     ) -> None:
-        node = fork.source
-        if share.count == 1 and not node.marked and needs_shared_draws(node, scope):
-            node = Isolated(node)
+        node = without_skipped(fork.source, scope) if fork.routed else fork.source
+        if at.shard.count == 1 and not node.marked:
+            node = with_shared_draws(node, scope)
         self.scope = scope
-        self.source = Cursor(node, scope, share, Trail.start(place))
+        self.source = StepCursor(node, scope, at.shard, TrackedInput.start(place), at)
         self.served = served | {first}
         """The branches that have had the order that this seed gives."""
         self.missed: dict[int, list[int]] = {}
@@ -116,7 +126,7 @@ class _Reader:
         self.expected = deque[int]()
         """The positions that an earlier reading sent to the first branch."""
         self._first = first
-        self._trail = Trail(self.source, place)
+        self._trail = TrackedInput(self.source, place)
         self._start = self._trail.position
         self._name, self._routed, self._limit = fork.name, fork.routed, fork.buffer_size
         self._slack = scope.slack
@@ -173,8 +183,8 @@ class _Reader:
         self.source.close()
 
     def _read_one(self) -> None:
-        trail = self._trail
-        for item in trail.items:
+        tracked = self._trail
+        for item in tracked.items:
             if self.expected:
                 self._check_route(item[0])
             with self._members:
@@ -183,7 +193,7 @@ class _Reader:
                         continue
                     if self._limit < 0 or len(queue) < self._limit + self._slack or not queue:
                         queue.append(
-                            (item[1] if self._routed else item, trail.mark, trail.position)
+                            (item[1] if self._routed else item, tracked.mark, tracked.position)
                         )
                     elif index not in self._active:
                         del self._queues[index]

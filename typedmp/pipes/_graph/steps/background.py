@@ -7,8 +7,18 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
-from typedmp.pipes._graph.core import Cursor, Has, Items, Node, State, Trail
-from typedmp.pipes._graph.elementwise import Same
+from typedmp.pipes._graph.core import (
+    Has,
+    Items,
+    Mark,
+    Node,
+    Place,
+    State,
+    StepCursor,
+    TrackedInput,
+    guarded,
+)
+from typedmp.pipes._graph.steps.elementwise import Same
 
 _GRACE = 1.0
 """Seconds that closing waits for a thread. One that is stuck in a call ends when that returns."""
@@ -22,42 +32,48 @@ def _join(threads: Iterable[threading.Thread]) -> None:
 
 
 class Prefetch(Same):
+    """Reads its input on a thread."""
+
+    reads_ahead = True
+
     def __init__(self, source: Node, size: int) -> None:
         super().__init__(f"prefetch({size})", source)
         self._size = size
 
-    def run(self, at: Cursor, saved: State) -> Items:
-        trail = Trail.open(at, saved)
-        # Threads share the global generators, so draws that must repeat stay on this one.
-        if Has.CALLBACK in self.has and (at.scope.lane.reseed or at.scope.slack):
-            at.snapshot = trail.place
-            yield from trail.items
+    def run(self, at: StepCursor, saved: State) -> Items:
+        tracked = TrackedInput.open(at, saved)
+        # Threads shard the global generators, so draws that must repeat stay on this one.
+        if Has.CALLBACK in self.has and (at.scope.context.reseed or at.scope.repeated):
+            at.snapshot = tracked.save
+            yield from tracked.items
             return
-        mark, position = trail.mark, trail.position
-        at.snapshot = lambda: [*mark, position]
-        at.hand_over(trail.source)
-        at.background = ahead = _ReadAhead(trail, self._size)
+        place = Place(saved)
+        at.snapshot = place.save
+        at.hand_over(tracked.source)
+        at.background = ahead = _ReadAhead(tracked, self._size)
         try:
             while entry := ahead.take():
-                item, mark = entry
-                position += 1
+                item, place.mark = entry
+                place.position += 1
                 yield item
         finally:
             ahead.close()
 
 
 class _ReadAhead:
-    def __init__(self, trail: Trail, size: int) -> None:
-        self._trail = trail
+    """The thread of a `Prefetch`, and the items that it has ready."""
+
+    def __init__(self, tracked: TrackedInput, size: int) -> None:
+        self._trail = tracked
         self._size = size
-        self._ready: deque[tuple[Any, tuple[int, State]]] = deque()
+        self._ready: deque[tuple[Any, Mark]] = deque()
         self._changed = threading.Condition()
         self._paused = self._reading = self._awaited = self._ended = self._closed = False
         self._error: BaseException | None = None
         self._thread = threading.Thread(target=self._work, name="typedmp-prefetch", daemon=True)
         self._thread.start()
 
-    def take(self) -> tuple[Any, tuple[int, State]] | None:
+    def take(self) -> tuple[Any, Mark] | None:
         with self._changed:
             while not self._ready and not self._ended:
                 self._awaited = True
@@ -128,6 +144,10 @@ class _ReadAhead:
 
 
 class ThreadMap(Same):
+    """Calls a function on a pool of threads, and gives the results in order."""
+
+    reads_ahead = True
+
     def __init__(
         self, label: str, source: Node, fn: Callable[[Any], object], tasks: int, workers: int | None
     ) -> None:
@@ -136,16 +156,18 @@ class ThreadMap(Same):
         self._tasks = tasks
         self._workers = workers
 
-    def run(self, at: Cursor, saved: State) -> Items:
-        trail = Trail.open(at, saved)
-        mark, position = trail.mark, trail.position
-        at.snapshot = lambda: [*mark, position]
-        reseed, site, part = at.scope.lane.reseed, at.site, at.part
+    def run(self, at: StepCursor, saved: State) -> Items:
+        tracked = TrackedInput.open(at, saved)
+        place = Place(saved)
+        at.snapshot = place.save
+        reseed, site, part = at.scope.context.reseed, at.site, at.part
+
+        fn = guarded(at, self._fn, draws=True, on_threads=True)
 
         def call(item: object, taken: int) -> object:
             if reseed:
                 reseed(site, part.position(taken))
-            return self._fn(item)
+            return fn(item)
 
         threads: list[threading.Thread] = []
         pool = ThreadPoolExecutor(
@@ -156,8 +178,10 @@ class ThreadMap(Same):
         try:
             while True:
                 try:
-                    for item in trail.items:
-                        pending.append((pool.submit(call, item, trail.position - 1), trail.mark))
+                    for item in tracked.items:
+                        pending.append(
+                            (pool.submit(call, item, tracked.position - 1), tracked.mark)
+                        )
                         if len(pending) == self._tasks:
                             break
                 except Exception as error:
@@ -165,8 +189,8 @@ class ThreadMap(Same):
                 if not pending:
                     break
                 result = pending[0][0].result()
-                mark = pending.popleft()[1]
-                position += 1
+                place.mark = pending.popleft()[1]
+                place.position += 1
                 yield result
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
@@ -176,7 +200,9 @@ class ThreadMap(Same):
             raise failure
 
 
-class _Pending(deque[tuple[Future[object], tuple[int, State]]]):
+class _Pending(deque[tuple[Future[object], Mark]]):
+    """The calls under way, each with a mark before its item."""
+
     def pause(self) -> None:
         wait([future for future, _ in list(self)])
 

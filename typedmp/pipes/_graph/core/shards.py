@@ -1,15 +1,15 @@
-"""Which items belong to which lane."""
+"""Which of a step's items belong to which shard."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, repeat
 
 
 @dataclass(frozen=True)
-class Share:
+class Shard:
     """Part `index` of `count`.
 
-    An exact share is every `count`th run of `block` items. Any partition will do for one that is
+    An exact shard is every `count`th run of `block` items. Any partition will do for one that is
     not exact, so it can be taken earlier: by file rather than by record, say.
     """
 
@@ -17,19 +17,21 @@ class Share:
     count: int = 1
     block: int = 1
     exact: bool = True
+    ranks: int = field(default=1, compare=False)
+    """In the shard that a loader opens: over how many ranks the shards are dealt, in turn."""
 
     def position(self, taken: int) -> int:
-        """Where the item that follows `taken` items of this share stands in the whole."""
+        """Where the item that follows `taken` items of this shard stands in the whole."""
         runs, rest = divmod(taken, self.block)
         return (runs * self.count + self.index) * self.block + rest
 
     def among(self, total: int) -> int:
-        """How many of the first `total` items are in this share."""
+        """How many of the first `total` items are in this shard."""
         rounds, rest = divmod(total, self.block * self.count)
         return rounds * self.block + min(max(rest - self.index * self.block, 0), self.block)
 
     def mask(self, position: int) -> Iterator[bool]:
-        """For each item from `position` on, whether it is in this share."""
+        """For each item from `position` on, whether it is in this shard."""
 
         def runs() -> Iterator[Iterator[bool]]:
             period = self.block * self.count
@@ -42,15 +44,15 @@ class Share:
 
         return chain.from_iterable(runs())
 
-    def exactly(self, group: int = 1) -> "Share":
-        """The exact share of a stream in which `group` items make one of ours."""
-        return WHOLE if self.count == 1 else Share(self.index, self.count, self.block * group)
+    def exactly(self, group: int = 1) -> "Shard":
+        """The exact shard of a stream in which `group` items make one of ours."""
+        return WHOLE if self.count == 1 else Shard(self.index, self.count, self.block * group)
 
-    def loosely(self, turn: int = 0) -> "Share":
-        """Any share of the same size, `turn` places further round."""
+    def loosely(self, turn: int = 0) -> "Shard":
+        """Any shard of the same size, `turn` places further round."""
         if self.count == 1:
             return WHOLE
-        return Share((self.index + turn) % self.count, self.count, exact=False)
+        return Shard((self.index + turn) % self.count, self.count, exact=False)
 
 
-WHOLE = Share()
+WHOLE = Shard()

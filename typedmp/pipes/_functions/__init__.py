@@ -1,0 +1,1 @@
+"""The small functions that steps apply to items. They have names, for plain pickle to find."""

@@ -1,0 +1,163 @@
+"""A node: one step of a pipe, and what can be known of it without running it."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Callable, Generator, Iterable, Sequence
+from dataclasses import dataclass
+from enum import Flag, auto
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from typedmp.pipes._graph.core.shards import WHOLE, Shard
+
+if TYPE_CHECKING:
+    from typedmp.pipes._graph.core.cursor import StepCursor
+
+Items: TypeAlias = Generator[Any, None, None]
+State: TypeAlias = Any
+"""Plain data in a shape that only its node knows. None is the start."""
+
+
+class Has(Flag):
+    """What a node, or anything that feeds it, has."""
+
+    NOTHING = 0
+    MARKER = auto()
+    """A sharding marker: all that follows it runs on one shard's items."""
+    SEED = auto()
+    """A use for the seed of the epoch."""
+    WORK = auto()
+    """Work that shards should not repeat."""
+    CALLBACK = auto()
+    """Code of the user's, which may draw random numbers."""
+    USER_CODE = WORK | CALLBACK
+
+
+class Node:
+    """One step of a pipe. A step without a label is left out when the pipe is printed.
+
+    Labels and heights go into seeds and saved states, so those of a released step never change.
+    """
+
+    aligned = False
+    """Whether, after a marker, an input that has none must be split item by item."""
+    keeps_order = False
+    """Whether it hands a loose shard on to its input, and neighbours stay neighbours."""
+    reads_archives = False
+    starts_chain = False
+    """Whether it is printed with all of its inputs in brackets."""
+    carries_skipped = False
+    """Whether `run` expects a `Skipped` among its inputs. If not, they are taken out for it."""
+    reads_ahead = False
+    """Whether it reads its input further than it has been asked to."""
+    runs_user_iterable = False
+
+    def __init__(self, label: str, *inputs: Node, has: Has = Has.NOTHING) -> None:
+        self.label: str = label
+        self.inputs: tuple[Node, ...] = inputs
+        self.height: int = 1 + max((node.height for node in inputs), default=0)
+        for node in inputs:
+            has |= node.has
+        self.has: Has = has
+        self.marked: bool = Has.MARKER in has
+        self.replicable: bool = all(node.replicable for node in inputs)
+        """False if it reads a pipe whose `is_replicable()` forbids a copy in each worker."""
+
+    @property
+    def source(self) -> Node:
+        return self.inputs[0]
+
+    def run(self, at: StepCursor, saved: State) -> Items:
+        raise NotImplementedError
+
+    def divides(self, shard: Shard) -> bool:
+        """Whether `run` can give this shard by itself."""
+        return False
+
+    def input_shard(self, own: Shard, wanted: Shard) -> Shard:
+        """What is asked of an input. After a marker that is a part of the cursor's `own` shard."""
+        if not self.marked:
+            return wanted
+        return own.exactly() if self.aligned else own.loosely()
+
+    def pairs_with_others(self, path: Sequence[Node]) -> bool:
+        """Whether the items that come through these nodes are paired, by position, with others."""
+        return False
+
+    def count(self, counting: Counting) -> int | None:
+        """How many items `run` will give, if that is known."""
+        return None
+
+    def length(self, shard: Shard = WHOLE, own: Shard = WHOLE) -> int | None:
+        """How many items `shard` has, when markers split the pipe for the shard `own`."""
+        if self.marked:
+            shard = WHOLE
+        elif shard.count > 1 and not self.divides(shard):
+            total = self.length()
+            return None if total is None else shard.among(total)
+        return self.count(Counting(self, shard, own))
+
+    def at_most(self, enough: int) -> int | None:
+        """A cheap upper bound on the number of items. It may stop counting at `enough`."""
+        return self.length()
+
+    def fewer_than(self, count: int) -> bool:
+        """Whether it is cheaply known to have fewer items than `count`."""
+        most = self.at_most(count)
+        return most is not None and most < count
+
+    def lines(self) -> list[str]:
+        """The chain that ends here, as it would be written, one step to a line."""
+        if not self.label:
+            return self.source.lines()
+        chained = bool(self.inputs) and not self.starts_chain
+        lines = self.source.lines() if chained else []
+        step = f".{self.label}" if chained else self.label
+        arguments = self.arguments()
+        if not arguments:
+            return [*lines, step]
+        name, _, options = step.removesuffix(")").partition("(")
+        inner = [",\n".join("\n".join(node.lines()) for node in arguments), options]
+        indented = textwrap.indent(",\n".join(filter(None, inner)), "    ")
+        return [*lines, f"{name}(", *indented.splitlines(), ")"]
+
+    def arguments(self) -> Sequence[Node]:
+        """The inputs that are printed inside this step's brackets."""
+        if self.starts_chain:
+            return self.inputs
+        hidden = self.inputs and not self.source.label
+        return self.source.arguments() if hidden else self.inputs[1:]
+
+    def walk(self, through: Callable[[Node], bool] = lambda _: True) -> list[Node]:
+        """This node and all that feed it, each once, in the same order in every process."""
+        found: dict[Node, None] = {}
+        waiting: list[Node] = [self]
+        while waiting:
+            if (node := waiting.pop()) not in found:
+                found[node] = None
+                waiting.extend(node.inputs if through(node) else ())
+        return list(found)
+
+
+@dataclass(frozen=True)
+class Counting:
+    """What a node is given in order to count its items, as it is given a cursor to run."""
+
+    node: Node
+    shard: Shard
+    own: Shard
+
+    def of(self, node: Node, shard: Shard | None = None) -> int | None:
+        """How many items an input gives when `StepCursor.open` is called with the same shard."""
+        return node.length(self.node.input_shard(self.own, shard or self.shard), self.own)
+
+    def of_all(
+        self, combine: Callable[[Iterable[int]], int], shard: Shard | None = None
+    ) -> int | None:
+        """The counts of all inputs, combined, if each is known."""
+        counts = [self.of(node, shard) for node in self.node.inputs]
+        return None if None in counts else combine(count or 0 for count in counts)
+
+    def even_part(self, total: int) -> int:
+        """This shard's part of a length that the user has stated for the whole."""
+        return (self.own if self.node.marked else self.shard).among(total)

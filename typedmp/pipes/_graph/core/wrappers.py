@@ -1,0 +1,119 @@
+"""The steps that running a pipe adds around its nodes. None has a label or a height of its own."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import compress
+from typing import TYPE_CHECKING
+
+from typedmp._random import mix
+from typedmp.pipes._graph.core.context import Scope
+from typedmp.pipes._graph.core.errors import Skipped
+from typedmp.pipes._graph.core.node import Has, Items, Node, State
+from typedmp.pipes._graph.core.places import Place, TrackedInput
+from typedmp.pipes._graph.core.shards import WHOLE, Shard
+from typedmp.pipes._graph.core.shared_draws import SharedDraws
+
+if TYPE_CHECKING:
+    from typedmp.pipes._graph.core.cursor import StepCursor
+
+
+def start(at: StepCursor, saved: State) -> Items:
+    """The items of a new cursor. If its node cannot make the shard, the cursor gets a wrapper."""
+    node, context = at.node, at.scope.context
+    reads_whole = at.shard.count > 1 and not node.divides(at.shard)
+    if (
+        not node.replicable
+        and (reads_whole or node.runs_user_iterable)
+        and at.part.count == context.shard.count
+        and context.dispatch is not None
+        and (dealt := context.dispatch.receive(at, saved)) is not None
+    ):
+        return dealt
+    if reads_whole:
+        at.node = with_shared_draws(_Pick(node), at.scope)
+    return at.node.run(at, saved)
+
+
+def with_shared_draws(node: Node, scope: Scope) -> Node:
+    """`node`, made to give the same items in all shards that read the whole of it."""
+    context = scope.context
+    may_differ = Has.CALLBACK in node.has and context.shard.count > 1 and context.reseed is None
+    return _SharingDraws(node) if may_differ else node
+
+
+def without_skipped(node: Node, scope: Scope) -> Node:
+    """`node`, with each `Skipped` reported and taken out. Its state is the same."""
+    return _WithoutSkipped(node) if scope.context.skips_errors else node
+
+
+class _Wrapper(Node):
+    carries_skipped = True
+
+    def __init__(self, source: Node) -> None:
+        super().__init__("", source)
+        self.height: int = source.height
+
+    def divides(self, shard: Shard) -> bool:
+        return True
+
+
+class Reseeding(_Wrapper):
+    """Seeds the generators by each item's position, just before the item goes to a callback."""
+
+    def run(self, at: StepCursor, saved: State) -> Items:
+        taken, start = saved or (0, None)
+        source = at.open(self.source, start)
+        at.snapshot = lambda: [taken, source.state()]
+        reseed, site, position = at.scope.context.reseed, mix(at.site, 1), at.part.position
+        assert reseed is not None
+        for item in source.items:
+            reseed(site, position(taken))
+            taken += 1
+            yield item
+
+
+class _Pick(_Wrapper):
+    """Reads a node whole, and keeps one shard of it."""
+
+    def run(self, at: StepCursor, saved: State) -> Items:
+        taken, start = saved or (0, None)
+        shard = at.shard
+        scope = replace(at.scope, slack=(shard.block + SharedDraws.CHUNK) * shard.count)
+        source = at.open(self.source, start, WHOLE, scope)
+        at.snapshot = lambda: [taken, source.state()]
+        read = shard.position(taken - 1) + 1 if taken else 0
+        for item in compress(source.items, shard.mask(read)):
+            taken += 1
+            yield item
+
+
+class _SharingDraws(_Wrapper):
+    """Runs its input under random generators that are the same in every shard."""
+
+    reads_ahead = True
+
+    def run(self, at: StepCursor, saved: State) -> Items:
+        scope = replace(at.scope, slack=at.scope.slack + SharedDraws.CHUNK)
+        tracked = TrackedInput(at.open(self.source, TrackedInput.start(saved), scope=scope), saved)
+        place = Place(saved)
+        at.snapshot = place.save
+        draws = SharedDraws(mix(at.scope.seed, at.site))
+        for chunk in draws.chunks(tracked.items):
+            for item in chunk:
+                place.position += 1
+                yield item
+            # A state cannot hold the generators, so a resume must start before their first use.
+            if not draws.used:
+                place.mark = tracked.mark
+
+
+class _WithoutSkipped(_Wrapper):
+    def run(self, at: StepCursor, saved: State) -> Items:
+        source = at.open(self.source, saved)
+        at.snapshot = source.state
+        for item in source.items:
+            if item.__class__ is Skipped:
+                item.take_out(at)
+            else:
+                yield item

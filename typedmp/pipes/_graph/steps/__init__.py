@@ -1,0 +1,1 @@
+"""The nodes: one for each step of a pipe, or for each part of a step."""

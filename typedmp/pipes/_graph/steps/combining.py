@@ -1,0 +1,284 @@
+"""Steps that read several inputs, or one input several times."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import zip_longest
+from typing import Any
+
+from typedmp._random import mix
+from typedmp.pipes._graph.core import (
+    WHOLE,
+    Counting,
+    Has,
+    Items,
+    Node,
+    Shard,
+    Skipped,
+    State,
+    StepCursor,
+    TrackedInput,
+    guarded,
+)
+from typedmp.pipes._graph.steps.caching import Cache
+from typedmp.pipes._graph.steps.flattening import FlatMap
+from typedmp.pipes._graph.steps.forking import Branch, Fork, forks_of
+from typedmp.pipes._graph.steps.grouping import Batch
+from typedmp.pipes._graph.steps.markers import Dispatch, dispatch_nodes
+
+
+class Concat(Node):
+    """Gives the items of each input in turn."""
+
+    carries_skipped = True
+
+    def count(self, counting: Counting) -> int | None:
+        return counting.of_all(sum)
+
+    def divides(self, shard: Shard) -> bool:
+        return not shard.exact
+
+    def run(self, at: StepCursor, saved: State) -> Items:
+        index, start = saved or (0, None)
+        at.snapshot = lambda: [index, source.state()]
+        while True:
+            source = at.open(self.inputs[index], start, scope=at.scope.into(index))
+            yield from source.items
+            at.release(source)
+            if index + 1 == len(self.inputs):
+                return
+            index, start = index + 1, None
+
+
+class Zip(Node):
+    """Gives tuples of one item from each input. A skipped item takes its partners with it."""
+
+    aligned = True
+    carries_skipped = True
+
+    def __init__(self, label: str, *inputs: Node) -> None:
+        super().__init__(label, *inputs)
+        for fork in _forks_read_apart(self, Dispatch):
+            if Has.SEED in fork.source.has and dispatch_nodes(fork.source):
+                raise ValueError(
+                    f"one branch of {fork.name} is dispatched a second time and another is not, so "
+                    "their items would be paired wrongly. Keep only the first dispatch."
+                )
+        for fork in _forks_read_apart(self, Cache):
+            if Has.SEED in fork.source.has:
+                raise ValueError(
+                    f"a cached branch of {fork.name} keeps one order while another is shuffled "
+                    "anew, so their items would be paired wrongly. Shuffle after joining them."
+                )
+
+    def count(self, counting: Counting) -> int | None:
+        return counting.of_all(min, counting.shard.exactly())
+
+    def pairs_with_others(self, path: Sequence[Node]) -> bool:
+        """Not if they come from before a fork that every input reads, and so move alike in all."""
+        forks = {node.fork for node in path if isinstance(node, Branch)}
+        is_common = bool(forks.intersection(*map(forks_of, self.inputs)))
+        return bool(self.label) and len(self.inputs) > 1 and not is_common
+
+    def tuples(self, sources: Sequence[StepCursor]) -> Iterator[tuple[Any, ...]]:
+        return zip(*sources, strict=False)
+
+    def divides(self, shard: Shard) -> bool:
+        # Branches with different shards read their source apart, and would pair different draws.
+        readings = {each for node in self.inputs for each in _readings(node, shard.exactly())}
+        return len(readings) == len({fork for fork, _ in readings})
+
+    def run(self, at: StepCursor, saved: State) -> Items:
+        starts: Sequence[State] = saved or [None] * len(self.inputs)
+        sources = [
+            at.open(node, start, at.shard.exactly(), at.scope.into(index))
+            for index, (node, start) in enumerate(zip(self.inputs, starts, strict=True))
+        ]
+        at.snapshot = lambda: [source.state() for source in sources]
+        if self.label and at.scope.context.skips_errors:
+            for items in self.tuples(sources):
+                yield next((item for item in items if item.__class__ is Skipped), items)
+        else:
+            yield from self.tuples(sources)
+        for source in sources:
+            at.release(source)
+
+
+class ZipLongest(Zip):
+    """Goes on until the longest input ends, with `fill` in place of those that have ended."""
+
+    def __init__(self, label: str, *inputs: Node, fill: object) -> None:
+        super().__init__(label, *inputs)
+        self._fill = fill
+
+    def count(self, counting: Counting) -> int | None:
+        return counting.of_all(max, counting.shard.exactly())
+
+    def tuples(self, sources: Sequence[StepCursor]) -> Iterator[tuple[Any, ...]]:
+        return zip_longest(*sources, fillvalue=self._fill)
+
+
+class _Gap:
+    """The class itself stands for an input of `mux_longest` that has ended."""
+
+
+def _without_gaps(items: Iterable[Any]) -> list[Any]:
+    return [item for item in items if item is not _Gap]
+
+
+class Mux(FlatMap):
+    """Gives one item from each input in turn, by flattening a zip.
+
+    That zip has no label, and so does not pair its inputs: a skipped item costs no other.
+    """
+
+    may_fail = False
+
+    def __init__(self, *inputs: Node, longest: bool) -> None:
+        if longest:
+            rounds = ZipLongest("", *inputs, fill=_Gap)
+            super().__init__("mux_longest()", rounds, _without_gaps, Has.NOTHING)
+        else:
+            super().__init__("mux()", Zip("", *inputs), iter, Has.NOTHING)
+        self._longest = longest
+
+    def count(self, counting: Counting) -> int | None:
+        rounds = replace(counting, node=self.source)
+        if self._longest:
+            return rounds.of_all(sum, counting.shard.exactly())
+        length = counting.of(self.source)
+        return None if length is None else length * len(self.source.inputs)
+
+
+def _readings(node: Node, shard: Shard) -> Iterator[tuple[Fork, Shard]]:
+    """Each fork that may draw random numbers, with what an exact shard of `node` asks of it."""
+    if shard.count > 1 and not node.divides(shard):
+        shard = WHOLE
+    if not isinstance(node, Branch):
+        for source in node.inputs:
+            yield from _readings(source, shard.exactly(node.size if isinstance(node, Batch) else 1))
+    elif Has.CALLBACK in node.has:
+        yield node.fork, shard
+
+
+def _forks_read_apart(root: Node, step: type[Node]) -> set[Fork]:
+    """The forks that `root` reads both through such a step and around it."""
+    through = [forks_of(node) for node in root.walk() if isinstance(node, step)]
+    around = root.walk(lambda node: not isinstance(node, step))
+    return {node.fork for node in around if isinstance(node, Branch)} & set[Fork]().union(*through)
+
+
+class Cycle(Node):
+    """Reads its input again and again."""
+
+    carries_skipped = True
+
+    def __init__(self, source: Node, count: int | None) -> None:
+        super().__init__(f"cycle({'' if count is None else count})", source)
+        self._count = count
+        # Tells nested cycles apart. Those on branches of one fork must agree, to stay in step.
+        nested = sum(isinstance(node, Cycle) for node in source.walk())
+        self._level = -nested if forks_of(source) else self.height
+
+    def count(self, counting: Counting) -> int | None:
+        if self._count is None:
+            return None
+        shard, total = counting.shard, 0
+        for turn in range(shard.count):
+            if (length := counting.of(self.source, shard.loosely(turn))) is None:
+                return None
+            total += length * Shard(turn, shard.count).among(self._count)
+        return total
+
+    def divides(self, shard: Shard) -> bool:
+        return not shard.exact and Has.WORK in self.has
+
+    def run(self, at: StepCursor, saved: State) -> Items:
+        lap, start = saved or (0, None)
+        empty_laps = -1 if saved else 0
+        # Shards take turns, or the items of a small one would come round more often than others.
+        while lap != self._count and (self._count is not None or empty_laps < at.shard.count):
+            scope = replace(at.scope, lap=mix(at.scope.lap, self._level, lap)) if lap else at.scope
+            source = at.open(self.source, start, at.shard.loosely(turn=lap), scope)
+            at.snapshot = partial(_in_lap, lap, source)
+            for item in source.items:
+                empty_laps = -1
+                yield item
+            at.release(source)
+            lap, empty_laps, start = lap + 1, empty_laps + 1, None
+
+
+def _in_lap(lap: int, source: StepCursor) -> State:
+    return [lap, source.state()]
+
+
+class Join(Node):
+    """`zip_with_iter`. The state says which items of the second input are waiting."""
+
+    def __init__(
+        self,
+        label: str,
+        source: Node,
+        reference: Node,
+        keys: tuple[Callable[[Any], Hashable], Callable[[Any], Hashable]],
+        merge: Callable[[Hashable, Any, Any], object],
+        buffer_size: int | None,
+    ) -> None:
+        super().__init__(label, source, reference, has=Has.USER_CODE)
+        self._keys = keys
+        self._merge = merge
+        self._buffer_size = buffer_size
+
+    def count(self, counting: Counting) -> int | None:
+        return counting.of(self.source)
+
+    def _remedy(self, at: StepCursor) -> str:
+        if self.marked and at.part.count > 1:
+            return "Other workers' partners wait here too: move the sharding marker after the zip."
+        return "Raise buffer_size, or sort both."
+
+    def run(self, at: StepCursor, saved: State) -> Items:
+        start, place, resumed_at, waited = saved or (None, None, 0, ())
+        key_of, reference_key_of = guarded(at, self._keys[0], draws=True), self._keys[1]
+        merge = guarded(at, lambda arguments: self._merge(*arguments), draws=True)
+        source = at.open_seeded(self.source, start)
+        scope = at.scope.into(1)
+        if not self.source.marked:  # The partner of an item may be in any shard's shard.
+            scope = scope.unsplit()
+        reference = at.open_whole(self.inputs[1], TrackedInput.start(place), scope)
+        tracked = TrackedInput(reference, place)
+        tracked.read_before = resumed_at
+        waiting: dict[Hashable, tuple[Any, int, State]] = {}
+        still_waiting: set[int] = set(waited)
+
+        def snapshot() -> State:
+            oldest = next(iter(waiting.values()))[2] if waiting else tracked.save()
+            return [
+                source.state(),
+                oldest,
+                tracked.position,
+                [each[1] for each in waiting.values()],
+            ]
+
+        def read_one(wanted: Hashable) -> None:
+            for item in tracked.items:
+                if tracked.position > resumed_at or tracked.position in still_waiting:
+                    if (key := reference_key_of(item)) in waiting:
+                        raise ValueError(f"zip_with_iter: the second pipe has key {key!r} twice")
+                    waiting[key] = item, tracked.position, tracked.save(back=1)
+                return
+            raise BufferError(f"zip_with_iter: the second pipe has no item with key {wanted!r}")
+
+        for item in source.items:
+            if (key := key_of(item)).__class__ is Skipped:
+                key.take_out(at)
+                continue
+            while tracked.position < resumed_at or key not in waiting:
+                if self._buffer_size is not None and len(waiting) > self._buffer_size:
+                    raise BufferError(
+                        f"zip_with_iter: key {key!r} is not among the next {self._buffer_size} "
+                        f"unmatched items of the second pipe. {self._remedy(at)}"
+                    )
+                read_one(key)
+            at.snapshot = snapshot
+            yield merge((key, item, waiting.pop(key)[0]))

@@ -1,0 +1,158 @@
+"""Steps that give at most one item for each that they read."""
+
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+from typedmp.pipes._graph.core import (
+    Counting,
+    Has,
+    Items,
+    Node,
+    Shard,
+    Skipped,
+    State,
+    StepCursor,
+    guarded,
+)
+
+
+class Same(Node):
+    """Passes its input on. The base of steps that give one item for each, in order."""
+
+    carries_skipped = True
+
+    def count(self, counting: Counting) -> int | None:
+        return counting.of(self.source)
+
+    def at_most(self, enough: int) -> int | None:
+        return self.source.at_most(enough)
+
+    def divides(self, shard: Shard) -> bool:
+        return True
+
+    def run(self, at: StepCursor, saved: State) -> Items:
+        source = at.open(self.source, saved)
+        at.snapshot = source.state
+        yield from source.items
+
+
+class SetLength(Same):
+    """Has the length that the user states."""
+
+    def __init__(self, source: Node, length: int) -> None:
+        super().__init__(f"set_length({length})", source)
+        self._length = length
+
+    def count(self, counting: Counting) -> int | None:
+        if self.source.length() == self._length:
+            return counting.of(self.source)
+        return counting.even_part(self._length)
+
+
+class Map(Same):
+    """Gives a function's result for each item."""
+
+    keeps_order = True
+
+    def __init__(
+        self, label: str, source: Node, fn: Callable[[Any], object], has: Has = Has.USER_CODE
+    ) -> None:
+        super().__init__(label, source, has=has)
+        self._fn = fn
+        self._seeded = Has.CALLBACK in has
+
+    def run(self, at: StepCursor, saved: State) -> Items:
+        source = (at.open_seeded if self._seeded else at.open)(self.source, saved)
+        at.snapshot = source.state
+        fn = guarded(at, self._fn, draws=self._seeded)
+        # Not the built-in `map`, which takes a StopIteration from `fn` for the end of the data.
+        for item in source.items:
+            yield fn(item)
+
+
+class Filter(Node):
+    """Keeps the items for which a function is true."""
+
+    keeps_order = True
+    carries_skipped = True
+
+    def __init__(
+        self, label: str, source: Node, keep: Callable[[Any], object], has: Has = Has.USER_CODE
+    ) -> None:
+        super().__init__(label, source, has=has)
+        self._keep = keep
+        self._seeded = Has.CALLBACK in has
+
+    def at_most(self, enough: int) -> int | None:
+        return self.source.at_most(enough)
+
+    def divides(self, shard: Shard) -> bool:
+        return not shard.exact
+
+    def run(self, at: StepCursor, saved: State) -> Items:
+        source = (at.open_seeded if self._seeded else at.open)(self.source, saved)
+        at.snapshot = source.state
+        keep = guarded(at, self._keep, draws=self._seeded)
+        if not at.scope.context.skips_errors:
+            for item in source.items:
+                if keep(item):
+                    yield item
+            return
+        for item in source.items:
+            if isinstance(verdict := keep(item), Skipped):
+                verdict.check_shift(at)  # The item might not have been kept.
+                yield verdict
+            elif verdict:
+                yield item
+
+
+class Enumerate(Same):
+    """Numbers the items. A skipped one keeps its number."""
+
+    def __init__(self, label: str, source: Node, start: int) -> None:
+        super().__init__(label, source)
+        self._start = start
+
+    def count(self, counting: Counting) -> int | None:
+        return counting.of(self.source, counting.shard.exactly())
+
+    def run(self, at: StepCursor, saved: State) -> Items:
+        taken, start = saved or (0, None)
+        source = at.open(self.source, start, at.shard.exactly())
+        at.snapshot = lambda: [taken, source.state()]
+        position, whole = at.shard.position, at.shard.count == 1
+        for item in source.items:
+            index = self._start + (taken if whole else position(taken))
+            taken += 1
+            yield item if item.__class__ is Skipped else (index, item)
+
+
+class Header(Node):
+    """Gives the first items. A skipped one counts among them."""
+
+    carries_skipped = True
+
+    def __init__(self, source: Node, limit: int) -> None:
+        super().__init__(f"header({limit})", source)
+        self._limit = limit
+
+    def count(self, counting: Counting) -> int | None:
+        length = counting.of(self.source, counting.shard.exactly())
+        return None if length is None else min(length, counting.shard.among(self._limit))
+
+    def at_most(self, enough: int) -> int | None:
+        most = self.source.at_most(enough)
+        return self._limit if most is None else min(most, self._limit)
+
+    def divides(self, shard: Shard) -> bool:
+        return True
+
+    def run(self, at: StepCursor, saved: State) -> Items:
+        taken, start = saved or (0, None)
+        source = at.open(self.source, start, at.shard.exactly())
+        at.snapshot = lambda: [taken, source.state()]
+        for item in islice(source.items, at.shard.among(self._limit) - taken):
+            taken += 1
+            yield item
+        at.release(source)

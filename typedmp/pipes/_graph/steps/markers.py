@@ -1,0 +1,60 @@
+"""Steps that change no item, and say where or how the pipe is to run."""
+
+from typedmp.pipes._graph.core import Counting, Has, Items, Node, Shard, State, StepCursor
+from typedmp.pipes._graph.steps.elementwise import Same
+
+
+class ShardingFilter(Same):
+    """Keeps every nth item for a shard."""
+
+    aligned = True
+
+    def __init__(self, source: Node) -> None:
+        super().__init__("sharding_filter()", source, has=Has.MARKER)
+
+
+class Dispatch(Same):
+    """Gets a shard's items from the dispatcher. Where there is none, it is a sharding filter."""
+
+    aligned = True
+    reads_ahead = True
+
+    def __init__(self, source: Node, buffer_size: int) -> None:
+        super().__init__("sharding_round_robin_dispatch()", source, has=Has.MARKER)
+        self.buffer_size = buffer_size
+        self.replicable = True
+
+    def count(self, counting: Counting) -> int | None:
+        own = counting.own
+        shard, rank = divmod(own.index, own.ranks)
+        of_rank = Shard(rank, own.ranks, ranks=own.ranks)
+        dealt = self.source.length(of_rank, of_rank)
+        return None if dealt is None else Shard(shard, own.count // own.ranks).among(dealt)
+
+    def run(self, at: StepCursor, saved: State) -> Items:
+        client = at.scope.context.dispatch
+        dealt = None if client is None else client.receive(at, saved)
+        return dealt or super().run(at, saved)
+
+
+def dispatch_nodes(root: Node) -> list[Dispatch]:
+    return [node for node in root.walk() if isinstance(node, Dispatch)]
+
+
+class Local(Same):
+    """Says that what follows runs on one shard's items, wherever those were split off."""
+
+    def __init__(self, source: Node) -> None:
+        super().__init__("", source, has=Has.MARKER)
+
+
+class FullSync(Same):
+    """Tells whoever runs the pipe to end all ranks with the shortest."""
+
+
+class Pinned(Same):
+    """Tells whoever runs the pipe to pin what it delivers."""
+
+
+def contains(root: Node, kind: type[Node]) -> bool:
+    return any(isinstance(node, kind) for node in root.walk())

@@ -1,0 +1,270 @@
+"""Steps that group token sequences by their lengths: `pack` and `max_token_bucketize`."""
+
+import heapq
+from bisect import bisect_left, insort
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+import torch
+
+from typedmp.pipes._graph.core import (
+    Has,
+    Items,
+    Node,
+    State,
+    StepCursor,
+    TrackedInput,
+    data_has_changed,
+    skip,
+)
+
+_Tokens: TypeAlias = npt.NDArray[np.integer[Any]]
+
+
+class Packed(NamedTuple):
+    """One row of `IterDataPipe.pack`, or a batch of rows: three `int64` tensors of one shape.
+
+    A *segment* is a document, or the part of one that is in this row.
+
+    Attributes:
+        tokens: The tokens, followed by padding if the row is not full.
+        positions: Each token's place in its segment, from 0. It is 0 for padding.
+        segment_ids: The number of each token's segment in its row, from 1. It is 0 for padding.
+
+    Example:
+        >>> from typedmp.pipes import IterableWrapper
+        >>> [row] = IterableWrapper([[7, 8, 9], [5]]).pack(5)
+        >>> row.tokens, row.positions, row.segment_ids
+        (tensor([7, 8, 9, 5, 0]), tensor([0, 1, 2, 0, 0]), tensor([1, 1, 1, 2, 0]))
+    """
+
+    tokens: torch.Tensor
+    positions: torch.Tensor
+    segment_ids: torch.Tensor
+
+
+def _as_tokens(document: Any) -> _Tokens:
+    kind: type = document.__class__
+    if kind is bytes or kind is bytearray:
+        return np.frombuffer(document, np.uint8)
+    try:
+        tokens = document.numpy() if kind is torch.Tensor else np.asarray(document)
+    except ValueError:  # Lists of different lengths, say.
+        tokens = np.empty((), object)
+    if tokens.ndim == 1 and (tokens.dtype.kind in "iu" or not tokens.size):
+        checked: _Tokens = tokens
+        return checked
+    found = f" of {tokens.dtype} with shape {tokens.shape}" if tokens.ndim else ""
+    raise TypeError(
+        f"pack needs each document as one list, array or tensor of integers, not a "
+        f"{kind.__name__}{found}: {document!r:.80}. Use map() to make or pick out the token ids."
+    )
+
+
+class _RowWriter:
+    """Fills one row after another with segments."""
+
+    def __init__(self, length: int, pad_id: int) -> None:
+        self.filled = 0
+        self._length = length
+        self._pad_id = pad_id
+        self._ramp = np.arange(length, dtype=np.int64)
+        self._begin_row()
+
+    def add(self, segment: _Tokens) -> None:
+        start = self.filled
+        self.filled = end = start + len(segment)
+        self._segments += 1
+        self._tokens[start:end] = segment
+        self._positions[start:end] = self._ramp[: end - start]
+        self._segment_ids[start:end] = self._segments
+
+    def finish_row(self) -> Packed:
+        if (end := self.filled) < self._length:
+            self._tokens[end:] = self._pad_id
+            self._positions[end:] = self._segment_ids[end:] = 0
+        row = Packed(_tensor(self._tokens), _tensor(self._positions), _tensor(self._segment_ids))
+        self._begin_row()
+        return row
+
+    def _begin_row(self) -> None:
+        self.filled = self._segments = 0
+        self._tokens = np.empty(self._length, np.int64)
+        self._positions = np.empty(self._length, np.int64)
+        self._segment_ids = np.empty(self._length, np.int64)
+
+
+_tensor = torch.from_numpy  # pyright: ignore[reportUnknownMemberType, reportUnknownVariableType]  # torch leaves its argument untyped
+
+
+class PackBySplitting(Node):
+    """Joins the documents end to end and cuts them into rows.
+
+    The state is the place before the current document, and how many of its tokens have been given.
+    """
+
+    def __init__(self, label: str, source: Node, length: int, pad_id: int, drop_last: bool) -> None:
+        super().__init__(label, source, has=Has.WORK)
+        self._length = length
+        self._pad_id = pad_id
+        self._drop_last = drop_last
+
+    def run(self, at: StepCursor, saved: State) -> Items:
+        place, used = saved or (None, 0)
+        tracked = TrackedInput.open(at, place)
+        tracked.read_before += bool(used)
+        at.snapshot = lambda: [tracked.save(back=1 if used else 0), used]
+        length, writer = self._length, _RowWriter(self._length, self._pad_id)
+        for document in tracked.items:
+            tokens = _as_tokens(document)
+            if used > len(tokens):
+                raise data_has_changed()
+            while used < len(tokens):
+                segment = tokens[used : used + length - writer.filled]
+                writer.add(segment)
+                used += len(segment)
+                if writer.filled == length:
+                    yield writer.finish_row()
+            used = 0
+        if writer.filled and not self._drop_last:
+            yield writer.finish_row()
+
+
+class _Windowed(Node):
+    """Reads a bounded window of its input, gives all that it makes of that, and reads the next.
+
+    The state is the input's state before the window, and how many outputs have been given.
+    """
+
+    def outputs(self, at: StepCursor, items: Iterator[Any]) -> Iterator[Any]:
+        """Read one window from `items`, which has at least one more."""
+        raise NotImplementedError
+
+    def run(self, at: StepCursor, saved: State) -> Items:
+        start, given = saved or (None, 0)
+        source = at.open(self.source, start)
+        at.snapshot = lambda: [start, given]
+        source.rereading = given > 0
+        for first in source.items:
+            outputs = self.outputs(at, chain([first], source.items))
+            skip(outputs, given)
+            source.rereading = False
+            for output in outputs:
+                given += 1
+                yield output
+            start, given = source.state(), 0
+        if given:
+            raise data_has_changed()
+
+
+class PackWholeDocuments(_Windowed):
+    """Fits the documents of each window into as few rows as it can."""
+
+    def __init__(self, label: str, source: Node, length: int, pad_id: int, rows: int) -> None:
+        super().__init__(label, source, has=Has.WORK)
+        self._length = length
+        self._pad_id = pad_id
+        self._rows = rows
+
+    def outputs(self, at: StepCursor, items: Iterator[Any]) -> Iterator[Packed]:
+        length, room = self._length, self._length * self._rows
+        segments: list[_Tokens] = []
+        for document in items:
+            tokens = _as_tokens(document)
+            if document.__class__ is not list:
+                tokens = tokens.copy()  # The source may fill the same memory again.
+            segments += [tokens[start : start + length] for start in range(0, len(tokens), length)]
+            if (room := room - len(tokens)) <= 0:
+                break
+        writer = _RowWriter(length, self._pad_id)
+        for row in _best_fit([len(segment) for segment in segments], length):
+            for index in row:
+                writer.add(segments[index])
+            yield writer.finish_row()
+
+
+def _best_fit(sizes: Sequence[int], capacity: int) -> Iterable[list[int]]:
+    """The indices in each row. From the longest on, each goes to the fullest row that it fits."""
+    rows: list[list[int]] = []
+    rooms: list[tuple[int, int]] = []
+    for index in sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True):
+        size = sizes[index]
+        if (found := bisect_left(rooms, (size, 0))) < len(rooms):
+            room, number = rooms.pop(found)
+            rows[number].append(index)
+        else:
+            room, number = capacity, len(rows)
+            rows.append([index])
+        if room > size:
+            insort(rooms, (room - size, number))
+    # In the order in which their longest documents came, so that neighbours are not alike.
+    return map(sorted, sorted(rows))
+
+
+class _Measured(NamedTuple):
+    """An item on a heap, where only its length counts."""
+
+    length: int
+    item: Any
+
+    def __lt__(self, other: tuple[Any, ...]) -> bool:
+        shorter: bool = self.length < other[0]
+        return shorter
+
+
+class TokenBuckets(_Windowed):
+    """`max_token_bucketize`, on `(length, item)` pairs: the shortest waiting item goes next.
+
+    A long item could wait until the end of the epoch, and a resume would have to read everything
+    since. So the buffer is emptied after each window.
+    """
+
+    def __init__(
+        self,
+        label: str,
+        source: Node,
+        *,
+        budget: int,
+        min_len: int,
+        max_len: int | None,
+        buffer_size: int,
+        include_padding: bool,
+    ) -> None:
+        super().__init__(label, source)
+        self._budget = budget
+        self._min_len = min_len
+        self._max_len = max_len
+        self._buffer_size = buffer_size
+        self._include_padding = include_padding
+
+    def outputs(self, at: StepCursor, items: Iterator[Any]) -> Iterator[list[Any]]:
+        batch: list[Any] = []
+        total = longest = 0
+        window = islice(items, max(8 * self._buffer_size, 1024))
+        for length, item in self._shortest_first(at, window):
+            total, longest = total + length, max(longest, length)
+            if (longest * (len(batch) + 1) if self._include_padding else total) > self._budget:
+                yield batch
+                batch, total, longest = [], length, length
+            batch.append(item)
+        if batch:
+            yield batch
+
+    def _shortest_first(self, at: StepCursor, pairs: Iterator[Any]) -> Iterator[_Measured]:
+        waiting: list[_Measured] = []
+        max_len = self._budget if self._max_len is None else self._max_len
+        for length, item in pairs:
+            if self._min_len <= length <= max_len:
+                heapq.heappush(waiting, _Measured(length, item))
+                if len(waiting) == self._buffer_size:
+                    yield heapq.heappop(waiting)
+            elif length > max_len and self._max_len is None:
+                at.scope.context.reporter.warn(
+                    f"max_token_bucketize leaves out items longer than max_token_count={max_len}. "
+                    "Cut them first, or pass max_len to say that this is meant."
+                )
+        while waiting:
+            yield heapq.heappop(waiting)

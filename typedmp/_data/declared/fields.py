@@ -89,8 +89,15 @@ class Record:
     title: str
     fields: tuple[Field, ...]
     build: Callable[..., object] | None
+    derived: tuple[Field, ...] = ()
+    """Fields that a dataclass sets itself. They are not collated, but their shapes are checked."""
+    takes_bare_samples: bool = False
+    """Whether a sample that has no fields, such as a tensor, is the value of the only field."""
 
     def __call__(self, samples: Sequence[Any]) -> object:
+        if self.takes_bare_samples and all(_kind(s.__class__) == "value" for s in samples):
+            [only] = self.fields
+            return (self.build or dict)(**{only.name: only.collate(samples)})
         values: dict[str, object] = {}
         columns = _Columns(self, samples)
         for number, field in enumerate(self.fields):

@@ -26,6 +26,7 @@ from typedmp._data.declared.fields import (
     Record,
     stack,
 )
+from typedmp._data.declared.shaped import Shaped, check_shapes, is_jaxtyping
 from typedmp._data.declared.variable import Jagged, Pad, jag, pad
 
 B = TypeVar("B")
@@ -49,6 +50,8 @@ def collate_as(batch_type: type[B]) -> Callable[[Sequence[object]], B]:
     - `Tensor`: stacked, from tensors, arrays, numbers or lists of numbers
     - `Annotated[Tensor, Pad(0)]`: padded to the largest in the batch, then stacked
     - `Annotated[Tensor, Jagged()]`: joined into a nested tensor
+    - jaxtyping's `Float[Tensor, "batch 3 h w"]` in place of `Tensor`: the same, and each batch is
+      held to that dtype and shape, with named axes equal across fields
     - `list[X]`: gathered unchanged
     - `X | None`: None if no sample has a value
     - another such type, or `dict[str, X]`: field by field
@@ -56,34 +59,61 @@ def collate_as(batch_type: type[B]) -> Callable[[Sequence[object]], B]:
     Fields are found by name in mappings and objects, which may hold more, and by position in
     tuples and lists. A field with a default may be absent from the samples.
 
-    A declaration that cannot be built raises `TypeError` here. A sample that does not fit raises
-    an error that names the field when its batch is made.
+    Args:
+        batch_type: The class of the batches. `typedmp infer` can write it for you.
+
+    Raises:
+        TypeError: A field's type cannot be built. A sample that does not fit raises later, when
+            its batch is made, with an error that names the field.
+
+    Example:
+        >>> from typing import NamedTuple
+        >>> from torch import Tensor
+        >>> from typedmp import collate_as
+        >>> class Batch(NamedTuple):
+        ...     label: Tensor
+        ...     path: list[str]
+        >>> collate_as(Batch)([(1, "a.jpg"), (0, "b.jpg")])
+        Batch(label=tensor([1, 0]), path=['a.jpg', 'b.jpg'])
     """
     caller = sys._getframe(1).f_locals  # pyright: ignore[reportPrivateUsage]  # documented
     title = _title(batch_type)
-    plan = _Planner(caller).plan(batch_type, title)
-    return _CollateAs(title, cast("Callable[[Sequence[object]], B]", plan))  # it was made from B
+    planner = _Planner(caller)
+    plan = planner.plan(batch_type, title)
+    if isinstance(plan, Record) and len(plan.fields) == 1 and plan.build is not None:
+        plan = dataclasses.replace(plan, takes_bare_samples=True)
+    typed = cast("Callable[[Sequence[object]], B]", plan)  # it was made from B
+    return _CollateAs(title, typed, planner.has_shapes)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class _CollateAs(Generic[B]):
+    """What `collate_as` returns. Unlike a closure, it can be pickled for spawned workers."""
+
     title: str
     plan: Callable[[Sequence[object]], B]
+    has_shapes: bool
 
     def __call__(self, samples: Sequence[object]) -> B:
         if not len(samples):
             raise ValueError(f"{self!r} needs at least one sample")
-        return self.plan(samples)
+        batch = self.plan(samples)
+        if self.has_shapes:
+            check_shapes(self.plan, batch, self.title)
+        return batch
 
     def __repr__(self) -> str:
         return f"collate_as({self.title})"
 
 
 class _Planner:
+    """Turns annotations into collators."""
+
     def __init__(self, caller: Mapping[str, object]) -> None:
         # String annotations may name classes that are local to the calling function.
         self._caller = caller
         self._open: list[object] = []
+        self.has_shapes = False
 
     def plan(self, declared: Any, where: str) -> Collator:
         declared = _unalias(declared)
@@ -95,6 +125,8 @@ class _Planner:
             return Nullable(self.plan(_without_none(arguments), where))
         if declared is Tensor:
             return stack
+        if is_jaxtyping(declared):
+            return self._shaped(declared, where)
         if kind in (list, Sequence):
             return Gather(_title(declared), _classes(arguments[0]) if arguments else (object,))
         if origin is tuple and arguments[1:] == (...,):
@@ -115,10 +147,19 @@ class _Planner:
         plain = self.plan(declared, where)
         if not marks:
             return plain
-        if len(marks) > 1 or plain not in (stack, Nullable(stack)):
-            raise _refusal(where, "one Pad or Jagged goes on a Tensor, and on nothing else")
         collate = partial(pad, value=marks[0].value) if isinstance(marks[0], Pad) else jag
-        return collate if plain is stack else Nullable(collate)
+        marked = _in_place_of_stack(plain, collate)
+        if len(marks) > 1 or marked is None:
+            raise _refusal(where, "one Pad or Jagged goes on a Tensor, and on nothing else")
+        return marked
+
+    def _shaped(self, declared: Any, where: str) -> Shaped:
+        if declared.array_type is not Tensor:
+            example = 'Annotated[Int[Tensor, "batch n"], Pad(0)]'
+            problem = f"a jaxtyping field is of Tensor, with any Pad or Jagged outside: {example}"
+            raise _refusal(where, problem)
+        self.has_shapes = True
+        return Shaped(stack, declared.dtype, declared.dim_str)
 
     def _record(self, declared: Any, where: str) -> Record:
         kind: Any = get_origin(declared) or declared
@@ -137,7 +178,13 @@ class _Planner:
             hint = _substitute(_unmarked(hints[name]), bound)
             fields.append(Field(name, self.plan(hint, f"{where}.{name}"), omissible))
         self._open.pop()
-        return Record(kind.__name__, tuple(fields), dict if is_typeddict(kind) else kind)
+        built = {field.name for field in fields}
+        derived = tuple(
+            Field(name, self._shaped(hint, f"{where}.{name}"))
+            for name, hint in hints.items()
+            if name not in built and is_jaxtyping(hint) and hint.array_type is Tensor
+        )
+        return Record(kind.__name__, tuple(fields), dict if is_typeddict(kind) else kind, derived)
 
     def _hints(self, kind: type, where: str) -> dict[str, Any]:
         names: dict[str, object] = {}
@@ -150,6 +197,14 @@ class _Planner:
                     advice = "Annotations are read at run time, so not under TYPE_CHECKING"
                     raise _refusal(where, f"{error}. {advice}") from None
                 names[error.name] = known[error.name]
+
+
+def _in_place_of_stack(plan: Collator, collate: Collator) -> Collator | None:
+    """Return the plan of a tensor field with another way to batch it, or None for other fields."""
+    if not isinstance(plan, Nullable | Shaped):
+        return collate if plan is stack else None
+    inner = _in_place_of_stack(plan.inner, collate)
+    return None if inner is None else dataclasses.replace(plan, inner=inner)
 
 
 def _field_names(kind: Any, hints: Mapping[str, Any]) -> dict[str, bool]:

@@ -104,7 +104,7 @@ def as_tensors(column: Sequence[object]) -> list[Tensor]:
     tensors: list[Tensor] = []
     for position, value in enumerate(column):
         try:
-            tensors.append(_as_tensor(value))
+            tensors.append(to_tensor(value))
         except (RuntimeError, TypeError, ValueError) as error:
             refuse_dtypes(column)
             raise TypeMismatch.of(
@@ -115,7 +115,8 @@ def as_tensors(column: Sequence[object]) -> list[Tensor]:
     return tensors
 
 
-def _as_tensor(value: Any) -> Tensor:  # Any: torch decides what it can convert
+def to_tensor(value: Any) -> Tensor:  # Any: torch decides what it can convert
+    """Convert one value of a `Tensor` field."""
     if issubclass(value.__class__, np.ndarray):
         # torch warns of read-only memory.
         return torch.as_tensor(np.require(in_torch_layout(value), requirements=("C", "W")))

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from typedmp._cli import bench, stubs
+from typedmp._cli import bench, infer, stubs
 
 
 class _Parser(argparse.ArgumentParser):
@@ -24,6 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="typedmp", description="Tools that come with typedmp.")
     subparsers = parser.add_subparsers(title="commands", required=True)
     bench.add_parser(subparsers)
+    infer.add_parser(subparsers)
     stubs.add_parser(subparsers)
 
     arguments = parser.parse_args(argv)

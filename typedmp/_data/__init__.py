@@ -15,7 +15,7 @@ from typedmp._data.datasets import (
     random_split,
 )
 from typedmp._data.declared.planner import collate_as
-from typedmp._data.declared.variable import Jagged, Pad
+from typedmp._data.declared.variable import Jagged, Pad, to_tensor
 from typedmp._data.large_samplers import ComputedSampler, LargeRandomSampler, LargeWeightedSampler
 from typedmp._data.memory.cached import CachedDataset, MappedDataset, cached
 from typedmp._data.memory.shared_list import SharedList
@@ -69,4 +69,5 @@ __all__ = [
     "random_split",
     "reachable",
     "stack_tensors",
+    "to_tensor",
 ]

@@ -257,7 +257,7 @@ def default_convert(data: Any) -> Any:
         )
         return _like_mapping(data, values)
     if issubclass(kind, Sequence):
-        names = getattr(kind, "_fields", None)
+        names = getattr(data, "_fields", None)
         items = _each(
             default_convert, data, [data], lambda i: f".{names[i]}" if names else f"[{i}]"
         )

@@ -13,7 +13,7 @@ import sys
 from benchmarks.options import TRAINING, WORKLOADS, parser_for
 
 _WITH_WORKLOADS = {"training": TRAINING, "speed": WORKLOADS}
-_TABLES = "training", "speed", "advice", "memory", "resume"
+_TABLES = "training", "speed", "advice", "memory", "shared_list", "cache", "resume"
 _PLAIN_TEXT = "queues", "pipes", "collectives"
 _MOST_MEMORY_ROUNDS = 3
 
@@ -30,6 +30,7 @@ def main() -> None:
     rounds = {
         "speed": options.rounds,
         "memory": min(options.rounds, _MOST_MEMORY_ROUNDS),
+        "cache": options.rounds,
         "resume": options.rounds,
     }
     print(

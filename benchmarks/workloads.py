@@ -98,10 +98,13 @@ class Photographs(OfLength):
         super().__init__(length)
         self._files = jpeg_files(320, 320)
 
-    def __getitem__(self, index: int) -> tuple[Tensor, int]:
+    def pixels(self, index: int) -> Tensor:
         with Image.open(io.BytesIO(self._files[index % len(self._files)])) as image:
             pixels = np.array(image.crop((0, 0, 224, 224)))
-        return torch.as_tensor(pixels).permute(2, 0, 1) / 255, index
+        return torch.as_tensor(pixels).permute(2, 0, 1)
+
+    def __getitem__(self, index: int) -> tuple[Tensor, int]:
+        return self.pixels(index) / 255, index
 
 
 def _table(length: int) -> Samples:

@@ -40,7 +40,7 @@ def test_the_command_prints_only_the_chosen_tables():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux reports PSS")
-def test_the_memory_table_countsat_least_a_batch():
+def test_the_memory_table_counts_at_least_a_batch():
     done = benchmarks("--only=memory", "--rounds=1", "--scale=0.002")
     assert done.returncode == 0, done.stderr
     rows = [line.split(" | ") for line in done.stdout.splitlines() if line.startswith("| t")]

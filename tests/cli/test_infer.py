@@ -294,9 +294,14 @@ def all_outputs():
     return [source + use for source in sources + [described(name).source for name in COLLATES]]
 
 
+@pytest.mark.xdist_group("typing.test_cases")  # mypy has its cache from there
 @pytest.mark.parametrize("checker", CHECKERS)
 def test_the_output_passes_the_checkers(checker, tmp_path):
     files = [tmp_path / f"inferred_{number}.py" for number in range(len(all_outputs()))]
     for file, source in zip(files, all_outputs(), strict=True):
         file.write_text(source, encoding="utf-8")
-    assert list(map(str, check(checker, files))) == []
+    wrong = tmp_path / "wrong.py"
+    wrong.write_text(run(dataset_of("text")).source + "collate_fn([]).ids.no_such_method()\n")
+    found = check(checker, [*files, wrong])
+    assert [str(each) for each in found if each.path.name != wrong.name] == []
+    assert any("no_such_method" in each.message for each in found)

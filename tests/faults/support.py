@@ -220,3 +220,4 @@ def start_fork_server():
     process.start()
     process.join()
     process.close()
+    list(load(Items(1), "forkserver", num_workers=1))  # the loader has a server of its own

@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader
 import typedmp
 from tests.parity.compare import describe
 from typedmp import sharing
-from typedmp._transport import slots
+from typedmp._transport import reader
 
 LARGE = 100_000
 
@@ -202,7 +202,7 @@ def test_a_batch_that_a_forked_child_holds_is_not_overwritten():
 
 
 def test_past_the_limit_on_mappings_batches_are_copied(monkeypatch):
-    monkeypatch.setattr(slots, "_MAX_MAPPED", len(slots._mapped) + 4)
+    monkeypatch.setattr(reader, "_MOST_MAPPED", len(reader._mapped) + 4)
     with typedmp.DataLoader(Filled(), num_workers=1, persistent_workers=True) as loader:
         held = [big for big, _ in loader]
         assert loader.stats().shared_memory_bytes < 12 * 8 * LARGE

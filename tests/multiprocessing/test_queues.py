@@ -191,6 +191,6 @@ def test_a_connection_can_itself_be_sent(spawned):
 def test_descriptors_left_by_an_interrupted_send_are_skipped():
     first, second = mp.Pipe()
     stray = descriptors.Descriptor(os.open(os.devnull, os.O_RDONLY))
-    descriptors.send(first._side, b"whatever", [stray])
+    descriptors.send_descriptors(first._side, b"whatever", [stray])
     first.send(grid())
     assert torch.equal(second.recv(), grid())

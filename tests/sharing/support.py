@@ -104,7 +104,7 @@ def eventually(condition):
 
 def shared_mappings():
     """The regions that this process has mapped, apart from the one it is filling."""
-    regions._packer.reset()
+    regions._allocator.reset()
     lines = Path("/proc/self/maps").read_text().splitlines()
     return {line.split()[4] for line in lines if re.search(OURS, line)}
 

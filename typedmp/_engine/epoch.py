@@ -12,7 +12,7 @@ from typedmp._engine.plan import Executor, Plan, Reply
 from typedmp._engine.scheduler import Scheduler
 from typedmp._engine.warn import warn
 from typedmp._errors import WorkerDied, add_note
-from typedmp._transport import Delivery
+from typedmp._transport import ArrivedBatch
 
 _log = logging.getLogger("typedmp")
 
@@ -205,7 +205,7 @@ class Epoch:
 
 
 def _opened(reply: Reply) -> object:
-    if isinstance(reply.batch, Delivery):
+    if isinstance(reply.batch, ArrivedBatch):
         reply.batch = reply.batch.open()
     return reply.batch
 

@@ -8,7 +8,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 
 from typedmp._engine.streams import Dispatcher, DispatcherLink
-from typedmp._ipc import Channel, Failure, dumps
+from typedmp._ipc import CarriedError, Channel, dumps
 
 
 def direct_links(dispatcher: Dispatcher | None) -> Callable[[int], DispatcherLink]:
@@ -40,7 +40,7 @@ class LinkChannel:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._writing, self._reading = threading.Lock(), threading.Lock()
-        self._answers: dict[tuple[int, int], deque[bytes | Failure]] = defaultdict(deque)
+        self._answers: dict[tuple[int, int], deque[bytes | CarriedError]] = defaultdict(deque)
 
     def request(self, serial: int, lane: int, message: object) -> None:
         with self._writing:
@@ -53,7 +53,7 @@ class LinkChannel:
                     key, received = pickle.loads(self._channel.receive())
                     self._answers[key].append(received)
         answer = self._answers[serial, lane].popleft()
-        if isinstance(answer, Failure):
+        if isinstance(answer, CarriedError):
             raise answer.rebuild()
         return pickle.loads(answer)
 
@@ -82,11 +82,11 @@ class RemoteLink:
 def serve(dispatcher: Dispatcher | None, serial: int, request: bytes | bytearray) -> bytes:
     """The consumer's answer to a worker's request during the epoch of that serial number."""
     asked_in, lane, message = pickle.loads(request)
-    answer: bytes | Failure
+    answer: bytes | CarriedError
     try:
         if dispatcher is None or asked_in != serial:
             raise RuntimeError("the epoch has ended")
         answer = dumps(dispatcher.serve(lane, pickle.loads(message)))
     except Exception as error:
-        answer = Failure.capture(error, "the dispatcher")
+        answer = CarriedError.capture(error, "the dispatcher")
     return pickle.dumps(((asked_in, lane), answer))

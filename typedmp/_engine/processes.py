@@ -1,24 +1,23 @@
 """Runs lanes in worker processes, with one wait on all their channels and sentinels."""
 
 import contextlib
-import os
+import functools
 import selectors
 import sys
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from multiprocessing.context import BaseContext
-from multiprocessing.util import Finalize
 
-from typedmp._engine import links
+from typedmp._engine import links, worker
 from typedmp._engine.diagnosis import death_of, timeout_of
 from typedmp._engine.plan import Body, Plan, Task
 from typedmp._engine.remote import Remote
-from typedmp._engine.supervisor import Child, stop
+from typedmp._engine.supervisor import stop
 from typedmp._engine.warn import warn
-from typedmp._ipc import Segment, backing, dumps
+from typedmp._ipc import Finalizer, Payload, WorkerProcess, backing, dumps
 from typedmp._random import mix
 
-_TASKS, _LINKS, _SENTINEL = range(3)
+_TASKS, _LINKS, _SENTINEL, _LOGS = range(4)
 
 _RESTART_SECONDS = 120.0
 """The least time that a replacement gets to start, however short the loader's timeout."""
@@ -39,17 +38,14 @@ class ProcessExecutor:
         body: Body,
         workers: int,
         context: BaseContext | None,
-        on_map: Callable[[Segment], None] | None,
     ) -> None:
         backing()  # a bad setting is reported here, not once for each batch
-        self._body = body
+        self._payload = Payload(body)
         self._context = context
-        self._on_map = on_map
-        self._owner = os.getpid()
         self._plan: Plan | None = None
         self._epoch = b""
         self._serial = self._restarts = 0
-        self._children: list[Child] = []
+        self._children: list[WorkerProcess] = []
         self._remotes: list[Remote] = []
         self._selector: selectors.BaseSelector | None = None
         self._watched_for_room = False
@@ -57,7 +53,7 @@ class ProcessExecutor:
         self._unfinished = 0
         """Steps begun and not ended. Counted ahead, since a handler can be interrupted too."""
         # This also runs at exit, ahead of multiprocessing's unbounded join, and never in a fork.
-        self._stop = Finalize(self, stop, (self._children,), exitpriority=0)
+        self._stop = Finalizer(self, stop, self._children)
         try:
             for number in range(workers):
                 self._remotes.append(self._start(number))
@@ -136,7 +132,7 @@ class ProcessExecutor:
         finally:
             self._plan = None
             for remote in self._remotes:
-                remote.slots.clear()
+                remote.slots.close()
 
     @contextlib.contextmanager
     def _wholly(self) -> Generator[None]:
@@ -157,14 +153,19 @@ class ProcessExecutor:
             raise error
 
     def _is_open(self) -> bool:
-        return self._stop.still_active() and os.getpid() == self._owner
+        return self._stop.pending
 
     def _start(self, number: int) -> Remote:
-        child = Child(self._context, number, self._body)
+        child = WorkerProcess(
+            self._context,
+            f"typedmp-worker-{number}",
+            functools.partial(worker.main, number),
+            self._payload,
+        )
         self._children.append(child)
         self._selector = None
         child.start()
-        return Remote(number, child, self._on_map)
+        return Remote(number, child)
 
     def _wait_on(self, wanted: Remote, task: Task, plan: Plan) -> None:
         if task not in wanted.unanswered:
@@ -172,7 +173,7 @@ class ProcessExecutor:
         for remote in self._remotes:
             if remote.dead and remote.unanswered:
                 return self._recover(remote, plan)
-        if wanted.slots.has_precious:
+        if wanted.slots.has_large_slots:
             with self._wholly():
                 for remote in self._remotes:
                     remote.hand_back()
@@ -224,6 +225,8 @@ class ProcessExecutor:
         return self._selector
 
     def _handle(self, remote: Remote, line: int, mask: int) -> bool:
+        if line == _LOGS:
+            return not remote.child.handle_logs() and self._bury(remote)
         if line == _SENTINEL:
             return self._bury(remote)
         if mask & selectors.EVENT_WRITE:
@@ -290,7 +293,7 @@ class ProcessExecutor:
         plan.counters.restarts += 1
         self._children.remove(old.child)
         stop([old.child])
-        old.slots.clear()
+        old.slots.close()
         new = self._remotes[old.number] = self._start(old.number)
         if not self._is_open():
             return stop([new.child])  # another thread closed the loader before this one existed
@@ -308,5 +311,6 @@ def _watch(selector: selectors.BaseSelector, remote: Remote) -> None:
     for line, channel in ((_TASKS, child.tasks), (_LINKS, child.links)):
         room = selectors.EVENT_WRITE if channel.unsent else 0
         selector.register(channel.socket, selectors.EVENT_READ | room, (remote.number, line))
+    selector.register(child.logs.socket, selectors.EVENT_READ, (remote.number, _LOGS))
     if sys.platform != "win32":  # there, only sockets can be selected, and they do close
         selector.register(child.process.sentinel, selectors.EVENT_READ, (remote.number, _SENTINEL))

@@ -4,23 +4,22 @@ import copyreg
 import io
 import pickle
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from torch import Tensor
 
 from typedmp._engine.plan import Notice, Outcome, Reply, Task
-from typedmp._engine.supervisor import Child
 from typedmp._errors import add_note
-from typedmp._ipc import Failure, Segment, dumps
-from typedmp._transport import Packed, SlotMap, accept
+from typedmp._ipc import CarriedError, WorkerProcess, dumps
+from typedmp._transport import BatchReader, PackedBatch
 
 
 class Remote:
-    def __init__(self, number: int, child: Child, on_map: Callable[[Segment], None] | None) -> None:
+    def __init__(self, number: int, child: WorkerProcess) -> None:
         self.number = number
         self.child = child
-        self.slots = SlotMap(on_map)
+        self.slots = BatchReader(child.tasks)
         self.unanswered: deque[Task] = deque()
         """This epoch's tasks, in the order in which the worker answers them."""
         self.states: dict[int, object] = {}
@@ -71,7 +70,7 @@ class Remote:
 
     def hand_back(self) -> None:
         """Return large slots ahead of the next task, so that the worker needs one fewer."""
-        if self.slots.has_precious and (returned := self.slots.returned()):
+        if self.slots.has_large_slots and (returned := self.slots.returned()):
             self.command("release", returned)
 
     def abandon(self) -> None:
@@ -99,10 +98,7 @@ class Remote:
 
     # Any: each kind of message has fields of its own.
     def _take_news(self, kind: str, fields: list[Any]) -> None:
-        if kind == "slot":
-            number, size, name = fields
-            self.slots.attach(number, size, name or self.child.tasks.descriptors.popleft())
-        elif kind == "sample":
+        if kind == "sample":
             (self.sample,) = fields
         elif kind == "paused":
             self.pauses -= 1
@@ -112,15 +108,15 @@ class Remote:
     def _take_reply(
         self,
         outcome: Outcome,
-        packed: Packed | None,
+        packed: PackedBatch | None,
         samples: int,
         seconds: tuple[float, float, float],
         state: object,
-        failure: Failure | None = None,
-        skipped: Sequence[tuple[str, Failure]] = (),
+        failure: CarriedError | None = None,
+        skipped: Sequence[tuple[str, CarriedError]] = (),
         notices: Sequence[Notice] = (),
     ) -> None:
-        delivery = None if packed is None else accept(packed, self.slots)
+        delivery = None if packed is None else self.slots.accept(packed)
         self.sample = None
         if self.abandoned:
             self.abandoned -= 1

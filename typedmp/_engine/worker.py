@@ -1,96 +1,48 @@
 """A worker process, from its start to its orderly end."""
 
 import contextlib
-import faulthandler
-import gc
-import os
 import pickle
-import signal
-import socket
-import sys
 import time
 import traceback
 from collections import deque
 from collections.abc import Generator, Sequence
-from multiprocessing.connection import wait
-from typing import Any, NamedTuple
+from typing import Any
 
 from typedmp._engine.host import Host
 from typedmp._engine.links import LinkChannel, RemoteLink
 from typedmp._engine.plan import Body, Reply
 from typedmp._errors import add_note
-from typedmp._ipc import Channel, Failure, Shipment, Ticket, Tripwire, keep_private, watch_owner
+from typedmp._ipc import CarriedError, WorkerEnd
 from typedmp._random import own_globals
-from typedmp._transport import Packed, Packer, SlotPool, use_arena
-
-if sys.platform != "win32":
-    STOP_SIGNAL = signal.SIGUSR2
-    STACK_SIGNAL = signal.SIGURG  # harmless to a worker that has no handler yet
+from typedmp._transport import BatchWriter, PackedBatch, use_arena
 
 
-class _Stop(BaseException):
-    """The consumer has hung up. Not an Exception, so that dataset code lets it through."""
-
-
-class Sockets(NamedTuple):
-    """One end of each line between the consumer and a worker."""
-
-    tasks: socket.socket
-    links: socket.socket
-    """Requests to a stream's dispatcher, and its answers."""
-    stack: socket.socket
-    """The worker's stack, on request. The consumer closes this first when it hangs up."""
-    tripwire: socket.socket
-
-
-def main(number: int, owner_pid: int, sockets: Sockets, shipment: Shipment[Body]) -> None:
-    # A collection would write to, and so copy, every page of the owner's heap.
-    gc.freeze()
-    keep_private(sockets)
-    worker = _Worker(number, sockets)
-    watch_owner(owner_pid)
-    _yield_to_the_consumer()
+def main(number: int, end: WorkerEnd[Body]) -> None:
+    worker = _Worker(number, end)
     try:
-        with contextlib.suppress(_Stop, EOFError, ConnectionError):
-            worker.serve(shipment)
+        worker.serve()
     finally:
         worker.leave()
-        gc.collect()
-        for each in sockets:
-            each.close()
-
-
-def _yield_to_the_consumer() -> None:
-    """Have a new task wake this worker without taking the core from the process that sent it."""
-    if sys.platform == "linux":
-        with contextlib.suppress(OSError):
-            if os.sched_getscheduler(0) == os.SCHED_OTHER:
-                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 class _Worker:
-    def __init__(self, number: int, sockets: Sockets) -> None:
+    def __init__(self, number: int, end: WorkerEnd[Body]) -> None:
         self._number = number
-        self._channel = Channel(sockets.tasks, blocking=True)
-        self._links = LinkChannel(Channel(sockets.links, blocking=True))
-        self._tripwire = Tripwire(sockets.tripwire.fileno(), os.getpid())
-        self._stack = sockets.stack
-        self._pool = SlotPool(self._announce, self._catch_up)
+        self._end = end
+        self._set_busy = end.set_busy
+        self._channel = end.tasks
+        self._links = LinkChannel(end.links)
         self._inbox: deque[tuple[Any, ...]] = deque()  # Any: each command has its own arguments
-        self._packer = Packer(self._pool)
+        self._packer = BatchWriter(end.tasks, self._catch_up)
         self._body: Body | None = None
         self._host = Host(None)
         self._broken: Exception | None = None
-        self._busy = self._stopping = False
-        self._take_signals()
 
-    def serve(self, shipment: Shipment[Body]) -> None:
-        if shipment.awaits_payload:
-            shipment.payload = bytes(self._channel.receive())
+    def serve(self) -> None:
         own_globals()
         use_arena(self._packer.reserve)
         with self._working():
-            self._enter(shipment)
+            self._enter()
         command, *arguments = pickle.loads(self._channel.receive())
         self._obey(command, arguments)
         self._send("ready")  # only now, because opening a stream may replay much of it
@@ -107,9 +59,7 @@ class _Worker:
 
     def leave(self) -> None:
         """Drop the dataset, so that its finalizers run: those of globals may not."""
-        self._busy = False
-        self._tripwire.disarm()
-        self._links.close()
+        self._end.prepare_to_exit()
         try:
             self._host.end()
         finally:
@@ -117,9 +67,9 @@ class _Worker:
                 self._body.leave_process()
             self._body, self._broken, self._host = None, None, Host(None)
 
-    def _enter(self, shipment: Shipment[Body]) -> None:
+    def _enter(self) -> None:
         try:
-            self._body = shipment.open()
+            self._body = self._end.load_payload()
             self._host = Host(self._body)
             self._body.enter_process(self._number)
         except Exception as error:
@@ -129,7 +79,7 @@ class _Worker:
     def _obey(self, command: str, arguments: Sequence[Any]) -> None:
         with self._working():
             if command == "end":
-                self._busy = False  # closing a source is what a stop is for, so let it finish
+                self._set_busy(False)  # closing a source is what a stop is for, so let it finish
             try:
                 if command == "begin":
                     self._begin(*arguments)
@@ -182,10 +132,9 @@ class _Worker:
             self._inbox.append(message)
 
     def _release(self, returned: list[tuple[int, bool]]) -> None:
-        for slot, reusable in returned:
-            self._pool.release(slot, reusable=reusable)
+        self._packer.release(returned)
 
-    def _pack(self, reply: Reply) -> Packed | None:
+    def _pack(self, reply: Reply) -> PackedBatch | None:
         try:
             return self._packer.pack(reply.batch)
         except Exception as error:
@@ -193,15 +142,11 @@ class _Worker:
             reply.outcome, reply.error = "failed", error
             return None
 
-    def _capture(self, error: BaseException) -> Failure:
-        return Failure.capture(error, f"DataLoader worker {self._number}")
+    def _capture(self, error: BaseException) -> CarriedError:
+        return CarriedError.capture(error, f"DataLoader worker {self._number}")
 
     def _trace(self, index: object) -> None:
         self._send("sample", None if index is None else str(index))
-
-    def _announce(self, slot: int, size: int, ticket: Ticket) -> None:
-        name, descriptor = (ticket, None) if isinstance(ticket, str) else (None, ticket)
-        self._channel.send(pickle.dumps(("slot", slot, size, name)), descriptor)
 
     def _send(self, *message: object) -> None:
         self._channel.send(pickle.dumps(message, 5))
@@ -211,36 +156,3 @@ class _Worker:
         self._set_busy(True)
         yield
         self._set_busy(False)
-
-    def _set_busy(self, busy: bool) -> None:
-        """Only the user's code, which may take any time, is interrupted from outside."""
-        self._busy = busy
-        if not busy:
-            self._tripwire.disarm()
-        elif not self._tripwire.arm():
-            raise _Stop
-        if self._stopping:
-            raise _Stop
-
-    def _on_stop(self, *_: object) -> None:
-        # Job schedulers send this signal too, to every process of a job that is to go on.
-        if self._stack.fileno() < 0 or not wait([self._stack], 0):
-            return
-        self._stopping = True
-        if self._busy:
-            self._busy = False
-            raise _Stop
-
-    def _take_signals(self) -> None:
-        # A stop that lands in a finalizer cannot leave it, and takes effect after the task.
-        report = sys.unraisablehook
-        sys.unraisablehook = lambda lost: None if lost.exc_type is _Stop else report(lost)
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        if sys.platform != "win32":
-            signal.set_wakeup_fd(-1)  # a forked child would wake its owner's event loop
-            signal.signal(STOP_SIGNAL, self._on_stop)
-            faulthandler.unregister(STACK_SIGNAL)
-            self._stack.setblocking(True)
-            faulthandler.register(STACK_SIGNAL, self._stack.fileno())
-            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT, STOP_SIGNAL])

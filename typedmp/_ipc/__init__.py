@@ -1,67 +1,118 @@
 """What processes need to work together: shared memory, sockets, pickling, starting and stopping."""
 
+from typedmp._ipc import cpython
+from typedmp._ipc.cpython import thread_stack
+from typedmp._ipc.finalizer import Finalizer
+from typedmp._ipc.forks import after_fork_in_child, before_fork
+from typedmp._ipc.machine import seconds_waiting_for_a_core, usable_cores, usable_memory
 from typedmp._ipc.memory.files import FileOffer, SharedFile, send_by
+from typedmp._ipc.memory.native import copy_memory, memory_at, window_at
+from typedmp._ipc.memory.passing import borrow_region, forget_inherited, inherit_region
 from typedmp._ipc.memory.private_folder import open_private
 from typedmp._ipc.memory.regions import (
     KEY_SIZE,
-    Attachment,
-    Region,
+    RegionSource,
     make_shared,
     map_region,
     reduce_storage,
 )
-from typedmp._ipc.memory.segment import Segment, Ticket, backing, discard, window_at
+from typedmp._ipc.memory.segment import Segment, backing
 from typedmp._ipc.memory.usage import anonymous_bytes, unshared_anonymous_bytes
 from typedmp._ipc.pickling.classes import RelativePickler, dumps
-from typedmp._ipc.pickling.devices import Shipped, has_transport, ship, transports
-from typedmp._ipc.pickling.errors import Failure
-from typedmp._ipc.pickling.payload import Shipment
-from typedmp._ipc.pickling.tensors import TensorPickler, is_shareable, reduce_by_value
-from typedmp._ipc.processes.lifeline import GRACE_SECONDS, Tripwire, watch_owner
-from typedmp._ipc.sockets import descriptors, lender
-from typedmp._ipc.sockets.channel import Channel, handed, keep_private, socket_pair
-from typedmp._ipc.sockets.descriptors import MOST_AT_ONCE, Descriptor
-from typedmp._ipc.sockets.lender import Escrow
+from typedmp._ipc.pickling.devices import Exported, export, has_transport, transports
+from typedmp._ipc.pickling.errors import CarriedError
+from typedmp._ipc.pickling.payload import Payload
+from typedmp._ipc.pickling.tensors import Reduced, TensorPickler, is_shareable, reduce_by_value
+from typedmp._ipc.processes.lifeline import GRACE_SECONDS, exit_with
+from typedmp._ipc.processes.open_files import files_that_keep_sharing
+from typedmp._ipc.processes.poller import Poller, Received
+from typedmp._ipc.processes.stopping import Stoppable, await_exit, signal_name, stop_processes
+from typedmp._ipc.processes.worker_end import StopWorker, WorkerEnd
+from typedmp._ipc.processes.worker_process import WorkerProcess
+from typedmp._ipc.sockets import lender
+from typedmp._ipc.sockets.channel import Channel, Message
+from typedmp._ipc.sockets.descriptors import (
+    CAN_PASS_DESCRIPTORS,
+    MOST_AT_ONCE,
+    Descriptor,
+    can_write_at_once,
+    descriptor_limit,
+    is_readable,
+    is_starting_process,
+    receive_descriptors,
+    send_descriptors,
+)
+from typedmp._ipc.sockets.lender import Claim, DescriptorSink, Lendable, LoanKey, LoanScope
+from typedmp._ipc.sockets.pairs import socket_pair
 
 __all__ = [
+    "CAN_PASS_DESCRIPTORS",
     "GRACE_SECONDS",
     "KEY_SIZE",
     "MOST_AT_ONCE",
-    "Attachment",
+    "CarriedError",
     "Channel",
+    "Claim",
     "Descriptor",
-    "Escrow",
-    "Failure",
+    "DescriptorSink",
+    "Exported",
     "FileOffer",
-    "Region",
+    "Finalizer",
+    "Lendable",
+    "LoanKey",
+    "LoanScope",
+    "Message",
+    "Payload",
+    "Poller",
+    "Received",
+    "Reduced",
+    "RegionSource",
     "RelativePickler",
     "Segment",
     "SharedFile",
-    "Shipment",
-    "Shipped",
+    "StopWorker",
+    "Stoppable",
     "TensorPickler",
-    "Ticket",
-    "Tripwire",
+    "WorkerEnd",
+    "WorkerProcess",
+    "after_fork_in_child",
     "anonymous_bytes",
+    "await_exit",
     "backing",
-    "descriptors",
-    "discard",
+    "before_fork",
+    "borrow_region",
+    "can_write_at_once",
+    "copy_memory",
+    "cpython",
+    "descriptor_limit",
     "dumps",
-    "handed",
+    "exit_with",
+    "export",
+    "files_that_keep_sharing",
+    "forget_inherited",
     "has_transport",
+    "inherit_region",
+    "is_readable",
     "is_shareable",
-    "keep_private",
+    "is_starting_process",
     "lender",
     "make_shared",
     "map_region",
+    "memory_at",
     "open_private",
+    "receive_descriptors",
     "reduce_by_value",
     "reduce_storage",
+    "seconds_waiting_for_a_core",
     "send_by",
-    "ship",
+    "send_descriptors",
+    "signal_name",
     "socket_pair",
+    "stop_processes",
+    "thread_stack",
     "transports",
     "unshared_anonymous_bytes",
-    "watch_owner",
+    "usable_cores",
+    "usable_memory",
     "window_at",
 ]

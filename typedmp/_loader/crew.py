@@ -31,6 +31,6 @@ class Crew:
         elif options.placement == "thread":
             self.executor = ThreadExecutor(body, workers)
         else:
-            self.executor = ProcessExecutor(body, workers, options.multiprocessing_context, None)
+            self.executor = ProcessExecutor(body, workers, options.multiprocessing_context)
             # Only now, because starting a worker may move the dataset's tensors to shared memory.
             self.relay = Relay(options.dataset) if options.persistent_workers else None

@@ -1,7 +1,6 @@
 """Where a CPU storage's memory is, and moving it without disturbing the storage's tensors."""
 
 import contextlib
-import ctypes
 import functools
 import importlib
 import warnings
@@ -21,27 +20,10 @@ _Tensor: Any = torch.Tensor
 CAN_SWAP = hasattr(UntypedStorage, "_swap_data_ptr_")
 """Whether this release of torch lets a storage be moved into memory that torch did not make."""
 
-# One type for every length: ctypes is slow to make a new one.
-_BYTES = ctypes.c_char * (1 << 48)
-
-
-def memory_at(address: int, size: int) -> memoryview:
-    """The bytes at `address`. The caller keeps them valid."""
-    return memoryview(_BYTES.from_address(address)).cast("B")[:size]
-
 
 def storage_on(memory: memoryview) -> UntypedStorage:
     """A storage that is exactly `memory`, which must not be empty, and keeps it alive."""
     return torch.frombuffer(memory, dtype=torch.uint8).untyped_storage()
-
-
-def alias_of(
-    storage: UntypedStorage, when_dead: Callable[[UntypedStorage], None]
-) -> UntypedStorage:
-    """A second storage on the same memory. `when_dead` is given the first when the second dies."""
-    memory = memory_at(storage.data_ptr(), storage.nbytes())
-    weakref.finalize(memory.obj, when_dead, storage).atexit = False
-    return storage_on(memory)
 
 
 def move_into(storage: UntypedStorage, memory: memoryview) -> object:

@@ -1,20 +1,21 @@
 """A batch's way from a worker to the training process, through recycled shared memory."""
 
-from typedmp._transport.arena import OWN_SLOT_BYTES, reserve, use_arena
-from typedmp._transport.reader import Delivery, Packed, accept
+from typedmp._transport.arena import OWN_SLOT_BYTES, reserve, reserve_tensor, tensor_on, use_arena
+from typedmp._transport.packed import PackedBatch, ReturnedSlot
+from typedmp._transport.reader import ArrivedBatch, BatchReader
 from typedmp._transport.recycling import Recycler
-from typedmp._transport.slots import SlotMap, SlotPool
-from typedmp._transport.writer import Packer
+from typedmp._transport.writer import BatchWriter
 
 __all__ = [
     "OWN_SLOT_BYTES",
-    "Delivery",
-    "Packed",
-    "Packer",
+    "ArrivedBatch",
+    "BatchReader",
+    "BatchWriter",
+    "PackedBatch",
     "Recycler",
-    "SlotMap",
-    "SlotPool",
-    "accept",
+    "ReturnedSlot",
     "reserve",
+    "reserve_tensor",
+    "tensor_on",
     "use_arena",
 ]

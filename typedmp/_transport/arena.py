@@ -1,8 +1,12 @@
 """Lets collation write a batch straight into recycled memory, which in a worker is shared."""
 
+import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
+
+import torch
+from torch import Tensor
 
 Allocate: TypeAlias = Callable[[int], memoryview | None]
 
@@ -28,3 +32,14 @@ def reserve(nbytes: int) -> memoryview | None:
     if nbytes < OWN_SLOT_BYTES or _arena.allocate is None:
         return None
     return _arena.allocate(nbytes)
+
+
+def reserve_tensor(shape: Sequence[int], dtype: torch.dtype) -> Tensor | None:
+    """An uninitialised, contiguous CPU tensor, or None if it should be allocated as usual."""
+    memory = reserve(math.prod(shape) * dtype.itemsize)
+    return None if memory is None else tensor_on(memory, shape, dtype)
+
+
+def tensor_on(memory: memoryview, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+    """A contiguous tensor that is exactly `memory`. It is no view, which `detach_` would refuse."""
+    return torch.frombuffer(memory, dtype=dtype).resize_(tuple(shape))

@@ -1,48 +1,32 @@
-"""Private memory for large batches that are collated in the consumer's own process."""
-
-import weakref
-from collections import deque
+"""Private memory for large batches that are collated in the training process itself."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from typedmp._ipc import window_at
+from typedmp._transport.slots import LARGE_BYTES, SlotPool, may_be_read_after_death
 
-_FROM_BYTES = 4 << 20
-"""The allocator recycles smaller blocks by itself, and NumPy asks for huge pages from here."""
-
-_KEPT_BLOCKS = 4
 _ALIGNMENT = 64
+_MOST_FREE = 4
 
 
 class Recycler:
-    """Hands out a block again once its last tensor has died.
-
-    It serves one thread. A fresh block costs a page fault for every 4 KiB,
-    which takes longer than filling it.
-    """
+    """Hands out a block again once its last tensor has died. It serves one thread."""
 
     def __init__(self) -> None:
-        self._free: deque[NDArray[np.uint8]] = deque(maxlen=_KEPT_BLOCKS)
+        self._pool = SlotPool()
 
     def reserve(self, nbytes: int) -> memoryview | None:
-        if nbytes < _FROM_BYTES:
+        """Bytes for one tensor, or None for a size that the allocator recycles by itself."""
+        if nbytes < LARGE_BYTES or may_be_read_after_death():
             return None
-        block = self._take(nbytes + _ALIGNMENT)
-        start = block.ctypes.data
-        window = window_at(start + -start % _ALIGNMENT, nbytes, owner=block)
-        weakref.finalize(window.obj, _give_back, weakref.ref(self._free), block).atexit = False
-        return window
-
-    def _take(self, nbytes: int) -> NDArray[np.uint8]:
-        for _ in range(len(self._free)):
-            block = self._free.pop()
-            if nbytes <= block.nbytes <= 2 * nbytes:
-                return block
-            self._free.appendleft(block)
-        return np.empty(nbytes, np.uint8)
+        slot = self._pool.reuse(nbytes) or self._pool.create(nbytes, _Block)
+        self._pool.keep_free(_MOST_FREE)
+        return self._pool.window(slot, nbytes)
 
 
-def _give_back(free: weakref.ref[deque[NDArray[np.uint8]]], block: NDArray[np.uint8]) -> None:
-    if (blocks := free()) is not None:
-        blocks.append(block)
+class _Block:
+    """Memory from NumPy, which asks for huge pages at this size."""
+
+    def __init__(self, number: int, size: int) -> None:
+        self._array = np.empty(size + _ALIGNMENT, np.uint8)
+        start: int = self._array.__array_interface__["data"][0]
+        self.address = start + -start % _ALIGNMENT

@@ -3,7 +3,6 @@
 import multiprocessing
 import multiprocessing.connection
 import os
-import select
 import socket
 import sys
 import weakref
@@ -12,8 +11,15 @@ from typing import TYPE_CHECKING, Any, Generic, Self
 
 from typing_extensions import TypeVar
 
-from typedmp._ipc import MOST_AT_ONCE, Escrow
-from typedmp._ipc import descriptors as _descriptors
+from typedmp._ipc import (
+    CAN_PASS_DESCRIPTORS,
+    MOST_AT_ONCE,
+    LoanScope,
+    can_write_at_once,
+    is_readable,
+    send_descriptors,
+    socket_pair,
+)
 from typedmp.multiprocessing._wire import Incoming, Outgoing
 
 # Any: without a type argument, a channel is as unchecked as the standard library's.
@@ -21,6 +27,9 @@ S_contra = TypeVar("S_contra", contravariant=True, default=Any)
 R_co = TypeVar("R_co", covariant=True, default=Any)
 A = TypeVar("A", default=Any)
 B = TypeVar("B", default=A)
+
+# Linux limits the descriptors in flight for each user, so one pipe must not hold too many.
+_SIDE_BYTES = 64 << 10
 
 # Any: the standard library's reducers for connections have no types.
 _standard: Any = multiprocessing.connection
@@ -56,7 +65,7 @@ class Connection(_Base[S_contra, R_co]):
         vars(self).update(vars(standard))
         vars(standard)["_handle"] = None  # taken over
         self._side = side
-        self._escrow: tuple[int, Escrow] | None = None
+        self._loan_scope: tuple[int, LoanScope] | None = None
         if side is not None:
             side.setblocking(True)
             weakref.finalize(self, side.close).atexit = False
@@ -72,24 +81,24 @@ class Connection(_Base[S_contra, R_co]):
 
     def poll(self, timeout: float | None = 0.0) -> bool:
         """Whether there is something to read, after waiting at most `timeout` seconds."""
-        if sys.platform == "linux" and self.readable:
-            return _is_ready(self.fileno(), select.POLLIN, timeout)
+        if CAN_PASS_DESCRIPTORS and self.readable:
+            return is_readable(self.fileno(), timeout)
         return super().poll(timeout)
 
     def close(self) -> None:
         """Close this end, in this process."""
         super().close()
-        self._escrow = None
+        self._loan_scope = None
         if self._side is not None:
             self._side.close()
 
     def __reduce__(self) -> tuple[Callable[..., object], tuple[object, ...]]:
         return _rebuild, (*_reduce_standard(self), self._side)
 
-    def _channel_escrow(self) -> Escrow:
-        if self._escrow is None or self._escrow[0] != os.getpid():
-            self._escrow = (os.getpid(), Escrow())
-        return self._escrow[1]
+    def _channel_loan_scope(self) -> LoanScope:
+        if self._loan_scope is None or self._loan_scope[0] != os.getpid():
+            self._loan_scope = (os.getpid(), LoanScope())
+        return self._loan_scope[1]
 
 
 def _rebuild(
@@ -109,7 +118,7 @@ class Pipe(tuple[Connection[A, B], Connection[B, A]]):
 
     def __new__(cls, duplex: bool = True) -> Self:
         first, second = multiprocessing.Pipe(duplex)
-        first_side, second_side = _descriptors.socket_pair()
+        first_side, second_side = socket_pair(_SIDE_BYTES) if CAN_PASS_DESCRIPTORS else (None, None)
         return super().__new__(
             cls, (Connection(first, first_side), Connection(second, second_side))
         )
@@ -125,7 +134,7 @@ class Pipe(tuple[Connection[A, B], Connection[B, A]]):
 def pack(connection: Connection, value: object, *, outlast_sender: bool = False) -> Outgoing:
     if connection.closed or not connection.writable:
         raise OSError("handle is closed" if connection.closed else "connection is read-only")
-    return Outgoing(value, connection._channel_escrow, outlast_sender=outlast_sender)
+    return Outgoing(value, connection._channel_loan_scope, outlast_sender=outlast_sender)
 
 
 def write(connection: Connection, message: Outgoing) -> None:
@@ -135,24 +144,23 @@ def write(connection: Connection, message: Outgoing) -> None:
         return
     # The first batch goes ahead, so that a reader who sees the bytes has no need to wait. The
     # others follow, because they may not fit in the socket until the reader is at work.
-    _descriptors.send(side, message.label, descriptors[:MOST_AT_ONCE])
+    send_descriptors(side, message.label, descriptors[:MOST_AT_ONCE])
     connection.send_bytes(message.data)
     for start in range(MOST_AT_ONCE, len(descriptors), MOST_AT_ONCE):
-        _descriptors.send(side, message.label, descriptors[start : start + MOST_AT_ONCE])
+        send_descriptors(side, message.label, descriptors[start : start + MOST_AT_ONCE])
 
 
 def try_write(connection: Connection, message: Outgoing) -> bool:
     """Write to a one-way pipe only if that is certain not to block."""
     if not (
-        sys.platform == "linux"
-        and len(message.data) + 4 <= select.PIPE_BUF  # four bytes give the length
+        CAN_PASS_DESCRIPTORS
         and len(message.descriptors) <= MOST_AT_ONCE
-        and _is_ready(connection.fileno(), select.POLLOUT, 0)
+        and can_write_at_once(connection.fileno(), len(message.data) + 4)  # with its length
     ):
         return False
     if connection._side is not None and message.descriptors:
         try:
-            _descriptors.send(connection._side, message.label, message.descriptors, wait=False)
+            send_descriptors(connection._side, message.label, message.descriptors, wait=False)
         except BlockingIOError:
             return False
     connection.send_bytes(message.data)
@@ -161,12 +169,3 @@ def try_write(connection: Connection, message: Outgoing) -> bool:
 
 def read(connection: Connection) -> Incoming:
     return Incoming(connection.recv_bytes(), connection._side)
-
-
-if sys.platform == "linux":
-
-    def _is_ready(descriptor: int, event: int, timeout: float | None) -> bool:
-        # The standard poll builds a selector each time, which costs more than a small message.
-        poller = select.poll()
-        poller.register(descriptor, event)
-        return bool(poller.poll(None if timeout is None else max(timeout, 0) * 1000))

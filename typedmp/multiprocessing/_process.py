@@ -9,9 +9,17 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, SupportsIndex, TypeVarTuple, overload
 
-from typedmp._ipc import Attachment, Escrow, lender
-from typedmp.sharing._cpu import borrow, forget_inherited, inherit
-from typedmp.sharing._message import SharingPickler
+from typedmp._ipc import (
+    LoanScope,
+    Reduced,
+    RegionSource,
+    borrow_region,
+    cpython,
+    forget_inherited,
+    inherit_region,
+    lender,
+)
+from typedmp.multiprocessing._pickling import SharingPickler
 
 Ts = TypeVarTuple("Ts")
 
@@ -75,7 +83,7 @@ class Process(multiprocessing.Process):
     def start(self) -> None:
         """Start the process."""
         super().start()
-        forget_inherited(vars(self)["_popen"])
+        forget_inherited(cpython.launcher_of(self))
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Callable[..., object], tuple[bytes]]:
         multiprocessing.context.assert_spawning(self)
@@ -90,23 +98,23 @@ class _Start:
     def __init__(self, process: Process) -> None:
         self._process = process
         self._borrowed: dict[bytes, object] = {}
-        self._escrow: Escrow | None = None
+        self._loan_scope: LoanScope | None = None
 
-    def attach(self, attachment: Attachment, /) -> object:
-        if (inherited := inherit(attachment)) is not None:
+    def attach(self, source: RegionSource, /) -> object:
+        if (inherited := inherit_region(source)) is not None:
             return inherited
-        if attachment.key not in self._borrowed:
-            ticket = lender.lend(attachment, escrow=self.escrow())
-            self._borrowed[attachment.key] = borrow(attachment, ticket)
-        return self._borrowed[attachment.key]
+        if source.key not in self._borrowed:
+            loan_key = lender.lend(source, loan_scope=self.loan_scope())
+            self._borrowed[source.key] = borrow_region(source, loan_key)
+        return self._borrowed[source.key]
 
-    def escrow(self) -> Escrow:
-        if self._escrow is None:
-            self._escrow = _escrows[self._process] = Escrow()
-        return self._escrow
+    def loan_scope(self) -> LoanScope:
+        if self._loan_scope is None:
+            self._loan_scope = _loan_scopes[self._process] = LoanScope()
+        return self._loan_scope
 
 
-_escrows: weakref.WeakKeyDictionary[Process, Escrow] = weakref.WeakKeyDictionary()
+_loan_scopes: weakref.WeakKeyDictionary[Process, LoanScope] = weakref.WeakKeyDictionary()
 
 
 class _ProcessPickler(SharingPickler):
@@ -114,8 +122,7 @@ class _ProcessPickler(SharingPickler):
         super().__init__(file, _Start(process))
         self._process = process
 
-    # Any: pickle's protocol is a reduction of any length, or NotImplemented.
-    def reducer_override(self, obj: object, /) -> Any:
+    def reducer_override(self, obj: object, /) -> Reduced:
         if obj is self._process:
             return object.__reduce_ex__(obj, 5)
         return super().reducer_override(obj)

@@ -13,7 +13,7 @@ from typing import Any, Generic
 from typing_extensions import TypeVar
 
 from typedmp.multiprocessing._connection import Connection, Pipe, pack, read, write
-from typedmp.multiprocessing._outbox import Outbox
+from typedmp.multiprocessing._queue_writer import QueueWriter
 from typedmp.multiprocessing._wire import Incoming
 
 # Any: without a type argument, a queue is as unchecked as the standard library's.
@@ -43,7 +43,7 @@ class _Ends(Generic[T]):
                 "this queue was made for forked processes, and the process being started is not "
                 f'one: make it with get_context("spawn").{type(self).__name__}()'
             )
-        local = ("_outboxes", "__orig_class__")  # the item type may not be picklable
+        local = ("_queue_writers", "__orig_class__")  # the item type may not be picklable
         return {name: value for name, value in vars(self).items() if name not in local}
 
     def _receive(self, timeout: float | None) -> Incoming:
@@ -109,7 +109,7 @@ class Queue(_Ends[T]):
             self._places.release()
             raise
         self._count_item()
-        self._outbox().post(message)
+        self._queue_writer().post(message)
 
     def get(self, block: bool = True, timeout: float | None = None) -> T:
         """The next item. Raises `queue.Empty` if none comes in time."""
@@ -138,17 +138,17 @@ class Queue(_Ends[T]):
     def close(self) -> None:
         """Close the queue in this process. Items already put are still delivered."""
         self._reader.close()
-        self._outbox().close()
+        self._queue_writer().close()
 
     def join_thread(self) -> None:
         """After `close`, wait until every item put by this process has been written."""
         if not self._reader.closed:
             raise ValueError("close the queue before calling join_thread()")
-        self._outbox().flush()
+        self._queue_writer().flush()
 
     def cancel_join_thread(self) -> None:
         """Let this process exit without waiting to write its items, which may then be lost."""
-        self._outbox().flush_at_exit = False
+        self._queue_writer().flush_at_exit = False
 
     def _count_item(self) -> None:
         pass
@@ -157,11 +157,11 @@ class Queue(_Ends[T]):
         if self._reader.closed:
             raise ValueError(f"Queue {self!r} is closed")
 
-    def _outbox(self) -> Outbox:
+    def _queue_writer(self) -> QueueWriter:
         # One for each process. setdefault, because two threads may ask at once.
-        outboxes: dict[int, Outbox] = vars(self).setdefault("_outboxes", {})
+        writers: dict[int, QueueWriter] = vars(self).setdefault("_queue_writers", {})
         pid = os.getpid()
-        return outboxes.get(pid) or outboxes.setdefault(pid, Outbox(self._writer, self._wlock))
+        return writers.get(pid) or writers.setdefault(pid, QueueWriter(self._writer, self._wlock))
 
 
 class JoinableQueue(Queue[T]):

@@ -3,7 +3,6 @@
 import contextlib
 import multiprocessing.connection
 import os
-import signal
 import sys
 import time
 import types
@@ -12,7 +11,15 @@ from typing import NamedTuple
 
 from torch.multiprocessing.spawn import ProcessExitedException, ProcessRaisedException
 
-from typedmp._ipc import Failure, Shipment, watch_owner
+from typedmp._ipc import (
+    CarriedError,
+    Payload,
+    Stoppable,
+    await_exit,
+    exit_with,
+    signal_name,
+    stop_processes,
+)
 from typedmp.multiprocessing._connection import Connection, Pipe, pack, read, write
 from typedmp.multiprocessing._context import get_context
 from typedmp.multiprocessing._process import Process
@@ -26,7 +33,7 @@ _SECONDS_TO_TERMINATE = 5.0
 
 class _Report(NamedTuple):
     result: object
-    failure: Failure | None
+    failure: CarriedError | None
     made_at: float
 
 
@@ -110,21 +117,11 @@ class ProcessContext:
         self._running.clear()
         while self._listening:
             self._listening.popitem()[1].close()
-        self._wait_for_all(grace_period or 0)
-        for process in self.processes:
-            process.terminate()
-        self._wait_for_all(_SECONDS_TO_TERMINATE if grace_period is None else grace_period)
-        for process in self.processes:
-            process.kill()
-            process.join()
-
-    def _wait_for_all(self, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
-        for process in self.processes:
-            process.join(max(deadline - time.monotonic(), 0))
+        running = await_exit([*map(Stoppable, self.processes)], grace_period or 0)
+        stop_processes(running, _SECONDS_TO_TERMINATE if grace_period is None else grace_period)
 
 
-def _raised(rank: int, process: Process, failure: Failure) -> BaseException:
+def _raised(rank: int, process: Process, failure: CarriedError) -> BaseException:
     error = failure.rebuild()
     cause = ProcessRaisedException(failure.trace, rank, process.pid or 0)
     object.__setattr__(error, "__cause__", cause)  # it may be frozen
@@ -135,29 +132,29 @@ def _exited(rank: int, process: Process) -> ProcessExitedException:
     code, name = process.exitcode or 0, None
     how = f"exit code {code}" if code else "exit code 0 before returning a result"
     if code < 0:
-        name = signal.Signals(-code).name if -code in set(signal.Signals) else str(-code)
+        name = signal_name(code)
         how = f"signal {name}"
     message = f"process {rank} terminated with {how}"
     return ProcessExitedException(message, rank, process.pid or 0, code, name)
 
 
 def _failed(error: BaseException, where: str) -> _Report:
-    return _Report(None, Failure.capture(error, where), time.monotonic())
+    return _Report(None, CarriedError.capture(error, where), time.monotonic())
 
 
 class Job(NamedTuple):
     """What every rank calls, after its own number, and whether the result is wanted."""
 
-    function: Callable[..., object] | Shipment[Callable[..., object]]
+    function: Callable[..., object] | Payload[Callable[..., object]]
     args: Sequence[object]
     kwargs: Mapping[str, object]
     returns: bool
 
 
-def _run_rank(rank: int, job: Job, owner: int, writer: Connection[_Report, _Report]) -> None:
-    watch_owner(owner)
+def _run_rank(rank: int, job: Job, parent: int, writer: Connection[_Report, _Report]) -> None:
+    exit_with(parent)
     try:
-        function = job.function if callable(job.function) else job.function.open()
+        function = job.function if callable(job.function) else job.function.load()
         result = function(rank, *job.args, **job.kwargs)
         report = _Report(result if job.returns else None, None, time.monotonic())
         message = pack(writer, report, outlast_sender=True)
@@ -178,7 +175,7 @@ def start(job: Job, nprocs: int, *, daemon: bool, start_method: StartMethod) -> 
     """Start `nprocs` ranks. If one cannot be started, those before it are ended."""
     context, group = get_context(start_method), ProcessContext()
     if isinstance(job.function, types.FunctionType):  # it may be a lambda, or from a notebook
-        job = job._replace(function=Shipment(job.function))
+        job = job._replace(function=Payload(job.function))
     try:
         for rank in range(nprocs):
             reader, writer = Pipe[_Report, _Report](duplex=False)

@@ -12,29 +12,29 @@ from typing import Any
 from typedmp._ipc import (
     KEY_SIZE,
     MOST_AT_ONCE,
-    Attachment,
     Descriptor,
-    Escrow,
+    LoanScope,
+    RegionSource,
     map_region,
+    receive_descriptors,
 )
-from typedmp._ipc import descriptors as _descriptors
-from typedmp.sharing._message import SharingPickler
+from typedmp.multiprocessing._pickling import SharingPickler
 
 _LABEL_SIZE = 8
 _ROW = struct.Struct(f"!{KEY_SIZE}sQ")
 # A pickle ends in a full stop, so this last byte shows that a table follows it.
 _END = struct.Struct(f"!{_LABEL_SIZE}sIc")
 _HAS_TABLE = b"\x01"
-_ESCROW_KEY = bytes(KEY_SIZE)
+_LOAN_SCOPE_KEY = bytes(KEY_SIZE)
 
 
 class Outgoing:
     """A value, pickled with its tensors shared, and ready to be written."""
 
     def __init__(
-        self, value: object, escrow: Callable[[], Escrow], *, outlast_sender: bool
+        self, value: object, loan_scope: Callable[[], LoanScope], *, outlast_sender: bool
     ) -> None:
-        table = _Table(escrow)
+        table = _Table(loan_scope)
         file = io.BytesIO()
         SharingPickler(file, table, outlast_sender=outlast_sender).dump(value)
         self.label = b""
@@ -47,18 +47,18 @@ class Outgoing:
 
 
 class _Table:
-    def __init__(self, escrow: Callable[[], Escrow]) -> None:
-        self._escrow = escrow
-        self.rows: dict[bytes, Attachment] = {}
+    def __init__(self, loan_scope: Callable[[], LoanScope]) -> None:
+        self._loan_scope = loan_scope
+        self.rows: dict[bytes, RegionSource] = {}
 
-    def attach(self, attachment: Attachment, /) -> bytes:
-        self.rows[attachment.key] = attachment
-        return attachment.key
+    def attach(self, source: RegionSource, /) -> bytes:
+        self.rows[source.key] = source
+        return source.key
 
-    def escrow(self) -> Escrow:
-        escrow = self._escrow()
-        self.attach(Attachment(_ESCROW_KEY, 0, escrow.descriptor))
-        return escrow
+    def loan_scope(self) -> LoanScope:
+        loan_scope = self._loan_scope()
+        self.attach(RegionSource(_LOAN_SCOPE_KEY, 0, loan_scope.descriptor))
+        return loan_scope
 
 
 class Incoming:
@@ -94,7 +94,7 @@ class Incoming:
                 )
             for (key, size), descriptor in zip(rows, descriptors, strict=True):
                 self._held.append(
-                    map_region(Attachment(key, size, descriptor)) if size else descriptor
+                    map_region(RegionSource(key, size, descriptor)) if size else descriptor
                 )
         except OSError as error:
             self._error = error
@@ -102,6 +102,8 @@ class Incoming:
 
 def _receive(side: socket.socket, label: bytes) -> list[Descriptor]:
     while True:
-        found, descriptors = _descriptors.receive(side, _LABEL_SIZE)
+        found, descriptors = receive_descriptors(side, _LABEL_SIZE)
+        if not found:
+            raise EOFError("the sending process has gone")
         if found == label:  # any other is left from a send or a receive that was interrupted
             return descriptors

@@ -5,7 +5,7 @@ from typing import Any, TypeVar, overload
 
 from torch import Tensor
 
-from typedmp._ipc import has_transport, is_shareable, ship, transports
+from typedmp._ipc import export, has_transport, is_shareable, transports
 from typedmp.sharing._cpu import CpuTransport
 from typedmp.sharing._cuda import CudaTransport
 from typedmp.sharing._handles import (
@@ -18,8 +18,8 @@ from typedmp.sharing._handles import (
     content_of,
 )
 from typedmp.sharing._mps import MpsTransport
-from typedmp.sharing._parcel import Parcel
 from typedmp.sharing._protocols import Shareable, Transport
+from typedmp.sharing._value import SharedValue
 
 T = TypeVar("T")
 H = TypeVar("H")
@@ -44,7 +44,7 @@ def share(value: object, /) -> Handle | Shared[object]:
     if isinstance(value, Tensor):
         return _share_tensor(value)
     if is_shareable(value):
-        return Shared(Parcel.pack(value))
+        return Shared(SharedValue.pack(value))
     raise TypeError(
         "share() takes a tensor, or an object with shared_state() and from_shared_state(), "
         f"not {type(value).__name__}"
@@ -54,12 +54,12 @@ def share(value: object, /) -> Handle | Shared[object]:
 def _share_tensor(tensor: Tensor) -> Handle:
     if tensor.is_meta and not has_transport("meta"):
         return CpuTransport().share(tensor)
-    shipped = ship(tensor)
-    if isinstance(shipped.handle, CpuHandle | CudaHandle | MpsHandle) and (
-        type(shipped.transport) in _BUILT_IN
+    exported = export(tensor)
+    if isinstance(exported.handle, CpuHandle | CudaHandle | MpsHandle) and (
+        type(exported.transport) in _BUILT_IN
     ):
-        return shipped.handle
-    return CustomHandle(tensor.device, tensor.dtype, shipped)
+        return exported.handle
+    return CustomHandle(tensor.device, tensor.dtype, exported)
 
 
 @overload

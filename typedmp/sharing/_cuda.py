@@ -13,12 +13,11 @@ import torch
 from torch import Tensor, UntypedStorage
 
 from typedmp._devices.select import present_device
-from typedmp._ipc import lender
-from typedmp._ipc.sockets.lender import Claim, Ticket
+from typedmp._ipc import Claim, DescriptorSink, Lendable, LoanKey, lender
 from typedmp._torch import cuda
 from typedmp._torch.cuda import Export
 from typedmp.sharing._handles import CudaHandle, content_of, require_device
-from typedmp.sharing._parcel import Carrier, Geometry, LendingPart, Parcel, Part
+from typedmp.sharing._value import Geometry, Part, SharedValue
 
 _CLAIM = "_typedmp_claim"
 
@@ -31,7 +30,7 @@ class CudaTransport:
     def share(self, tensor: Tensor, /) -> CudaHandle:
         """A handle whose receivers wait for the work now queued on the current stream."""
         require_device(tensor, "cuda")
-        return CudaHandle(tensor.device, tensor.dtype, Parcel.pack(tensor, "cuda", _export))
+        return CudaHandle(tensor.device, tensor.dtype, SharedValue.pack(tensor, "cuda", _export))
 
     def open(self, handle: CudaHandle, /) -> Tensor:
         """A tensor on the same device memory, safe to use on the current stream."""
@@ -70,7 +69,7 @@ class _EmptyPart:
         pass
 
 
-class _OwnPart(LendingPart):
+class _OwnPart(Lendable):
     """A tensor in this process's device memory."""
 
     def __init__(self, storage: UntypedStorage, geometry: Geometry, index: int) -> None:
@@ -84,17 +83,17 @@ class _OwnPart(LendingPart):
         self._order_after_writes()
         return self._geometry.on(self._storage)
 
-    def reduce(self, carrier: Carrier | None) -> tuple[Callable[..., Part], tuple[object, ...]]:
-        escrow = None if carrier is None else carrier.escrow()
+    def reduce(self, sink: DescriptorSink | None) -> tuple[Callable[..., Part], tuple[object, ...]]:
+        loan_scope = None if sink is None else sink.loan_scope()
         self._order_after_writes()
         export = cuda.export_storage(self._storage)
         release = functools.partial(_release, export)
         try:
-            ticket = lender.lend(self, release, escrow)
+            loan_key = lender.lend(self, release, loan_scope)
         except BaseException:
             release()
             raise
-        return _load, (self.remember(ticket), export, self._geometry)
+        return _load, (self.remember(loan_key), export, self._geometry)
 
     def _order_after_writes(self) -> None:
         # A standard queue pickles in a thread whose current stream is not the writer's.
@@ -106,11 +105,11 @@ def _release(export: Export) -> None:
     cuda.collect_exports()
 
 
-def _load(ticket: Ticket, export: Export, geometry: Geometry) -> Part:
-    if not lender.is_own(ticket):
-        return _ClaimedPart(Claim(ticket), export, geometry)
+def _load(loan_key: LoanKey, export: Export, geometry: Geometry) -> Part:
+    if not lender.is_own(loan_key):
+        return _ClaimedPart(Claim(loan_key), export, geometry)
     # CUDA cannot open a handle in the process that made it.
-    part = lender.revoke(ticket)
+    part = lender.revoke(loan_key)
     if not isinstance(part, _OwnPart):
         raise lender.already_taken()
     return part
@@ -137,7 +136,7 @@ class _ClaimedPart:
         return storage
 
     def release(self) -> None:
-        pass  # its parcel drops it, and the claim with it
+        pass  # its handle drops it, and the claim with it
 
     def __reduce__(self) -> str:
         raise _cannot_forward()

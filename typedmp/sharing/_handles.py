@@ -5,8 +5,8 @@ from typing import Generic, Literal, TypeAlias, TypeVar
 
 import torch
 
-from typedmp._ipc import Shipped
-from typedmp.sharing._parcel import Parcel
+from typedmp._ipc import Exported
+from typedmp.sharing._value import SharedValue
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -17,7 +17,7 @@ class _TensorHandle:
     """Where the tensor is, and where it will be when opened."""
     dtype: torch.dtype
     """The tensor's dtype."""
-    _content: Parcel | Shipped = field(repr=False)
+    _content: SharedValue | Exported = field(repr=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,12 +56,12 @@ Handle: TypeAlias = CpuHandle | CudaHandle | MpsHandle | CustomHandle
 class Shared(Generic[T_co]):
     """A picklable reference to a `Shareable` container of type `T_co`."""
 
-    _content: Parcel = field(repr=False)
+    _content: SharedValue = field(repr=False)
 
 
-def content_of(handle: "Handle | Shared[object]") -> Parcel | Shipped:
+def content_of(handle: "Handle | Shared[object]") -> SharedValue | Exported:
     content = getattr(handle, "_content", None)
-    if not isinstance(content, Parcel | Shipped):
+    if not isinstance(content, SharedValue | Exported):
         raise TypeError(f"expected a handle from share(), not {type(handle).__name__}")
     return content
 

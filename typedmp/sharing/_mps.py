@@ -8,7 +8,7 @@ from torch import Tensor
 from typedmp._devices.select import present_device
 from typedmp.sharing._cpu import HostPart
 from typedmp.sharing._handles import MpsHandle, content_of, require_device
-from typedmp.sharing._parcel import Parcel, Part
+from typedmp.sharing._value import Part, SharedValue
 
 
 class MpsTransport:
@@ -19,7 +19,9 @@ class MpsTransport:
     def share(self, tensor: Tensor, /) -> MpsHandle:
         """A handle on the values that `tensor` has now."""
         require_device(tensor, "mps")
-        return MpsHandle(tensor.device, tensor.dtype, Parcel.pack(tensor, "mps", StagedPart.export))
+        return MpsHandle(
+            tensor.device, tensor.dtype, SharedValue.pack(tensor, "mps", StagedPart.export)
+        )
 
     def open(self, handle: MpsHandle, /) -> Tensor:
         """A new MPS tensor with those values."""

@@ -35,7 +35,7 @@ from typedmp._torch.collate import (
     stock_numpy_scalars,
     stock_tensors,
 )
-from typedmp._transport import reserve
+from typedmp._transport import reserve, tensor_on
 
 _PLAIN_ARRAYS = frozenset({np.ndarray, np.memmap})
 # torch.stack keeps the channels-last format of samples with this many dimensions.
@@ -71,7 +71,7 @@ def _reserved_for(tensors: list[Tensor], in_worker: bool) -> Tensor | None:
         return None
     if not (in_worker or first.dim() not in _FORMATTED_DIMENSIONS or first.is_contiguous()):
         return None
-    return torch.frombuffer(memory, dtype=first.dtype).view(len(tensors), *first.shape)
+    return tensor_on(memory, (len(tensors), *first.shape), first.dtype)
 
 
 def _as_in_worker(stacked: Tensor, dtype: torch.dtype) -> Tensor:
@@ -83,7 +83,7 @@ def allocate(shape: Sequence[int], dtype: torch.dtype, sources: Sequence[Tensor]
     """Return an uninitialised tensor to copy `sources` into, in shared memory if that helps."""
     memory = reserve(math.prod(shape) * dtype.itemsize)
     if memory is not None and _are_plain(sources):
-        return torch.frombuffer(memory, dtype=dtype).view(*shape)
+        return tensor_on(memory, shape, dtype)
     return sources[0].new_empty(shape, dtype=dtype)
 
 
@@ -146,7 +146,7 @@ def _stack_uniform_arrays(batch: Sequence[npt.NDArray[Any]]) -> Tensor | None:
         np.concatenate(batch, out=np.frombuffer(memory, dtype).reshape(-1, *first.shape[1:]))
     except (TypeError, ValueError):
         return None
-    return torch.frombuffer(memory, dtype=TORCH_DTYPES[dtype]).view(len(batch), *first.shape)
+    return tensor_on(memory, (len(batch), *first.shape), TORCH_DTYPES[dtype])
 
 
 def stack_numpy_scalars(

@@ -11,6 +11,8 @@ from collections.abc import Callable, Generator
 from multiprocessing import reduction
 from typing import Any, Self, TypeAlias, TypeVar
 
+from typedmp._ipc.forks import after_fork_in_child
+
 if sys.platform == "win32":
     from typedmp._ipc.memory import files_windows as _system
 else:
@@ -136,5 +138,4 @@ def _received(claim: Callable[[], int]) -> SharedFile:
 
 
 send_by(SharedFile, _reduce_for_process)
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_locking.reset)
+after_fork_in_child(_locking.reset)

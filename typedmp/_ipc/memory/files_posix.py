@@ -18,8 +18,9 @@ from typing import Any
 
 import numpy as np
 
-from typedmp._ipc.memory.regions import KEY_SIZE, Attachment
-from typedmp._ipc.memory.segment import libc, open_nameless, window_at
+from typedmp._ipc.memory.native import libc, window_at
+from typedmp._ipc.memory.regions import KEY_SIZE, RegionSource
+from typedmp._ipc.memory.segment import open_nameless
 from typedmp._ipc.sockets import lender
 from typedmp._ipc.sockets.descriptors import Descriptor
 
@@ -83,9 +84,9 @@ def _detach(duplicate: Any) -> int:  # Any: each start method has its own class
 
 def offer(descriptor: int) -> Callable[[], int]:
     # DupFd serves only processes with this one's authkey, which torchrun's ranks do not have.
-    return partial(_fetch, lender.lend(Attachment(_NO_REGION, 0, Descriptor(os.dup(descriptor)))))
+    return partial(_fetch, lender.lend(RegionSource(_NO_REGION, 0, Descriptor(os.dup(descriptor)))))
 
 
-def _fetch(ticket: lender.Ticket) -> int:
-    fetched = lender.fetch(ticket, _NO_REGION, 0)
+def _fetch(loan_key: lender.LoanKey) -> int:
+    fetched = lender.fetch(loan_key, _NO_REGION, 0)
     return os.dup(fetched.descriptor.number)

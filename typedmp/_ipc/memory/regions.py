@@ -5,7 +5,6 @@ so no process counts another's references: the kernel frees a region with its la
 """
 
 import os
-import sys
 import threading
 import warnings
 import weakref
@@ -15,8 +14,10 @@ from typing import NamedTuple
 import torch
 from torch import UntypedStorage
 
+from typedmp._ipc.forks import after_fork_in_child
+from typedmp._ipc.memory.native import memory_at
 from typedmp._ipc.memory.segment import Segment
-from typedmp._ipc.sockets.descriptors import Descriptor, is_affordable
+from typedmp._ipc.sockets.descriptors import CAN_PASS_DESCRIPTORS, Descriptor, is_affordable
 from typedmp._torch import storages
 from typedmp._torch.storages import StorageReduction
 
@@ -27,10 +28,10 @@ _ALIGNMENT = 64
 # Once descriptors are scarce, large storages are packed too, this many to a region.
 _CROWDED_COUNT = 64
 _CROWDED_SIZE = 256 << 20
-_HOME = "_typedmp_home"
+_LOCATION = "_typedmp_home"
 
 
-class Attachment(NamedTuple):
+class RegionSource(NamedTuple):
     """What another process needs to map a region."""
 
     key: bytes
@@ -44,11 +45,16 @@ class Region:
     def __init__(self, key: bytes, segment: Segment) -> None:
         self.key = key
         self.segment = segment
-        self.descriptor: Descriptor | None = None
         _regions[key] = self
 
+    @property
+    def descriptor(self) -> Descriptor | None:
+        """None if this process could not spare one, and so cannot pass the region on."""
+        source = self.segment.source
+        return source if isinstance(source, Descriptor) else None
 
-class _Home(NamedTuple):
+
+class _Location(NamedTuple):
     """Where a storage lives. It has no region if the memory is torch's own."""
 
     key: bytes
@@ -64,7 +70,7 @@ _storages: weakref.WeakValueDictionary[tuple[bytes, int], UntypedStorage] = (
 )
 
 
-class _Packer:
+class _Allocator:
     """Hands out this process's new shared memory."""
 
     def __init__(self) -> None:
@@ -79,8 +85,7 @@ class _Packer:
     def copy_in(self, storage: UntypedStorage) -> tuple[Region, int]:
         size = storage.nbytes()
         region, offset = self._allocate(size)
-        assert region.descriptor is not None
-        _write(region.descriptor, offset, storages.memory_at(storage.data_ptr(), size))
+        region.segment.write(offset, memory_at(storage.data_ptr(), size))
         return region, offset
 
     def _allocate(self, size: int) -> tuple[Region, int]:
@@ -94,73 +99,60 @@ class _Packer:
         return self._open, offset
 
     def _create(self, size: int) -> Region:
-        segment, ticket = Segment.create(size)
-        region = Region(os.urandom(KEY_SIZE), segment)
-        region.descriptor = Descriptor(int(ticket))
+        region = Region(os.urandom(KEY_SIZE), Segment.create(size))
+        assert region.descriptor is not None
         self._crowded = not is_affordable(region.descriptor)
         return region
 
 
-_packer = _Packer()
+_allocator = _Allocator()
 
-if sys.platform == "win32":
-
-    def _write(descriptor: Descriptor, offset: int, data: memoryview) -> None:
-        raise NotImplementedError("on Windows, storages are shared by torch")
-
-else:
-    os.register_at_fork(after_in_child=_packer.reset)
-
-    def _write(descriptor: Descriptor, offset: int, data: memoryview) -> None:
-        # Faster than copying into the mapping, which would fault in and zero each page.
-        done = 0
-        while done < len(data):
-            done += os.pwrite(descriptor.number, data[done : done + (1 << 30)], offset + done)
+after_fork_in_child(_allocator.reset)
 
 
 def make_shared(storage: UntypedStorage) -> None:
     """Move a CPU storage into shared memory, unless it is empty or there already."""
-    with _packer.lock:
+    with _allocator.lock:
         if storage.nbytes():
-            _home(storage)
+            _locate(storage)
 
 
 def reduce_storage(
-    storage: UntypedStorage, attach: Callable[[Attachment], object]
+    storage: UntypedStorage, attach: Callable[[RegionSource], object]
 ) -> StorageReduction:
     """Share a CPU storage. `attach` returns what will load as the region, or as its key."""
     size = storage.nbytes()
     if size == 0:
         return _empty, ()
-    with _packer.lock:
-        home = _home(storage)
-        if home is None:
+    with _allocator.lock:
+        location = _locate(storage)
+        if location is None:
             return storages.reduce_by_name(storage)
-        region, offset = home.region, home.offset
-        attachment = _attachment(region) if region else _torch_attachment(home.key, storage)
-        if attachment is None:
+        region, offset = location.region, location.offset
+        source = _source_of(region) if region else _torch_source(location.key, storage)
+        if source is None:
             _warn_of_copy()
-            region, offset = _packer.copy_in(storage)
-            attachment = _attachment(region)
-            assert attachment is not None
-    return storage_at, (attach(attachment), offset, size)
+            region, offset = _allocator.copy_in(storage)
+            source = _source_of(region)
+            assert source is not None
+    return storage_at, (attach(source), offset, size)
 
 
-def attachment_for(key: bytes) -> Attachment | None:
+def source_of_region(key: bytes) -> RegionSource | None:
     """The region with this key, if this process can still pass it on."""
     if (region := _regions.get(key)) is not None:
-        return _attachment(region)
+        return _source_of(region)
     storage = _storages.get((key, 0))
-    return None if storage is None else _torch_attachment(key, storages.revive(storage))
+    return None if storage is None else _torch_source(key, storages.revive(storage))
 
 
-def map_region(attachment: Attachment) -> Region:
+def map_region(source: RegionSource) -> Region:
     """Map a region, once in each process, and keep its descriptor if one can be spared."""
-    key, size, descriptor = attachment
-    with _packer.lock:
-        region = _regions.get(key) or Region(key, Segment(descriptor.number, size))
-    if region.descriptor is None and is_affordable(descriptor):
-        region.descriptor = descriptor
+    key, size, descriptor = source
+    with _allocator.lock:
+        region = _regions.get(key) or Region(key, Segment(descriptor, size))
+        if region.descriptor in (None, descriptor):
+            region.segment.source = descriptor if is_affordable(descriptor) else None
     return region
 
 
@@ -168,61 +160,63 @@ def storage_at(where: Region | bytes, offset: int, size: int) -> UntypedStorage:
     """The one storage that this process has for a place in a region."""
     region = where if isinstance(where, Region) else _regions[where]
     known = _storages.get((region.key, offset))
-    if known is not None and _current_home(storages.revive(known)) is not None:
+    if known is not None and _current_location(storages.revive(known)) is not None:
         return known
     storage = storages.storage_on(region.segment.window(offset, size))
-    _settle(storage, _Home(region.key, region, offset, region.segment.address + offset))
+    _record(storage, _Location(region.key, region, offset, region.segment.address + offset))
     return storage
 
 
-def has_home(storage: UntypedStorage) -> bool:
+def is_in_region(storage: UntypedStorage) -> bool:
     """Whether `storage` lies in one of these regions."""
-    return (home := _current_home(storage)) is not None and home.region is not None
+    return (location := _current_location(storage)) is not None and location.region is not None
 
 
-def _current_home(storage: UntypedStorage) -> _Home | None:
-    home: _Home | None = vars(storage).get(_HOME)
-    return home if home is not None and home.address == storage.data_ptr() else None
+def _current_location(storage: UntypedStorage) -> _Location | None:
+    location: _Location | None = vars(storage).get(_LOCATION)
+    return location if location is not None and location.address == storage.data_ptr() else None
 
 
-def _home(storage: UntypedStorage) -> _Home | None:
+def _locate(storage: UntypedStorage) -> _Location | None:
     """Where `storage` is shared, after moving it if need be. None if torch shares it by name."""
-    if (home := _current_home(storage)) is not None:
-        return home
+    if (location := _current_location(storage)) is not None:
+        return location
     if not storages.is_shared_by_torch(storage):
-        if storages.CAN_SWAP and sys.platform != "win32":
-            region, offset = _packer.copy_in(storage)
+        if storages.CAN_SWAP and CAN_PASS_DESCRIPTORS:
+            region, offset = _allocator.copy_in(storage)
             previous = storages.move_into(storage, region.segment.window(offset, storage.nbytes()))
-            return _settle(storage, _Home(region.key, region, offset, storage.data_ptr(), previous))
+            return _record(
+                storage, _Location(region.key, region, offset, storage.data_ptr(), previous)
+            )
         storages.share_with_torch(storage)
-    if storages.is_shared_by_name(storage) or sys.platform == "win32":
+    if storages.is_shared_by_name(storage) or not CAN_PASS_DESCRIPTORS:
         return None
     # Other processes may have this memory already, so it has to stay where it is.
-    before = vars(storage).get(_HOME)
-    return _settle(storage, _Home(os.urandom(KEY_SIZE), None, 0, storage.data_ptr(), before))
+    before = vars(storage).get(_LOCATION)
+    return _record(storage, _Location(os.urandom(KEY_SIZE), None, 0, storage.data_ptr(), before))
 
 
-def _settle(storage: UntypedStorage, home: _Home) -> _Home:
-    if (old := vars(storage).get(_HOME)) is not None:
+def _record(storage: UntypedStorage, location: _Location) -> _Location:
+    if (old := vars(storage).get(_LOCATION)) is not None:
         _storages.pop((old.key, old.offset), None)
-    vars(storage)[_HOME] = home
-    _storages[home.key, home.offset] = storage
-    if home.region is not None:
+    vars(storage)[_LOCATION] = location
+    _storages[location.key, location.offset] = storage
+    if location.region is not None:
         storages.declare_shared(storage)
-    return home
+    return location
 
 
-def _attachment(region: Region) -> Attachment | None:
+def _source_of(region: Region) -> RegionSource | None:
     descriptor = region.descriptor
-    return None if descriptor is None else Attachment(region.key, region.segment.size, descriptor)
+    return None if descriptor is None else RegionSource(region.key, region.segment.size, descriptor)
 
 
-def _torch_attachment(key: bytes, storage: UntypedStorage) -> Attachment | None:
+def _torch_source(key: bytes, storage: UntypedStorage) -> RegionSource | None:
     if (number := storages.torch_descriptor(storage)) is not None:
-        return Attachment(key, storage.nbytes(), Descriptor(number, owner=storage))
+        return RegionSource(key, storage.nbytes(), Descriptor(number, owner=storage))
     if storage.filename is None:
         return None
-    return Attachment(key, storage.nbytes(), Descriptor(os.open(storage.filename, os.O_RDWR)))
+    return RegionSource(key, storage.nbytes(), Descriptor(os.open(storage.filename, os.O_RDWR)))
 
 
 def _empty() -> UntypedStorage:

@@ -1,144 +1,117 @@
 """Nameless shared memory that no process has to clean up."""
 
-import ctypes
-import functools
-import mmap
 import os
 import sys
 import tempfile
 import uuid
 import weakref
-from collections.abc import Callable
 from typing import Literal, Self, TypeAlias, cast, get_args
 
-from typedmp._torch.storages import memory_at
+from typedmp._ipc import cpython
+from typedmp._ipc.memory import native
+from typedmp._ipc.sockets.descriptors import Descriptor, assert_starting_process
 
-Backing: TypeAlias = Literal["memfd", "file", "none"]
-Ticket: TypeAlias = int | str
-"""What another process needs to map a segment: a descriptor or, on Windows, a name."""
+Backing: TypeAlias = Literal["memfd", "posix", "file", "none"]
+Source: TypeAlias = Descriptor | str
+"""What a process needs to map a segment: a descriptor or, on Windows, a name."""
 
 BACKING_VARIABLE = "TYPEDMP_SHARED_MEMORY"
-_POPULATE_WRITE = 23
-_CLOSE_ON_EXEC = 1
 
 
 def backing() -> Backing:
     """Where segments live: the environment's choice, or the best that the platform has."""
-    chosen = os.environ.get(BACKING_VARIABLE) or ("memfd" if sys.platform == "linux" else "file")
+    chosen = os.environ.get(BACKING_VARIABLE) or ("memfd" if sys.platform == "linux" else "posix")
     if chosen not in get_args(Backing):
         raise ValueError(f"{BACKING_VARIABLE} must be one of {get_args(Backing)}, not {chosen!r}")
     return cast(Backing, chosen)  # checked just above
 
 
-if sys.platform == "win32":
-
-    def _reserve(size: int) -> Ticket:
-        return f"typedmp-{uuid.uuid4().hex}"
-
-    def _map(ticket: Ticket, size: int) -> tuple[int, Callable[[], object]]:
-        mapping = mmap.mmap(-1, size, tagname=str(ticket))
-        return ctypes.addressof(ctypes.c_char.from_buffer(mapping)), mapping.close
-
-else:
-
-    def open_nameless() -> int:
-        if sys.platform == "linux" and backing() == "memfd":
-            # Through libc, because conda's Python is built without os.memfd_create.
-            descriptor: int = libc().memfd_create(b"typedmp", _CLOSE_ON_EXEC)
-            if descriptor < 0:
-                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-            return descriptor
-        path = os.path.join(tempfile.gettempdir(), f"typedmp-{uuid.uuid4().hex}")
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
-        os.unlink(path)
-        return descriptor
-
-    def _reserve(size: int) -> Ticket:
-        descriptor = open_nameless()
-        try:
-            os.ftruncate(descriptor, size)
-            if sys.platform == "linux" and backing() == "file":
-                # A full disk is then an error here, and not SIGBUS at some later write.
-                os.posix_fallocate(descriptor, 0, size)
-        except BaseException:
-            os.close(descriptor)
-            raise
-        return descriptor
-
-    @functools.cache
-    def libc() -> ctypes.CDLL:
-        library = ctypes.CDLL(None, use_errno=True)
-        pointer, size, number = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
-        library.mmap.restype = ctypes.c_ssize_t
-        library.mmap.argtypes = (pointer, size, number, number, number, ctypes.c_int64)
-        library.munmap.argtypes = (pointer, size)
-        library.madvise.argtypes = (pointer, size, number)
-        return library
-
-    def _map(ticket: Ticket, size: int) -> tuple[int, Callable[[], object]]:
-        # Python's mmap would keep a descriptor open for as long as the mapping lives.
-        access = mmap.PROT_READ | mmap.PROT_WRITE
-        address: int = libc().mmap(None, size, access, mmap.MAP_SHARED, ticket, 0)
-        if address == -1:
-            code = ctypes.get_errno()
-            raise OSError(code, f"cannot map {size} bytes of shared memory: {os.strerror(code)}")
-        return address, functools.partial(libc().munmap, address, size)
-
-
-def _run_in_reverse(steps: list[Callable[[], object]]) -> None:
-    while steps:
-        steps.pop()()
-
-
 class Segment:
-    """A mapping of shared memory, which lasts until the segment and all its windows have died."""
+    """A mapping of shared memory, which lasts until the segment and all its windows have died.
 
-    def __init__(self, ticket: Ticket, size: int) -> None:
-        """Map the memory behind `ticket`. The caller still owns the ticket."""
+    A forked child shares it. It can also be pickled for a process that is being started.
+    """
+
+    def __init__(self, source: Source, size: int, *, copy_on_write: bool = False) -> None:
+        """Map `size` bytes. With `copy_on_write`, this process's writes stay its own."""
         self.size = size
-        address, unmap = _map(ticket, size)
-        self.address: int = address
-        self._teardown = [unmap]
+        self.source: Source | None = source
+        """Set this to None to close the descriptor. The segment can then not be passed on."""
+        mapped = source if isinstance(source, str) else source.number
+        self.address, unmap = native.map_memory(mapped, size, copy_on_write=copy_on_write)
         # At exit, other threads and later handlers may still read the memory.
-        weakref.finalize(self, _run_in_reverse, self._teardown).atexit = False
+        weakref.finalize(self, unmap).atexit = False
 
     @classmethod
-    def create(cls, size: int) -> tuple[Self, Ticket]:
-        """New zeroed memory and its ticket. Raises OSError where there is none to be had."""
+    def create(cls, size: int) -> Self:
+        """New zeroed memory. Raises OSError where there is none to be had."""
         if backing() == "none":
             raise OSError(f"shared memory is turned off by {BACKING_VARIABLE}=none")
-        ticket = _reserve(size)
-        try:
-            return cls(ticket, size), ticket
-        except BaseException:
-            discard(ticket)
-            raise
+        return cls(_allocate(size), size)
 
     def window(self, offset: int, length: int) -> memoryview:
         """Writable bytes that keep the mapping alive. They die with their last tensor or array."""
         if not 0 <= offset <= offset + length <= self.size:
             raise ValueError(f"bytes {offset} to {offset + length} lie outside {self.size} bytes")
-        return window_at(self.address + offset, length, owner=self)
+        return native.window_at(self.address + offset, length, owner=self)
+
+    def write(self, offset: int, data: bytes | bytearray | memoryview) -> None:
+        """Copy bytes in. On Linux this skips the page faults that writing to a window costs."""
+        data = memoryview(data).cast("B")
+        window = self.window(offset, len(data))
+        if sys.platform == "linux" and isinstance(self.source, Descriptor):
+            done = 0
+            while done < len(data):
+                done += os.pwrite(self.source.number, data[done:], offset + done)
+        else:
+            window[:] = data
 
     def prefault(self, length: int) -> None:
-        """Map the first `length` bytes' pages in one call, which is far cheaper than by faults."""
-        if sys.platform == "linux":
-            # Kernels before 5.14 refuse the advice, and then fault the pages in as usual.
-            libc().madvise(self.address, length, _POPULATE_WRITE)
+        """Prepare the first `length` bytes to be written."""
+        native.prefault(self.address, length)
 
-    def before_unmap(self, step: Callable[[], object]) -> None:
-        """Run `step`, which must not refer to the segment, just before the memory goes."""
-        self._teardown.append(step)
+    def make_private(self) -> None:
+        """Let a fork treat this as ordinary memory, and close the descriptor.
+
+        Nothing is copied, so other processes must not write to the segment afterwards.
+        """
+        source, self.source = self.source, None
+        if isinstance(source, Descriptor):
+            native.make_copy_on_write(self.address, self.size, source.number)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Source, int]]:
+        assert_starting_process(self)
+        if self.source is None:
+            raise ValueError("this shared memory's descriptor has been closed")
+        return type(self), (self.source, self.size)
 
 
-def window_at(address: int, length: int, *, owner: object) -> memoryview:
-    """The bytes at an address. Their `obj` keeps `owner` alive, and dies with their last user."""
-    window = memory_at(address, length)
-    vars(window.obj)["owner"] = owner
-    return window
+if sys.platform == "win32":
+
+    def _allocate(size: int) -> Source:
+        return _new_name()
+
+else:
+
+    def _allocate(size: int) -> Source:
+        posix = backing() == "posix"
+        opened = cpython.open_posix_memory(f"/{_new_name()}") if posix else open_nameless()
+        descriptor = Descriptor(opened)
+        os.ftruncate(opened, size)
+        if sys.platform == "linux" and backing() != "memfd":
+            # A full disk is then an error here, and not SIGBUS at some later write.
+            os.posix_fallocate(opened, 0, size)
+        return descriptor
+
+    def open_nameless() -> int:
+        """The descriptor of an empty file that has no name and, unlike a segment, can grow."""
+        if sys.platform == "linux" and backing() == "memfd":
+            return native.open_memfd()
+        path = os.path.join(tempfile.gettempdir(), _new_name())
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+        os.unlink(path)
+        return descriptor
 
 
-def discard(ticket: Ticket) -> None:
-    """Give up a ticket. Mappings made from it stay valid."""
-    if isinstance(ticket, int):
-        os.close(ticket)
+def _new_name() -> str:
+    return f"typedmp-{uuid.uuid4().hex[:22]}"  # macOS allows 31 characters, with the slash

@@ -1,6 +1,7 @@
 """Lets instances of classes that cannot be imported, such as local ones, cross as themselves.
 
-Such a class reaches a worker by fork or by cloudpickle. It is then named by its id in the owner.
+Such a class reaches a worker by fork or by cloudpickle. It is then named by the id that it has
+in the training process.
 """
 
 import io
@@ -8,23 +9,22 @@ import pickle
 import sys
 import weakref
 from collections.abc import Iterator
-from typing import Any
 
-from typedmp._ipc.pickling.tensors import TensorPickler
+from typedmp._ipc.pickling.tensors import Reduced, TensorPickler
 
-_owner_ids: weakref.WeakKeyDictionary[type, int] = weakref.WeakKeyDictionary()
-_by_owner_id: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()
-
-
-def adopt(classes: dict[int, type]) -> None:
-    """Note that these copies stand for the owner's classes of those ids."""
-    _by_owner_id.update(classes)
-    _owner_ids.update({copy: number for number, copy in classes.items()})
+_original_ids: weakref.WeakKeyDictionary[type, int] = weakref.WeakKeyDictionary()
+_by_original_id: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()
 
 
-def owner_id(kind: type) -> int:
+def adopt_classes(classes: dict[int, type]) -> None:
+    """Note that these copies stand for the training process's classes of those ids."""
+    _by_original_id.update(classes)
+    _original_ids.update({copy: number for number, copy in classes.items()})
+
+
+def class_id(kind: type) -> int:
     """The number by which related processes know a class."""
-    return _owner_ids.get(kind, id(kind))
+    return _original_ids.get(kind, id(kind))
 
 
 def has_name(definition: object) -> bool:
@@ -36,15 +36,14 @@ def has_name(definition: object) -> bool:
 
 
 class RelativePickler(TensorPickler):
-    """Pickles for the owner of this process, or for one of its workers."""
+    """Pickles between a training process and its workers, in either direction."""
 
-    # Any: pickle's protocol is a reduction of any length, or NotImplemented.
-    def reducer_override(self, obj: object, /) -> Any:
+    def reducer_override(self, obj: object, /) -> Reduced:
         if not isinstance(obj, type):
             return super().reducer_override(obj)
         if has_name(obj) or obj.__module__ == "builtins":
             return NotImplemented
-        return _find, (owner_id(obj), obj.__name__)
+        return _find, (class_id(obj), obj.__name__)
 
 
 def dumps(value: object) -> bytes:
@@ -55,7 +54,7 @@ def dumps(value: object) -> bytes:
 
 
 def _find(number: int, name: str) -> type:
-    found = _by_owner_id.get(number)
+    found = _by_original_id.get(number)
     if found is None:
         found = next((kind for kind in _all_classes() if id(kind) == number), None)
     if found is None or found.__name__ != name:
@@ -63,7 +62,7 @@ def _find(number: int, name: str) -> type:
             f"cannot unpickle a {name}: the class exists only in the process that sent it. "
             "Define it at the top level of a module."
         )
-    _by_owner_id[number] = found
+    _by_original_id[number] = found
     return found
 
 

@@ -5,6 +5,8 @@ from typing import Any, Protocol
 
 from torch import Tensor
 
+from typedmp._ipc.sockets.descriptors import PickledForEachProcess
+
 
 class DeviceTransport(Protocol):
     """What the picklers need of a `typedmp.sharing.Transport`."""
@@ -19,7 +21,7 @@ transports: dict[str, DeviceTransport] = {}
 
 
 @dataclass(frozen=True)
-class Shipped:
+class Exported(PickledForEachProcess):
     """A handle, with the transport that can open it."""
 
     transport: DeviceTransport
@@ -36,7 +38,7 @@ def has_transport(device_type: str) -> bool:
     return device_type in transports
 
 
-def ship(tensor: Tensor) -> Shipped:
+def export(tensor: Tensor) -> Exported:
     """Share `tensor` through the transport that is registered for its device."""
     transport = transports.get(tensor.device.type)
     if transport is None:
@@ -44,4 +46,4 @@ def ship(tensor: Tensor) -> Shipped:
             f"no transport is registered for tensors on {tensor.device.type!r}: move the tensor "
             "to the CPU, or call typedmp.sharing.register_transport"
         )
-    return Shipped(transport, transport.share(tensor))
+    return Exported(transport, transport.share(tensor))

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from typedmp._ipc.pickling.classes import RelativePickler, dumps
+from typedmp._ipc.pickling.tensors import Reduced
 
 
 class RemoteTraceback(Exception):
@@ -17,7 +18,7 @@ class RemoteTraceback(Exception):
 
 
 @dataclass(frozen=True)
-class Failure:
+class CarriedError:
     """A picklable record of any exception."""
 
     pickled: bytes
@@ -29,7 +30,7 @@ class Failure:
         """Record `error`. `where` ends the phrase "raised in"."""
         summary = "".join(traceback.format_exception_only(error)).strip()
         trace = "".join(traceback.format_exception(error)).rstrip()
-        return cls(_seal(error, ()).pickled, summary, f"raised in {where}\n{trace}")
+        return cls(_pickle_apart(error, ()).pickled, summary, f"raised in {where}\n{trace}")
 
     def rebuild(self) -> BaseException:
         """The exception as it was or, if that cannot be had, a RuntimeError that describes it."""
@@ -44,8 +45,8 @@ class Failure:
         return error
 
 
-class _Sealed(NamedTuple):
-    """A value pickled apart, so that one that does not survive the journey spoils no other."""
+class _PickledApart(NamedTuple):
+    """A value pickled apart, so that one that cannot be pickled or loaded spoils no other."""
 
     pickled: bytes
     text: str
@@ -58,7 +59,7 @@ class _Sealed(NamedTuple):
             return self.text, False
 
 
-def _seal(value: object, within: tuple[object, ...]) -> _Sealed:
+def _pickle_apart(value: object, within: tuple[object, ...]) -> _PickledApart:
     file = io.BytesIO()
     try:
         _ErrorPickler(file, within).dump(value)
@@ -67,7 +68,7 @@ def _seal(value: object, within: tuple[object, ...]) -> _Sealed:
         pickled = b""
     shown = reprlib.Repr()
     shown.maxother = 200
-    return _Sealed(pickled, shown.repr(value))
+    return _PickledApart(pickled, shown.repr(value))
 
 
 class _ErrorPickler(RelativePickler):
@@ -77,17 +78,16 @@ class _ErrorPickler(RelativePickler):
         super().__init__(file)
         self._within = within
 
-    # Any: pickle's protocol is a reduction of any length, or NotImplemented.
-    def reducer_override(self, obj: object, /) -> Any:
+    def reducer_override(self, obj: object, /) -> Reduced:
         if not isinstance(obj, BaseException):
             return super().reducer_override(obj)
         if any(obj is outer for outer in self._within):
             raise pickle.PicklingError("this exception is among its own fields")
         within = (*self._within, obj)
-        opening = [_seal(value, within) for value in _builtin_arguments(obj)]
-        arguments = [_seal(value, within) for value in obj.args]
-        fields = {name: _seal(value, within) for name, value in _fields(obj).items()}
-        return _construct, (type(obj), _own_pickle(obj), opening, arguments, fields)
+        builtin_arguments = [_pickle_apart(value, within) for value in _builtin_arguments(obj)]
+        arguments = [_pickle_apart(value, within) for value in obj.args]
+        fields = {name: _pickle_apart(value, within) for name, value in _fields(obj).items()}
+        return _construct, (type(obj), _own_pickle(obj), builtin_arguments, arguments, fields)
 
 
 # Any: its methods are called on instances of a subclass, with arguments that depend on it.
@@ -109,13 +109,13 @@ def _builtin_arguments(error: Any) -> tuple[object, ...]:  # Any: as above
     return arguments
 
 
-def _own_pickle(error: BaseException) -> _Sealed:
+def _own_pickle(error: BaseException) -> _PickledApart:
     """For a class that pickles itself, which one written in C has to."""
     kind: Any = type(error)
     if kind.__reduce__ is not _builtin_base(kind).__reduce__:
         with contextlib.suppress(Exception):
-            return _Sealed(dumps(error), "")
-    return _Sealed(b"", "")
+            return _PickledApart(dumps(error), "")
+    return _PickledApart(b"", "")
 
 
 def _fields(error: BaseException) -> dict[str, object]:
@@ -135,15 +135,17 @@ def _fields(error: BaseException) -> dict[str, object]:
 
 def _construct(
     kind: type[BaseException],
-    own: _Sealed,
-    opening: list[_Sealed],
-    arguments: list[_Sealed],
-    fields: dict[str, _Sealed],
+    own: _PickledApart,
+    builtin_arguments: list[_PickledApart],
+    arguments: list[_PickledApart],
+    fields: dict[str, _PickledApart],
 ) -> BaseException:
     args = tuple(each.open()[0] for each in arguments)
     error = own.open()[0]
     if not isinstance(error, BaseException) or type(error) is not kind:
-        error = _without_constructor(kind, tuple(each.open()[0] for each in opening) or args)
+        error = _without_constructor(
+            kind, tuple(each.open()[0] for each in builtin_arguments) or args
+        )
     object.__setattr__(error, "args", args)
     for name, field in fields.items():
         value, whole = field.open()

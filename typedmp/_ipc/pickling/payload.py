@@ -1,160 +1,222 @@
-"""Carries what a new process starts with, lambdas and closures included."""
+"""What new processes start with, pickled once for any number of them."""
 
-import ast
 import contextlib
-import functools
 import io
+import multiprocessing.context
 import pickle
-import shutil
-import sys
-import types
-from collections.abc import Iterator
-from multiprocessing.reduction import ForkingPickler
-from pathlib import Path
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Generator
+from typing import Generic, NamedTuple, TypeVar
 
-import cloudpickle  # pyright: ignore[reportMissingTypeStubs]  # it ships no types
-from torch import Tensor
-
-from typedmp._ipc.memory.regions import has_home
-from typedmp._ipc.pickling.classes import adopt, has_name, owner_id
-from typedmp._ipc.pickling.devices import Shipped, ship
-from typedmp._ipc.pickling.tensors import TensorPickler
-from typedmp._torch.tensors import is_dense
+from typedmp._errors import add_note
+from typedmp._ipc.attributes import attribute_paths
+from typedmp._ipc.memory.segment import Segment, Source
+from typedmp._ipc.pickling.classes import adopt_classes
+from typedmp._ipc.pickling.new_process import NewProcessPickler
+from typedmp._ipc.pickling.tensors import Reduced
+from typedmp._ipc.sockets.descriptors import CAN_PASS_DESCRIPTORS, PickledForEachProcess
 
 T = TypeVar("T")
 
-_SHARE_FROM_BYTES = 1 << 20
+_LARGE_BYTES = 64 << 10
+"""From this size a pickle lies in shared memory, and an array lies beside its pickle."""
+
+_ALIGNMENT = 64
 
 
-class Shipment(Generic[T]):
-    """An argument of a `Process`. A forked child opens the very object, any other a copy.
+class Payload(Generic[T]):
+    """An argument for new processes. A forked child loads the very object, any other a copy.
 
-    With `apart=True` the copy's bytes are left in `payload` for the caller to deliver, because
-    `Process.start` blocks on large arguments, and for good if the child dies before reading them.
+    The copy is made once, when it is first needed, and lies once in shared memory. Children map it
+    copy-on-write, so its large NumPy arrays take no more memory than they would after a fork.
     """
 
-    def __init__(self, content: T, *, apart: bool = False) -> None:
+    def __init__(self, content: T) -> None:
         self._content = [content]
-        self._apart = apart
-        self.payload = b""
+        self._pickled: _Pickled | None = None
+        self._received = b""
 
-    @property
-    def awaits_payload(self) -> bool:
-        return not self._content and not self.payload
+    @classmethod
+    def received(cls, data: bytes) -> "Payload[T]":
+        """In a child, the payload that `for_this_child` described."""
+        payload = cls.__new__(cls)
+        payload._content, payload._received = [], data
+        return payload
 
-    def open(self) -> T:
-        """Hand over the content, once, so that nothing here keeps it alive."""
+    def prepare(self) -> Segment | None:
+        """Pickle the content, once. Keep the result until children have loaded it."""
+        if self._pickled is None:
+            self._pickled = _Pickled(self._content[0])
+        return self._pickled.segment
+
+    def for_this_child(self) -> bytes:
+        """A few bytes for the process that is being started, which are valid only for it."""
+        self.prepare()
+        assert self._pickled is not None
+        file = io.BytesIO()
+        with _naming_the_attribute(pickler := NewProcessPickler(file), self._content[0]):
+            pickle.Pickler.dump(pickler, (self._pickled.parts, self._pickled.set_aside))
+        return file.getvalue()
+
+    def load(self) -> T:
+        """In a child, hand over the content. Only once, so that nothing here keeps it alive."""
         if self._content:
             return self._content.pop()
-        unpickler = pickle.Unpickler(io.BytesIO(self.payload))
-        self.payload = b""
-        content: T = unpickler.load()
-        adopt(unpickler.load())
+        parts, _set_aside[:] = pickle.loads(self._received)
+        self._received = b""
+        try:
+            data, *buffers = parts.map() if isinstance(parts, _InSegment) else parts
+            unpickler = pickle.Unpickler(_Reader(memoryview(data)), buffers=buffers)
+            content: T = unpickler.load()
+            adopt_classes(unpickler.load())
+        finally:
+            _set_aside.clear()
         return content
 
-    def __getstate__(self) -> dict[str, object]:
-        # This runs inside Process.start, the only time that locks and descriptors can be pickled.
-        file = io.BytesIO()
-        copied_classes: dict[int, type] = {}
-        pickler = _StartPickler(file, copied_classes)
-        pickle.Pickler.dump(pickler, self._content[0])
-        pickle.Pickler.dump(pickler, dict(copied_classes))
-        payload = file.getvalue()
-        if self._apart:
-            self.payload, payload = payload, b""
-        return {"_content": [], "_apart": self._apart, "payload": payload}
+    def __reduce__(self) -> tuple[Callable[[bytes], "Payload[T]"], tuple[bytes]]:
+        return self.received, (self.for_this_child(),)
 
 
-class _StartPickler(cloudpickle.Pickler):  # type: ignore[misc]  # cloudpickle ships no types
-    """Names what the child can import, as multiprocessing does, and copies the rest."""
+class _InSegment(NamedTuple):
+    """Where a pickle and its arrays lie: the offset and length of each."""
 
-    def __init__(self, file: io.BytesIO, copied_classes: dict[int, type]) -> None:
-        super().__init__(file, 5)  # pyright: ignore[reportUnknownMemberType]  # as above
-        self._copied_classes = copied_classes
-        self._codec = TensorPickler(io.BytesIO())
-        self._registered = ForkingPickler(io.BytesIO()).dispatch_table
+    source: Source
+    size: int
+    spans: list[tuple[int, int]]
 
-    # Any: pickle's protocol is a reduction of any length, or NotImplemented.
-    def reducer_override(self, obj: object, /) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]  # as above
-        if isinstance(obj, type | types.FunctionType):
-            if _child_finds(obj):
-                return NotImplemented
-            if isinstance(obj, type) and obj.__module__ != "builtins":
-                self._copied_classes[owner_id(obj)] = obj
-            return super().reducer_override(obj)  # pyright: ignore[reportUnknownMemberType, reportUnknownVariableType]  # as above
-        if isinstance(obj, Tensor):
-            if is_dense(obj) and has_home(obj.untyped_storage()):
-                return Shipped.open, (ship(obj),)  # torch would move it away from its other users
-            if _is_large_and_aliased(obj):
-                with contextlib.suppress(OSError, RuntimeError):
-                    return Shipped.open, (ship(obj),)  # unlike torch, this keeps the old memory
-                return self._codec.reducer_override(obj)
-            if not _shares(obj):
-                return self._codec.reducer_override(obj)
-        reducer = self._registered.get(type(obj))
-        return NotImplemented if reducer is None else reducer(obj)
+    def map(self) -> list[memoryview] | list[bytearray]:
+        try:
+            segment = Segment(self.source, self.size, copy_on_write=True)
+        except OSError:  # macOS has no such mappings
+            segment = Segment(self.source, self.size)
+            return [bytearray(segment.window(*span)) for span in self.spans]
+        segment.source = None
+        return [segment.window(*span) for span in self.spans]
 
 
-def _is_large_and_aliased(tensor: Tensor) -> bool:
-    """Whether torch's sharing might free memory that a NumPy array still points into."""
-    if not is_dense(tensor) or not tensor.is_cpu or tensor.nbytes < _SHARE_FROM_BYTES:
-        return False
-    storage: Any = tensor.untyped_storage()  # Any: torch leaves these methods untyped
-    return not storage.resizable() and not storage.is_shared()
+class _Pickled:
+    """A pickle that many children can load, and the objects that each needs its own pickle of."""
+
+    def __init__(self, content: object) -> None:
+        self.set_aside: list[object] = []
+        self.segment: Segment | None = None
+        self._pieces: list[list[memoryview]] = [[]]
+        """The pickle, as it was written, and then each large array."""
+        pickler = NewProcessPickler(self, self._keeps_in_pickle, self._stand_in_for)
+        with _naming_the_attribute(pickler, content), _as_if_starting():
+            pickle.Pickler.dump(pickler, content)
+            pickle.Pickler.dump(pickler, dict(pickler.copied_classes))
+        self.parts = self._share() or [bytearray().join(part) for part in self._pieces]
+        self._pieces = []
+
+    def write(self, data: bytes, /) -> None:
+        self._pieces[0].append(pickle.PickleBuffer(data).raw())
+
+    def _keeps_in_pickle(self, buffer: pickle.PickleBuffer) -> bool:
+        if (array := buffer.raw()).nbytes >= _LARGE_BYTES:
+            self._pieces.append([array])
+        return array.nbytes < _LARGE_BYTES
+
+    def _stand_in_for(self, value: object) -> Reduced:
+        self.set_aside.append(value)
+        return _take_set_aside, (len(self.set_aside) - 1,)
+
+    def _share(self) -> _InSegment | None:
+        spans: list[tuple[int, int]] = []
+        size = 0
+        for part in self._pieces:
+            spans.append((size, sum(map(len, part))))
+            size += -(-spans[-1][1] // _ALIGNMENT) * _ALIGNMENT
+        if size < _LARGE_BYTES:
+            return None
+        try:
+            self.segment = segment = Segment.create(size)
+        except OSError:
+            return None
+        for (offset, _), part in zip(spans, self._pieces, strict=True):
+            part.reverse()
+            while part:  # each piece is freed as it is copied
+                segment.write(offset, piece := part.pop())
+                offset += len(piece)
+        assert segment.source is not None
+        return _InSegment(segment.source, size, spans)
 
 
-def _shares(tensor: Tensor) -> bool:
-    """Whether a tensor is shared with the child as torch shares it, or else copied.
-
-    A shared one must stay so: datasets keep their epoch in one. A large one is not worth a copy
-    for each child, unless there is no room to share it.
-    """
-    if not is_dense(tensor) or not tensor.is_cpu:
-        return False
-    storage: Any = tensor.untyped_storage()  # Any: torch leaves these methods untyped
-    if tensor.nbytes >= _SHARE_FROM_BYTES and _has_room(storage.nbytes()):
-        with contextlib.suppress(RuntimeError):
-            storage.share_memory_()
-    return bool(storage.is_shared())
+_set_aside: list[object] = []
+"""While a payload loads, this process's own copies of the objects that were set aside."""
 
 
-def _has_room(nbytes: int) -> bool:
-    """Asked first, because torch leaves a file behind when it finds /dev/shm full."""
+def _take_set_aside(index: int) -> object:
+    return _set_aside[index]
+
+
+class _Reader:
+    """A file on a buffer. `io.BytesIO` would copy all of it first."""
+
+    def __init__(self, data: memoryview) -> None:
+        self._left = data
+
+    def read(self, size: int, /) -> bytes:
+        taken, self._left = self._left[:size], self._left[size:]
+        return bytes(taken)
+
+    def readline(self) -> bytes:
+        raise pickle.UnpicklingError("a payload is pickled by a protocol that has no lines")
+
+
+class _AnyChild:
+    """Stands for the process being started, to locks and the like that ask to be passed to it."""
+
+    def duplicate_for_child(self, handle: int) -> "_HandleForChild":
+        return _HandleForChild(handle)
+
+    def DupFd(self, duplicate: "_HandleForChild") -> "_HandleForChild":
+        return duplicate
+
+
+class _HandleForChild(PickledForEachProcess):
+    """A descriptor, or a handle on Windows, that is duplicated when the child is known."""
+
+    def __init__(self, handle: int) -> None:
+        self._handle = handle
+
+    def __reduce__(self) -> Reduced:
+        child = multiprocessing.context.get_spawning_popen()
+        assert child is not None
+        duplicate: object = child.duplicate_for_child(self._handle)
+        if CAN_PASS_DESCRIPTORS:
+            duplicate = getattr(child, "DupFd")(duplicate)  # noqa: B009  # not in every stub
+        return _same, (duplicate,)
+
+
+def _same(value: T) -> T:
+    return value
+
+
+@contextlib.contextmanager
+def _as_if_starting() -> Generator[None]:
+    # The standard library's stubs allow only its own classes here.
+    set_child: Callable[..., None] = multiprocessing.context.set_spawning_popen
+    before = multiprocessing.context.get_spawning_popen()
+    set_child(_AnyChild())
     try:
-        return sys.platform != "linux" or shutil.disk_usage("/dev/shm").free > nbytes
-    except OSError:
-        return False
+        yield
+    finally:
+        set_child(before)
 
 
-def _child_finds(definition: type | types.FunctionType) -> bool:
-    if not has_name(definition):
-        return False
-    if definition.__module__ != "__main__":
-        return True
-    main = sys.modules["__main__"]
-    if getattr(main.__spec__, "name", "").endswith("__main__"):
-        return False  # multiprocessing does not run a package's __main__ again
-    path = getattr(main, "__file__", None)
-    return path is not None and definition.__qualname__.split(".")[0] in _unguarded_names(path)
-
-
-@functools.cache
-def _unguarded_names(script: str) -> frozenset[str]:
-    """What a script defines alike when it is run and when a child imports it."""
+@contextlib.contextmanager
+def _naming_the_attribute(pickler: NewProcessPickler, content: object) -> Generator[None]:
     try:
-        found = list(_defined(ast.parse(Path(script).read_bytes()), guarded=False))
-    except (OSError, SyntaxError, ValueError):
-        return frozenset()
-    return frozenset({name for name, _ in found} - {name for name, guarded in found if guarded})
-
-
-def _defined(node: ast.AST, *, guarded: bool) -> Iterator[tuple[str, bool]]:
-    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-        yield node.name, guarded
-    elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-        yield node.id, guarded
-    else:
-        guarded |= isinstance(node, ast.If) and "__name__" in ast.unparse(node.test)
-        for child in ast.iter_child_nodes(node):
-            yield from _defined(child, guarded=guarded)
+        yield
+    except Exception as error:
+        paths = (path for path, value in attribute_paths(content) if value is pickler.latest)
+        if (path := next(paths, None)) is not None:
+            text = (
+                f"`{path}` has to be pickled, because the new process is not forked from this one. "
+                "Create it there instead, on first use, or leave it out in __getstate__."
+            )
+            if len(error.args) == 1 and str(error) == error.args[0]:
+                error.args = (f"{error}. {text}",)
+            else:
+                add_note(error, text)
+        raise

@@ -1,15 +1,14 @@
 """The one tensor codec: a pickler that reduces every kind of tensor to plain dense ones."""
 
-import ctypes
 import pickle
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeGuard
+from typing import Any, Protocol, TypeAlias, TypeGuard
 
 import torch
 from torch import Tensor
 
-from typedmp._ipc.pickling.devices import Shipped, has_transport, ship
-from typedmp._torch.storages import memory_at
+from typedmp._ipc.memory.native import copy_memory, memory_at
+from typedmp._ipc.pickling.devices import Exported, export, has_transport
 from typedmp._torch.tensors import (
     Reduction,
     is_dense,
@@ -18,10 +17,16 @@ from typedmp._torch.tensors import (
     take_storage_apart,
 )
 
+# Any: pickle takes a tuple of any of five lengths, a name, or NotImplemented.
+Reduced: TypeAlias = Any
+"""What tells a pickler how to rebuild an object."""
+
 _STORAGES = (torch.UntypedStorage, torch.TypedStorage)
 
 
-class _Writable(Protocol):
+class Writable(Protocol):
+    """Where a pickler writes."""
+
     def write(self, data: bytes, /) -> object: ...
 
 
@@ -46,26 +51,25 @@ class TensorPickler(pickle.Pickler):
 
     def __init__(
         self,
-        file: _Writable,
+        file: Writable,
         *,
         buffer_callback: Callable[[pickle.PickleBuffer], object] | None = None,
     ) -> None:
         super().__init__(file, 5, buffer_callback=buffer_callback)
-        self._shipped: list[Shipped] = []
+        self._exported: list[Exported] = []
 
     def dump(self, obj: object, /) -> None:
         """Pickle `obj`. If that fails, whatever was exported for it is released."""
         try:
             super().dump(obj)
         except BaseException:
-            for shipped in self._shipped:
-                shipped.release()
+            for exported in self._exported:
+                exported.release()
             raise
         finally:
-            self._shipped.clear()
+            self._exported.clear()
 
-    # Any: pickle's protocol is a reduction of any length, or NotImplemented.
-    def reducer_override(self, obj: object, /) -> Any:
+    def reducer_override(self, obj: object, /) -> Reduced:
         """Reduce tensors, storages and `Shareable` objects, and leave all else to pickle."""
         if isinstance(obj, Tensor):
             if not is_dense(obj):
@@ -87,8 +91,8 @@ class TensorPickler(pickle.Pickler):
 
     def reduce_on_device(self, tensor: Tensor) -> Reduction:
         """Reduce a plain dense tensor through the transport for its device."""
-        self._shipped.append(ship(tensor))
-        return Shipped.open, (self._shipped[-1],)
+        self._exported.append(export(tensor))
+        return Exported.open, (self._exported[-1],)
 
 
 def _from_shared_state(kind: type[_Shareable], state: object) -> object:
@@ -111,5 +115,5 @@ def _from_bytes(
 ) -> Tensor:
     tensor = torch.empty_strided(shape, stride, dtype=dtype, device="cpu")
     if data:
-        ctypes.memmove(tensor.data_ptr(), data, len(data))
+        copy_memory(tensor.data_ptr(), data, len(data))
     return tensor

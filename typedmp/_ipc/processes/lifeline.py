@@ -1,10 +1,11 @@
-"""Ends a child process when its owner has died, whatever the child is doing."""
+"""Ends a child process when the process that started it has died, whatever the child is doing."""
 
 import contextlib
 import multiprocessing
 import os
 import select
 import signal
+import socket
 import sys
 import threading
 import time
@@ -17,22 +18,22 @@ GRACE_SECONDS = 0.6
 """How long a child may take to exit in order before it is killed."""
 
 
-def watch_owner(owner_pid: int) -> None:
+def exit_with(pid: int) -> None:
     """Exit this process soon after that one, which may not be its parent, has ended."""
-    threading.Thread(target=_watch, args=(owner_pid,), name="typedmp-lifeline", daemon=True).start()
+    threading.Thread(target=_watch, args=(pid,), name="typedmp-lifeline", daemon=True).start()
 
 
-def _watch(owner_pid: int) -> None:
+def _watch(pid: int) -> None:
     try:
-        _wait_for_exit(owner_pid)
+        _wait_for_exit(pid)
     except ProcessLookupError:
         pass
     except OSError:
-        # Second best, since the owner's other forked children keep this pipe open.
-        owner = multiprocessing.parent_process()
-        if owner is None:
+        # Second best, since that process's other forked children keep this pipe open.
+        parent = multiprocessing.parent_process()
+        if parent is None:
             return
-        wait([owner.sentinel])
+        wait([parent.sentinel])
     time.sleep(GRACE_SECONDS)
     os._exit(1)
 
@@ -43,8 +44,8 @@ def _wait_for_exit(pid: int) -> None:
             raise OSError("this Python was built without pidfd_open")
         wait([os.pidfd_open(pid)])
     elif sys.platform == "darwin":
-        exit_of_owner = select.kevent(pid, select.KQ_FILTER_PROC, fflags=select.KQ_NOTE_EXIT)
-        for event in select.kqueue().control([exit_of_owner], 1):
+        its_exit = select.kevent(pid, select.KQ_FILTER_PROC, fflags=select.KQ_NOTE_EXIT)
+        for event in select.kqueue().control([its_exit], 1):
             if event.flags & select.KQ_EV_ERROR:
                 raise OSError(event.data, os.strerror(event.data))
     else:
@@ -54,11 +55,12 @@ def _wait_for_exit(pid: int) -> None:
 class Tripwire:
     """While armed, has Linux kill a process as soon as a socket's other end closes.
 
-    The thread of `watch_owner` needs the GIL, which code that is stuck in C may never give up.
+    The thread of `exit_with` needs the GIL, which code that is stuck in C may never give up.
     Nothing may be written to the socket, in either direction: that would trip it too.
     """
 
-    def __init__(self, descriptor: int, pid: int) -> None:
+    def __init__(self, end: socket.socket | None, pid: int) -> None:
+        descriptor = -1 if end is None else end.fileno()
         self._descriptor, self._pid = descriptor, pid
         self._works = False
         if sys.platform == "linux":
@@ -78,5 +80,6 @@ class Tripwire:
         return True
 
     def disarm(self) -> None:
+        """Let the process notice the closed socket by itself, and exit in order."""
         if sys.platform == "linux" and self._works:
             fcntl.fcntl(self._descriptor, fcntl.F_SETOWN, 0)

@@ -1,163 +1,167 @@
-"""A private line between the consumer and one worker. Only the worker's end ever blocks."""
+"""Whole messages between the training process and one worker. Only the worker's end blocks."""
 
-import array
 import contextlib
-import functools
-import os
+import errno
 import socket
 import struct
-import sys
-import threading
-import weakref
 from collections import deque
-from collections.abc import Generator, Sequence
-from multiprocessing.connection import wait
+from collections.abc import Callable
+from typing import TypeAlias
 
+from typedmp._ipc.memory.segment import Segment
+from typedmp._ipc.sockets.descriptors import (
+    NO_SIGPIPE,
+    Descriptor,
+    is_readable,
+    receive_descriptors,
+    send_descriptors,
+)
+
+Message: TypeAlias = bytes | bytearray
+
+# Each message follows its length. With the top bit of the length set, it describes a segment:
+# its number, its size and, on Windows, its name.
 _LENGTH = struct.Struct("<Q")
+_IS_SEGMENT = 1 << 63
+_SEGMENT = struct.Struct("<QQ")
+
 _READ_BYTES = 96 << 10
-_TRUNCATED = int(getattr(socket, "MSG_CTRUNC", 0))
-# Programs that restore SIGPIPE's default would die of writing to a dead worker.
-_NO_SIGPIPE = int(getattr(socket, "MSG_NOSIGNAL", 0))
+_WRITE_BYTES = 16 << 20  # macOS refuses a send of more than 2 GiB
+
+# Besides a ConnectionError: macOS's answers for a dying peer, and a socket that was closed here.
+_HUNG_UP = (errno.ENOTCONN, errno.EPROTOTYPE, errno.ENOTSOCK, errno.EBADF)
 
 
 class Channel:
-    """Whole messages, and on POSIX descriptors, over one end of a socket pair."""
+    """Messages and segments of shared memory over one end of a socket pair.
+
+    The blocking end uses `send` and `receive`. The other uses `post`, `flush` and `read`, which a
+    `Poller` calls when the socket is ready.
+    """
 
     def __init__(self, connection: socket.socket, *, blocking: bool) -> None:
         connection.setblocking(blocking)
         self.socket = connection
-        self.descriptors: deque[int] = deque()
         self.unsent: deque[memoryview] = deque()
+        self.on_segment: Callable[[int, Segment], None] | None = None
+        """Is given each segment that the other end sends, with its number, once it is read."""
+        self._descriptors: deque[Descriptor] = deque()
         self._partial = bytearray()
-        self._messages: deque[bytes | bytearray] = deque()
+        self._messages: deque[Message] = deque()
 
-    def send(self, message: bytes, descriptor: int | None = None) -> None:
-        """Write a message at the blocking end."""
-        frame = _LENGTH.pack(len(message)) + message
-        sent = 0
-        if sys.platform != "win32" and descriptor is not None:
-            rights = socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [descriptor])
-            sent = self.socket.sendmsg([frame], [rights], _NO_SIGPIPE)
-        if sent < len(frame):
-            self.socket.sendall(frame[sent:], _NO_SIGPIPE)
+    def send(self, message: bytes) -> None:
+        """Write a message. Raises ConnectionError if the other end has gone."""
+        self._send(_LENGTH.pack(len(message)) + message, None)
 
-    def receive(self) -> bytes | bytearray:
-        """Wait for a message at the blocking end. Raises EOFError once the other end has gone."""
+    def send_segment(self, number: int, segment: Segment) -> None:
+        """Have the other end map `segment` before it sees any later message."""
+        source = segment.source
+        name = source.encode() if isinstance(source, str) else b""
+        message = _SEGMENT.pack(number, segment.size) + name
+        frame = _LENGTH.pack(len(message) | _IS_SEGMENT) + message
+        self._send(frame, source if isinstance(source, Descriptor) else None)
+
+    def receive(self) -> Message:
+        """Wait for a message. Raises EOFError once the other end has gone."""
         while not self._messages:
             self._messages += self.read()
         return self._messages.popleft()
 
-    def arrived(self, seconds: float) -> list[bytes | bytearray]:
-        """At the blocking end, the messages that are here, or the first to come in that time."""
+    def arrived(self, seconds: float) -> list[Message]:
+        """The messages that are here, or else the first to come in that time."""
         with contextlib.suppress(EOFError):  # the next `receive` raises it
-            while wait([self.socket], 0 if self._messages else seconds):
+            while is_readable(self.socket, 0 if self._messages else seconds):
                 self._messages += self.read()
         messages, self._messages = list(self._messages), deque()
         return messages
 
     def post(self, message: bytes) -> None:
-        """Write as much as fits now. `flush` writes the rest when the socket has room."""
+        """Write as much of a message as fits now. `flush` writes the rest."""
         self.unsent.append(memoryview(_LENGTH.pack(len(message)) + message))
         self.flush()
 
     def flush(self) -> None:
+        """Write as much of what was posted as fits now."""
         try:
             while self.unsent:
-                sent = self.socket.send(self.unsent[0], _NO_SIGPIPE)
+                sent = self.socket.send(self.unsent[0][:_WRITE_BYTES], NO_SIGPIPE)
                 if sent == len(self.unsent[0]):
                     self.unsent.popleft()
                 else:
                     self.unsent[0] = self.unsent[0][sent:]
         except BlockingIOError:
             pass
-        except ConnectionError:
+        except OSError as error:
+            if not _is_hang_up(error):
+                raise
             self.unsent.clear()  # reading is what reports that the other end has gone
 
-    def read(self) -> list[bytes | bytearray]:
-        """Read once, and return the messages that this completes."""
-        try:
-            data = self._read_some()
-        except ConnectionError:
-            raise EOFError from None
-        if not data:
-            raise EOFError
+    def read(self) -> list[Message]:
+        """Read once, and return the messages that this completes. Raises EOFError at the end."""
+        data = self._read_some()
         partial = self._partial
         if not partial and data.startswith(_LENGTH.pack(max(len(data) - _LENGTH.size, 0))):
             return [data[_LENGTH.size :]]  # exactly one message, as is usual
         partial += data
-        messages: list[bytes | bytearray] = []
+        messages: list[Message] = []
         while len(partial) >= _LENGTH.size:
-            end = _LENGTH.size + _LENGTH.unpack_from(partial)[0]
+            (length,) = _LENGTH.unpack_from(partial)
+            end = _LENGTH.size + (length & ~_IS_SEGMENT)
             if len(partial) < end:
                 break
-            messages.append(partial[_LENGTH.size : end])
+            message = partial[_LENGTH.size : end]
             del partial[:end]
+            if length & _IS_SEGMENT:
+                self._map_segment(message)
+            else:
+                messages.append(message)
         return messages
 
-    def close(self) -> None:
-        """Hang up, also for any copy of this end that a fork has made."""
+    def hang_up(self) -> None:
+        """End the connection, also for threads that wait on it and for copies made by a fork."""
         with contextlib.suppress(OSError):
             self.socket.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        """Hang up, and free all that the channel holds."""
+        self.hang_up()
         self.socket.close()
         self.unsent.clear()
-        while self.descriptors:
-            os.close(self.descriptors.pop())
+        self._descriptors.clear()
+
+    def _send(self, frame: bytes, descriptor: Descriptor | None) -> None:
+        try:
+            if descriptor is not None:
+                return send_descriptors(self.socket, frame, [descriptor])
+            for start in range(0, len(frame), _WRITE_BYTES):
+                self.socket.sendall(frame[start : start + _WRITE_BYTES], NO_SIGPIPE)
+        except OSError as error:
+            if _is_hang_up(error):
+                raise BrokenPipeError(errno.EPIPE, "the other process has gone") from None
+            raise
+        return None
 
     def _read_some(self) -> bytes:
-        if sys.platform == "win32":
-            return self.socket.recv(_READ_BYTES)
-        else:  # noqa: RET505  # the checkers skip another platform's code only in a branch
-            data, rights, flags, _ = self.socket.recvmsg(_READ_BYTES, 256)
-            for _, _, descriptors in rights:
-                self.descriptors += array.array("i", descriptors)
-            if flags & _TRUNCATED:
-                raise OSError("cannot take a worker's shared memory: too many open files")
-            return data
+        try:
+            data, descriptors = receive_descriptors(self.socket, _READ_BYTES)
+        except OSError as error:
+            if _is_hang_up(error):
+                raise EOFError from None
+            raise
+        if not data:
+            raise EOFError
+        self._descriptors += descriptors
+        return data
+
+    def _map_segment(self, message: bytearray) -> None:
+        number, size = _SEGMENT.unpack_from(message)
+        name = message[_SEGMENT.size :].decode()
+        if not name and not self._descriptors:
+            raise OSError(errno.EMFILE, "cannot take a worker's shared memory: too many open files")
+        segment = Segment(name or self._descriptors.popleft(), size)
+        if self.on_segment is not None:
+            self.on_segment(number, segment)
 
 
-def socket_pair() -> tuple[socket.socket, socket.socket]:
-    """Two connected sockets that no forked child keeps, unless it is `handed` one."""
-    pair = socket.socketpair()
-    keep_private(pair)
-    return pair
-
-
-def keep_private(sockets: Sequence[socket.socket]) -> None:
-    """Keep these from this process's children: a stray copy would hide its end from the peer."""
-    _close_after_forks()
-    for each in sockets:
-        each.set_inheritable(False)
-        _private.add(each)
-
-
-@contextlib.contextmanager
-def handed(sockets: Sequence[socket.socket]) -> Generator[None]:
-    """Let the child that this thread starts meanwhile have these sockets, then close them here."""
-    _handing.sockets = sockets
-    try:
-        yield
-    finally:
-        _handing.sockets = ()
-        for each in sockets:
-            each.close()
-
-
-class _Handing(threading.local):
-    sockets: Sequence[socket.socket] = ()
-
-
-_handing = _Handing()
-_private: weakref.WeakSet[socket.socket] = weakref.WeakSet()
-
-
-def _close_private() -> None:
-    kept, _handing.sockets = _handing.sockets, ()
-    for each in list(_private):
-        if each not in kept:
-            each.close()
-
-
-@functools.cache
-def _close_after_forks() -> None:
-    if sys.platform != "win32":
-        os.register_at_fork(after_in_child=_close_private)
+def _is_hang_up(error: OSError) -> bool:
+    return isinstance(error, ConnectionError) or error.errno in _HUNG_UP

@@ -18,18 +18,24 @@ import uuid
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from typedmp._ipc.memory.regions import KEY_SIZE, Attachment, attachment_for
-from typedmp._ipc.sockets import descriptors as _descriptors
-from typedmp._ipc.sockets.descriptors import Descriptor
+from typedmp._ipc.forks import after_fork_in_child
+from typedmp._ipc.memory.regions import KEY_SIZE, RegionSource, source_of_region
+from typedmp._ipc.sockets.descriptors import (
+    Descriptor,
+    PickledForEachProcess,
+    receive_descriptors,
+    send_descriptors,
+    unix_socket,
+)
 
 _FETCH, _CLAIM, _USED, _UNUSED = b"f", b"c", b"u", b"n"
 _YES, _NO = b"+", b"-"
 _REQUEST_SIZE = 1 + 2 * KEY_SIZE
 
 
-class Ticket(NamedTuple):
+class LoanKey(NamedTuple):
     """Where a loan is, and the secret that claims it."""
 
     address: str
@@ -38,13 +44,17 @@ class Ticket(NamedTuple):
 
 @dataclass
 class _Loan:
+    """A value that is kept for another process."""
+
     value: object
     if_unused: Callable[[], None] | None
-    escrow: object
+    loan_scope: object
     holder: object = None
 
 
 class _Ledger:
+    """The loans that this process has made, and its connections to other lenders."""
+
     def __init__(self) -> None:
         self.sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
         self.reset()
@@ -56,15 +66,16 @@ class _Ledger:
         self.lock = threading.RLock()
         self.address: str | None = None
         self.loans: dict[bytes, _Loan] = {}
-        self.links: weakref.WeakValueDictionary[str, _Link] = weakref.WeakValueDictionary()
+        self.connections: weakref.WeakValueDictionary[str, _LenderConnection] = (
+            weakref.WeakValueDictionary()
+        )
 
 
 _ledger = _Ledger()
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_ledger.reset)
+after_fork_in_child(_ledger.reset)
 
 
-class Escrow:
+class LoanScope:
     """Ends the unclaimed loans of one channel, once no message from it can be loaded any more.
 
     Each such message carries `descriptor`, so the kernel knows when the last one has gone.
@@ -74,59 +85,93 @@ class Escrow:
         watched, carried = os.pipe()
         self.descriptor = Descriptor(carried)
         self.mark = object()
-        _start(_await_escrow, Descriptor(watched), self.mark)
+        _start(_await_end_of_scope, Descriptor(watched), self.mark)
+
+
+class DescriptorSink(Protocol):
+    """A message that can take descriptors along with its bytes."""
+
+    def attach(self, source: RegionSource, /) -> object:
+        """Take a region along. The result loads as that region, or as its key."""
+        ...
+
+    def loan_scope(self) -> LoanScope | None:
+        """What ends this message's loans if it is never loaded."""
+
+
+class Lendable(PickledForEachProcess):
+    """An object that makes a loan each time it is pickled, unless a sink makes that needless."""
+
+    def __init__(self) -> None:
+        self._loan_keys: list[LoanKey] = []
+
+    def reduce(
+        self, sink: DescriptorSink | None
+    ) -> tuple[Callable[..., object], tuple[object, ...]]:
+        raise NotImplementedError  # not an ABC, whose isinstance is too slow for a pickler
+
+    def __reduce__(self) -> tuple[Callable[..., object], tuple[object, ...]]:
+        return self.reduce(None)
+
+    def release(self) -> None:
+        while self._loan_keys:
+            revoke(self._loan_keys.pop())
+
+    def remember(self, loan_key: LoanKey) -> LoanKey:
+        self._loan_keys = [*filter(is_outstanding, self._loan_keys), loan_key]
+        return loan_key
 
 
 def lend(
-    value: object, if_unused: Callable[[], None] | None = None, escrow: Escrow | None = None
-) -> Ticket:
+    value: object, if_unused: Callable[[], None] | None = None, loan_scope: LoanScope | None = None
+) -> LoanKey:
     """Keep `value` until the loan ends, and call `if_unused` unless its claimant has used it."""
     token = os.urandom(KEY_SIZE)
     with _ledger.lock:
         _ledger.address = _ledger.address or _listen()
-        _ledger.loans[token] = _Loan(value, if_unused, escrow and escrow.mark)
-    return Ticket(_ledger.address, token)
+        _ledger.loans[token] = _Loan(value, if_unused, loan_scope and loan_scope.mark)
+    return LoanKey(_ledger.address, token)
 
 
-def is_outstanding(ticket: Ticket) -> bool:
-    return ticket.token in _ledger.loans
+def is_outstanding(loan_key: LoanKey) -> bool:
+    return loan_key.token in _ledger.loans
 
 
-def is_own(ticket: Ticket) -> bool:
-    return ticket.address == _ledger.address
+def is_own(loan_key: LoanKey) -> bool:
+    return loan_key.address == _ledger.address
 
 
-def revoke(ticket: Ticket) -> object:
+def revoke(loan_key: LoanKey) -> object:
     """End a loan that nobody has claimed, and return its value. None if it is too late."""
-    return _end(ticket.token, holder=None)
+    return _end(loan_key.token, holder=None)
 
 
-def fetch(ticket: Ticket, key: bytes, size: int) -> Attachment:
+def fetch(loan_key: LoanKey, key: bytes, size: int) -> RegionSource:
     """Get a region's descriptor from the process that lent it, which ends the loan."""
-    _, descriptors = _link(ticket.address).ask(_FETCH, ticket.token, key)
+    _, descriptors = _connection(loan_key.address).ask(_FETCH, loan_key.token, key)
     if not descriptors:
         raise RuntimeError(
             "cannot load this handle: the process that shared the tensor no longer has it, "
             "or this process has no file descriptor free"
         )
-    return Attachment(key, size, descriptors[0])
+    return RegionSource(key, size, descriptors[0])
 
 
 class Claim:
     """A hold on another process's loan, which ends when this object or this process dies."""
 
-    def __init__(self, ticket: Ticket) -> None:
-        self._link: _Link | None = None
-        self._token = ticket.token
+    def __init__(self, loan_key: LoanKey) -> None:
+        self._connection: _LenderConnection | None = None
+        self._token = loan_key.token
         self.used = False
-        link = _link(ticket.address)
-        if link.ask(_CLAIM, ticket.token)[0] != _YES:
+        connection = _connection(loan_key.address)
+        if connection.ask(_CLAIM, loan_key.token)[0] != _YES:
             raise already_taken()
-        self._link = link
+        self._connection = connection
 
     def __del__(self) -> None:
-        if self._link is not None:
-            self._link.tell(_USED if self.used else _UNUSED, self._token)
+        if self._connection is not None:
+            self._connection.tell(_USED if self.used else _UNUSED, self._token)
 
 
 def already_taken() -> RuntimeError:
@@ -136,11 +181,11 @@ def already_taken() -> RuntimeError:
     )
 
 
-class _Link:
+class _LenderConnection:
     """This process's connection to one lender."""
 
     def __init__(self, address: str) -> None:
-        self._socket = _descriptors.unix_socket()
+        self._socket = unix_socket()
         self._asking = threading.Lock()
         _ledger.sockets.add(self._socket)
         weakref.finalize(self, self._socket.close).atexit = False
@@ -153,9 +198,12 @@ class _Link:
         with self._asking:
             try:
                 self._socket.sendall((verb + token + key).ljust(_REQUEST_SIZE))
-                return _descriptors.receive(self._socket, 1)
-            except (ConnectionError, EOFError) as error:
+                answer, descriptors = receive_descriptors(self._socket, 1)
+            except ConnectionError as error:
                 raise _lender_gone() from error
+        if not answer:
+            raise _lender_gone()
+        return answer, descriptors
 
     def tell(self, verb: bytes, token: bytes) -> None:
         # No lock, because this runs in finalizers. So short a write is never interleaved.
@@ -170,12 +218,12 @@ def _lender_gone() -> RuntimeError:
     )
 
 
-def _link(address: str) -> _Link:
+def _connection(address: str) -> _LenderConnection:
     with _ledger.lock:
-        link = _ledger.links.get(address)
-        if link is None:
-            link = _ledger.links[address] = _Link(address)
-    return link
+        connection = _ledger.connections.get(address)
+        if connection is None:
+            connection = _ledger.connections[address] = _LenderConnection(address)
+    return connection
 
 
 def _start(target: Callable[..., None], *args: object) -> None:
@@ -189,7 +237,7 @@ def _listen() -> str:
         folder = tempfile.mkdtemp(prefix="typedmp-")
         multiprocessing.util.Finalize(None, shutil.rmtree, (folder, True), exitpriority=-100)
         address = os.path.join(folder, "lender")
-    listener = _descriptors.unix_socket()
+    listener = unix_socket()
     _ledger.sockets.add(listener)
     listener.bind(address)
     listener.listen()
@@ -224,11 +272,11 @@ def _serve(client: socket.socket) -> None:
 def _answer(client: socket.socket, verb: bytes, token: bytes, key: bytes) -> None:
     if verb == _FETCH:
         lent = _end(token, holder=None)
-        attachment = lent if isinstance(lent, Attachment) else attachment_for(key)
-        if attachment is None:
+        source = lent if isinstance(lent, RegionSource) else source_of_region(key)
+        if source is None:
             client.sendall(_NO)
         else:
-            _descriptors.send(client, _YES, [attachment.descriptor])
+            send_descriptors(client, _YES, [source.descriptor])
     elif verb == _CLAIM:
         with _ledger.lock:
             loan = _ledger.loans.get(token)
@@ -241,10 +289,10 @@ def _answer(client: socket.socket, verb: bytes, token: bytes, key: bytes) -> Non
         _end(token, holder=client, used=verb == _USED)
 
 
-def _await_escrow(watched: Descriptor, mark: object) -> None:
+def _await_end_of_scope(watched: Descriptor, mark: object) -> None:
     os.read(watched.number, 1)
     for token, loan in list(_ledger.loans.items()):
-        if loan.escrow is mark:
+        if loan.loan_scope is mark:
             _end(token, holder=None)
 
 

@@ -13,7 +13,7 @@ _LINGER_SECONDS = 1.0
 _EXIT_PRIORITY = -5
 
 
-class Outbox:
+class QueueWriter:
     """One process's side of a queue. It has a thread only while the pipe is, or just was, full."""
 
     def __init__(self, writer: Connection, lock: Lock) -> None:

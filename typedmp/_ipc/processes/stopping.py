@@ -1,0 +1,73 @@
+"""The one way in which processes are ended: ask, wait a while, and kill what is left."""
+
+import signal
+import time
+from collections.abc import Sequence
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+from typing import TypeVar
+
+_REAP_SECONDS = 5.0
+"""A killed process goes at once, unless it hangs in the kernel, as on a dead network mount."""
+
+_STEP_SECONDS = 0.02
+
+
+class Stoppable:
+    """A process that is asked to stop by SIGTERM. A subclass may have a gentler way."""
+
+    def __init__(self, process: BaseProcess) -> None:
+        self.process = process
+
+    def ask_to_stop(self) -> None:
+        """Ask the process to exit. This does not wait."""
+        if not self.has_exited():
+            self.process.terminate()
+
+    def has_exited(self) -> bool:
+        """Whether the process has gone. This does not wait."""
+        return not self.process.is_alive()
+
+    def close(self) -> None:
+        """Free whatever was kept for the process, which has now ended."""
+
+
+S = TypeVar("S", bound=Stoppable)
+
+
+def stop_processes(processes: Sequence[S], grace_seconds: float) -> list[S]:
+    """End these processes, and return those that had to be killed after `grace_seconds`.
+
+    They are all gone even if this call is interrupted. Calling it again does nothing.
+    """
+    late = list(processes)
+    try:
+        for each in late:
+            each.ask_to_stop()
+        late = await_exit(late, grace_seconds)
+    finally:
+        for each in late:
+            if not each.has_exited():
+                each.process.kill()
+        await_exit(late, _REAP_SECONDS)
+        for each in processes:
+            each.close()
+    return late
+
+
+def await_exit(processes: Sequence[S], seconds: float) -> list[S]:
+    """Wait for these to exit, and return those that still run after that many seconds."""
+    deadline = time.monotonic() + seconds
+    running = list(processes)
+    while running := [each for each in running if not each.has_exited()]:
+        if (left := deadline - time.monotonic()) <= 0:
+            break
+        # In steps, since a process's own children may keep its sentinel open.
+        if wait([running[0].process.sentinel], min(left, _STEP_SECONDS)):
+            running.pop(0).process.join(left)
+    return running
+
+
+def signal_name(code: int) -> str:
+    """The name of the signal behind a negative exit code."""
+    return signal.Signals(-code).name if -code in set(signal.Signals) else str(-code)

@@ -1,4 +1,4 @@
-"""Keeps typedmp's engine under Accelerate and the Hugging Face Trainer.
+"""Keeps typedmp's loader under Accelerate and the Hugging Face Trainer.
 
 Both replace any loader that they are given with torch's. Importing this imports neither.
 """

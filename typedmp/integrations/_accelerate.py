@@ -1,4 +1,4 @@
-"""`prepare_loader`, and what it tells the accelerator about skipping and saving."""
+"""`prepare_loader`, and what it tells the accelerator about skipping, saving and batch sizes."""
 
 import functools
 import importlib
@@ -12,51 +12,89 @@ import torch
 from typedmp._errors import StateError
 from typedmp._loader.core import LoaderCore
 from typedmp._loader.loader import DataLoader
-from typedmp.integrations._mount import Mount
 from typedmp.integrations._prepared import PreparedLoader
+from typedmp.integrations._wrapped import WrappedLoader
 
 S = TypeVar("S")
 B = TypeVar("B")
+
+_MICRO_BATCH_SIZE = "train_micro_batch_size_per_gpu"
 
 # Any, throughout: Accelerate has no types.
 
 
 class _Accelerator(Protocol):
+    """The part of `accelerate.Accelerator` by which a checker tells it from other arguments."""
+
     def prepare_data_loader(self, data_loader: Any, /) -> object: ...
 
 
 def prepare_loader(accelerator: _Accelerator, loader: DataLoader[S, B]) -> PreparedLoader[B]:
-    """Do what `accelerator.prepare(loader)` does, but keep typedmp's engine and options.
+    """Do what `accelerator.prepare(loader)` does, but keep typedmp's loader and its options.
 
-    Accelerate gives each process its share, unless the loader has `distributed=True`.
+    Accelerate gives each process its share, unless the loader has `distributed=`.
     `accelerator.skip_first_batches` works on the result. If the accelerator has
     `use_stateful_dataloader=True`, its `save_state` and `load_state` include the loader's position.
+    Under DeepSpeed, call this before preparing the model, which needs the batch size.
+
+    Args:
+        accelerator: An `accelerate.Accelerator`.
+        loader: A typedmp loader that has not been prepared. A copy of it runs.
+
+    Raises:
+        TypeError: If `loader` is anything else, or if Accelerate makes a kind of loader that
+            typedmp cannot run inside, as it does for XLA.
+
+    Example:
+        >>> import typedmp
+        >>> from accelerate import Accelerator
+        >>> from typedmp.integrations import prepare_loader
+        >>> loader = prepare_loader(Accelerator(cpu=True), typedmp.DataLoader(range(4), 2))
+        >>> list(loader)
+        [tensor([0, 1]), tensor([2, 3])]
     """
-    _check(loader)
+    _check_is_ours(loader)
     host: Any = accelerator
-    shell = _whole_shell(host, loader) if loader.distributed else _split_shell(host, loader)
-    prepared = PreparedLoader(Mount(shell, loader))
-    host.skip_first_batches = skipping(host.skip_first_batches)
+    wrap = _wrap_without_splitting if loader.distributed else _wrap_and_split
+    prepared = PreparedLoader(WrappedLoader(wrap(host, loader), loader))
+    host.skip_first_batches = skipping_ours_too(host.skip_first_batches)
+    host.prepare_data_loader = _with_handler(_prepare_once, host.prepare_data_loader)
+    _tell_deepspeed(host, loader)
     if host.use_stateful_dataloader:
-        _save_with(host, prepared)
+        _include_in_checkpoints(host, prepared)
     return prepared
 
 
-def skipping(stock: Callable[[Any, int], object]) -> Callable[..., object]:
-    """Wrap a method that skips batches by building a stock loader, so that it passes ours by."""
-    if getattr(stock, "func", None) is _skip:
-        return stock
-    return functools.partial(_skip, stock)
+def skipping_ours_too(method: Callable[[Any, int], object]) -> Callable[..., object]:
+    """Wrap a method that skips batches by building torch's loader, so that ours skips by itself."""
+    return _with_handler(_skip, method)
 
 
-def _skip(stock: Callable[[Any, int], object], dataloader: Any, num_batches: int = 0) -> object:
+def _with_handler(
+    handler: Callable[..., object], method: Callable[..., object]
+) -> Callable[..., object]:
+    """`method`, with `handler` in front of it once, however often this is called."""
+    if getattr(method, "func", None) is handler:
+        return method
+    return functools.partial(handler, method)
+
+
+def _skip(method: Callable[[Any, int], object], dataloader: Any, num_batches: int = 0) -> object:
     if isinstance(dataloader, PreparedLoader):
         ours = cast("PreparedLoader[object]", dataloader)  # the batch type does not matter here
         return ours.skip_first_batches(num_batches)
-    return stock(dataloader, num_batches)
+    return method(dataloader, num_batches)
 
 
-def _check(loader: object) -> None:
+def _prepare_once(
+    method: Callable[..., object], data_loader: object, *args: object, **kwargs: object
+) -> object:
+    """The accelerator already lists our loader's wrapper, and would list the same loader twice."""
+    is_prepared = PreparedLoader in type(data_loader).__mro__
+    return data_loader if is_prepared else method(data_loader, *args, **kwargs)
+
+
+def _check_is_ours(loader: object) -> None:
     if not isinstance(loader, LoaderCore):
         kind = type(loader)
         raise TypeError(
@@ -65,7 +103,7 @@ def _check(loader: object) -> None:
         )
 
 
-def _split_shell(accelerator: Any, loader: object) -> object:
+def _wrap_and_split(accelerator: Any, loader: object) -> object:
     # Otherwise it builds torchdata's loader, which need not be installed, and starts its workers.
     config = accelerator.dataloader_config
     stateful, config.use_stateful_dataloader = config.use_stateful_dataloader, False
@@ -75,9 +113,9 @@ def _split_shell(accelerator: Any, loader: object) -> object:
         config.use_stateful_dataloader = stateful
 
 
-def _whole_shell(accelerator: Any, loader: object) -> object:
-    """A shell that passes on every batch of a loader that splits the data itself."""
-    shell = importlib.import_module("accelerate.data_loader").prepare_data_loader(
+def _wrap_without_splitting(accelerator: Any, loader: object) -> object:
+    """A wrapper that passes on every batch of a loader that splits the data itself."""
+    wrapper = importlib.import_module("accelerate.data_loader").prepare_data_loader(
         loader,
         accelerator.device,
         num_processes=1,
@@ -87,12 +125,27 @@ def _whole_shell(accelerator: Any, loader: object) -> object:
         non_blocking=accelerator.non_blocking,
     )
     # Or `gather_for_metrics` would cut the last batch to the remainder of Accelerate's own split.
-    vars(shell)["_drop_last"] = True
-    return shell
+    vars(wrapper)["_drop_last"] = True
+    return wrapper
 
 
-def _save_with(accelerator: Any, loader: PreparedLoader[object]) -> None:
-    """Each process has a file of its own, where Accelerate would have them all write to one."""
+def _tell_deepspeed(accelerator: Any, loader: DataLoader[Any, object]) -> None:
+    """Fill in a batch size of "auto", as `prepare` does when a loader comes with the model."""
+    plugin, size = getattr(accelerator, "deepspeed_plugin", None), loader.batch_size
+    if plugin is None or size is None:
+        return
+    if accelerator.split_batches and not loader.distributed:
+        size //= accelerator.num_processes
+    config = plugin.deepspeed_config
+    earlier = getattr(plugin, "_typedmp_batch_size", None)
+    if earlier is not None and config.get(_MICRO_BATCH_SIZE) == earlier:
+        size = min(size, earlier) if plugin.is_train_batch_min else max(size, earlier)
+    elif config.get(_MICRO_BATCH_SIZE) != "auto":
+        return
+    config[_MICRO_BATCH_SIZE] = plugin._typedmp_batch_size = size
+
+
+def _include_in_checkpoints(accelerator: Any, loader: PreparedLoader[object]) -> None:
     number = getattr(accelerator, "_typedmp_loaders", 0)
     accelerator._typedmp_loaders = number + 1
     files = _StateFiles(loader, number, accelerator.process_index)
@@ -101,6 +154,8 @@ def _save_with(accelerator: Any, loader: PreparedLoader[object]) -> None:
 
 
 class _StateFiles:
+    """Saves a loader's state in a file for each process. Accelerate's would all write to one."""
+
     def __init__(self, loader: PreparedLoader[object], number: int, process: int) -> None:
         self._loader = loader
         self._own, self._first = (f"typedmp_loader_{number}_{each}.pt" for each in (process, 0))
@@ -109,7 +164,8 @@ class _StateFiles:
         torch.save(self._loader.state_dict(), Path(folder, self._own))
 
     def load(self, models: object, folder: str | os.PathLike[str]) -> None:
-        # Many programs save on the first process only. A state that is not for this one is refused.
+        # Many programs save on the first process only. The loader refuses that process's state if
+        # it does not hold for this one.
         for file in (Path(folder, self._own), Path(folder, self._first)):
             if file.exists():
                 return self._loader.load_state_dict(torch.load(file, weights_only=True))

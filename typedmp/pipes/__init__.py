@@ -1,5 +1,6 @@
 """Typed DataPipes and DataLoader2."""
 
+from typedmp.pipes._file_sources import FileLister, FileOpener
 from typedmp.pipes._formats import FormatError
 from typedmp.pipes._graph.steps.packing import Packed
 from typedmp.pipes._loader2 import DataLoader2
@@ -13,8 +14,6 @@ from typedmp.pipes._services import (
     WorkerInfo,
 )
 from typedmp.pipes._sources import (
-    FileLister,
-    FileOpener,
     IterableWrapper,
     SampleMultiplexer,
     SequenceWrapper,

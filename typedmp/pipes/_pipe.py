@@ -15,7 +15,6 @@ from typedmp.pipes import _arguments as check
 from typedmp.pipes import _lookups as lookups
 from typedmp.pipes import _map_pipe
 from typedmp.pipes._arguments import label
-from typedmp.pipes._file_steps import FileSteps
 from typedmp.pipes._graph import Node
 from typedmp.pipes._graph.running import LoadableGraph, all_items, iterate
 from typedmp.pipes._graph.steps import (
@@ -29,9 +28,11 @@ from typedmp.pipes._graph.steps.caching import Cache
 from typedmp.pipes._graph.steps.user_iterables import UserIterable
 from typedmp.pipes._methods.base import node_of
 from typedmp.pipes._methods.columns import ColumnMethods
+from typedmp.pipes._methods.files import FileMethods
 from typedmp.pipes._methods.groups import GroupMethods
 from typedmp.pipes._methods.items import ItemMethods
 from typedmp.pipes._methods.joins import JoinMethods
+from typedmp.pipes._methods.records import RecordMethods
 from typedmp.pipes._methods.splits import SplitMethods
 from typedmp.pipes._methods.tokens import TokenMethods
 
@@ -46,7 +47,8 @@ class IterDataPipe(
     TokenMethods[T_co],
     JoinMethods[T_co],
     SplitMethods[T_co],
-    FileSteps[T_co],
+    FileMethods[T_co],
+    RecordMethods[T_co],
 ):
     """A stream of items that can be iterated any number of times.
 

@@ -2,15 +2,13 @@
 
 import contextlib
 import copy
-import os
 from collections.abc import ItemsView, Iterable, KeysView, Mapping, Sequence, ValuesView
-from typing import Any, BinaryIO, TextIO, TypeVar, Unpack, overload
+from typing import Any, TypeVar
 
 import numpy as np
 from torch import Tensor
 
 from typedmp.pipes import _arguments as check
-from typedmp.pipes._formats import BinaryMode, ListOptions, StrPath, TextMode
 from typedmp.pipes._graph import Node
 from typedmp.pipes._graph.steps.mixing import WeightedMix
 from typedmp.pipes._graph.steps.sources import Indexed
@@ -20,7 +18,6 @@ from typedmp.pipes._methods.base import node_of
 from typedmp.pipes._pipe import Built, IterDataPipe
 
 T_co = TypeVar("T_co", covariant=True)
-Stream_co = TypeVar("Stream_co", covariant=True)
 
 
 class IterableWrapper(Built[T_co]):
@@ -92,73 +89,6 @@ class SequenceWrapper(BuiltMap[T_co]):
             with contextlib.suppress(TypeError):  # It holds a lock or an open file, say.
                 sequence = copy.deepcopy(sequence)
         super().__init__(sequence, check.label("SequenceWrapper", check.summary(sequence)))
-
-
-def _paths(paths: Any) -> IterDataPipe[StrPath]:
-    if issubclass(paths.__class__, IterDataPipe):
-        return Built(node_of(paths))
-    is_one = issubclass(paths.__class__, str) or hasattr(paths, "__fspath__")
-    return IterableWrapper([os.fsdecode(path) for path in ([paths] if is_one else paths)])
-
-
-def _sized(pipe: IterDataPipe[object], length: int) -> Node:
-    return node_of(pipe if length == -1 else pipe.set_length(length))
-
-
-class FileLister(Built[str]):
-    """The sorted paths under one or more folders or fsspec URLs.
-
-    Args:
-        root: A path or URL, several, or a pipe of them.
-        masks: Patterns such as `"*.csv"`, of which a file's name must match one.
-        length: What `len()` gives, if it is known.
-    """
-
-    def __init__(
-        self,
-        root: StrPath | Iterable[StrPath] = ".",
-        masks: str | Sequence[str] = "",
-        *,
-        length: int = -1,
-        **options: Unpack[ListOptions],
-    ) -> None:
-        super().__init__(_sized(_paths(root).list_files(masks, **options), length))
-
-
-class FileOpener(Built[tuple[str, Stream_co]]):
-    """`(path, stream)` for each path or fsspec URL. A stream opens when it is first read.
-
-    Args:
-        datapipe: The paths.
-        mode: `"r"` for text, or `"b"` for bytes.
-        encoding: Of text. By default a byte-order mark decides, and else it is UTF-8.
-        length: What `len()` gives, if the paths do not tell.
-    """
-
-    @overload
-    def __init__(
-        self: "FileOpener[TextIO]",
-        datapipe: Iterable[StrPath],
-        mode: TextMode = "r",
-        encoding: str | None = None,
-        length: int = -1,
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: "FileOpener[BinaryIO]",
-        datapipe: Iterable[StrPath],
-        mode: BinaryMode,
-        encoding: None = None,
-        length: int = -1,
-    ) -> None: ...
-    def __init__(
-        self,
-        datapipe: Iterable[StrPath],
-        mode: Any = "r",  # Any: the overloads have told the modes apart
-        encoding: str | None = None,
-        length: int = -1,
-    ) -> None:
-        super().__init__(_sized(_paths(datapipe).open_files(mode, encoding), length))
 
 
 class SampleMultiplexer(Built[T_co]):

@@ -4,15 +4,17 @@ import tracemalloc
 import zipfile
 
 import psutil
+import pyarrow
+import pyarrow.parquet
 
-from typedmp.pipes._formats import file_opener
+from typedmp.pipes._formats import OpenFile
 
 
 def saved(folder, data, name="file.csv", mode="b", encoding=None):
     """`data` in a file, as the path and stream that open_files yields."""
     path = folder / name
     path.write_bytes(data.encode() if isinstance(data, str) else data)
-    return file_opener(mode, encoding)(path)
+    return OpenFile(mode, encoding)(path)
 
 
 def in_memory(data, name="file.csv"):
@@ -34,6 +36,13 @@ def zip_bytes(members, compression=zipfile.ZIP_DEFLATED):
     with zipfile.ZipFile(packed, "w") as archive:
         for name, data in members.items():
             archive.writestr(zipfile.ZipInfo(name), data, compression)
+    return packed.getvalue()
+
+
+def parquet_bytes(columns, **options):
+    packed = io.BytesIO()
+    table = pyarrow.table({name: list(values) for name, values in columns.items()})
+    pyarrow.parquet.write_table(table, packed, **options)
     return packed.getvalue()
 
 

@@ -11,6 +11,7 @@ from collections import deque
 from pathlib import PurePath
 
 import pytest
+import zstandard
 
 from typedmp.pipes._formats import (
     Decompress,
@@ -24,12 +25,19 @@ from typedmp.pipes._formats import (
 from .helpers import Trickle, in_memory, open_files_in, peak_memory, saved, tar_bytes, zip_bytes
 
 MEMBERS = {"a.txt": b"first", "é/b.bin": bytes(range(256)) * 2, "empty": b""}
-COMPRESSORS = {"gzip": gzip.compress, "bz2": bz2.compress, "lzma": lzma.compress}
+COMPRESSORS = {
+    "gzip": gzip.compress,
+    "bz2": bz2.compress,
+    "lzma": lzma.compress,
+    "zstd": zstandard.compress,
+}
+CHECKED_ZSTD = zstandard.ZstdCompressor(write_checksum=True)
 ARCHIVES = {
     "tar": (LoadTar, tar_bytes),
     "tar.gz": (LoadTar, lambda members: gzip.compress(tar_bytes(members), mtime=0)),
     "tar.bz2": (LoadTar, lambda members: tar_bytes(members, "w:bz2")),
     "tar.xz": (LoadTar, lambda members: lzma.compress(tar_bytes(members), preset=0)),
+    "tar.zst": (LoadTar, lambda members: CHECKED_ZSTD.compress(tar_bytes(members))),
     "zip": (LoadZip, zip_bytes),
     "stored.zip": (LoadZip, lambda members: zip_bytes(members, zipfile.ZIP_STORED)),
     "bz2.zip": (LoadZip, lambda members: zip_bytes(members, zipfile.ZIP_BZIP2)),
@@ -204,6 +212,14 @@ class TestDecompress:
                 getattr(Decompress(max_size=1000)(*item)[1], method)()
         with Decompress(max_size=1000)(*item)[1] as stream:
             assert sum(map(len, iter(lambda: stream.read(4096), b""))) == 2_000_000
+
+
+def test_zstd_may_have_skippable_frames_and_a_long_window():
+    parameters = zstandard.ZstdCompressionParameters.from_level(1, window_log=28)
+    packer = zstandard.ZstdCompressor(compression_params=parameters).compressobj()
+    skippable = b"\x50\x2a\x4d\x18\2\0\0\0ab"
+    data = skippable + packer.compress(b"text") + packer.flush() + skippable
+    assert Decompress()(*in_memory(data))[1].read() == b"text"
 
 
 def test_decompress_holds_the_file_to_the_stated_type():

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from typedmp import LoaderWarning
 from typedmp.pipes._formats import FormatError, ParseCsv, ParseCsvAsDict
 
 from .helpers import Endless, Trickle, in_memory, peak_memory, saved
@@ -29,10 +30,10 @@ SAVED = {
     "spaces": 'name, note, price\nZoë, "a, b\nc", 1.5\nBob, x;y, 2\n',
     "spaces, except before quotes": 'name, note, price\nZoë,"a, b\nc", 1.5\nBob, x;y, 2\n',
     "sep line": "\ufeffsep=;\r\n" + SEMICOLONS,
-    "title": "Prices\n" + CLEAN,
+    "comments": "# Prices\n# Exported today\n" + CLEAN,
     "title and gap": "Prices\nExported today\n\n" + CLEAN,
     "padded title": "Prices,,\n,,\n" + CLEAN,
-    "title with a comma": "Prices, 2024\n" + SEMICOLONS,
+    "title with a comma": "Prices, 2024\n\n" + SEMICOLONS,
 }
 
 
@@ -74,7 +75,6 @@ def test_any_stream_is_read_and_closed(stream):
         ("item;price\ntea;1,5\njam;2,5\n", [["item", "price"], ["tea", "1,5"], ["jam", "2,5"]]),
         ("last, first;age\nDoe, J;3\n", [["last, first", "age"], ["Doe, J", "3"]]),
         ("id,tags\n1,a;b\n2,c;d\n", [["id", "tags"], ["1", "a;b"], ["2", "c;d"]]),
-        ("a|b,c\nd|e,f\n", [["a|b", "c"], ["d|e", "f"]]),
         ("1,,\n2,3,4\n", [["1", "", ""], ["2", "3", "4"]]),
         ("a,b\r\r\n1,2\r\r\n", [["a", "b"], ["1", "2"]]),
         ("", []),
@@ -97,7 +97,7 @@ def test_a_tsv_name_settles_doubt():
         ('a,b\n"1\n1",2\n3,4,5\n', 4, "3 fields, but line 1 has 2"),
         ("a;b;c\n1;2;3\n4;5\n", 3, "2 fields"),
         ('a,b\n1,2\n3,"4\n5,6\n', 3, "never closed"),
-        ('a,b\n1,"2\n3,"4"\n', 2, "closing quote on line 3"),
+        ('a,b\n1,"2,\n3,"4"\n', 2, "closing quote on line 3"),
         ("1,5;2,5\n3,5;4,5\n", 1, "pass delimiter="),
         ("name\nDoe, J\nRoe, K\n", 2, "skip_lines=1"),
         ("price\n1,5\n2,5\n", 2, "if the file has one column"),
@@ -114,6 +114,78 @@ def test_doubt_and_damage_name_the_file_line_and_cause(reader, data, line, cause
         list(reader(*in_memory(data)))
     error = pickle.loads(pickle.dumps(caught.value))
     assert (error.path, error.line, str(error)) == ("file.csv", line, str(caught.value))
+
+
+BARE = {"quoting": csv.QUOTE_NONE}
+TWO_READINGS = {
+    "first label empty": ("a.jpg,\nb.jpg,cat\nc.jpg,3\n", ",", {"skip_lines": 0}),
+    "two labels empty": ("a\t\nb\t\nc\tcat\nd\t3\n", "\t", {"skip_lines": 0}),
+    "empty label, blank line": ("a,\n\nb,cat\nc,3\n", ",", {"skip_lines": 0}),
+    "quotes over lines": ('t\tn\n" it\t1\nis\t0\nit "\t1\n', "\t", BARE),
+    "quotes over lines, commas": ('t,n\n" it,1\nis,0\nit ",1\n', ",", BARE),
+    "quotes as tokens": ('"\tO\nHi\tO\n\n"\tO\nbye\tO\n', "\t", BARE),
+    "quotes in one column": ('text\n" it\nis\nit "\n', ",", BARE),
+    "quotes past the sample": ("a\t1\n" * 200 + '"b\t1\nc"\t2\n', "\t", BARE),
+    "a quoted value": ('t\tn\n"Hi"\t1\nplain\t0\n', "\t", BARE),
+    "a quoted value among bars": ('1|"Hi"\n2|plain\n', "|", BARE),
+    "transcripts": ("A-1|First, we go\nA-2|Then, we stop\n", "|", {"delimiter": "|"}),
+    "bars or commas": ("a|1,000\nb|2,000\n", "|", {"delimiter": "|"}),
+    "tokens": ("1\t the\n2\t of\n3\t and\n", "\t", {"delimiter": "\t"}),
+    "tokens, commas": ("1, a\n2, b\n3,c\n4, d\n", ",", {"delimiter": ","}),
+    "tokens past the sample": ("1, 2\n" * 200 + "3,c\n", ",", {"delimiter": ","}),
+    "sentences": ("First, we go\nThen, we stop\n", "\t", {"delimiter": "\t"}),
+}
+
+
+@pytest.mark.parametrize("name", TWO_READINGS)
+def test_two_readings_name_the_option_that_gives_the_plain_one(name):
+    text, separator, option = TWO_READINGS[name]
+    with pytest.warns(LoaderWarning, match=rf"^file.csv, line \d+: .*{next(iter(option))}="):
+        rows(text)
+    assert rows(text, **option) == [line.split(separator) for line in text.splitlines() if line]
+
+
+@pytest.mark.parametrize(
+    ("text", "option", "expected"),
+    [
+        ("Prices\n" + CLEAN, {"skip_lines": 1}, ROWS),
+        ("Prices,,\n" + CLEAN, {"skip_lines": 1}, ROWS),
+        ('a\t"b\nc"\td\n', {"quoting": csv.QUOTE_MINIMAL}, [["a", "b\nc", "d"]]),
+        ("a\t b\n1\t 2\n", {"skipinitialspace": True}, [["a", "b"], ["1", "2"]]),
+        ("a|b,c\nd|e,f\n", {"delimiter": ","}, [["a|b", "c"], ["d|e", "f"]]),
+    ],
+)
+def test_the_reading_that_is_taken_can_be_confirmed(text, option, expected):
+    with pytest.warns(LoaderWarning):
+        assert rows(text) == expected
+    assert rows(text, **option) == expected
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONNUMERIC])
+@pytest.mark.parametrize("delimiter", ",;\t|")
+def test_a_writers_own_quotes_give_no_warning(quoting, delimiter):
+    table, text = [["n", "text"], [1, 'say "hi"'], [2, "two\nlines"], [3, "plain"]], io.StringIO()
+    csv.writer(text, delimiter=delimiter, quoting=quoting).writerows(table)
+    assert rows(text.getvalue()) == [[str(cell) for cell in row] for row in table]
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [("x\ty\nr1\t1\t2\nr2\t3\t4\n", ["row_name", "x", "y"]), ("x,y\n1,2,\n3,4,\n", ["x", "y", ""])],
+)
+def test_a_header_that_lacks_a_name_is_told_its_fieldnames(text, names):
+    with pytest.raises(FormatError) as caught:
+        dicts(text)
+    assert f"fieldnames={names} and skip_lines=1" in caught.value.cause
+    found = dicts(text, fieldnames=names, skip_lines=1)
+    assert [(row["x"], row["y"]) for row in found] == [("1", "2"), ("3", "4")]
+
+
+def test_the_advice_on_several_lines_of_preamble_reaches_the_header():
+    text = "Report\nBy,me\n" + CLEAN
+    with pytest.raises(FormatError, match="skip_lines=2"):
+        next(ParseCsv()(*in_memory(text)))
+    assert rows(text, skip_lines=2) == ROWS
 
 
 def test_a_doubtful_title_is_never_yielded():
@@ -191,6 +263,7 @@ def test_bad_options_are_refused_at_once(options):
 CELL = st.text('ab1é ,;\t|"\n', max_size=5)
 
 
+@pytest.mark.filterwarnings("ignore:.*quoting=")
 @given(
     body=st.lists(st.tuples(st.sampled_from(["1", "x"]), CELL, CELL).map(list), max_size=5),
     delimiter=st.sampled_from(",;\t"),

@@ -1,13 +1,18 @@
 """The readers as users reach them: through the methods of a pipe."""
 
 import gzip
+import hashlib
+import io
+import sys
 
+import numpy as np
 import pytest
+import zstandard
 from torch.utils.data.datapipes import iter as torch_pipes
 
-from typedmp.pipes import FileLister, FileOpener, FormatError
+from typedmp.pipes import FileLister, FileOpener, FormatError, IterableWrapper
 
-from .helpers import open_files_in, tar_bytes, zip_bytes
+from .helpers import open_files_in, parquet_bytes, tar_bytes, zip_bytes
 
 MEMBERS = {"0.txt": b"a", "0.CLS": b"1", "1.txt": b"b", "1.CLS": b"2", "2.txt": b"c"}
 LINES = b"1\n2\n3\n" * 30_000
@@ -17,6 +22,7 @@ CHAINS = {
     "parse_csv": (LINES, lambda files: files.parse_csv()),
     "parse_csv_as_dict": (LINES, lambda files: files.parse_csv_as_dict()),
     "parse_jsonl": (gzip.compress(LINES), lambda files: files.decompress().parse_jsonl()),
+    "parse_parquet": (parquet_bytes({"n": range(9)}), lambda files: files.parse_parquet()),
     "load_from_zip": (zip_bytes(MEMBERS), lambda files: files.load_from_zip()),
     "webdataset": (tar_bytes(MEMBERS), lambda files: files.load_from_tar().webdataset()),
 }
@@ -85,3 +91,95 @@ def test_errors_arrive_as_they_are_and_bad_options_before_any_read(tmp_path):
         files.parse_csv(max_record_size=0)
     with pytest.raises(ValueError, match="max_files"):
         files.webdataset(max_files=0)
+
+
+def npy_bytes():
+    file = io.BytesIO()
+    np.save(file, np.arange(3))
+    return file.getvalue()
+
+
+FORMATS = {
+    "Parquet": parquet_bytes({"n": [1]}),
+    "zip": zip_bytes(MEMBERS),
+    "tar": tar_bytes(MEMBERS),
+    "zstd": zstandard.compress(b"1"),
+    "NumPy": npy_bytes(),
+    "JSON Lines": b'{"a": 1, "b": 2}\n{"a": 3, "b": 4}\n',
+    "JSON": b'[\n  {"a": 1, "b": 2},\n  {"a": 3, "b": 4}\n]\n',
+    "CSV": b"a,b\n1,2\n",
+    "HTML": b"<!DOCTYPE html>\n<html>Sign in</html>\n",
+    "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\nsize 7\n",
+}
+OWN_FORMATS = {
+    "parse_csv": {"CSV"},
+    "parse_jsonl": {"JSON Lines"},
+    "parse_json_files": {"JSON"},
+    "parse_parquet": {"Parquet"},
+    "load_from_tar": {"tar", "zstd"},
+    "load_from_zip": {"zip"},
+    "decompress": {"tar", "zip", "zstd"},
+}
+
+
+@pytest.mark.parametrize("reader", OWN_FORMATS)
+def test_a_reader_names_another_format(tmp_path, reader):
+    for name in FORMATS.keys() - OWN_FORMATS[reader]:
+        pipe = getattr(files_of(tmp_path, FORMATS[name]), reader)()
+        with pytest.raises(FormatError, match=name):
+            list(pipe.read_from_stream() if reader == "decompress" else pipe)
+
+
+@pytest.mark.parametrize("text", ["PAR1,PAR2\n1,2\n", '{"a":1}\t3\n{"a":2}\t4\n', "<html>\t1\n"])
+def test_a_table_that_starts_like_another_format_is_read(tmp_path, text):
+    expected = [line.replace("\t", ",").split(",") for line in text.splitlines()]
+    assert list(files_of(tmp_path, text.encode()).parse_csv()) == expected
+
+
+def test_a_missing_extra_gives_the_install_command(tmp_path, monkeypatch):
+    files = files_of(tmp_path, FORMATS["zstd"])
+    monkeypatch.setitem(sys.modules, "zstandard", None)
+    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
+    with pytest.raises(ImportError, match="pip install zstandard"):
+        list(files.decompress().readlines())
+    with pytest.raises(ImportError, match="pip install pyarrow"):
+        files.parse_parquet()
+
+
+@pytest.mark.parametrize("pack", [tar_bytes, zip_bytes])
+def test_an_empty_member_is_not_lost(tmp_path, pack):
+    files = files_of(tmp_path, pack({"0.jpg": b"x", "0.txt": b"", "1.txt": b""}))
+    members = files.load_from_tar() if pack is tar_bytes else files.load_from_zip()
+    assert [data for _, data in members.read_from_stream()] == [b"x", b"", b""]
+    assert [sample[".txt"] for sample in members.read_from_stream().webdataset()] == [b"", b""]
+
+
+@pytest.mark.parametrize(("mode", "empty"), [("r", ""), ("b", b"")])
+def test_an_empty_file_stays_in_its_sample(tmp_path, mode, empty):
+    (tmp_path / "0.cls").write_text("1")
+    (tmp_path / "0.txt").touch()
+    contents = FileLister(tmp_path).open_files(mode).read_from_stream().map(tuple)
+    assert next(iter(contents.webdataset()))[".txt"] == empty
+    assert len(list(contents)) == 1
+
+
+@pytest.mark.parametrize("mode", ["r", "b"])
+def test_a_checked_file_can_still_be_read(tmp_path, mode):
+    files, path = files_of(tmp_path, b"a\r\n", mode), tmp_path / "file"
+    right = {path: hashlib.sha256(b"a\r\n").hexdigest().upper()}
+    assert list(files.check_hash(right).read_from_stream()) == list(files.read_from_stream())
+    with pytest.raises(RuntimeError, match=r"file: its md5 is \w+, not 00"):
+        list(files.check_hash({path: "00"}, "md5"))
+    with pytest.raises(FormatError, match="no hash"):
+        list(files.check_hash({}))
+    with pytest.raises(ValueError, match="hash_type"):
+        files.check_hash(right, "crc")
+
+
+def test_data_and_a_users_stream_are_checked_too():
+    hashes = {"a": hashlib.md5(b"x").hexdigest()}
+    data = [("a", b"x"), ("a", "x")]
+    assert list(IterableWrapper(data).check_hash(hashes, "md5")) == data
+    streams = IterableWrapper([("a", io.BytesIO(b"x"))])
+    assert [s.read() for _, s in streams.check_hash(hashes, "md5")] == [b"x"]
+    assert [s.read() for _, s in streams.check_hash(hashes, "md5", rewind=False)] == [b""]

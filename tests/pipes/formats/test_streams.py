@@ -1,7 +1,6 @@
 import gzip
 import io
 import pickle
-import sys
 import uuid
 
 import fsspec
@@ -16,13 +15,12 @@ from typedmp.pipes._formats import (
     ListFiles,
     LoadTar,
     LoadZip,
-    OpenBinary,
+    OpenFile,
     ParseCsv,
     ParseCsvAsDict,
     ParseJsonl,
     ReadChunks,
     ReadLines,
-    file_opener,
 )
 
 from .helpers import open_files_in, saved, tar_bytes, zip_bytes
@@ -79,7 +77,7 @@ def test_urls_list_in_the_same_order_and_open(tree_url):
     order = ["[x].csv", "b.csv", "m/e.csv", "z/c.csv", "z/y/d.csv"]
     assert urls == [f"{tree_url}/{name}" for name in order]
     assert list(ListFiles()(urls[0])) == urls[:1]
-    with OpenBinary()(urls[0])[1] as first, OpenBinary()(urls[0])[1] as second:
+    with OpenFile("b")(urls[0])[1] as first, OpenFile("b")(urls[0])[1] as second:
         assert (first.read(2), second.read(4), first.read()) == (b"1\n", b"1\n2\n", b"2\n3\n")
     with pytest.raises(FileNotFoundError):
         list(ListFiles()(f"{tree_url}/missing"))
@@ -90,16 +88,10 @@ def test_a_missing_root_is_an_error(tmp_path):
         list(ListFiles()(tmp_path / "missing"))
 
 
-def test_a_url_without_fsspec_says_what_to_install(monkeypatch):
-    monkeypatch.setitem(sys.modules, "fsspec.core", None)
-    with pytest.raises(ImportError, match="memory://a needs fsspec"):
-        list(ListFiles()("memory://a"))
-
-
 @pytest.mark.parametrize("mode", ["r", "b"])
 def test_a_stream_holds_a_descriptor_only_while_it_is_read(tmp_path, mode):
     path, _ = saved(tmp_path, TEXT * 50_000)
-    streams = [file_opener(mode)(path)[1] for _ in range(3)]
+    streams = [OpenFile(mode)(path)[1] for _ in range(3)]
     assert not open_files_in(tmp_path)
     assert all(stream.read(1) for stream in streams)
     assert len(open_files_in(tmp_path)) == 3
@@ -156,13 +148,13 @@ def test_libraries_accept_the_streams(tmp_path):
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda: file_opener("w"), "mode must be"),
-        (lambda: file_opener("b", "utf-8"), "no encoding"),
+        (lambda: OpenFile("w"), "mode must be"),
+        (lambda: OpenFile("b", "utf-8"), "no encoding"),
         (lambda: ListFiles("sub/*.csv"), "base names"),
         (lambda: LoadTar("w:gz"), "reading mode"),
         (lambda: Decompress("rar"), "file_type"),
         (lambda: ReadChunks(0), "at least 1"),
-        (lambda: OpenBinary()(("a", "b")), "path or URL"),
+        (lambda: OpenFile("b")(("a", "b")), "path or URL"),
         (lambda: list(ParseCsv()("a.csv", b"1,2")), "path and its stream"),
         (lambda: list(LoadTar()("a.tar", io.StringIO())), "binary mode"),
     ],

@@ -15,12 +15,22 @@ ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
-@pytest.mark.parametrize("lines", [["Zoë", "", " b"], ["一二三四五", "六七八"], ["привет", "мир"]])
+@pytest.mark.parametrize("lines", [["Zoë", "", " b"], ["1 一二三", "六七八"], ["é привет", "мир"]])
 def test_lines_are_the_same_in_any_encoding_and_mode(tmp_path, encoding, lines):
     data = "".join(line + "\r\n" for line in lines).encode(encoding)
     assert list(ReadLines()(*saved(tmp_path, data, mode="r"))) == lines
     assert list(ReadLines().decoded(*saved(tmp_path, data))) == lines
     assert list(ReadLines()(*saved(tmp_path, data))) == [line.encode() for line in lines]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("line", ["一二三四五", "привет"])
+def test_unmarked_utf16_that_starts_in_another_script_needs_its_encoding(encoding, line):
+    data = f"{line}\r\n".encode(encoding)
+    with pytest.raises(FormatError, match="encoding="):
+        list(ReadLines().decoded(*in_memory(data)))
+    assert list(ReadLines(encoding=encoding).decoded(*in_memory(data))) == [line]
+    assert list(ReadLines(encoding=encoding)(*in_memory(data))) == [line.encode()]
 
 
 @given(st.text("aé😀\r\n\x85\u2028", max_size=12), st.integers(0, 8))
@@ -48,21 +58,20 @@ def test_the_openers_encoding_reaches_the_reader(tmp_path):
     [
         (b"a\r\n" * 50_000 + b"\xe9 ", None, "line 50001: byte 0xe9"),
         (b"a\r\xe9 ", None, "line 2: byte 0xe9"),
-        ("a\né\n".encode(), "latin-1", "line 2: 'é' is written in UTF-8"),
         (gzip.compress(b"a"), None, "call decompress"),
     ],
-    ids=["late", "after cr", "utf-8 as latin-1", "gzip"],
+    ids=["late", "after cr", "gzip"],
 )
 def test_a_wrong_encoding_is_refused(tmp_path, data, encoding, message):
     item = saved(tmp_path, data, mode="r", encoding=encoding)
     with pytest.raises(FormatError, match=message):
         list(ReadLines()(*item))
-    with pytest.raises(FormatError, match=message):
+    with pytest.raises(FormatError, match=message.rpartition(": ")[2]):
         item[1].read()
 
 
 def test_a_text_stream_from_elsewhere_still_names_its_file():
-    with pytest.raises(FormatError, match=r"notes: .*0xe9"):
+    with pytest.raises(FormatError, match=r"notes, line 1: .*0xe9"):
         list(ReadLines()("notes", io.TextIOWrapper(io.BytesIO(b"\xe9 "), "utf-8")))
 
 

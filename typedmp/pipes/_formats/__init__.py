@@ -8,11 +8,11 @@ The `...Options` dictionaries spell its keywords, for `**options: Unpack[...]`.
 
 Who closes what:
 
-- A stream made here is a recipe until someone reads it: it holds no descriptor, may be dropped
+- A stream made here opens nothing until someone reads it: it holds no descriptor, may be dropped
   unclosed, and pickles. Read directly, it lets go of its descriptor after a whole `read()`, on
   `close()` or when it is dropped.
 - A reader opens its own handle on such a stream, so the same item can be read again after a
-  fork or from a cache. Any other stream is read from where it stands, and closed.
+  fork, a failure or from a cache. Any other stream is read from where it stands, and closed.
 - A reader's generator closes its handle when it ends, fails or is closed. On an early exit,
   call the generator's `close()`. One that was never started has opened nothing.
 - Archive members do not depend on their archive, and stay readable after it is closed.
@@ -20,12 +20,13 @@ Who closes what:
 `FormatError` is the one name here that users need.
 """
 
+from .archives import LoadTar, LoadZip, group_samples
 from .compression import Decompress
-from .csv_files import ParseCsv, ParseCsvAsDict
 from .errors import FormatError
 from .handles import AnyStream, Readable
+from .hashes import CheckHash
 from .json_files import ParseJson, ParseJsonl
-from .locations import ListFiles, OpenBinary, OpenText, StrPath, file_opener
+from .locations import ListFiles, OpenFile, expand_ranges, is_path, is_pattern
 from .options import (
     ArchiveOptions,
     BinaryMode,
@@ -36,17 +37,20 @@ from .options import (
     JsonOptions,
     LineOptions,
     ListOptions,
+    OpenOptions,
+    StrPath,
     TextMode,
 )
 from .plain import ReadChunks, ReadLines
-from .samples import group_samples
-from .tar_archives import LoadTar
-from .zip_archives import LoadZip
+from .records import Convert
+from .tables import ParseCsv, ParseCsvAsDict, ParseParquet
 
 __all__ = [
     "AnyStream",
     "ArchiveOptions",
     "BinaryMode",
+    "CheckHash",
+    "Convert",
     "CsvDictOptions",
     "CsvOptions",
     "Decompress",
@@ -59,17 +63,20 @@ __all__ = [
     "ListOptions",
     "LoadTar",
     "LoadZip",
-    "OpenBinary",
-    "OpenText",
+    "OpenFile",
+    "OpenOptions",
     "ParseCsv",
     "ParseCsvAsDict",
     "ParseJson",
     "ParseJsonl",
+    "ParseParquet",
     "ReadChunks",
     "ReadLines",
     "Readable",
     "StrPath",
     "TextMode",
-    "file_opener",
+    "expand_ranges",
     "group_samples",
+    "is_path",
+    "is_pattern",
 ]

@@ -10,10 +10,10 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import TYPE_CHECKING, BinaryIO, Protocol, get_args
 
-from .errors import GIB, FormatError, check_count
-from .handles import BLOCK_SIZE, AnyStream, Handle, as_handle
+from .errors import GIB, FormatError, check_count, import_extra
+from .handles import BLOCK_SIZE, AnyStream, Handle, buffered
 from .options import FileType
-from .signatures import SIGNATURE_SIZE, container_type, describe_container
+from .signatures import SIGNATURE_SIZE, container_type, is_tar_header, refuse_other_format
 from .streams import BinaryStream, as_binary_io, is_recipe, open_bytes
 
 if TYPE_CHECKING:
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 
 class _Decompressor(Protocol):
+    """What `bz2.BZ2Decompressor` and its like have in common."""
+
     @property
     def eof(self) -> bool: ...
     @property
@@ -28,10 +30,44 @@ class _Decompressor(Protocol):
     def decompress(self, data: bytes, /, max_length: int) -> bytes: ...
 
 
+class _ZstdDecompressor:
+    """One zstd frame. zstandard takes no limit on its output, so it is fed little at a time."""
+
+    # This much input can hold 32 MiB of output at most.
+    _STEP = 1024
+
+    def __init__(self) -> None:
+        self._zstandard = import_extra("zstandard", "reading a zstd file")
+        # Large corpora are often packed with `zstd --long=31`, which the default window refuses.
+        self._frame = self._zstandard.ZstdDecompressor(max_window_size=2 * GIB).decompressobj()
+        self._input = self._output = memoryview(b"")
+
+    @property
+    def eof(self) -> bool:
+        return self._frame.eof and not self._output
+
+    @property
+    def unused_data(self) -> bytes:
+        return bytes(self._frame.unused_data) + self._input
+
+    def decompress(self, data: bytes, /, max_length: int) -> bytes:
+        if data:
+            self._input = memoryview(bytes(self._input) + data)
+        while self._input and not self._output and not self._frame.eof:
+            step, self._input = self._input[: self._STEP], self._input[self._STEP :]
+            try:
+                self._output = memoryview(self._frame.decompress(step))
+            except self._zstandard.ZstdError as error:
+                raise OSError(str(error)) from error
+        output, self._output = self._output[:max_length], self._output[max_length:]
+        return bytes(output)
+
+
 _DECOMPRESSORS: dict[str, Callable[[], _Decompressor]] = {
     "gzip": partial(zlib.decompressobj, 16 + zlib.MAX_WBITS),
     "bz2": bz2.BZ2Decompressor,
     "lzma": lzma.LZMADecompressor,
+    "zstd": _ZstdDecompressor,
 }
 # For the old variants of these two formats, which have no signature.
 _EXTENSIONS = {".lzma": "lzma", ".tar": "tar"}
@@ -110,7 +146,7 @@ class _Inflater(io.RawIOBase):
 
 
 def inflate(path: str, handle: Handle, kind: str) -> Handle:
-    """The content of `handle`, which is gzip, bz2 or lzma data. Closing it closes `handle`."""
+    """The content of `handle`, which is compressed. Closing it closes `handle`."""
     return io.BufferedReader(_Inflater(path, handle, kind), BLOCK_SIZE)
 
 
@@ -123,13 +159,14 @@ def open_decompressed(path: str, stream: AnyStream, file_type: str | None) -> Ha
         kind = found or file_type or _EXTENSIONS.get(os.path.splitext(path)[1].lower())
         if not head:
             raise FormatError(path, "the file is empty, so it is truncated or was never written")
+        is_packed = found not in (None, "Parquet") or is_tar_header(head)
+        if not is_packed or (found, file_type) == ("zip", "tar"):
+            refuse_other_format(path, head)
         if kind is None:
-            raise FormatError(path, "this is not a gzip, bz2, lzma, tar or zip file")
-        if kind == "zstd" or (kind, file_type) == ("zip", "tar"):
-            raise FormatError(path, describe_container(kind))
+            raise FormatError(path, "this is not a gzip, bz2, lzma, zstd, tar or zip file")
         if file_type in _DECOMPRESSORS and kind != file_type:
             raise FormatError(path, f"this is a {kind} file, not {file_type}")
-        handle = as_handle(handle, head)
+        handle = buffered(handle, head)
         return inflate(path, handle, kind) if kind in _DECOMPRESSORS else handle
     except BaseException:
         handle.close()

@@ -1,16 +1,33 @@
-"""The readers' error, and the checks on their options."""
+"""The readers' error and warning, and the checks on their options."""
 
 import codecs
+import importlib
+import warnings
+from types import ModuleType
+
+from typedmp._errors import LoaderWarning
 
 MIB = 1 << 20
 GIB = 1 << 30
 
 
 class FormatError(ValueError):
-    """A file is damaged, ambiguous or over a limit.
+    """A file is damaged, ambiguous, of another format or over a limit.
 
-    `path` names the file, `line` counts from 1 and is None where no line is at fault, and `cause`
-    says what is wrong.
+    Args:
+        path: The file's path or URL.
+        cause: What is wrong and, where there is one, the option that reads the file.
+        line: The line at fault, counted from 1, or None.
+
+    Example:
+        >>> import io
+        >>> from typedmp.pipes import FormatError, IterableWrapper
+        >>> files = IterableWrapper([("prices.csv", io.StringIO("item,price\\ntea,2\\njam\\n"))])
+        >>> try:
+        ...     list(files.parse_csv())
+        ... except FormatError as error:
+        ...     print(error.path, error.line)
+        prices.csv 3
     """
 
     path: str
@@ -29,11 +46,25 @@ class FormatError(ValueError):
         return f"{place}: {self.cause}" if self.cause else place
 
 
+def warn(path: str, cause: str, line: int | None = None) -> None:
+    """Tell the user that reading goes on, but perhaps not as they meant."""
+    warnings.warn(str(FormatError(path, cause, line)), LoaderWarning, stacklevel=2)
+
+
 def over_limit(
     path: str, what: str, option: str, limit: int, line: int | None = None
 ) -> FormatError:
     """The refusal of something larger than the limit that `option` sets."""
     return FormatError(path, f"{what} is larger than {option}={limit}; raise it to read on", line)
+
+
+def import_extra(module: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        package = module.partition(".")[0]
+        raise ImportError(f"{purpose} needs {package}: pip install {package}") from error
 
 
 def check_count(name: str, value: object, minimum: int = 1) -> None:

@@ -32,9 +32,12 @@ Handle: TypeAlias = io.BufferedIOBase
 
 
 class _Adapter(io.RawIOBase):
-    """A stream as a raw file, with bytes that were already read from it put back in front."""
+    """A stream as a raw file, with bytes that were already read from it put back in front.
 
-    def __init__(self, stream: Readable[bytes], head: bytes) -> None:
+    Text comes as UTF-8.
+    """
+
+    def __init__(self, stream: AnyStream, head: bytes) -> None:
         self._stream = stream
         self._head = head
 
@@ -43,14 +46,16 @@ class _Adapter(io.RawIOBase):
 
     def readinto(self, buffer: "WriteableBuffer", /) -> int:
         view = memoryview(buffer)
-        if self._head:
-            data, self._head = self._head[: len(view)], self._head[len(view) :]
-        else:
-            data = self._stream.read(len(view))
+        data = self._head or self._stream.read(len(view))
+        if isinstance(data, str):
+            data = data.encode("utf-8", "surrogatepass")
+        data, self._head = data[: len(view)], data[len(view) :]
         view[: len(data)] = data
         return len(data)
 
     def seekable(self) -> bool:
+        if isinstance(self._stream, io.TextIOBase):
+            return False
         return hasattr(self._stream, "seek") and bool(getattr(self._stream, "seekable", bool)())
 
     def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
@@ -75,11 +80,14 @@ class _Adapter(io.RawIOBase):
             self._stream.close()
 
 
-def as_handle(stream: Readable[bytes], head: bytes = b"") -> Handle:
+def buffered(stream: AnyStream, head: bytes = b"") -> io.BufferedReader:
     """A buffered file that reads `head`, then `stream`, and closes `stream` with itself."""
-    if not head and isinstance(stream, io.BufferedIOBase):
-        return stream
     return io.BufferedReader(_Adapter(stream, head), BLOCK_SIZE)
+
+
+def as_handle(stream: Readable[bytes]) -> Handle:
+    """`stream` as a buffered file."""
+    return stream if isinstance(stream, io.BufferedIOBase) else buffered(stream)
 
 
 def read_up_to(handle: Readable[bytes], size: int, step: int = MIB) -> bytes:

@@ -8,8 +8,10 @@ from itertools import islice
 from typing import Any
 
 from .errors import MIB, FormatError, check_count, over_limit
-from .handles import AnyStream
-from .text import TextReader, open_text
+from .handles import BLOCK_SIZE, AnyStream
+from .signatures import describe, text_type
+from .streams import undecodable
+from .text import Numbered, TextReader, open_text, without_numbers
 
 # Any, throughout this file: the values come from the file, so no checker can know them.
 
@@ -61,6 +63,11 @@ def _describe(error: Exception) -> str:
     return f"invalid JSON at {place}: {error.msg.removesuffix(' at')}"
 
 
+def _other_format(text: str, expected: str) -> str:
+    kind = text_type(text)
+    return "" if kind is None or kind == expected else f"; {describe(kind)}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class ParseJson(_JsonReader):
     """`parse_json_files`: a file to its path and its value. The whole file is one record."""
@@ -72,7 +79,9 @@ class ParseJson(_JsonReader):
         try:
             return path, self._decoder().decode(text)
         except json.JSONDecodeError as error:
-            advice = "; parse_jsonl reads one value a line" if error.msg == "Extra data" else ""
+            advice = _other_format(text, "JSON")
+            if not advice and error.msg == "Extra data":
+                advice = "; parse_jsonl reads one value a line"
             raise FormatError(path, _describe(error) + advice, error.lineno) from None
         except (ValueError, RecursionError) as error:
             raise FormatError(path, _describe(error)) from error
@@ -80,13 +89,16 @@ class ParseJson(_JsonReader):
     def _read(self, path: str, stream: AnyStream) -> str:
         parts: list[str] = []
         size = 0
-        with open_text(path, stream, self.encoding, self.errors) as blocks:
-            for block in blocks:
-                size += len(block)
-                if size > self.max_record_size:
-                    raise over_limit(path, "the file", "max_record_size", self.max_record_size)
-                parts.append(block)
-        return "".join(parts)
+        with open_text(path, stream, self.encoding, self.errors) as text:
+            try:
+                while block := text.read(BLOCK_SIZE):
+                    size += len(block)
+                    if size > self.max_record_size:
+                        raise over_limit(path, "the file", "max_record_size", self.max_record_size)
+                    parts.append(block)
+            except UnicodeError as error:
+                raise undecodable(path, error) from None
+        return "".join(parts).lstrip("\ufeff")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,6 +112,10 @@ class ParseJsonl(_JsonReader):
         check_count("skip_lines", self.skip_lines, 0)
 
     def __call__(self, path: str, stream: AnyStream) -> Generator[Any, None, None]:
+        return without_numbers(self.numbered(path, stream))
+
+    def numbered(self, path: str, stream: AnyStream) -> Numbered[Any]:
+        """Each value, after the number of its line."""
         decode = self._decoder().decode
         with self._open_lines(path, stream) as lines:
             for number, line in islice(enumerate(lines, 1), self.skip_lines, None):
@@ -110,7 +126,9 @@ class ParseJsonl(_JsonReader):
                     value = decode(text)
                 except (ValueError, RecursionError) as error:
                     cause = _describe(error)
-                    if text in ("[", "{"):
-                        cause += "; parse_json_files reads a value that spans lines"
+                    if text in ("[", "{") or text.startswith("[{"):
+                        cause += "; parse_json_files reads a JSON value that spans lines"
+                    elif number == 1 and not text.startswith("{"):
+                        cause += _other_format(line + next(lines, ""), "JSON Lines")
                     raise FormatError(path, cause, number) from error
-                yield value
+                yield number, value

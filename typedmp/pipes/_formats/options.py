@@ -1,12 +1,14 @@
 """The readers' keyword options, for signatures of the form `**options: Unpack[...]`."""
 
 import csv
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict
 
+StrPath: TypeAlias = str | os.PathLike[str]
 BinaryMode: TypeAlias = Literal["b", "rb"]
 TextMode: TypeAlias = Literal["r", "t", "rt"]
-FileType: TypeAlias = Literal["gzip", "bz2", "lzma", "tar", "zip"]
+FileType: TypeAlias = Literal["gzip", "bz2", "lzma", "zstd", "tar", "zip"]
 
 
 class ListOptions(TypedDict, total=False):
@@ -15,6 +17,15 @@ class ListOptions(TypedDict, total=False):
     recursive: bool
     abspath: bool
     non_deterministic: bool
+    storage_options: Mapping[str, object] | None
+    retries: int
+
+
+class OpenOptions(TypedDict, total=False):
+    """How a URL is opened."""
+
+    storage_options: Mapping[str, object] | None
+    retries: int
 
 
 class TextOptions(TypedDict, total=False):

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from itertools import islice
 from typing import AnyStr, cast
 
@@ -17,12 +17,14 @@ from .text import TextReader
 class ReadChunks:
     """`read_from_stream`: chunks of `chunk` bytes or characters, or the whole file.
 
-    An empty file gives nothing. A whole file may be `max_size` long.
+    An empty file gives nothing, as in torch, unless `keep_empty` is set.
+    A whole file may be `max_size` long.
     """
 
     chunk: int | None = None
     _: KW_ONLY
     max_size: int = GIB
+    keep_empty: bool = False
 
     def __post_init__(self) -> None:
         if self.chunk is not None:
@@ -35,12 +37,13 @@ class ReadChunks:
 
     def _chunks(self, path: str, stream: AnyStream) -> Generator[bytes | str, None, None]:
         with closing(_own_handle(path, stream)) as handle:
-            if self.chunk is not None:
-                while data := handle.read(self.chunk):
+            data = self._whole(path, handle) if self.chunk is None else handle.read(self.chunk)
+            if self.chunk is not None and data:
+                while data:
                     yield data
+                    data = handle.read(self.chunk)
                 return
-            data = self._whole(path, handle)
-        if data:
+        if data or self.keep_empty:
             yield data
 
     def _whole(self, path: str, handle: AnyStream) -> bytes | str:
@@ -55,7 +58,7 @@ class ReadChunks:
                 texts.append(data)
             else:
                 binary.write(data)
-        return "".join(texts) or binary.getvalue()
+        return "".join(texts) if isinstance(data, str) else binary.getvalue()
 
 
 def _own_handle(path: str, stream: AnyStream) -> AnyStream:
@@ -89,8 +92,13 @@ class ReadLines(TextReader):
             yield from self._select(lines)
 
     def _raw(self, path: str, stream: AnyStream) -> Generator[bytes, None, None]:
-        with self._open_lines(path, stream, keep_bytes=True) as lines:
-            for line in self._select(lines):
+        # Any bytes survive a trip through UTF-8 with this error handler.
+        is_wide = (self.encoding or "").lower().replace("_", "-").startswith(("utf-16", "utf-32"))
+        lossless = replace(
+            self, encoding=self.encoding if is_wide else None, errors="surrogateescape"
+        )
+        with closing(lossless.decoded(path, stream)) as lines:
+            for line in lines:
                 yield line.encode("utf-8", "surrogateescape")
 
     def _select(self, lines: Iterator[str]) -> Iterator[str]:

@@ -1,15 +1,55 @@
-"""The streams that travel through a pipe: recipes that open nothing until they are read."""
+"""The streams that travel through a pipe.
 
+Until it is read, such a stream is only a "recipe": a function that opens the file.
+"""
+
+import codecs
 import io
-from collections.abc import Callable, Iterator
+import json
+import re
+from collections.abc import Callable
 from typing import BinaryIO, Self, TextIO, cast
 
-from .decoding import decode_blocks
-from .errors import over_limit
-from .handles import AnyStream, Handle, Readable, as_handle, read_up_to
+from .errors import FormatError, over_limit
+from .handles import AnyStream, Handle, Readable, as_handle, buffered, read_up_to
+from .signatures import SIGNATURE_SIZE, binary_type, container_type, describe
 
+NUL_FOUND = (
+    "a NUL character: the file is binary or damaged, or it is UTF-16 and needs "
+    'encoding="utf-16-le" or "utf-16-be"; a reader with errors="replace" lets it through'
+)
+_ORDERS = ("-le", "-be")
 _CLOSED = "I/O operation on closed file"
 _PARTLY_READ = "cannot pickle the stream of {} while it is being read"
+
+
+def decode(path: str, handle: Handle, encoding: str | None, errors: str) -> io.TextIOBase:
+    """The text of `handle`, in the encoding that its first bytes show, else in `encoding`."""
+    try:
+        head = handle.read(SIGNATURE_SIZE)
+        if kind := binary_type(head) if errors == "strict" else container_type(head):
+            raise FormatError(path, describe(kind))
+    except BaseException:
+        handle.close()
+        raise
+    shown, stated = json.detect_encoding(head), codecs.lookup(encoding or "utf-8").name
+    # Without a byte-order mark, a byte order that the user states is the better evidence.
+    as_stated = shown == "utf-8" or (shown.endswith(_ORDERS) and stated.endswith(_ORDERS))
+    return io.TextIOWrapper(buffered(handle, head), stated if as_stated else shown, errors)
+
+
+def undecodable(path: str, error: UnicodeError, line: int | None = None) -> FormatError:
+    """The refusal of bytes that are not text, met in a block that starts on `line`."""
+    advice = 'pass the file\'s encoding, such as encoding="cp1252" or "utf-16-le"'
+    if not isinstance(error, UnicodeDecodeError):
+        return FormatError(path, f"{error}: {advice}", line)
+    if line is not None:
+        before = error.object[: error.start].decode(error.encoding, "ignore")
+        line += len(re.findall("\r\n?|\n", before))
+    if error.reason in ("unexpected end of data", "truncated data"):
+        advice = f"the file is cut short inside a character, or else {advice}"
+    cause = f"byte 0x{error.object[error.start]:02x} is not valid {error.encoding}: {advice}"
+    return FormatError(path, cause, line)
 
 
 class BinaryStream(io.BufferedIOBase):
@@ -92,6 +132,8 @@ class BinaryStream(io.BufferedIOBase):
     def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
         if whence == io.SEEK_SET:
             self._end = None
+            if not offset and self._handle is None and not self.closed:
+                return 0  # A retry rewinds its item, which must not need the file to be there.
         return self._open().seek(offset, whence)
 
     def tell(self) -> int:
@@ -116,7 +158,7 @@ class BinaryStream(io.BufferedIOBase):
 
 
 class TextStream(io.TextIOBase):
-    """A text file that `source` opens at the first read. It cannot seek."""
+    """A text file that `source` opens at the first read. It can seek only to its start."""
 
     mode = "r"
 
@@ -124,61 +166,67 @@ class TextStream(io.TextIOBase):
         self.name = name
         self.source = source
         self.stated_encoding = encoding
-        self._handle: Handle | None = None
-        self._blocks: Iterator[str] | None = None
-        self._block = io.StringIO()
+        self._text: io.TextIOBase | None = None
+        self._failed = False
 
     @property
     def is_recipe(self) -> bool:
         """Whether decoding `source()` gives what reading this stream would."""
-        return self._blocks is None and not self.closed
+        return self._text is None and not self.closed
 
-    def _advance(self) -> bool:
-        if self._blocks is None:
-            self._handle = self.source()
-            self._blocks = decode_blocks(self.name, self._handle, self.stated_encoding, "strict")
-        try:
-            block = next(self._blocks, "")
-        except BaseException:
-            # Reading on would look like the end of the file.
-            self.close()
-            raise
-        self._block = io.StringIO(block)
-        if not block and self._handle is not None:
-            self._handle.close()
-        return bool(block)
-
-    def _gather(self, size: int | None, *, one_line: bool) -> str:
-        if self.closed:
+    def _read(self, size: int | None, *, one_line: bool) -> str:
+        if self.closed or self._failed:
             raise ValueError(_CLOSED)
-        left = -1 if size is None or size < 0 else size
-        parts: list[str] = []
-        while left:
-            part = self._block.readline(left) if one_line else self._block.read(left)
-            parts.append(part)
-            if left > 0:
-                left -= len(part)
-            if (one_line and part.endswith("\n")) or (not part and not self._advance()):
-                break
-        return "".join(parts)
+        if self._text is None:
+            self._text = decode(self.name, self.source(), self.stated_encoding, "strict")
+        if self._text.closed or size == 0:
+            return ""
+        size = -1 if size is None else size
+        try:
+            data = self._text.readline(size) if one_line else self._text.read(size)
+            if "\0" in data:
+                raise FormatError(self.name, NUL_FOUND)
+        except BaseException as error:
+            # Reading on would pass over the block that failed.
+            self._failed = True
+            self._text.close()
+            if isinstance(error, UnicodeError):
+                raise undecodable(self.name, error) from None
+            raise
+        if not data or (size < 0 and not one_line):
+            self._text.close()
+        return data
 
     def read(self, size: int | None = -1, /) -> str:
-        return self._gather(size, one_line=False)
+        return self._read(size, one_line=False)
 
     # typeshed's TextIOBase overrides IOBase's bytes with str in the same way.
     def readline(self, size: int = -1, /) -> str:  # type: ignore[override]
-        return self._gather(size, one_line=True)
+        return self._read(size, one_line=True)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        if offset or whence != io.SEEK_SET or self.closed:
+            raise io.UnsupportedOperation("an open text stream can seek only to its start")
+        if self._text is not None:
+            self._text.close()
+        self._text, self._failed = None, False
+        return 0
+
+    def tell(self) -> int:
+        if self._text is not None:
+            raise io.UnsupportedOperation("a text stream does not know its position")
+        return 0
 
     def readable(self) -> bool:
         return True
 
     def close(self) -> None:
         super().close()
-        if self._handle is not None:
-            self._handle.close()
+        if self._text is not None:
+            self._text.close()
 
     def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
-        if self._blocks is not None:
+        if self._text is not None:
             raise TypeError(_PARTLY_READ.format(self.name))
         return type(self), (self.name, self.source, self.stated_encoding)
 

@@ -1,62 +1,51 @@
 """What the readers of text share: their decoding options, and lines of bounded length."""
 
 import io
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain
-from typing import cast
+from typing import TypeAlias, TypeVar
 
-from .decoding import clean_blocks, decode_blocks
-from .errors import MIB, check_codec, check_count, over_limit
-from .handles import BLOCK_SIZE, AnyStream, Readable
-from .streams import TextStream, is_recipe, is_text, open_bytes
+from .errors import MIB, FormatError, check_codec, check_count, over_limit
+from .handles import AnyStream, buffered
+from .streams import NUL_FOUND, TextStream, decode, is_recipe, is_text, open_bytes, undecodable
+
+T = TypeVar("T")
+Numbered: TypeAlias = Generator[tuple[int, T], None, None]
+"""A file's records, each after its number, by which `convert` names a bad one."""
 
 
-@contextmanager
-def open_text(
-    path: str,
-    stream: AnyStream,
-    encoding: str | None = None,
-    errors: str = "strict",
-    *,
-    keep_bytes: bool = False,
-) -> Generator[Iterator[str], None, None]:
-    """The text of any stream, in blocks. Leaving closes what was read from."""
+def without_numbers(records: Numbered[T]) -> Generator[T, None, None]:
+    """The bare records."""
+    with closing(records):
+        for _, record in records:
+            yield record
+
+
+def open_text(path: str, stream: AnyStream, encoding: str | None, errors: str) -> io.TextIOBase:
+    """The text of any stream. Closing it closes what was read from."""
     if is_text(path, stream) and not is_recipe(stream):
-        with closing(cast(Readable[str], stream)) as text:  # is_text has ruled out bytes.
-            blocks = iter(partial(text.read, BLOCK_SIZE), "")
-            yield clean_blocks(path, blocks, allow_nul=errors != "strict")
-        return
+        # It decodes for itself. A trip through UTF-8 gives it the same line ends as a file.
+        return io.TextIOWrapper(buffered(stream), "utf-8-sig", "surrogatepass")
     if encoding is None and isinstance(stream, TextStream):
         encoding = stream.stated_encoding
-    with open_bytes(path, stream) as handle:
-        yield decode_blocks(path, handle, encoding, errors, keep_bytes=keep_bytes)
+    return decode(path, open_bytes(path, stream), encoding, errors)
 
 
-def _line_batches(path: str, blocks: Iterable[str], limit: int) -> Iterator[list[str]]:
-    count = 0
-    unfinished: list[str] = []
-    unfinished_size = 0
-    for block in blocks:
-        lines = io.StringIO(block).readlines()
-        rest = "" if block.endswith("\n") else lines.pop()
-        if lines:
-            lines[0] = "".join([*unfinished, lines[0]])
-            if unfinished_size + len(block) > limit:
-                for number, line in enumerate(lines, count + 1):
-                    if len(line) - 1 > limit:
-                        raise over_limit(path, "the line", "max_record_size", limit, number)
-            unfinished, unfinished_size = [], 0
-            count += len(lines)
-            yield lines
-        unfinished.append(rest)
-        unfinished_size += len(rest)
-        if unfinished_size > limit:
-            raise over_limit(path, "the line", "max_record_size", limit, count + 1)
-    if unfinished_size:
-        yield ["".join(unfinished)]
+def _lines(path: str, text: io.TextIOBase, limit: int, allow_nul: bool) -> Iterator[str]:
+    number, readline = 1, text.readline
+    try:
+        line = readline(limit + 1).lstrip("\ufeff")
+        while line:
+            if len(line) > limit and line[-1] != "\n":
+                raise over_limit(path, "the line", "max_record_size", limit, number)
+            if "\0" in line and not allow_nul:
+                raise FormatError(path, NUL_FOUND, number)
+            yield line
+            number += 1
+            line = readline(limit + 1)
+    except UnicodeError as error:
+        raise undecodable(path, error, number) from None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,9 +61,7 @@ class TextReader:
         check_count("max_record_size", self.max_record_size)
 
     @contextmanager
-    def _open_lines(
-        self, path: str, stream: AnyStream, *, keep_bytes: bool = False
-    ) -> Generator[Iterator[str], None, None]:
+    def _open_lines(self, path: str, stream: AnyStream) -> Generator[Iterator[str], None, None]:
         """The lines of `stream`, each with its `\\n`."""
-        with open_text(path, stream, self.encoding, self.errors, keep_bytes=keep_bytes) as blocks:
-            yield chain.from_iterable(_line_batches(path, blocks, self.max_record_size))
+        with open_text(path, stream, self.encoding, self.errors) as text:
+            yield _lines(path, text, self.max_record_size, self.errors != "strict")

@@ -1,7 +1,6 @@
 """Functions on whole items."""
 
-from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 # Any: the items, whose types `IterDataPipe` tracks.
@@ -65,32 +64,3 @@ def looked_up(table: Any, key_fn: Fn, merge: Fn, item: Any) -> Any:
 
 def measured(len_fn: Fn, item: Any) -> tuple[int, Any]:
     return len_fn(item), item
-
-
-def file_of(step: str, item: Any) -> tuple[str, Any]:
-    if item.__class__ not in (tuple, list) or len(item) != 2 or not hasattr(item[1], "read"):
-        raise TypeError(
-            f"{step} reads (path, stream) pairs, as open_files() gives, not {item!r:.80}"
-        )
-    return item[0], item[1]
-
-
-def one_of_file(step: str, reader: Fn, item: Any) -> Any:
-    return reader(*file_of(step, item))
-
-
-def records(
-    step: str, reader: Fn, return_path: bool, as_tuple: bool, item: Any
-) -> Generator[Any, None, None]:
-    path, stream = file_of(step, item)
-    found: Generator[Any, None, None] = reader(path, stream)
-    return _dressed(found, path, return_path, as_tuple) if return_path or as_tuple else found
-
-
-def _dressed(
-    found: Generator[Any, None, None], path: str, return_path: bool, as_tuple: bool
-) -> Generator[Any, None, None]:
-    with closing(found):
-        rows: Iterator[Any] = map(tuple, found) if as_tuple else found
-        for row in rows:
-            yield (path, row) if return_path else row

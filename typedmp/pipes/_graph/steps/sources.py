@@ -25,17 +25,17 @@ class Indexed(Node):
 
     def __init__(self, label: str, data: Any, *, deepcopy: bool) -> None:
         super().__init__(label)
-        self._data = data
+        self.data = data
         self._deepcopy = deepcopy and not isinstance(data, range | str | bytes)
 
     def count(self, counting: Counting) -> int:
-        return counting.shard.among(len(self._data))
+        return counting.shard.among(len(self.data))
 
     def divides(self, shard: Shard) -> bool:
         return True
 
     def run(self, at: StepCursor, saved: State) -> Items:
-        return _take(at, saved, lambda: self._data, deepcopy=self._deepcopy)
+        return _take(at, saved, lambda: self.data, deepcopy=self._deepcopy)
 
 
 class Indices(Node):

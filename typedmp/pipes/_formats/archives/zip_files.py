@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import IO, BinaryIO, cast
 
-from .compression import inflate
-from .errors import MIB, FormatError, check_count, over_limit
-from .handles import AnyStream, Handle, Readable, as_handle, read_up_to
+from ..compression import inflate
+from ..errors import MIB, FormatError, check_count, over_limit
+from ..handles import AnyStream, Handle, Readable, as_handle, read_up_to
+from ..signatures import SIGNATURE_SIZE, container_type, refuse_other_format
+from ..streams import open_bytes
 from .members import ArchiveReader, member_path
-from .signatures import SIGNATURE_SIZE, container_type, describe_container
-from .streams import open_bytes
 
 _ENCRYPTED = 0x1
 _UTF8_NAME = 0x800
@@ -35,8 +35,8 @@ _DAMAGE = (
 )
 
 
-class _Bounded:
-    """The file that zipfile reads. It takes the archive's directory in one read."""
+class _DirectoryLimit:
+    """The file that zipfile reads, which refuses the one large read of too long a member list."""
 
     def __init__(self, path: str, handle: Handle, max_header_size: int) -> None:
         self._path = path
@@ -115,14 +115,16 @@ class LoadZip(ArchiveReader):
         if not handle.seekable():
             raise FormatError(path, "a zip is read from its end, but this stream cannot seek")
         start = handle.tell()
-        kind = container_type(handle.read(SIGNATURE_SIZE))
-        if kind not in (None, "zip"):
-            raise FormatError(path, describe_container(kind))
-        file = _Bounded(path, handle, self.max_header_size)
+        head = handle.read(SIGNATURE_SIZE)
+        if (kind := container_type(head)) not in (None, "zip"):
+            refuse_other_format(path, head)
+        file = _DirectoryLimit(path, handle, self.max_header_size)
         try:
-            # The cast is safe because reading needs only the methods that _Bounded has.
+            # The cast is safe because reading needs only the methods that _DirectoryLimit has.
             archive = zipfile.ZipFile(cast(IO[bytes], file))
         except (*_DAMAGE, NotImplementedError) as error:
+            if kind is None:
+                refuse_other_format(path, head)
             what = "the archive is truncated or damaged" if kind else "this is not a zip archive"
             raise FormatError(path, f"{what} ({error})") from error
         file.limit = None

@@ -6,16 +6,17 @@ from collections.abc import Generator, Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import IO, BinaryIO, cast
 
-from .compression import open_decompressed
-from .errors import MIB, FormatError, check_count, over_limit
-from .handles import BLOCK_SIZE, AnyStream, Handle
+from ..compression import open_decompressed
+from ..errors import MIB, FormatError, check_count, over_limit
+from ..handles import BLOCK_SIZE, AnyStream, Handle, buffered
+from ..signatures import is_tar_header, refuse_other_format
 from .members import ArchiveReader, member_path
 
 _MODE = re.compile(r"r([:|](\*|tar|gz|bz2|xz)?)?")
 _END_BLOCK = bytes(tarfile.BLOCKSIZE)
 
 
-class _Tape:
+class _ForwardFile:
     """The file that tarfile reads: forward only, with a bound on what lies between members."""
 
     def __init__(self, path: str, handle: Handle, max_header_size: int) -> None:
@@ -98,19 +99,22 @@ class LoadTar(ArchiveReader):
 
     def __call__(self, path: str, stream: AnyStream) -> Generator[tuple[str, BinaryIO], None, None]:
         with open_decompressed(path, stream, "tar") as handle:
-            tape = _Tape(path, handle, self.max_header_size)
+            head = handle.read(tarfile.BLOCKSIZE)
+            if not is_tar_header(head):
+                refuse_other_format(path, head)
+            file = _ForwardFile(path, buffered(handle, head), self.max_header_size)
             try:
-                yield from self._members(path, tape)
+                yield from self._members(path, file)
             except FormatError:
                 raise
             # tarfile lets the last three out of a malformed extended header.
             except (tarfile.TarError, ValueError, IndexError, RecursionError) as error:
-                raise tape.damaged(error) from error
-            tape.check_end()
+                raise file.damaged(error) from error
+            file.check_end()
 
-    def _members(self, path: str, tape: _Tape) -> Iterator[tuple[str, BinaryIO]]:
-        # The cast is safe because reading needs only the methods that _Tape has.
-        archive = tarfile.TarFile(fileobj=cast(IO[bytes], tape), encoding="utf-8")
+    def _members(self, path: str, file: _ForwardFile) -> Iterator[tuple[str, BinaryIO]]:
+        # The cast is safe because reading needs only the methods that _ForwardFile has.
+        archive = tarfile.TarFile(fileobj=cast(IO[bytes], file), encoding="utf-8")
         while (entry := archive.next()) is not None:
             # tarfile would remember every member.
             vars(archive)["members"].clear()
@@ -118,11 +122,11 @@ class LoadTar(ArchiveReader):
             if entry.islnk() or entry.issym():
                 self._pass_link(name)
             elif entry.isfile():
-                tape.begin_content()
+                file.begin_content()
                 content = archive.extractfile(entry) if entry.issparse() else None
-                member = self._extract(name, entry.size, (content or tape).read)
+                member = self._extract(name, entry.size, (content or file).read)
                 if member is not None:
                     yield name, member
             elif not (entry.isdir() or entry.isdev() or entry.type == b"V"):  # V: a volume label
                 raise FormatError(name, f"the member has the unknown type {entry.type!r}")
-            tape.begin_header(archive.offset)
+            file.begin_header(archive.offset)

@@ -3,75 +3,17 @@
 import io
 import os
 import posixpath
-import sys
-import tempfile
-import threading
-import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
-from .errors import GIB, MIB, FormatError, check_count, over_limit
-from .handles import BLOCK_SIZE, Handle
-from .locations import is_url
-from .signatures import SIGNATURE_SIZE, is_finder_file, may_be_finder_file
-from .streams import BinaryStream, as_binary_io
-
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
-
-
-class _Spool:
-    """A large member in a nameless temporary file, which goes when its last stream does."""
-
-    def __init__(self) -> None:
-        self.file = tempfile.TemporaryFile()  # noqa: SIM115 - the finalizer closes it
-        self.size = 0
-        self._lock = threading.Lock()
-        weakref.finalize(self, self.file.close)
-
-    def read_at(self, position: int, size: int) -> bytes:
-        if sys.platform == "win32":
-            with self._lock:
-                self.file.seek(position)
-                return self.file.read(size)
-        else:
-            # Forked workers share the file's offset, so it must not be used.
-            return os.pread(self.file.fileno(), size, position)
-
-    def __call__(self) -> Handle:
-        return io.BufferedReader(_SpoolReader(self), BLOCK_SIZE)
-
-    def __reduce__(self) -> tuple[object, ...]:
-        with self() as handle:
-            return partial, (io.BytesIO, handle.read(self.size))
-
-
-class _SpoolReader(io.RawIOBase):
-    def __init__(self, spool: _Spool) -> None:
-        self._spool = spool
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
-        position = offset + (0, self._position, self._spool.size)[whence]
-        if position < 0:
-            raise OSError("cannot seek before the start of the file")
-        self._position = position
-        return position
-
-    def readinto(self, buffer: "WriteableBuffer", /) -> int:
-        view = memoryview(buffer)
-        data = self._spool.read_at(self._position, len(view))
-        view[: len(data)] = data
-        self._position += len(data)
-        return len(data)
+from ..errors import GIB, MIB, FormatError, check_count, over_limit
+from ..handles import Handle
+from ..locations import is_url
+from ..signatures import SIGNATURE_SIZE, is_finder_file, may_be_finder_file
+from ..spooling import Spool
+from ..streams import BinaryStream, as_binary_io
 
 
 def member_path(archive: str, name: str) -> str:
@@ -110,7 +52,7 @@ class ArchiveReader:
             data = read(size)
             source, copied = partial(io.BytesIO, data), len(data)
         else:
-            source = spool = _Spool()
+            source = spool = Spool()
             while data := read(min(MIB, size - spool.size)):
                 spool.size += spool.file.write(data)
             spool.file.flush()

@@ -4,7 +4,7 @@ import os
 from collections.abc import Generator, Iterable
 from typing import TypeVar
 
-from .errors import FormatError, check_count, over_limit
+from ..errors import FormatError, check_count, over_limit
 
 T = TypeVar("T")
 

@@ -8,38 +8,22 @@ from dataclasses import dataclass, fields, replace
 from itertools import chain, islice
 from typing import Literal
 
-from .csv_layout import Sample
-from .csv_syntax import Syntax, is_syntax_error, is_unclosed_quote
-from .errors import MIB, FormatError, check_count, over_limit
-from .handles import AnyStream
-from .text import TextReader
+from ..errors import FormatError, check_count, over_limit
+from ..handles import AnyStream
+from ..signatures import describe, text_type
+from ..text import Numbered, TextReader, without_numbers
+from .csv_layout import Sample, is_unclosed_quote, ragged
+from .csv_syntax import Syntax, private_csv
 
-_SAMPLE_LINES = 100
-_SAMPLE_SIZE = MIB
 # Excel's way to state the separator. Saving the file again quotes or pads the line.
 _SEP_LINE = re.compile(r'"?sep=([^"\n])"?[,;\t ]*\n?', re.IGNORECASE)
 # The other kinds of quoting make csv yield floats or None.
 _STR_QUOTING = (csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONE)
 
 
-def _take_sample(path: str, lines: Iterator[str], first_line: int) -> Sample:
-    taken: list[str] = []
-    size = filled = 0
-    for line in lines:
-        if not taken and line == "\n":
-            first_line += 1
-            continue
-        taken.append(line)
-        size += len(line)
-        filled += not line.isspace()
-        if filled >= _SAMPLE_LINES or size >= _SAMPLE_SIZE:
-            return Sample(path, taken, first_line, cut=True)
-    return Sample(path, taken, first_line, cut=False)
-
-
 @dataclass(frozen=True, kw_only=True)
 class _TableReader(TextReader):
-    """`skip_lines` and `delimiter` are found from the file unless they are given."""
+    """What both readers share. `csv_layout` decides the options that are left as None."""
 
     skip_lines: int | None = None
     skip_blank: bool = True
@@ -49,8 +33,8 @@ class _TableReader(TextReader):
     quotechar: str | None = Syntax.quotechar
     escapechar: str | None = Syntax.escapechar
     doublequote: bool = Syntax.doublequote
-    skipinitialspace: bool = Syntax.skipinitialspace
-    quoting: int = Syntax.quoting
+    skipinitialspace: bool | None = None
+    quoting: int | None = None
     strict: bool = Syntax.strict
 
     def __post_init__(self) -> None:
@@ -95,15 +79,22 @@ class _TableReader(TextReader):
                 syntax, stated = replace(syntax, delimiter=sep_line[1]), True
             skip = max(skip, 1)
         lines = islice(chain([first], lines), skip, None)
-        sample = _take_sample(path, lines, skip + 1)
+        sample = Sample(path, lines, skip + 1)
         if not stated:
+            if (kind := text_type("".join(sample.lines))) not in (None, "CSV"):
+                raise FormatError(path, f"{describe(kind)}; if it is a table, pass delimiter=")
             syntax = replace(syntax, delimiter=sample.choose_delimiter(syntax))
-        find_title = may_have_title and self.skip_lines is None
-        title = sample.count_title_lines(syntax) if find_title else 0
-        if not stated and sample.has_space_after_separators(syntax):
+        if may_have_title and self.skip_lines is None:
+            sample.skip_title(syntax)
+        if may_have_title:
+            sample.check_first_row(syntax)
+        lines = chain(sample.lines, lines)
+        if not stated and self.skipinitialspace is None and sample.drops_spaces(syntax):
             syntax = replace(syntax, skipinitialspace=True)
-        lines = chain(sample.lines[title:], lines)
-        return self._parse(path, lines, syntax, sample.first_line + title)
+            lines = sample.watch_spaces(lines, syntax)
+        if (self.quoting, self.dialect, self.escapechar, self.quotechar) == (None, None, None, '"'):
+            lines = sample.watch_quotes(lines, syntax)
+        return self._parse(path, lines, syntax, sample.first_line)
 
     def _parse(
         self, path: str, lines: Iterator[str], syntax: Syntax, first_line: int
@@ -128,30 +119,20 @@ class _TableReader(TextReader):
                 if row and (row[0].strip() or not self._is_blank(row, line, syntax)):
                     yield start, row
                 start, size = first_line + reader.line_num, 0
-        except Exception as error:
-            if not is_syntax_error(error):
-                raise
+        except private_csv().Error as error:
             cause = "a quote in this row is never closed"
             if not is_unclosed_quote(error):
                 last = first_line + reader.line_num - 1
                 cause = f"text follows a closing quote on line {last} ({error})"
             advice = "if quotes are plain text in this file, pass quoting=csv.QUOTE_NONE"
+            if '" ' in line and syntax.delimiter not in line:
+                advice = f'if spaces separate the fields, pass delimiter=" "; {advice}'
             raise FormatError(path, f"{cause}; {advice}", start) from None
 
     def _is_blank(self, row: list[str], line: str, syntax: Syntax) -> bool:
         # Quotes show that the writer meant an empty value.
         quoted = syntax.quotechar is not None and syntax.quotechar in line
         return self.skip_blank and not quoted and not "".join(row).strip()
-
-
-def _ragged(path: str, line: int, found: int, expected: int, first: int | None) -> FormatError:
-    model = "fieldnames" if first is None else f"line {first}"
-    cause = f"the row has {found} field{'s' * (found != 1)}, but {model} has {expected}"
-    if first is not None and found > expected and line - first <= 10:
-        cause += f"; pass skip_lines={line - 1} if the table starts here"
-    if 1 in (found, expected):
-        cause += "; if the file has one column, pass a delimiter= that it does not contain"
-    return FormatError(path, cause, line)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,20 +142,18 @@ class ParseCsv(_TableReader):
     allow_ragged: bool = False
 
     def __call__(self, path: str, stream: AnyStream) -> Generator[list[str], None, None]:
+        return without_numbers(self.numbered(path, stream))
+
+    def numbered(self, path: str, stream: AnyStream) -> Numbered[list[str]]:
+        """Each row, after the number of its line."""
         with self._open_lines(path, stream) as lines:
-            rows = self._rows(path, lines, may_have_title=not self.allow_ragged)
-            # The first row waits for the second, so that a title is refused before it is yielded.
-            opening = list(islice(rows, 2))
-            if not opening:
-                return
-            first, width = opening[0][0], len(opening[0][1])
-            line, row = opening[-1]
-            if len(row) != width and not self.allow_ragged:
-                raise _ragged(path, line, len(row), width, first)
-            for line, row in chain(opening, rows):
-                if len(row) != width and not self.allow_ragged:
-                    raise _ragged(path, line, len(row), width, first)
-                yield row
+            first = width = 0
+            for line, row in self._rows(path, lines, may_have_title=not self.allow_ragged):
+                if not first:
+                    first, width = line, len(row)
+                elif len(row) != width and not self.allow_ragged:
+                    raise ragged(path, line, len(row), width, first, ["allow_ragged=True reads it"])
+                yield line, row
 
 
 def _repeated(names: Sequence[str]) -> str | None:
@@ -203,6 +182,10 @@ class ParseCsvAsDict(_TableReader):
         object.__setattr__(self, "fieldnames", names)
 
     def __call__(self, path: str, stream: AnyStream) -> Generator[dict[str, str], None, None]:
+        return without_numbers(self.numbered(path, stream))
+
+    def numbered(self, path: str, stream: AnyStream) -> Numbered[dict[str, str]]:
+        """Each row, after the number of its line."""
         with self._open_lines(path, stream) as lines:
             rows = self._rows(path, lines, may_have_title=self.fieldnames is None)
             top = (None, self.fieldnames) if self.fieldnames else next(rows, None)
@@ -214,7 +197,8 @@ class ParseCsvAsDict(_TableReader):
             for line, row in rows:
                 if len(row) != width:
                     if len(row) > width or self.restval is None:
-                        raise _ragged(path, line, len(row), width, first)
+                        advice = ['restval="" fills it'] if len(row) < width else []
+                        raise ragged(path, line, len(row), width, first, advice)
                     row += [self.restval] * (named - len(row))
                 if named < width and "".join(row[named:]).strip():
                     raise FormatError(
@@ -223,7 +207,7 @@ class ParseCsvAsDict(_TableReader):
                         "pass skip_lines= if that is a title, or name it with fieldnames=",
                         line,
                     )
-                yield dict(zip(names, row, strict=False))
+                yield line, dict(zip(names, row, strict=False))
 
 
 def _column_names(path: str, line: int, header: Sequence[str]) -> list[str]:

@@ -1,0 +1,107 @@
+"""An HTTP server on the loopback address that can be slow, refuse requests and drop connections."""
+
+import contextlib
+import http.server
+import re
+import sys
+import threading
+import time
+import zlib
+from typing import NamedTuple
+
+
+class Request(NamedTuple):
+    method: str
+    path: str
+    start: int
+    sent: int
+
+
+class Server(http.server.ThreadingHTTPServer):
+    """Serves `files`, a dictionary from names to bytes. Set its attributes to make it misbehave."""
+
+    request_queue_size = 128
+    takes_ranges = True
+    tells_size = True
+    pause = 0.0
+    drop_after = None
+    """Each answer is cut after this many bytes."""
+    token = None
+
+    def __init__(self, files):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.files = files
+        self.url = f"http://127.0.0.1:{self.server_port}/"
+        self.requests = []
+        self.faults = {}
+        """For a name, what its next requests get: a status, or "drop" for no answer at all."""
+        self.active = self.most_active = 0
+        self.lock = threading.Lock()
+
+    def downloads(self):
+        return sorted(each.path for each in self.requests if each.method == "GET")
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
+
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *arguments):
+        pass
+
+    def do_GET(self):
+        server, name = self.server, self.path.partition("?")[0][1:]
+        with server.lock:
+            server.active += 1
+            server.most_active = max(server.most_active, server.active)
+            fault = server.faults[name].pop(0) if server.faults.get(name) else None
+        time.sleep(server.pause)
+        with server.lock:
+            server.active -= 1
+        if server.token and self.headers["Authorization"] != server.token:
+            fault = 401
+        if fault == "drop":
+            self.close_connection = True
+        elif fault or name not in server.files:
+            self.send_error(fault or 404)
+        else:
+            self.send_file(name, server.files[name])
+
+    do_HEAD = do_GET
+
+    def send_file(self, name, data):
+        server = self.server
+        asked = server.takes_ranges and re.match(r"bytes=(\d+)-(\d*)", self.headers["Range"] or "")
+        start = int(asked[1]) if asked else 0
+        body = data[start : int(asked[2]) + 1 if asked and asked[2] else None]
+        self.send_response(200 if not asked else 206 if body else 416)
+        if asked:
+            part = f"{start}-{start + len(body) - 1}" if body else "*"
+            self.send_header("Content-Range", f"bytes {part}/{len(data)}")
+        self.send_header("ETag", f'"{zlib.crc32(data)}"')
+        self.send_header("Content-Type", "application/octet-stream")
+        if server.tells_size:
+            self.send_header("Content-Length", str(len(body)))
+        sent = b"" if self.command == "HEAD" else body[: server.drop_after]
+        server.requests.append(Request(self.command, name, start, len(sent)))
+        if not server.tells_size:
+            self.send_header("Connection", "close")
+        self.end_headers()
+        self.wfile.write(sent)
+        self.close_connection |= self.command == "GET" and len(sent) < len(body)
+
+
+@contextlib.contextmanager
+def running(server):
+    thread = threading.Thread(target=server.serve_forever, args=(0.01,))
+    thread.start()
+    try:
+        yield server
+    finally:
+        server.shutdown()
+        thread.join()
+        server.server_close()

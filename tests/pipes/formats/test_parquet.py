@@ -1,0 +1,97 @@
+import datetime
+import io
+import json
+from collections import deque
+from itertools import islice
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+from typedmp import DataLoader, get_worker_info
+from typedmp.pipes import FileLister, FormatError, IterableWrapper
+
+from .helpers import Trickle, parquet_bytes, peak_memory
+
+
+def write(folder, files=1, rows=40, group=5):
+    for file in range(files):
+        numbers = range(file * rows, (file + 1) * rows)
+        data = parquet_bytes({"n": numbers, "text": map(str, numbers)}, row_group_size=group)
+        (folder / f"{file:02}.parquet").write_bytes(data)
+    return FileLister(folder)
+
+
+def test_rows_are_pyarrows_from_a_path_or_any_stream(tmp_path):
+    columns = {"day": [datetime.date(2024, 1, 2), None], "s": [{"a": 1, "b": [2]}, None]}
+    data, path = parquet_bytes(columns), tmp_path / "a.parquet"
+    path.write_bytes(data)
+    expected, paths = pyarrow.table(columns).to_pylist(), FileLister(path)
+    for pipe in paths, paths.open_files(), IterableWrapper([("a", Trickle(data))]):
+        assert list(pipe.parse_parquet()) == expected
+    assert next(iter(paths.parse_parquet(["s.a"], return_path=True))) == (
+        str(path),
+        {"s": {"a": 1}},
+    )
+
+
+def test_columns_are_checked(tmp_path):
+    paths = write(tmp_path)
+    assert list(next(iter(paths.parse_parquet(["text", "n"])))) == ["text", "n"]
+    with pytest.raises(FormatError, match=r"00\.parquet: there is no column 'txt'.*'text'"):
+        list(paths.parse_parquet(["n", "txt"]))
+    for columns in ("n", [], ["n", "n"], [0]):
+        with pytest.raises((TypeError, ValueError), match="columns must be"):
+            paths.parse_parquet(columns)
+    pyarrow.parquet.write_table(pyarrow.table([[1], [2]], ["a", "a"]), tmp_path / "00.parquet")
+    with pytest.raises(FormatError, match="two columns are named 'a'"):
+        list(paths.parse_parquet())
+
+
+def test_damage_is_refused_by_name():
+    data = parquet_bytes({"n": range(50)}, write_page_checksum=True, compression="none")
+    changed = data[:100] + bytes([data[100] ^ 1]) + data[101:]
+    for damaged in (b"", data[:-1], data[:4] + bytes(40) + data[44:], changed):
+        with pytest.raises(FormatError, match=r"^shard: "):
+            list(IterableWrapper([("shard", io.BytesIO(damaged))]).parse_parquet())
+
+
+def with_worker(row):
+    return row["n"], get_worker_info().id
+
+
+@pytest.mark.parametrize(("files", "run"), [(1, 5), (3, 5), (8, 40)])
+def test_workers_share_the_row_groups_of_few_files_and_else_the_files(tmp_path, files, run):
+    rows = write(tmp_path, files).open_files().parse_parquet().map(with_worker)
+    found = sorted(map(tuple, DataLoader(rows, None, num_workers=2)))
+    assert found == [(n, n // run % 2) for n in range(files * 40)]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("stop", [1, 10, 33, 79])
+def test_a_resume_is_exact(tmp_path, workers, stop):
+    rows = write(tmp_path, 2).shuffle().parse_parquet(["n"])
+    first, second = (DataLoader(rows, None, num_workers=workers, seed=1) for _ in range(2))
+    epoch = iter(first)
+    seen = list(islice(epoch, stop))
+    second.load_state_dict(json.loads(json.dumps(first.state_dict())))
+    rest = list(epoch)
+    assert list(second) == rest
+    assert sorted(row["n"] for row in seen + rest) == list(range(80))
+
+
+def test_a_resume_reads_no_earlier_row_group(tmp_path):
+    rows, path = write(tmp_path).parse_parquet(["n"]), tmp_path / "00.parquet"
+    first, second = DataLoader(rows, None), DataLoader(rows, None)
+    epoch = iter(first)
+    deque(islice(epoch, 32), 0)
+    second.load_state_dict(first.state_dict())
+    start = pyarrow.parquet.read_metadata(path).row_group(6).column(0).dictionary_page_offset
+    path.write_bytes(bytes(start) + path.read_bytes()[start:])
+    assert [row["n"] for row in second] == list(range(32, 40))
+
+
+def test_memory_does_not_grow_with_the_row_group(tmp_path):
+    texts = (f"{n:0500}" for n in range(40_000))
+    (tmp_path / "a").write_bytes(parquet_bytes({"text": texts}, compression="none"))
+    assert peak_memory(lambda: deque(FileLister(tmp_path).parse_parquet(), 0)) < 8_000_000

@@ -26,6 +26,8 @@ class OpenOptions(TypedDict, total=False):
 
     storage_options: Mapping[str, object] | None
     retries: int
+    cache: StrPath | None
+    cache_size: int
 
 
 class TextOptions(TypedDict, total=False):

@@ -2,15 +2,17 @@
 
 import errno
 import io
-from dataclasses import dataclass
+import os
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import BinaryIO, TextIO, get_args
 
-from ..errors import check_codec
+from ..errors import GIB, check_codec, check_count
 from ..handles import BLOCK_SIZE, Handle
 from ..options import BinaryMode, StrPath, TextMode
 from ..streams import BinaryStream, TextStream, as_binary_io, as_text_io
-from .patterns import as_str, is_pattern, is_url
+from .cache import DownloadCache
+from .patterns import as_str, is_path, is_pattern, is_url
 from .remote_file import RemoteFile
 from .storage import Storage
 
@@ -31,6 +33,9 @@ class OpenFile(Storage):
 
     mode: str = "r"
     encoding: str | None = None
+    _: KW_ONLY
+    cache: StrPath | None = None
+    cache_size: int = 10 * GIB
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -39,8 +44,15 @@ class OpenFile(Storage):
         if "b" in self.mode and self.encoding is not None:
             raise ValueError("binary mode takes no encoding")
         check_codec(self.encoding)
+        check_count("cache_size", self.cache_size)
+        if self.cache is not None:
+            if not is_path(self.cache) or is_url(folder := as_str(self.cache)) or not folder:
+                raise ValueError(f"cache must be the path of a local folder, not {self.cache!r}")
+            object.__setattr__(self, "cache", os.path.abspath(os.path.expanduser(folder)))
 
     def _open(self, path: str) -> Handle:
+        if self.cache is not None and is_url(path):
+            return DownloadCache(as_str(self.cache), self.cache_size).open(path, self)
         return open_path(path, self)
 
     def __call__(self, path: StrPath) -> tuple[str, BinaryIO | TextIO]:

@@ -14,6 +14,10 @@ import typedmp
 
 Record: TypeAlias = tuple[str, int, dict[str, list[float]]]
 
+_LOADERS: dict[str, Callable[..., Iterable[object]]] = {
+    "torch": torch.utils.data.DataLoader,
+    "typedmp": typedmp.DataLoader,
+}
 _WORKERS = 4
 _BATCH_SIZE = 256
 
@@ -58,9 +62,7 @@ def mebibytes() -> float:
 
 def on_workers(records: Sequence[Record], library: str, method: str) -> None:
     warnings.simplefilter("ignore")  # of more workers than cores, and of the copying measured here
-    loader_class: Callable[..., Iterable[object]] = (
-        torch.utils.data.DataLoader if library == "torch" else typedmp.DataLoader
-    )
+    loader_class = _LOADERS[library]
     order = Order(len(records))
     loader = loader_class(
         Labels(records),

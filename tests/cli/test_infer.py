@@ -64,6 +64,26 @@ class Broken(IterableDataset):
         raise OSError("no such\nfile")
 
 
+class Graph:
+    """Keeps its fields out of sight, and lists them."""
+
+    def __init__(self, **fields):
+        self._store = fields
+
+    def keys(self):
+        return list(self._store)
+
+    def __getattr__(self, name):
+        if name not in self._store:
+            raise AttributeError(name)
+        return self._store[name]
+
+
+class Rows(dict):
+    def __iter__(self):
+        raise TypeError("use keys()")
+
+
 def looped(n):
     sample = {"n": n}
     sample["again"] = sample
@@ -225,6 +245,12 @@ def test_the_output_runs_on_any_dataset(make, options):
     dataset = [make(n) for n in range(5)]
     collate_fn = run(dataset, *options).collate_fn
     assert all(collate_fn(dataset[n:m]) is not None for n in range(5) for m in (n + 1, 5))
+
+
+@pytest.mark.parametrize("kind", [Graph, Rows])
+def test_fields_are_found_through_keys(kind):
+    dataset = [kind(x=torch.ones(2)), kind(x=torch.ones(1))]
+    assert run(dataset).collate_fn(dataset).x.tolist() == [[1, 1], [1, 0]]
 
 
 def test_it_looks_beyond_the_first_samples():

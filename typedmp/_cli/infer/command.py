@@ -5,7 +5,7 @@ import importlib.util
 import sys
 
 from typedmp._cli import target
-from typedmp._cli.errors import CommandError
+from typedmp._cli.errors import CommandError, blaming
 from typedmp._cli.infer import from_batches, from_samples, loading
 from typedmp._cli.infer.module import Module, Style, is_free_class_name
 from typedmp._cli.infer.sketch import sketch
@@ -51,7 +51,7 @@ def _class_name(text: str) -> str:
 
 def _run(arguments: argparse.Namespace) -> int:
     try:
-        with stdout_to_stderr():
+        with stdout_to_stderr(), blaming("looking at the samples failed"):
             source = _infer(arguments)
     except CommandError as error:
         print(f"typedmp infer: error: {error}", file=sys.stderr)

@@ -112,8 +112,9 @@ def _class_hint(origin: type) -> str:
 def _parts(value: Any, *, is_whole: bool) -> tuple[Kind, Mapping[str, object]]:
     origin = _class_of(value)
     if issubclass(origin, Mapping):
-        if len(value) <= _MOST_KEYS and set(map(type, value)) == {str}:
-            return Kind.MAPPING, value
+        keys = list(value.keys())  # iterating over a TensorDict would give its rows
+        if len(keys) <= _MOST_KEYS and set(map(type, keys)) == {str}:
+            return Kind.MAPPING, {key: value[key] for key in keys}
     elif issubclass(origin, tuple) and hasattr(value, "_fields"):
         return Kind.NAMED_TUPLE, dict(zip(value._fields, value, strict=True))
     elif issubclass(origin, list | tuple):
@@ -124,9 +125,12 @@ def _parts(value: Any, *, is_whole: bool) -> tuple[Kind, Mapping[str, object]]:
         return Kind.DATACLASS, {name: getattr(value, name) for name in field_names(value)}
     elif is_whole and _class_hint(_class_of(value)) == "object":
         # Inside a sample, an object of an unknown class is more likely a value than a record.
-        attributes: dict[str, object] = getattr(value, "__dict__", {})
-        names = [name for name in attributes if name.isidentifier() and name[0] != "_"]
-        return Kind.OBJECT, {name: attributes[name] for name in names}
+        # Some list their fields with `keys()`, as PyTorch Geometric's graphs do.
+        listed = (
+            value.keys() if hasattr(value.__class__, "keys") else getattr(value, "__dict__", ())
+        )
+        names = (name for name in map(str, listed) if name.isidentifier() and name[0] != "_")
+        return Kind.OBJECT, {name: getattr(value, name) for name in names if hasattr(value, name)}
     return Kind.PLAIN, {}
 
 

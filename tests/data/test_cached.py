@@ -108,6 +108,15 @@ def test_a_full_cache_keeps_what_it_has(place):
     assert "4.0 of 4 MiB" in repr(dataset)
 
 
+def test_a_full_cache_stops_pickling_but_a_few_large_samples_do_not_fill_it():
+    large = bytes(2 << 20)
+    samples = [large, 1] * 40 + [large] * 40 + [threading.Lock()]
+    dataset = cached(samples, size=1)
+    assert list(dataset) == samples
+    samples[79] = 2
+    assert dataset[79] == 1
+
+
 def test_a_full_disk_is_a_warning(tmp_path, monkeypatch):
     dataset = cached(Counted(), folder=tmp_path, key="")
     write = SharedFile.write

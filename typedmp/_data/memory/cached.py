@@ -188,7 +188,7 @@ class CachedDataset(_Wrapper[T_co]):
         position = self._position(index)
         if position is not None and (entry := self._store.get(position)) is not None:
             return self._decode(position, entry)
-        draws = DrawCheck(self._generators)
+        draws = self._before_loading()
         sample: T_co = self.dataset[index]
         self._keep([index], [sample], draws)
         return sample
@@ -199,7 +199,7 @@ class CachedDataset(_Wrapper[T_co]):
             if position is not None and (entry := self._store.get(position)) is not None:
                 samples[place] = self._decode(position, entry)
         if missing := {place: i for place, i in enumerate(indices) if place not in samples}:
-            draws = DrawCheck(self._generators)
+            draws = self._before_loading()
             loaded = self.dataset.__getitems__(list(missing.values()))
             if not issubclass(loaded.__class__, list) or len(loaded) != len(missing):
                 raise TypeError(
@@ -229,7 +229,15 @@ class CachedDataset(_Wrapper[T_co]):
                 add_note(error, f"Sample {position} in the cache {folder} does not load. {advice}")
             raise
 
-    def _keep(self, indices: Sequence[_Index], samples: Sequence[object], draws: DrawCheck) -> None:
+    def _before_loading(self) -> DrawCheck | None:
+        """Start to watch for random draws, unless the cache is full and so will keep nothing."""
+        return None if self._store.is_full() else DrawCheck(self._generators)
+
+    def _keep(
+        self, indices: Sequence[_Index], samples: Sequence[object], draws: DrawCheck | None
+    ) -> None:
+        if draws is None:
+            return
         name = type(self.dataset).__name__
         if (generator := draws.used_generator()) is not None:
             self._warn(

@@ -66,8 +66,8 @@ def load_tensor(
     if not elements:
         return torch.empty(shape, dtype=dtype, device="cpu")
     flat = torch.frombuffer(elements, dtype=dtype)
-    # Detached, because autograd treats a view differently.
-    return flat if len(shape) == 1 else flat.as_strided(shape, stride).detach()
+    # In place, because autograd treats a view differently.
+    return flat if len(shape) == 1 else flat.as_strided_(shape, stride)
 
 
 def load_on_device(tensor: Tensor, device: torch.device) -> Tensor:

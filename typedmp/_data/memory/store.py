@@ -17,6 +17,9 @@ _USED = struct.Struct("<Q")
 _HEADER_BYTES = ALIGNMENT
 _ROW = struct.Struct("<QQI")
 _ROW_BYTES = _ROW.size + 4
+# The CRC-32 of any bytes that end in their own CRC-32.
+_INTACT = 0x2144DF1C
+_MISFITS_UNTIL_FULL = 32
 
 
 class _Location(NamedTuple):
@@ -35,14 +38,11 @@ class _Index:
 
     def get(self, position: int) -> _Location | None:
         row = self._file.read(position * _ROW_BYTES, _ROW_BYTES)
-        return _Location(*_ROW.unpack_from(row)) if row == _sealed(row[: _ROW.size]) else None
+        return _Location._make(_ROW.unpack_from(row)) if zlib.crc32(row) == _INTACT else None
 
     def set(self, position: int, location: _Location) -> None:
-        self._file.write(position * _ROW_BYTES, _sealed(_ROW.pack(*location)))
-
-
-def _sealed(fields: bytes) -> bytes:
-    return fields + zlib.crc32(fields).to_bytes(4, "little")
+        fields = _ROW.pack(*location)
+        self._file.write(position * _ROW_BYTES, fields + zlib.crc32(fields).to_bytes(4, "little"))
 
 
 class SampleStore:
@@ -57,6 +57,7 @@ class SampleStore:
         self.limit = limit
         self.folder = folder
         self._key = key
+        self._misfits_in_a_row = 0
         # What this run has written or has verified.
         self._index = _Index(SharedFile.create())
         self._folder_index: _Index | None = None
@@ -73,6 +74,10 @@ class SampleStore:
         used: int = _USED.unpack(self._entries.read(0, _USED.size))[0]
         return used
 
+    def is_full(self) -> bool:
+        """Whether this process has stopped offering entries, since so many have not fitted."""
+        return self._misfits_in_a_row >= _MISFITS_UNTIL_FULL
+
     def get(self, position: int) -> memoryview | None:
         """Return a private copy of an entry, if there is one."""
         location = self._find(position)
@@ -84,7 +89,9 @@ class SampleStore:
         """Store an entry, unless it is there already or would pass the limit."""
         size = sum(map(len, parts))
         if self.used_bytes() + size > self.limit:
+            self._misfits_in_a_row += 1
             return
+        self._misfits_in_a_row = 0
         checksum = 0
         for part in parts if self._folder_index else ():
             checksum = zlib.crc32(part, checksum)

@@ -128,6 +128,8 @@ TWO_READINGS = {
     "quotes past the sample": ("a\t1\n" * 200 + '"b\t1\nc"\t2\n', "\t", BARE),
     "a quoted value": ('t\tn\n"Hi"\t1\nplain\t0\n', "\t", BARE),
     "a quoted value among bars": ('1|"Hi"\n2|plain\n', "|", BARE),
+    "quoted values in every row": ('"a"\tb\nc\t"d"\n', "\t", BARE),
+    "tokens among bars": ("1| a\n2| b\n", "|", {"delimiter": "|"}),
     "transcripts": ("A-1|First, we go\nA-2|Then, we stop\n", "|", {"delimiter": "|"}),
     "bars or commas": ("a|1,000\nb|2,000\n", "|", {"delimiter": "|"}),
     "tokens": ("1\t the\n2\t of\n3\t and\n", "\t", {"delimiter": "\t"}),
@@ -186,6 +188,18 @@ def test_the_advice_on_several_lines_of_preamble_reaches_the_header():
     with pytest.raises(FormatError, match="skip_lines=2"):
         next(ParseCsv()(*in_memory(text)))
     assert rows(text, skip_lines=2) == ROWS
+
+
+def test_a_table_as_r_quotes_it_gives_no_warning():
+    text = '"name"\t"ok"\n"a"\tTRUE\nNA\tFALSE\n'
+    assert rows(text) == [["name", "ok"], ["a", "TRUE"], ["NA", "FALSE"]]
+
+
+def test_the_advice_on_a_header_of_two_rows_gives_the_records():
+    text = "Who,What,\n" + CLEAN
+    with pytest.raises(FormatError, match="skip_lines=1"):
+        dicts(text)
+    assert dicts(text, skip_lines=1) == dicts(CLEAN)
 
 
 def test_a_doubtful_title_is_never_yielded():

@@ -108,6 +108,7 @@ FORMATS = {
     "JSON Lines": b'{"a": 1, "b": 2}\n{"a": 3, "b": 4}\n',
     "JSON": b'[\n  {"a": 1, "b": 2},\n  {"a": 3, "b": 4}\n]\n',
     "CSV": b"a,b\n1,2\n",
+    "Markdown": b"```csv\na,b\n1,2\n```\n",
     "HTML": b"<!DOCTYPE html>\n<html>Sign in</html>\n",
     "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\nsize 7\n",
 }

@@ -134,6 +134,18 @@ def test_a_reader_goes_on_from_where_the_user_stopped(tmp_path, mode):
     assert stream.closed
 
 
+@pytest.mark.parametrize("mode", ["r", "b"])
+def test_a_stream_can_be_rewound_for_a_retry_even_while_its_file_is_missing(tmp_path, mode):
+    path, stream = OpenFile(mode)(tmp_path / "file.csv")
+    with pytest.raises(FileNotFoundError):
+        stream.read()
+    assert stream.seek(0) == 0
+    saved(tmp_path, TEXT)
+    assert stream.read(2)
+    stream.seek(0)
+    assert list(ParseJsonl()(path, stream)) == [1, 2, 3]
+
+
 def test_libraries_accept_the_streams(tmp_path):
     image, array = io.BytesIO(), io.BytesIO()
     Image.new("RGB", (3, 2)).save(image, "JPEG")
@@ -151,6 +163,7 @@ def test_libraries_accept_the_streams(tmp_path):
         (lambda: OpenFile("w"), "mode must be"),
         (lambda: OpenFile("b", "utf-8"), "no encoding"),
         (lambda: ListFiles("sub/*.csv"), "base names"),
+        (lambda: ListFiles("{0..3}.csv"), "no ranges"),
         (lambda: LoadTar("w:gz"), "reading mode"),
         (lambda: Decompress("rar"), "file_type"),
         (lambda: ReadChunks(0), "at least 1"),

@@ -129,6 +129,7 @@ class ParseJsonl(_JsonReader):
                     if text in ("[", "{") or text.startswith("[{"):
                         cause += "; parse_json_files reads a JSON value that spans lines"
                     elif number == 1 and not text.startswith("{"):
-                        cause += _other_format(line + next(lines, ""), "JSON Lines")
+                        other = _other_format(line + next(lines, ""), "JSON Lines")
+                        cause += other or "; skip_lines=1 passes over a title or a comment"
                     raise FormatError(path, cause, number) from error
                 yield number, value

@@ -34,10 +34,11 @@ _OTHER_BINARY = {
 }
 _TEXT = {
     "Git LFS pointer": r"version https://git-lfs\.",
+    "Markdown": r"```\w*\n",
     "HTML": r"\s*<(?i:!doctype html|html)\b[^\t]*\Z",
     "XML": r"\s*<\?xml [^\t]*\Z",
     "JSON Lines": r'\{\s*"[^"\n]*"\s*:[^\t\n]*\}\s*\n\s*\{',
-    "JSON": r'(\[\s*)?\{\s*"[^"\n]*"\s*:(?![^\n]*\}[\t,;|][^\s{"])',
+    "JSON": r'(\[\s*)?\{\s*"[^"\n]*"\s*:(?![^\n]*\}([\t;|]|,[^\s{"]))',
     "CSV": r"[^\s{\[][^\n]*([,;\t|])[^\n]*\n[^\n]*\1",
 }
 _APPLE_DOUBLE = b"\x00\x05\x16\x07"
@@ -52,6 +53,7 @@ _ADVICE = {
     "CSV": "read it with parse_csv",
     "Excel 97-2003": "save it as CSV",
     "Git LFS pointer": "fetch the data with git lfs pull",
+    "Markdown": "remove the ``` lines around the data",
     "HTML": "a server may have sent a page in place of the data",
 }
 

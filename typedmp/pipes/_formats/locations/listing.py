@@ -74,7 +74,8 @@ class ListFiles(Storage):
                 f"masks match base names, so {self.masks!r} would match nothing: "
                 "put the folder in the root, or pass recursive=True"
             )
-        masks = tuple(each for mask in masks for each in {mask, *expand_ranges(mask)})
+        if any(map(has_range, masks)):
+            raise ValueError(f"masks take no ranges: put {self.masks!r} in the root's path")
         object.__setattr__(self, "masks", masks if self.masks else ())
 
     def __call__(self, root: StrPath) -> Generator[str, None, None]:

@@ -204,7 +204,8 @@ class ParseCsvAsDict(_TableReader):
                     raise FormatError(
                         path,
                         f"a value stands in a column that has no name on line {first}; "
-                        "pass skip_lines= if that is a title, or name it with fieldnames=",
+                        f"pass skip_lines={first} if the header is below it, "
+                        "and fieldnames= too if that is the header",
                         line,
                     )
                 yield line, dict(zip(names, row, strict=False))

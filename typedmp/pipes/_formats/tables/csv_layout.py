@@ -17,6 +17,7 @@ from .csv_syntax import Syntax, private_csv
 _SAMPLE_LINES = 100
 _MAX_TITLE_ROWS = 10
 _NUMBER = re.compile(r"\s*[-+$€£]?\.?\d[\d.,:/ -]*([eE][-+]?\d+)?%?\s*")
+_ESCAPED_QUOTE = re.compile(r'"""|""\w')
 _TAB_EXTENSION = re.compile(r"\.(tsv|tab)(\.\w+)?(\?.*)?$", re.IGNORECASE)
 # How well a separator fits. One that gives a ragged table scores its share of agreeing rows.
 _EXACT, _BELOW_TITLE = 3, 2
@@ -176,7 +177,7 @@ class Sample:
         is_prose = mark in ",;" and len(rows[0].cells) == 2 and not _has_number_column(rows[1:], 2)
         unspaced = re.compile(f"[{mark}][^ \\n{mark}]")
         for number, line in enumerate(lines, self.first_line):
-            if mark == "\t" or is_prose or ('"' not in line and unspaced.search(line)):
+            if mark in "\t|" or is_prose or ('"' not in line and unspaced.search(line)):
                 warn(self.path, doubt + (f"; {_ONE_COLUMN}" if is_prose else ""), number)
                 yield line
                 break
@@ -188,27 +189,31 @@ class Sample:
 
         They may be for as long as every line, split at each separator, is a whole row.
         """
-        mark, filled = syntax.delimiter, [line for line in self.lines if line.strip()]
-        counts = {line.count(mark) for line in filled}
+        mark = syntax.delimiter
+        rows = [line.rstrip("\n").split(mark) for line in self.lines if line.strip()]
+        widths = {len(row) for row in rows}
         # Writers of CSV quote what they please. Among tabs and bars, needless quotes stand out.
-        plain = (cell for line in filled if '"' not in line for cell in line.split(mark))
-        rarely_quoted = mark in "\t|" and any(c.strip() and not _NUMBER.fullmatch(c) for c in plain)
+        plain = {
+            i for row in rows for i, cell in enumerate(row) if mark in "\t|" and _is_word(cell)
+        }
         opened = 0
-        for number, line in enumerate(lines if len(counts) == 1 else (), self.first_line):
+        for number, line in enumerate(lines if len(widths) == 1 else (), self.first_line):
             if '"' in line or (opened and line.strip()):
-                cells = line.rstrip("\n").split(mark)
-                quoted = [cell for cell in cells if cell.startswith('"')]
-                doubt = None
+                cells, doubt = line.rstrip("\n").split(mark), None
+                quoted = {i for i, cell in enumerate(cells) if re.fullmatch('"[^"]*"', cell)}
+                is_quoted_header = cells == rows[0] and len(quoted) == len(cells) > 1
+                if len(cells) not in widths or _ESCAPED_QUOTE.search(line):
+                    yield line
+                    break
                 if opened and '"' in line:
                     doubt = f"quotes join lines {opened} to {number} into one row"
-                elif any(cell.count('"') % 2 for cell in quoted):
+                elif line.count('"') % 2 and any(cell.startswith('"') for cell in cells):
                     opened = number
-                elif rarely_quoted and any(re.fullmatch('"[^"]*"', cell) for cell in quoted):
+                elif quoted & plain and not is_quoted_header:
                     doubt = "the quotes around a value were dropped"
-                if doubt and len(cells) - 1 in counts:
+                if doubt:
                     advice = "quoting=csv.QUOTE_NONE if they are text, or else csv.QUOTE_MINIMAL"
                     warn(self.path, f"{doubt}: pass {advice}", opened or number)
-                if doubt or len(cells) - 1 not in counts:
                     yield line
                     break
             yield line
@@ -231,6 +236,11 @@ def ragged(
 def is_unclosed_quote(error: Exception) -> bool:
     """Whether an error of `csv` means that the lines ran out inside a field."""
     return "unexpected end of data" in str(error)
+
+
+def _is_word(cell: str) -> bool:
+    """Whether `cell` is text without quotes. R leaves out those of a missing value."""
+    return cell.strip() not in ("", "NA") and cell[0] != '"' and not _NUMBER.fullmatch(cell)
 
 
 def _are_names(cells: list[str]) -> bool:

@@ -17,9 +17,9 @@ setup: $(READY)
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-$(READY): requirements-dev.txt pyproject.toml | $(BIN)/python
+$(READY): requirements-dev.txt requirements-no-deps.txt pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -r requirements-dev.txt
-	$(BIN)/python -m pip install --quiet --no-deps --editable .
+	$(BIN)/python -m pip install --quiet --no-deps -r requirements-no-deps.txt --editable .
 	touch $@ $(DEMO_READY)
 
 $(DEMO_READY): examples/requirements.txt pyproject.toml | $(BIN)/python

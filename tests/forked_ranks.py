@@ -5,6 +5,7 @@ Use `tests.distributed.launch` where a test needs torchrun itself.
 
 import datetime
 import multiprocessing
+import os
 import pickle
 import sys
 import tempfile
@@ -16,7 +17,9 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 
-CONTEXT = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+# With a GPU, autograd starts threads and then refuses to run in a fork.
+CAN_FORK = sys.platform == "linux" and not torch.cuda.device_count()
+CONTEXT = multiprocessing.get_context("fork" if CAN_FORK else "spawn")
 
 
 def on_ranks(function, ranks, *args, timeout=300):
@@ -51,9 +54,18 @@ def _wait_for_all_or_a_failure(processes, timeout):
         wait(running, 1)
 
 
+def _torchruns_variables(rank, ranks):
+    """Frameworks find their place by these. The ranks meet through a file, not the port."""
+    numbers = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": ranks, "LOCAL_WORLD_SIZE": ranks}
+    numbers |= {"GROUP_RANK": 0, "MASTER_PORT": 0, "OMP_NUM_THREADS": 1}
+    others = {"MASTER_ADDR": "127.0.0.1", "TORCHELASTIC_RUN_ID": "test"}
+    return {name: str(number) for name, number in numbers.items()} | others
+
+
 def _run_rank(folder, rank, ranks, timeout, function, args):
     try:
         torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
+        os.environ.update(_torchruns_variables(rank, ranks))
         dist.init_process_group(
             "gloo",
             store=dist.FileStore(str(folder / "store"), ranks),
@@ -62,8 +74,9 @@ def _run_rank(folder, rank, ranks, timeout, function, args):
             timeout=datetime.timedelta(seconds=timeout),
         )
         (folder / f"result {rank}").write_bytes(pickle.dumps(function(*args)))
-        dist.barrier()
-        dist.destroy_process_group()
+        if dist.is_initialized():
+            dist.barrier()
+            dist.destroy_process_group()
     except BaseException:  # pytest's own failures are not Exceptions
         (folder / f"error {rank}").write_text(traceback.format_exc())
         sys.exit(1)

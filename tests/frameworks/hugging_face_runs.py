@@ -5,21 +5,20 @@ import functools
 import warnings
 
 import torch
-import transformers
-from accelerate import Accelerator, DataLoaderConfiguration
-from accelerate.state import AcceleratorState, GradientState
-from accelerate.utils import gather_object
 
 import typedmp
-from tests.frameworks.support import Counting, Noisy, Plain, indices, rows
+from tests.frameworks.support import Counting, Lazy, Noisy, Plain, indices, rows
 from typedmp.integrations import PreparedLoader, adapt_trainer, prepare_loader
 from typedmp.pipes import IterableWrapper
 
+accelerate, transformers = Lazy("accelerate"), Lazy("transformers")
+
 
 def accelerator(**config):
-    AcceleratorState._reset_state(reset_partial_state=True)
-    GradientState._reset_state()
-    return Accelerator(cpu=True, dataloader_config=DataLoaderConfiguration(**config))
+    accelerate.state.AcceleratorState._reset_state(reset_partial_state=True)
+    accelerate.state.GradientState._reset_state()
+    loading = accelerate.DataLoaderConfiguration(**config)
+    return accelerate.Accelerator(cpu=True, dataloader_config=loading)
 
 
 def epochs(loader, count=2):
@@ -27,7 +26,7 @@ def epochs(loader, count=2):
 
 
 def everyones(value):
-    return gather_object([value])
+    return accelerate.utils.gather_object([value])
 
 
 PARITY = {
@@ -127,6 +126,10 @@ RESUMES = {
 }
 
 
+def resume_points(per_epoch):
+    return 1, per_epoch - 1, per_epoch, per_epoch + 2
+
+
 def load_state_goes_on_exactly(name, folder):
     dataset, options, config = RESUMES[name]
     main_only = name == "first process saves"
@@ -146,7 +149,8 @@ def load_state_goes_on_exactly(name, folder):
             for batch in loader:
                 draw = None if main_only or dataset is Counting else torch.rand(()).item()
                 steps.append((epoch, rows(batch), draw))
-                if not resume and (host.is_main_process or not main_only):
+                saves = host.is_main_process or not main_only
+                if saves and not resume and len(steps) in resume_points(per_epoch):
                     host.save_state(f"{folder}/{len(steps)}")
         host.wait_for_everyone()
         return steps
@@ -155,7 +159,7 @@ def load_state_goes_on_exactly(name, folder):
     per_epoch = len(whole) // 3
     first = indices(batch for rank in everyones(whole) for _, batch, _ in rank[:per_epoch])
     assert sorted(first) == list(range(24))
-    for step in (1, per_epoch - 1, per_epoch, per_epoch + 2):
+    for step in resume_points(per_epoch):
         with warnings.catch_warnings():
             if dataset is Counting:
                 warnings.filterwarnings("ignore", ".* resumes by replay", typedmp.LoaderWarning)
@@ -221,8 +225,13 @@ TRAINER_RESUMES = {
 
 def trainer_resumes_exactly(name, folder):
     dataset, options, arguments = TRAINER_RESUMES[name]
-    saving = {"save_strategy": "steps", "save_steps": 1}
-    first = adapt_trainer(trainer(folder, dataset, **arguments, **saving), **options)
+
+    class SavesAroundTheFirstEpochsEnd(transformers.TrainerCallback):
+        def on_step_end(self, args, state, control, **_):
+            control.should_save = state.global_step - state.max_steps // 3 in (0, 1)
+
+    first = adapt_trainer(trainer(folder, dataset, **arguments), **options)
+    first.add_callback(SavesAroundTheFirstEpochsEnd())
     seen, weight = trained(first)
     per_step, per_epoch = first.args.gradient_accumulation_steps, first.state.global_step // 3
     for step in {per_epoch, per_epoch + 1}:

@@ -2,82 +2,83 @@
 
 import functools
 
-import lightning
 import torch
-from lightning.pytorch.callbacks import ModelCheckpoint
 
 import typedmp
-from tests.frameworks.support import Noisy, Plain, rows
+from tests.frameworks.support import Lazy, Noisy, Plain
+
+lightning = Lazy("lightning.pytorch")
+models = Lazy("tests.frameworks.lightning_model")
 
 EPOCHS = 3
 
-# For an epoch of n steps: the arguments of ModelCheckpoint and Trainer, and the step to resume at.
+# For an epoch of n steps: the Trainer's arguments, which saver's file to resume from, and its step.
 CHECKPOINTS = {
-    "mid-epoch": lambda n: ({"every_n_train_steps": 1}, {}, n + 2),
-    "last batch": lambda n: ({"every_n_train_steps": 1}, {}, n),
-    "epoch end": lambda n: ({}, {}, n),
-    "validation end": lambda n: ({"save_on_train_epoch_end": False}, {"limit_val_batches": 1}, n),
-    "limited epoch end": lambda n: ({}, {"limit_train_batches": n - 1}, n - 1),
+    "mid-epoch": lambda n: ({}, "steps", n + 2),
+    "last batch": lambda n: ({}, "steps", n),
+    "epoch end": lambda n: ({}, "epochs", n),
+    "validation end": lambda n: ({"limit_val_batches": 1}, "validations", n),
+    "limited epoch end": lambda n: ({"limit_train_batches": n - 1}, "epochs", n - 1),
+}
+SAVERS = {
+    "steps": {"every_n_train_steps": 2},
+    "epochs": {},
+    "validations": {"save_on_train_epoch_end": False},
 }
 
 
-class Recorder(lightning.LightningModule):
-    def __init__(self):
-        super().__init__()
-        self.weight = torch.nn.Parameter(torch.zeros(()))
-        self.seen = []
-        self.loader = None
-
-    def training_step(self, batch, _):
-        self.seen.append((self.current_epoch, rows(batch)))
-        self.loader = self.trainer.train_dataloader
-        return (self.weight - batch["index"].float().mean()) ** 2
-
-    def validation_step(self, batch, _):
-        pass
-
-    def val_dataloader(self):
-        return typedmp.DataLoader(Plain(4), batch_size=2, seed=0)
-
-    def configure_optimizers(self):
-        return torch.optim.SGD(self.parameters(), lr=0.1)
-
-    def epoch(self, number):
-        return [batch for epoch, batch in self.seen if epoch == number]
+def world_size():
+    return torch.distributed.get_world_size() if torch.distributed.is_initialized() else 1
 
 
-def fit(loader, *, resume=None, callbacks=(), **options):
-    ranks = torch.distributed.get_world_size() if torch.distributed.is_initialized() else 1
-    model = Recorder()
-    trainer = lightning.Trainer(
+def make_trainer(callbacks=(), **options):
+    savers = [each for each in callbacks if isinstance(each, lightning.callbacks.ModelCheckpoint)]
+    return lightning.Trainer(
         **{"max_epochs": EPOCHS, "limit_val_batches": 0, **options},
         accelerator="cpu",
-        devices=ranks,
-        strategy="ddp" if ranks > 1 else "auto",
+        devices=world_size(),
+        strategy="ddp" if world_size() > 1 else "auto",
         logger=False,
         callbacks=list(callbacks),
-        enable_checkpointing=bool(callbacks),
+        enable_checkpointing=bool(savers),
         enable_progress_bar=False,
         enable_model_summary=False,
         num_sanity_val_steps=0,
     )
-    trainer.fit(model, loader, ckpt_path=resume, weights_only=True)
+
+
+def fit(loader, *, resume=None, **options):
+    model = models.Recorder()
+    make_trainer(**options).fit(model, loader, ckpt_path=resume, weights_only=True)
     return model
 
 
+def saver(folder, kind="epochs", **options):
+    """Keeps every checkpoint, as `step=N.ckpt`."""
+    arguments = SAVERS[kind] | options
+    return lightning.callbacks.ModelCheckpoint(folder, "{step}", save_top_k=-1, **arguments)
+
+
+_whole_runs = {}
+
+
 def fit_and_resume(folder, where, options, trainer_options=None):
-    """What an uninterrupted run saw after a checkpoint, and what a run resumed from it saw."""
+    """What an uninterrupted run saw after a checkpoint, and what a run resumed from it saw.
+
+    Calls that differ only in the step that they resume from share the uninterrupted run.
+    """
 
     def loader():
         dataset = Noisy() if "seed" in options else Plain()
         return typedmp.DataLoader(dataset, batch_size=3, shuffle=True, **options)
 
-    ranks = torch.distributed.get_world_size() if torch.distributed.is_initialized() else 1
-    saving, training, step = CHECKPOINTS[where](8 // ranks)
+    training, kind, step = CHECKPOINTS[where](8 // world_size())
     training |= trainer_options or {}
-    torch.manual_seed(1)
-    saver = ModelCheckpoint(folder, "{step}", save_top_k=-1, **saving)
-    whole = fit(loader(), callbacks=[saver], **training)
+    key = repr((world_size(), options, training, kind))
+    if key not in _whole_runs:
+        torch.manual_seed(1)
+        _whole_runs[key] = folder, fit(loader(), callbacks=[saver(folder, kind)], **training)
+    folder, whole = _whole_runs[key]
     torch.manual_seed(2)
     resumed = fit(loader(), resume=f"{folder}/step={step}.ckpt", **training)
     return (whole.seen[step:], whole.weight.item()), (resumed.seen, resumed.weight.item())

@@ -1,6 +1,9 @@
 """Data that shows what was loaded, and the frameworks' own warnings."""
 
+import gc
+import importlib
 import os
+import sys
 import warnings
 
 import torch
@@ -9,6 +12,7 @@ import typedmp
 
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["LITDATA_DISABLE_VERSION_CHECK"] = "1"
 os.environ["TOKENIZERS_PARALLELISM"] = "false"
 
 # Patterns for the start of a message. None of them is about typedmp's loader.
@@ -17,11 +21,34 @@ FRAMEWORK_WARNINGS = [
     "Checkpoint directory .* exists and is not empty",
     "You defined a .validation_step. but have no",
     "GPU available but not used",
+    "Your `IterableDataset` has `__len__` defined",
     "Be aware that when using .ckpt_path., callbacks",
     r".isinstance\(treespec, LeafSpec\). is deprecated",
     ".torch.jit.script(_method)?. is deprecated",
     "'set_vital' is deprecated",
 ]
+
+
+class Lazy:
+    """A module that is imported at its first use.
+
+    Every process of a parallel run collects every test file. If these files imported the
+    frameworks, each would spend that time, and every fork in the whole suite would be slower.
+    """
+
+    def __init__(self, name):
+        self._name = name
+
+    def __getattr__(self, attribute):
+        if attribute.startswith(("__", "_pytest", "_fixture", "pytest")):  # the collector's probes
+            raise AttributeError(attribute)
+        if self._name not in sys.modules:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # about their optional parts, and deprecations
+                importlib.import_module(self._name)
+            gc.collect()
+            gc.freeze()  # frameworks call `gc.collect()` often, and it would walk all of them
+        return getattr(sys.modules[self._name], attribute)
 
 
 def ignore_framework_warnings():

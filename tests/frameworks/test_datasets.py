@@ -3,19 +3,17 @@
 import io
 import itertools
 
-import datasets
 import pytest
-import tokenizers
 import torch
-import transformers
-import webdataset
-from tensordict import TensorDict
-from torchdata.stateful_dataloader import StatefulDataLoader
-from torchdata.stateful_dataloader import sampler as stateful
 
 import typedmp
-from tests.frameworks.support import Plain
+from tests.frameworks.support import Lazy, Plain
 from typedmp.pipes import IterableWrapper
+
+datasets, tokenizers, transformers = Lazy("datasets"), Lazy("tokenizers"), Lazy("transformers")
+webdataset, tensordict = Lazy("webdataset"), Lazy("tensordict")
+torchdata = Lazy("torchdata.stateful_dataloader")
+stateful = Lazy("torchdata.stateful_dataloader.sampler")
 
 LOADERS = (typedmp.DataLoader, torch.utils.data.DataLoader)
 WORDS = ["the", "cat", "sat", "on", "a", "mat"]
@@ -131,7 +129,7 @@ def test_a_hugging_face_shuffle_buffer_is_not_in_its_state(workers):
 
     whole = typedmp.DataLoader(stream(), 4, num_workers=workers)
     seen, following = resumed(typedmp.DataLoader)
-    assert seen == resumed(StatefulDataLoader)[0] != ids(whole)
+    assert seen == resumed(torchdata.StatefulDataLoader)[0] != ids(whole)
     whole.set_epoch(1)
     assert following == ids(whole)
 
@@ -225,15 +223,17 @@ def identity(batch):
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("whole", [False, True], ids=["stacked", "indexed"])
 def test_tensordict_batches(workers, whole):
-    data = TensorDict({"id": torch.arange(40), "seen": {"image": torch.rand(40, 64, 64)}}, [40])
+    data = tensordict.TensorDict(
+        {"id": torch.arange(40), "seen": {"image": torch.rand(40, 64, 64)}}, [40]
+    )
     dataset, collate = (data, identity) if whole else (list(data), torch.stack)
     options = {"batch_size": 8, "num_workers": workers, "collate_fn": collate}
     for batch in same_as_torch(lambda: dataset, shuffle=True, **options)[0]:
-        assert isinstance(batch, TensorDict)
+        assert isinstance(batch, tensordict.TensorDict)
         assert batch.batch_size == (8,)
         assert torch.equal(batch["seen", "image"], data["seen", "image"][batch["id"]])
     moved = next(iter(typedmp.DataLoader(dataset, device="meta", **options)))
-    assert (type(moved), moved.batch_size) == (TensorDict, (8,))
+    assert (type(moved), moved.batch_size) == (tensordict.TensorDict, (8,))
     assert moved["seen", "image"].is_meta
 
 

@@ -2,12 +2,18 @@
 
 import os
 
-import accelerate
 import pytest
 import torch
 
 import typedmp
-from tests.frameworks.hugging_face_runs import CHECKS, accelerator, epochs, trained, trainer
+from tests.frameworks.hugging_face_runs import (
+    CHECKS,
+    accelerate,
+    accelerator,
+    epochs,
+    trained,
+    trainer,
+)
 from tests.frameworks.support import Noisy, Plain, indices
 from typedmp.integrations import PreparedLoader, adapt_trainer, prepare_loader
 
@@ -142,3 +148,55 @@ def test_a_loader_that_the_trainer_did_not_prepare_is_left_with_a_warning(tmp_pa
     made.get_train_dataloader = lambda: own
     with pytest.warns(typedmp.LoaderWarning, match="makes a DataLoader of its own"):
         assert adapt_trainer(made).get_train_dataloader() is own
+
+
+def test_a_prepared_loader_is_listed_once_and_counts_as_torchs():
+    host = accelerator()
+    loader = prepare_loader(host, typedmp.DataLoader(Noisy(), 4))
+    assert host.prepare(loader) is accelerator().prepare(loader) is loader
+    assert len(host._dataloaders) == 1
+    assert isinstance(loader, torch.utils.data.DataLoader)
+    assert (loader.batch_size, loader.num_workers) == (4, 0)
+
+
+@pytest.mark.parametrize(
+    ("configured", "smallest", "expected"), [("auto", True, 4), ("auto", False, 6), (2, True, 2)]
+)
+def test_deepspeed_learns_the_batch_size(monkeypatch, configured, smallest, expected):
+    """With Accelerate's own plugin. DeepSpeed itself is not needed until a model is prepared."""
+    plugin, key = (
+        accelerate.DeepSpeedPlugin(is_train_batch_min=smallest),
+        "train_micro_batch_size_per_gpu",
+    )
+    assert plugin.is_auto(key)
+    plugin.deepspeed_config[key] = configured
+    host = accelerator()
+    monkeypatch.setattr(type(host), "deepspeed_plugin", plugin)
+    for size in (4, 6, 5):
+        prepare_loader(host, typedmp.DataLoader(Noisy(), size))
+    assert plugin.deepspeed_config[key] == expected
+
+
+def test_an_accelerate_whose_wrapper_has_changed_is_named(monkeypatch):
+    monkeypatch.delattr(accelerate.data_loader.DataLoaderShard, "set_epoch")
+    with pytest.warns(typedmp.LoaderWarning, match=r"insides of accelerate \d.* has no set_epoch"):
+        prepare_loader(accelerator(), typedmp.DataLoader(Noisy()))
+
+
+def test_an_accelerate_that_passes_our_loader_by_is_named(monkeypatch):
+    monkeypatch.setattr(accelerate.data_loader.DataLoaderShard, "__iter__", lambda _: iter([0]))
+    with pytest.warns(typedmp.LoaderWarning, match="does not read base_dataloader"):
+        assert list(prepare_loader(accelerator(), typedmp.DataLoader(Noisy()))) == [0]
+
+
+def test_a_transformers_without_a_hook_that_we_use_is_named(tmp_path, monkeypatch):
+    made = trainer(tmp_path, Noisy())
+    monkeypatch.delattr(type(made), "get_resumed_dataloader")
+    with pytest.warns(typedmp.LoaderWarning, match=r"transformers \d.* no get_resumed_dataloader"):
+        adapt_trainer(made)
+    assert isinstance(made.get_train_dataloader(), PreparedLoader)
+
+
+def test_the_trainer_takes_no_second_number_of_workers(tmp_path):
+    with pytest.raises(ValueError, match="dataloader_num_workers"):
+        adapt_trainer(trainer(tmp_path, Noisy()), num_workers=2)

@@ -1,13 +1,18 @@
 import os
 
-import lightning
 import psutil
 import pytest
 import torch
-from lightning.pytorch.callbacks import ModelCheckpoint
 
 import typedmp
-from tests.frameworks.lightning_runs import CHECKPOINTS, EPOCHS, fit, fit_and_resume
+from tests.frameworks.lightning_runs import (
+    CHECKPOINTS,
+    EPOCHS,
+    fit,
+    fit_and_resume,
+    lightning,
+    saver,
+)
 from tests.frameworks.support import Counting, Noisy, indices
 
 LOADERS = {
@@ -17,15 +22,6 @@ LOADERS = {
     "seed": {"seed": 5},
     "seed, persistent": {"seed": 5, "num_workers": 2, "persistent_workers": True},
 }
-
-
-@pytest.fixture(autouse=True)
-def _restore_environment():
-    """`seed_everything` leaves its seed in the environment."""
-    before = os.environ.copy()
-    yield
-    for name in os.environ.keys() - before.keys():
-        del os.environ[name]
 
 
 @pytest.mark.parametrize("persistent", [False, True])
@@ -95,7 +91,7 @@ def test_a_stream_resumes_from_the_end_of_an_epoch(tmp_path):
     def loader():
         return typedmp.DataLoader(Counting(), batch_size=4, num_workers=2)
 
-    whole = fit(loader(), callbacks=[ModelCheckpoint(tmp_path, "{step}", save_top_k=-1)])
+    whole = fit(loader(), callbacks=[saver(tmp_path)])
     assert fit(loader(), resume=tmp_path / "step=6.ckpt").seen == whole.seen[6:]
 
 
@@ -106,6 +102,5 @@ def test_a_stream_without_a_length_loses_the_batch_that_lightning_read_ahead(tmp
     def loader():
         return typedmp.DataLoader(Counting(), batch_size=4, num_workers=2)
 
-    saver = ModelCheckpoint(tmp_path, "{step}", save_top_k=-1, every_n_train_steps=1)
-    whole = fit(loader(), callbacks=[saver])
+    whole = fit(loader(), callbacks=[saver(tmp_path, "steps")])
     assert fit(loader(), resume=tmp_path / "step=2.ckpt").seen == whole.seen[3:]

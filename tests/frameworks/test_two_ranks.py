@@ -1,13 +1,13 @@
-"""Every check that needs two processes, in one torchrun, since each rank imports the frameworks."""
+"""Every check that needs two processes, on one pair of ranks that are forks of this process."""
 
 import functools
 import logging
 
 import pytest
-import torch
 
 import typedmp
-from tests.distributed.launch import attempt, torchrun
+from tests.distributed.launch import attempt
+from tests.forked_ranks import on_ranks
 from tests.frameworks import hugging_face_runs, lightning_runs
 from tests.frameworks.support import ignore_framework_warnings, indices
 
@@ -16,7 +16,6 @@ pytestmark = pytest.mark.timeout(900)
 
 def on_each_rank(folder):
     ignore_framework_warnings()
-    torch.distributed.init_process_group("gloo")
     logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
     checks = lightning_runs.checks(folder)
     for number, (name, check) in enumerate(hugging_face_runs.CHECKS.items()):
@@ -26,14 +25,15 @@ def on_each_rank(folder):
         outcomes[name] = attempt(check)
         if outcomes[name].error:  # the ranks may now be out of step, and never report it
             print(name, outcomes[name].error, flush=True)
-    torch.distributed.destroy_process_group()
     return outcomes
 
 
 @pytest.fixture(scope="module")
 def result(tmp_path_factory):
     """Gives a check's results on the two ranks."""
-    ranks = torchrun(on_each_rank, 2, str(tmp_path_factory.mktemp("ranks")), timeout=800)
+    assert lightning_runs.models.Recorder, "imported once, before the fork"
+    assert hugging_face_runs.transformers.Trainer
+    ranks = on_ranks(on_each_rank, 2, str(tmp_path_factory.mktemp("ranks")), timeout=800)
     return lambda name: [outcomes[name].unwrap() for outcomes in ranks]
 
 

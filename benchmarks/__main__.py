@@ -14,7 +14,7 @@ from benchmarks.options import TRAINING, WORKLOADS, parser_for
 
 _WITH_WORKLOADS = {"training": TRAINING, "speed": WORKLOADS}
 _TABLES = "training", "speed", "advice", "memory", "shared_list", "cache", "resume"
-_PLAIN_TEXT = "queues", "pipes", "collectives"
+_PLAIN_TEXT = "queues", "pipes", "packing", "collectives"
 _MOST_MEMORY_ROUNDS = 3
 
 

@@ -36,6 +36,12 @@ class DataLoader2(Generic[T_co]):
         datapipe: The pipe. It does its own shuffling, batching and collating.
         reading_service: How to run it. By default it runs in the caller's thread.
         seed: As `seed()`, before the first epoch.
+
+    Example:
+        >>> from typedmp.pipes import DataLoader2, IterableWrapper
+        >>> with DataLoader2(IterableWrapper(range(5)).batch(2)) as loader:
+        ...     list(loader)
+        [[0, 1], [2, 3], [4]]
     """
 
     def __init__(

@@ -11,7 +11,16 @@ from typedmp.pipes._pipe import IterDataPipe
 
 @dataclass(frozen=True)
 class WorkerInfo:
-    """What an init or reset function is told of its worker."""
+    """What an init or reset function is told of its worker.
+
+    Example:
+        >>> from typedmp.pipes import DataLoader2, InProcessReadingService, IterableWrapper
+        >>> def tag(pipe, info):
+        ...     return pipe.map(lambda item: (info.worker_id, item))
+        >>> service = InProcessReadingService(init_fn=tag)
+        >>> list(DataLoader2(IterableWrapper("ab"), reading_service=service))
+        [(0, 'a'), (0, 'b')]
+    """
 
     num_workers: int
     """How many workers share this rank's data."""
@@ -26,7 +35,14 @@ ResetFn: TypeAlias = Callable[[IterDataPipe[Any], WorkerInfo, int], IterDataPipe
 
 @dataclass(frozen=True)
 class InProcessReadingService:
-    """Runs the pipe in the training process."""
+    """Runs the pipe in the training process.
+
+    Example:
+        >>> from typedmp.pipes import DataLoader2, InProcessReadingService, IterableWrapper
+        >>> service = InProcessReadingService(prefetch_cnt=2)
+        >>> list(DataLoader2(IterableWrapper(range(3)), reading_service=service))
+        [0, 1, 2]
+    """
 
     prefetch_cnt: int = 0
     """How many items a thread reads ahead."""
@@ -41,7 +57,15 @@ class InProcessReadingService:
 
 @dataclass(frozen=True)
 class MultiProcessingReadingService:
-    """Runs the pipe in workers that last until `shutdown()`, and takes from them in turn."""
+    """Runs the pipe in workers that last until `shutdown()`, and takes from them in turn.
+
+    Example:
+        >>> from typedmp.pipes import DataLoader2, IterableWrapper, MultiProcessingReadingService
+        >>> service = MultiProcessingReadingService(num_workers=2)
+        >>> with DataLoader2(IterableWrapper(range(4)), reading_service=service) as loader:
+        ...     list(loader)
+        [0, 1, 2, 3]
+    """
 
     num_workers: int = 0
     """With 0, the pipe runs in the training process."""
@@ -70,7 +94,16 @@ class MultiProcessingReadingService:
 
 @dataclass(frozen=True, kw_only=True)
 class DistributedReadingService:
-    """Splits the pipe over the ranks of the default process group, with one shuffle seed."""
+    """Splits the pipe over the ranks of the default process group, with one shuffle seed.
+
+    Without a process group there is one rank.
+
+    Example:
+        >>> from typedmp.pipes import DataLoader2, DistributedReadingService, IterableWrapper
+        >>> service = DistributedReadingService(uneven="keep")
+        >>> list(DataLoader2(IterableWrapper(range(3)), reading_service=service))
+        [0, 1, 2]
+    """
 
     uneven: Literal["pad", "drop", "keep"] = "drop"
     """When a rank runs out: repeat items on it, end all ranks, or let the others go on."""
@@ -80,7 +113,22 @@ LocalService: TypeAlias = InProcessReadingService | MultiProcessingReadingServic
 
 
 class SequentialReadingService:
-    """Splits over ranks, and then runs each rank's part as a second service says."""
+    """Splits over ranks, and then runs each rank's part as a second service says.
+
+    Args:
+        *reading_services: A `DistributedReadingService`, and an in-process or multiprocessing one.
+
+    Raises:
+        ValueError: There are two services of one kind, or one that is not typedmp's.
+
+    Example:
+        >>> from typedmp import pipes
+        >>> service = pipes.SequentialReadingService(
+        ...     pipes.DistributedReadingService(), pipes.InProcessReadingService()
+        ... )
+        >>> list(pipes.DataLoader2(pipes.IterableWrapper(range(3)), reading_service=service))
+        [0, 1, 2]
+    """
 
     def __init__(self, *reading_services: DistributedReadingService | LocalService) -> None:
         kinds = [type(service) for service in reading_services]

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO, assert_type
 
+import numpy as np
+import torch
 from typing_extensions import TypeIs
 
 from typedmp.pipes import (
@@ -15,6 +17,7 @@ from typedmp.pipes import (
     IterableWrapper,
     IterDataPipe,
     MapDataPipe,
+    Packed,
     SampleMultiplexer,
     SequenceWrapper,
 )
@@ -115,6 +118,54 @@ def test_columns_chosen_at_run_time() -> None:
     pairs = words().enumerate()
     assert_type(pairs.threadpool_map(str, input_col=0), IterDataPipe[Any])
     assert_type(pairs.map_batches(lambda column: [len(column)], 2, input_col=0), IterDataPipe[int])
+
+
+def test_tokens() -> None:
+    rows = words().map(lambda word: [ord(letter) for letter in word]).pack(8)
+    assert_type(rows, IterDataPipe[Packed])
+    assert_type(next(iter(rows)).segment_ids, torch.Tensor)
+    assert_type(numbers().map(lambda n: torch.arange(n)).pack(8), IterDataPipe[Packed])
+    assert_type(numbers().map(lambda n: np.zeros(n, np.uint16)).pack(8), IterDataPipe[Packed])
+    assert_type(words().max_token_bucketize(8), IterDataPipe[list[str]])
+    assert_type(numbers().max_token_bucketize(8, lambda n: n // 2), IterDataPipe[list[int]])
+
+
+def test_torchdatas_small_steps() -> None:
+    table = SequenceWrapper(range(8)).map(lambda n: str(n)).in_memory_cache()
+    assert_type(table, MapDataPipe[str])
+    assert_type(numbers().zip_with_map(table, lambda n: n // 2), IterDataPipe[tuple[int, str]])
+    assert_type(numbers().zip_with_map(table, lambda n: n, repeated), IterDataPipe[bytes])
+    keyed = numbers().zip_with_map(table, lambda n: n // 2, keep_key=True)
+    assert_type(keyed, IterDataPipe[tuple[int, tuple[int, str]]])
+    assert_type(numbers().zip_longest(words()), IterDataPipe[tuple[int | None, str | None]])
+    filled = numbers().zip_longest(words(), fill_value=bytes(1))
+    assert_type(filled, IterDataPipe[tuple[int | bytes, str | bytes]])
+    assert_type(numbers().mux_longest(words()), IterDataPipe[int | str])
+    assert_type(words().repeat(2), IterDataPipe[str])
+    assert_type(words().batch(2).in_batch_shuffle(), IterDataPipe[list[str]])
+    assert_type(words().round_robin_demux(2), list[IterDataPipe[str]])
+
+
+def record(word: str) -> dict[str, str]:
+    return {"word": word}
+
+
+def unknown(word: str) -> Any:
+    return {"word": word}
+
+
+def test_columns() -> None:
+    records, lists = words().map(record), words().batch(2)
+    assert_type(records.add_index(), IterDataPipe[dict[str, str | int]])
+    assert_type(records.drop("word"), IterDataPipe[dict[str, str]])
+    assert_type(records.slice(["word"]), IterDataPipe[dict[str, str]])
+    assert_type(lists.drop([0]), IterDataPipe[list[str]])
+    assert_type(words().zip(words()).slice(0, 1), IterDataPipe[tuple[str, ...]])
+    assert_type(words().enumerate().flatten(), IterDataPipe[tuple[Any, ...]])
+    assert_type(records.batch(2).rows2columnar(), IterDataPipe[dict[str, list[str]]])
+    assert_type(lists.batch(2).rows2columnar(["a", "b"]), IterDataPipe[dict[str, list[str]]])
+    assert_type(words().map(unknown).drop("word"), IterDataPipe[Any])
+    assert_type(lists.flatmap(input_col=0), IterDataPipe[Any])
 
 
 def test_files() -> None:

@@ -24,6 +24,16 @@ def steps(numbers: IterDataPipe[int], words: IterDataPipe[str], table: MapDataPi
     numbers.zip(words).starmap(add)  # error
     numbers.zip(table)  # error
     table.filter(bool)  # error
+    words.pack(8)  # error
+    numbers.pack(8)  # error
+    numbers.batch(2).pack(8).map(lambda row: row.token)  # error
+    numbers.max_token_bucketize(8, shout)  # error
+    numbers.zip_with_map(words, abs)  # error
+    numbers.zip_longest(numbers).starmap(add)  # error
+    numbers.in_batch_shuffle()  # error
+    numbers.add_index()  # error
+    numbers.drop(0)  # error
+    numbers.rows2columnar()  # error
 
 
 def files() -> None:

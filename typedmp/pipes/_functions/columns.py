@@ -173,11 +173,12 @@ def _flattened_dict(columns: list[Any], item: Any) -> dict[Any, Any]:
 
 def with_index(name: str, numbered: tuple[int, Any]) -> Any:
     index, item = numbered
-    if not issubclass(item.__class__, Mapping):
+    kind: type = item.__class__
+    if not issubclass(kind, Mapping):
         raise NotImplementedError(
-            f"add_index needs dicts, not a {item.__class__.__name__}: use enumerate() for those"
+            f"add_index needs dicts, not a {kind.__name__}: use enumerate() for those"
         )
-    indexed: Any = copy.copy(item) if issubclass(item.__class__, dict) else dict(item)
+    indexed: Any = copy.copy(item) if issubclass(kind, dict) else dict(item)
     indexed[name] = index
     return indexed
 

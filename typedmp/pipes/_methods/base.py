@@ -28,7 +28,7 @@ class PipeBase(IterableDataset[T_co]):
 def node_of(pipe: Any) -> Node:
     kind: type = pipe.__class__
     if not issubclass(kind, PipeBase):
-        is_map = hasattr(kind, "to_iter_datapipe")
+        is_map = hasattr(pipe, "to_iter_datapipe")
         remedy = "call to_iter_datapipe()" if is_map else "wrap it in IterableWrapper"
         raise TypeError(f"expected an IterDataPipe, not a {kind.__name__}: {remedy}")
     node: Node = pipe.__typedmp_node__()

@@ -138,8 +138,8 @@ class JoinMethods(PipeBase[T_co]):
         self,
         map_datapipe: MapDataPipe[U],
         key_fn: Callable[[T_co], Hashable],
-        merge_fn: Callable[[T_co, U], object] | None = None,
-        keep_key: bool = False,
+        merge_fn: Callable[[T_co, U], object] | None,
+        keep_key: bool,
     ) -> IterDataPipe[Any]: ...
     def zip_with_map(
         self,

@@ -144,12 +144,15 @@ class SplitMethods(PipeBase[T_co]):
     def random_split(
         self, weights: Mapping[K, float], seed: int, total_length: int | None = None, *, target: K
     ) -> IterDataPipe[T_co]: ...
+    @overload
+    def random_split(
+        self, weights: Mapping[K, float], seed: int, total_length: int | None, target: K
+    ) -> IterDataPipe[T_co]: ...
     def random_split(
         self,
         weights: Mapping[K, float],
         seed: int,
         total_length: int | None = None,
-        *,
         target: K | None = None,
     ) -> list[IterDataPipe[Any]] | IterDataPipe[Any]:
         """Split the items into parts in proportion to `weights`, or give only the part `target`.

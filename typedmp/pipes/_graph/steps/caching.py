@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from typedmp._devices import children
 from typedmp.pipes._graph.core import (
     Items,
     Node,
@@ -25,11 +26,8 @@ def _size_of(item: Any, depth: int = 4) -> int:
     if isinstance(nbytes := getattr(item, "nbytes", None), int):
         return max(size, nbytes)
     kind: type = item.__class__
-    parts: Iterable[Any]
-    if issubclass(kind, list | tuple | set | frozenset):
-        parts = item
-    else:
-        parts = (item if issubclass(kind, dict) else getattr(item, "__dict__", {})).values()
+    parts: Iterable[Any] = item if issubclass(kind, set | frozenset) else children(item)
+    parts = parts or getattr(item, "__dict__", {}).values()
     return size + sum(_size_of(part, depth - 1) for part in parts) if depth else size
 
 

@@ -122,7 +122,7 @@ def _run_as_user_code(
 ) -> Iterable[Any]:
     outputs = expand(item)
     if isinstance(outputs, list | tuple | range | str):
-        return outputs  # pyright: ignore[reportUnknownVariableType]  # narrowed from Iterable[Any]
+        return outputs
     salt = mix(at.site, at.part.position(tracked.position))
     return UserCode(at, salt).read(lambda: iter(outputs))
 

@@ -1,6 +1,8 @@
 """Steps that group token sequences by their lengths: `pack` and `max_token_bucketize`."""
 
+import contextlib
 import heapq
+import struct
 from bisect import bisect_left, insort
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -48,6 +50,9 @@ class Packed(NamedTuple):
 
 def _as_tokens(document: Any) -> _Tokens:
     kind: type = document.__class__
+    if kind is list or kind is tuple:
+        with contextlib.suppress(struct.error):  # It is three times as fast as `np.asarray`.
+            return np.frombuffer(struct.pack(f"{len(document)}q", *document), np.int64)
     if kind is bytes or kind is bytearray:
         return np.frombuffer(document, np.uint8)
     try:

@@ -13,7 +13,7 @@ import sys
 from benchmarks.options import TRAINING, WORKLOADS, parser_for
 
 _WITH_WORKLOADS = {"training": TRAINING, "speed": WORKLOADS}
-_TABLES = "training", "speed", "advice", "memory", "shared_list", "cache", "resume"
+_TABLES = "training", "speed", "advice", "memory", "startup", "shared_list", "cache", "resume"
 _PLAIN_TEXT = "queues", "pipes", "packing", "collectives"
 _MOST_MEMORY_ROUNDS = 3
 

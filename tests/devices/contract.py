@@ -67,6 +67,10 @@ def open_kept(kept):
     return seen(kept["value"])
 
 
+def on_one_storage(kept, tensor):
+    return tensor.untyped_storage().data_ptr() == kept["value"].untyped_storage().data_ptr()
+
+
 def add_one(kept, tensor):
     tensor.add_(1).cpu()
 
@@ -122,6 +126,15 @@ class TransportContract:
     def test_views_and_empty_tensors_cross(self, rig, peer):
         assert peer(look, rig.numbers()[1::2]) == (rig.device, [1, 3, 5])
         assert peer(look, torch.empty(0, 2).to(rig.device)) == (rig.device, [])
+        assert rig.all_released()
+
+    def test_views_of_one_storage_stay_on_one_except_on_mps(self, rig, peer):
+        tensor = rig.numbers()
+        peer(keep, tensor[:2])
+        assert peer(on_one_storage, tensor[3:]) == (rig.device != "mps")
+        assert not peer(on_one_storage, rig.numbers())
+        peer(drop)
+        del tensor
         assert rig.all_released()
 
     def test_writes_show_except_on_mps(self, rig, peer):

@@ -303,7 +303,8 @@ import threading, multiprocessing, torch
 from multiprocessing.reduction import ForkingPickler
 before = dict(ForkingPickler._extra_reducers)
 import typedmp.multiprocessing, typedmp.multiprocessing.reductions
-assert all(r.__module__.split(".")[0] != "typedmp" for r in ForkingPickler._extra_reducers.values())
+for kind, reducer in ForkingPickler._extra_reducers.items():
+    assert kind.__module__.startswith("typedmp") or not reducer.__module__.startswith("typedmp")
 assert before.items() <= ForkingPickler._extra_reducers.items()
 assert threading.active_count() == 1
 assert multiprocessing.get_start_method(allow_none=True) is None

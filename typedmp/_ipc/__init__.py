@@ -1,7 +1,7 @@
 """What processes need to work together: shared memory, sockets, pickling, starting and stopping."""
 
 from typedmp._ipc import cpython
-from typedmp._ipc.cpython import thread_stack
+from typedmp._ipc.cpython import PoolCalls, PoolTask, thread_stack
 from typedmp._ipc.finalizer import Finalizer
 from typedmp._ipc.forks import after_fork_in_child, before_fork
 from typedmp._ipc.machine import seconds_waiting_for_a_core, usable_cores, usable_memory
@@ -37,8 +37,8 @@ from typedmp._ipc.sockets.descriptors import (
     Descriptor,
     can_write_at_once,
     descriptor_limit,
+    is_affordable,
     is_readable,
-    is_starting_process,
     receive_descriptors,
     send_descriptors,
 )
@@ -64,6 +64,8 @@ __all__ = [
     "Message",
     "Payload",
     "Poller",
+    "PoolCalls",
+    "PoolTask",
     "Received",
     "Reduced",
     "RegionSource",
@@ -92,9 +94,9 @@ __all__ = [
     "forget_inherited",
     "has_transport",
     "inherit_region",
+    "is_affordable",
     "is_readable",
     "is_shareable",
-    "is_starting_process",
     "lender",
     "make_shared",
     "map_region",

@@ -1,6 +1,7 @@
 """Finds what an object holds, and names each thing as its user would write it."""
 
 import contextlib
+import io
 import itertools
 import reprlib
 import types
@@ -8,7 +9,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import cast
 
-_OPAQUE = (type, types.ModuleType)
+_OPAQUE = (type, types.ModuleType, io.IOBase)
 _PLAIN = frozenset({str, bytes, int, float, bool, type(None)})
 
 
@@ -41,7 +42,7 @@ def _contents(holder: object, most_items: int | None) -> Iterator[tuple[str, obj
     for base in (list, tuple, set, frozenset, deque):
         if issubclass(kind, base):
             values = cast("type[Iterable[object]]", base).__iter__(cast("Iterable[object]", holder))
-            fields: tuple[str, ...] = getattr(kind, "_fields", ())
+            fields: tuple[str, ...] = getattr(type(holder), "_fields", ())
             for index, value in enumerate(list(itertools.islice(values, most_items))):
                 yield f".{fields[index]}" if index < len(fields) else f"[{index}]", value
     if type(holder) is types.FunctionType:

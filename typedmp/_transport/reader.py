@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from typedmp._ipc import Channel, Descriptor, Segment, before_fork, copy_memory, descriptor_limit
+from typedmp._ipc import Channel, Descriptor, Segment, before_fork, copy_memory, is_affordable
 from typedmp._transport.arena import OWN_SLOT_BYTES
 from typedmp._transport.packed import DTYPES, STAMP, PackedBatch, Place, ReturnedSlot
 from typedmp._transport.slots import LARGE_BYTES, SlotUse, SlotUses, may_be_read_after_death
@@ -43,7 +43,7 @@ class _MappedSlot:
         self.lent: weakref.ref[SlotUse] | None = None
         source = segment.source
         if len(_mapped) >= _MOST_MAPPED or (
-            isinstance(source, Descriptor) and source.number >= descriptor_limit() // 4
+            isinstance(source, Descriptor) and not is_affordable(source)
         ):
             segment.source = None
         _mapped.add(self)
@@ -113,7 +113,8 @@ class BatchReader:
 
     def close(self) -> None:
         """Once the worker has stopped, unmap each slot as soon as no batch lies in it."""
-        slots, self._slots, self._lendable, self._uses = self._lendable, {}, {}, SlotUses()
+        slots, self._slots, self._lendable = self._lendable, {}, {}
+        self._uses = SlotUses[_MappedSlot]()
         for slot in slots.values():
             slot.make_private_if_lent()
             slot.segment.source = None

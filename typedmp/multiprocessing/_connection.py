@@ -1,7 +1,6 @@
 """Pipes that share the tensors sent through them."""
 
 import multiprocessing
-import multiprocessing.connection
 import os
 import socket
 import sys
@@ -16,6 +15,7 @@ from typedmp._ipc import (
     MOST_AT_ONCE,
     LoanScope,
     can_write_at_once,
+    cpython,
     is_readable,
     send_descriptors,
     socket_pair,
@@ -31,17 +31,10 @@ B = TypeVar("B", default=A)
 # Linux limits the descriptors in flight for each user, so one pipe must not hold too many.
 _SIDE_BYTES = 64 << 10
 
-# Any: the standard library's reducers for connections have no types.
-_standard: Any = multiprocessing.connection
-
 if sys.platform == "win32":
     from multiprocessing.connection import PipeConnection as _Standard
-
-    _reduce_standard = _standard.reduce_pipe_connection
 else:
     from multiprocessing.connection import Connection as _Standard
-
-    _reduce_standard = _standard.reduce_connection
 
 if TYPE_CHECKING:
 
@@ -58,12 +51,22 @@ class Connection(_Base[S_contra, R_co]):
 
     Bytes go through a standard connection. The descriptors of shared memory go through a socket
     beside it, where they stay valid after their sender has exited.
+
+    Args:
+        standard: Internal. Get connections from `Pipe`.
+        side: Internal.
+
+    Example:
+        >>> import typedmp.multiprocessing as mp
+        >>> first, second = mp.Pipe[str]()
+        >>> first.send("hello")
+        >>> second.poll(), second.recv()
+        (True, 'hello')
     """
 
     def __init__(self, standard: object, side: socket.socket | None) -> None:
         """Use `Pipe` to make connections."""
-        vars(self).update(vars(standard))
-        vars(standard)["_handle"] = None  # taken over
+        cpython.take_over_connection(self, standard)
         self._side = side
         self._loan_scope: tuple[int, LoanScope] | None = None
         if side is not None:
@@ -93,7 +96,7 @@ class Connection(_Base[S_contra, R_co]):
             self._side.close()
 
     def __reduce__(self) -> tuple[Callable[..., object], tuple[object, ...]]:
-        return _rebuild, (*_reduce_standard(self), self._side)
+        return _rebuild, (*cpython.reduce_connection(self), self._side)
 
     def _channel_loan_scope(self) -> LoanScope:
         if self._loan_scope is None or self._loan_scope[0] != os.getpid():
@@ -112,6 +115,17 @@ class Pipe(tuple[Connection[A, B], Connection[B, A]]):
 
     In a `Pipe[A, B]` the first end sends `A` and the second sends `B`. With `duplex=False` the
     first end can only receive and the second can only send.
+
+    Args:
+        duplex: Whether both ends can send.
+
+    Example:
+        >>> import typedmp.multiprocessing as mp
+        >>> asking, answering = mp.Pipe[str, int]()
+        >>> asking.send("length")
+        >>> answering.send(len(answering.recv()))
+        >>> asking.recv()
+        6
     """
 
     __slots__ = ()

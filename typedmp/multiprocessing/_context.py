@@ -16,6 +16,15 @@ class Context(BaseContext):
     """A standard context for one start method. Get one from `get_context`.
 
     A queue takes its item type as in `context.Queue[int]()`, or from an annotation.
+
+    Args:
+        method: The start method.
+
+    Example:
+        >>> import typedmp.multiprocessing as mp
+        >>> context = mp.get_context("spawn")
+        >>> context.Queue[int]().empty()
+        True
     """
 
     def __init__(self, method: StartMethod) -> None:
@@ -57,8 +66,20 @@ class Context(BaseContext):
         return get_context, (self._name,)
 
 
-def get_context(method: StartMethod | None = None) -> Context:
-    """The context for a start method, or for the program's default one."""
+def get_context(method: str | None = None) -> Context:
+    """The context for a start method, or for the program's default one.
+
+    Args:
+        method: `"spawn"`, `"fork"` or `"forkserver"`.
+
+    Raises:
+        ValueError: If this platform has no such method.
+
+    Example:
+        >>> import typedmp.multiprocessing as mp
+        >>> mp.get_context("spawn").get_start_method()
+        'spawn'
+    """
     return _context(multiprocessing.get_context(method).get_start_method())
 
 

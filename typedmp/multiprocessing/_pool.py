@@ -1,16 +1,19 @@
 """A pool whose tasks and results have their tensors shared."""
 
-import contextlib
+import functools
 import multiprocessing
 import multiprocessing.pool
+import operator
+import os
 from collections.abc import Callable, Iterable, Mapping
-from multiprocessing.context import BaseContext
-from multiprocessing.pool import AsyncResult, IMapIterator
-from typing import Any, TypeAlias, TypeVar, TypeVarTuple, overload
+from multiprocessing.context import BaseContext, DefaultContext
+from multiprocessing.pool import AsyncResult
+from types import SimpleNamespace
+from typing import Any, TypeAlias, TypeVar, TypeVarTuple, cast, overload
 
-from typedmp._errors import WorkerDied
-from typedmp.multiprocessing._process import PROCESSES, Process
-from typedmp.multiprocessing._queues import SimpleQueue
+from typedmp._ipc import Finalizer, PoolCalls
+from typedmp.multiprocessing._pool_workers import PoolWorkers, WorkerSettings
+from typedmp.multiprocessing._process import PROCESSES
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -20,7 +23,24 @@ _OnError: TypeAlias = Callable[[BaseException], object] | None
 class Pool(multiprocessing.pool.Pool):
     """The standard pool, with shared tensors and checked arguments.
 
-    If a worker is killed, the calls that are pending raise `typedmp.WorkerDied`.
+    Every call ends. If a worker exits or is killed, the call that it was running raises
+    `typedmp.WorkerDied` and the worker is replaced. If a callback raises, so does its call.
+
+    Args:
+        processes: How many workers. By default, one for each core.
+        initializer: Called in each worker when it starts.
+        initargs: The arguments of `initializer`.
+        maxtasksperchild: After how many tasks a worker is replaced. By default, never.
+        context: Gives the start method. By default, the program's.
+
+    Raises:
+        ValueError: If `processes` or `maxtasksperchild` is below 1.
+
+    Example:
+        >>> import typedmp.multiprocessing as mp
+        >>> with mp.Pool(2) as pool:
+        ...     pool.starmap(pow, [(2, 3), (3, 2)])
+        [8, 9]
     """
 
     def __init__(
@@ -31,9 +51,43 @@ class Pool(multiprocessing.pool.Pool):
         maxtasksperchild: int | None = None,
         context: BaseContext | None = None,
     ) -> None:
-        staff = _Staff(context or multiprocessing.get_context())
-        super().__init__(processes, initializer, initargs, maxtasksperchild, staff)
-        staff.pending = vars(self)["_cache"]
+        count = (os.cpu_count() or 1) if processes is None else processes
+        self._calls = PoolCalls(self)
+        if count < 1:
+            raise ValueError("Number of processes must be at least 1")
+        if maxtasksperchild is not None and operator.index(maxtasksperchild) < 1:
+            raise ValueError("maxtasksperchild must be a positive int or None")
+        if initializer is not None and not callable(initializer):
+            raise TypeError("initializer must be a callable")
+        method = (context or multiprocessing.get_context()).get_start_method()
+        # Through `self.Process`, which subclasses override, and which takes a context.
+        ours = cast("DefaultContext", SimpleNamespace(Process=PROCESSES[method]))  # all it uses
+        make = functools.partial(self.Process, ours)
+        settings = WorkerSettings(make, initializer, initargs, maxtasksperchild)
+        self._workers = PoolWorkers(settings, self._calls)
+        self._end = Finalizer(self, self._workers.terminate)
+        try:
+            self._workers.start(count)
+        except BaseException:
+            self._end()
+            raise
+        self._calls.serve(self, self._workers.processes)
+
+    def close(self) -> None:
+        """Refuse new calls. The workers exit once the calls already made have finished."""
+        self._calls.close(self)
+
+    def terminate(self) -> None:
+        """End the workers now. Calls that have not finished raise `typedmp.WorkerDied`."""
+        self._calls.close(self)
+        self._end()
+
+    def join(self) -> None:
+        """After `close` or `terminate`, wait for the workers to exit."""
+        if self._calls.is_open(self):
+            raise ValueError("Pool is still running")
+        if self._end.pending:
+            self._workers.join()
 
     # The ignores: these take only arguments that fit `func`, where the standard ones take any.
     @overload  # type: ignore[override]
@@ -118,53 +172,3 @@ class Pool(multiprocessing.pool.Pool):
     ) -> list[T]:
         """Call `func` with each tuple of arguments, and return the results in order."""
         return super().starmap(func, iterable, chunksize)
-
-
-class _Staff:
-    """The context that the standard pool makes its queues and workers with.
-
-    The pool replaces a dead worker and waits for ever for that worker's task. The replacement is
-    made here, which is the moment to end the wait.
-    """
-
-    def __init__(self, context: BaseContext) -> None:
-        self._context = context
-        self._workers: list[Process] = []
-        # Any: the standard pool's private table of results.
-        self.pending: dict[int, Any] = {}
-
-    def SimpleQueue(self) -> SimpleQueue:
-        return SimpleQueue(ctx=self._context)
-
-    def Process(self, *, target: Callable[..., object], args: tuple[object, ...]) -> Process:
-        codes = [(worker, worker.exitcode) for worker in self._workers]
-        self._workers = [worker for worker, code in codes if code is None]
-        for worker, code in codes:
-            if code:
-                self._fail_pending(f"pool worker (pid {worker.pid}) ended with exit code {code}")
-        worker = PROCESSES[self._context.get_start_method()](target=target, args=args)
-        self._workers.append(worker)
-        return worker
-
-    def _fail_pending(self, reason: str) -> None:
-        failure = (False, WorkerDied(reason))
-        for job, result in list(self.pending.items()):
-            with contextlib.suppress(KeyError):  # it has just finished
-                if isinstance(result, IMapIterator):
-                    _fail_iterator(result, failure)
-                    del self.pending[job]
-                else:
-                    _fail_call(result, failure)
-
-
-def _fail_call(result: Any, failure: object) -> None:
-    if not result.ready():
-        result._number_left = 1  # a map would otherwise wait for its other chunks
-        result._set(0, failure)
-
-
-def _fail_iterator(result: Any, failure: object) -> None:
-    with result._cond:
-        result._items.append(failure)
-        result._length = result._index
-        result._cond.notify_all()

@@ -25,7 +25,26 @@ Ts = TypeVarTuple("Ts")
 
 
 class Process(multiprocessing.Process):
-    """A process of the default start method. A tuple of `args` is checked against `target`."""
+    """A process of the default start method. A tuple of `args` is checked against `target`.
+
+    Args:
+        group: Always None.
+        target: The function to call in the process.
+        name: A name for messages.
+        args: The positional arguments of `target`.
+        kwargs: Its keyword arguments.
+        daemon: Whether the process is terminated when this one exits.
+
+    Example:
+        >>> import torch
+        >>> import typedmp.multiprocessing as mp
+        >>> counts = torch.zeros(2).share_memory_()
+        >>> process = mp.Process(target=torch.Tensor.add_, args=(counts, 1))
+        >>> process.start()
+        >>> process.join()
+        >>> counts
+        tensor([1., 1.])
+    """
 
     @overload
     def __init__(

@@ -25,7 +25,7 @@ class QueueWriter:
         self._feeding = False
         self._closing = False
 
-    def post(self, message: Outgoing) -> None:
+    def write_soon(self, message: Outgoing) -> None:
         with self._changed:
             if not self._backlog and self._lock.acquire(False):
                 try:

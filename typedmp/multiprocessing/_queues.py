@@ -2,7 +2,6 @@
 
 import multiprocessing
 import multiprocessing.context
-import multiprocessing.synchronize
 import os
 import time
 from multiprocessing.context import BaseContext
@@ -12,6 +11,7 @@ from typing import Any, Generic
 
 from typing_extensions import TypeVar
 
+from typedmp._ipc import cpython
 from typedmp.multiprocessing._connection import Connection, Pipe, pack, read, write
 from typedmp.multiprocessing._queue_writer import QueueWriter
 from typedmp.multiprocessing._wire import Incoming
@@ -19,10 +19,10 @@ from typedmp.multiprocessing._wire import Incoming
 # Any: without a type argument, a queue is as unchecked as the standard library's.
 T = TypeVar("T", default=Any)
 
-_UNBOUNDED: int = vars(multiprocessing.synchronize)["SEM_VALUE_MAX"]
-
 
 class _Ends(Generic[T]):
+    """A one-way pipe, with a lock for its readers and one for its writers."""
+
     # The standard library's Pool and executors use these four attributes by name.
     def __init__(self, ctx: BaseContext) -> None:
         self._reader: Connection[T, T]
@@ -63,7 +63,18 @@ class _Ends(Generic[T]):
 
 
 class SimpleQueue(_Ends[T]):
-    """A pipe with locks: `put` writes at once, and blocks while the pipe is full."""
+    """A pipe with locks: `put` writes at once, and blocks while the pipe is full.
+
+    Args:
+        ctx: The context of the processes that will use it. By default, the program's.
+
+    Example:
+        >>> import typedmp.multiprocessing as mp
+        >>> numbers = mp.SimpleQueue[int]()
+        >>> numbers.put(1)
+        >>> numbers.get()
+        1
+    """
 
     def __init__(self, *, ctx: BaseContext | None = None) -> None:
         super().__init__(ctx or multiprocessing.get_context())
@@ -90,12 +101,24 @@ class Queue(_Ends[T]):
 
     `put` pickles in the caller, so an item that cannot be sent raises there, and later changes to
     an item's containers are not seen. Changes to its tensors' elements are: they are shared.
+
+    Args:
+        maxsize: The most items that may wait in it, or 0 for no limit.
+        ctx: The context of the processes that will use it. By default, the program's.
+
+    Example:
+        >>> import torch
+        >>> import typedmp.multiprocessing as mp
+        >>> tensors = mp.Queue[torch.Tensor]()
+        >>> tensors.put(torch.ones(2))
+        >>> tensors.get()
+        tensor([1., 1.])
     """
 
     def __init__(self, maxsize: int = 0, *, ctx: BaseContext | None = None) -> None:
         ctx = ctx or multiprocessing.get_context()
         super().__init__(ctx)
-        self._maxsize: int = maxsize if maxsize > 0 else _UNBOUNDED
+        self._maxsize: int = maxsize if maxsize > 0 else cpython.largest_semaphore_value()
         self._places = ctx.BoundedSemaphore(self._maxsize)
 
     def put(self, obj: T, block: bool = True, timeout: float | None = None) -> None:
@@ -109,7 +132,7 @@ class Queue(_Ends[T]):
             self._places.release()
             raise
         self._count_item()
-        self._queue_writer().post(message)
+        self._queue_writer().write_soon(message)
 
     def get(self, block: bool = True, timeout: float | None = None) -> T:
         """The next item. Raises `queue.Empty` if none comes in time."""
@@ -133,7 +156,7 @@ class Queue(_Ends[T]):
 
     def full(self) -> bool:
         """Whether `put` would have to wait at this moment."""
-        return bool(vars(self._places)["_semlock"]._is_zero())
+        return cpython.is_zero(self._places)
 
     def close(self) -> None:
         """Close the queue in this process. Items already put are still delivered."""
@@ -165,7 +188,21 @@ class Queue(_Ends[T]):
 
 
 class JoinableQueue(Queue[T]):
-    """A `Queue` whose `join` waits until every item has been got and marked as done."""
+    """A `Queue` whose `join` waits until every item has been got and marked as done.
+
+    Args:
+        maxsize: The most items that may wait in it, or 0 for no limit.
+        ctx: The context of the processes that will use it. By default, the program's.
+
+    Example:
+        >>> import typedmp.multiprocessing as mp
+        >>> jobs = mp.JoinableQueue[int]()
+        >>> jobs.put(1)
+        >>> jobs.get()
+        1
+        >>> jobs.task_done()
+        >>> jobs.join()
+    """
 
     def __init__(self, maxsize: int = 0, *, ctx: BaseContext | None = None) -> None:
         ctx = ctx or multiprocessing.get_context()
@@ -192,4 +229,4 @@ class JoinableQueue(Queue[T]):
             self._unfinished.release()
 
     def _is_finished(self) -> bool:
-        return bool(vars(self._unfinished)["_semlock"]._is_zero())
+        return cpython.is_zero(self._unfinished)

@@ -23,7 +23,6 @@ from typedmp._ipc import (
 from typedmp.multiprocessing._connection import Connection, Pipe, pack, read, write
 from typedmp.multiprocessing._context import get_context
 from typedmp.multiprocessing._process import Process
-from typedmp.multiprocessing._standard import StartMethod
 
 # The functions below the class are its constructor and its blocking join.
 # pyright: reportPrivateUsage=false
@@ -32,13 +31,22 @@ _SECONDS_TO_TERMINATE = 5.0
 
 
 class _Report(NamedTuple):
+    """What a rank returned or raised, and when."""
+
     result: object
     failure: CarriedError | None
     made_at: float
 
 
 class ProcessContext:
-    """Running ranks, as returned by `spawn(..., join=False)`."""
+    """Running ranks, as returned by `spawn(..., join=False)`.
+
+    Example:
+        >>> import typedmp.multiprocessing as mp
+        >>> ranks = mp.spawn(abs, nprocs=2, join=False, start_method="fork")
+        >>> ranks.join()
+        True
+    """
 
     def __init__(self) -> None:
         self.processes: list[Process] = []
@@ -78,7 +86,7 @@ class ProcessContext:
             [*self._listening.values(), *sentinels.values()], timeout
         )
         for rank, reader in list(self._listening.items()):
-            if reader.poll() or sentinels[rank] in ready:
+            if sentinels[rank] in ready or _has_news(reader):
                 self._read_report(rank)
         for rank, sentinel in sentinels.items():
             if sentinel in ready:
@@ -119,6 +127,13 @@ class ProcessContext:
             self._listening.popitem()[1].close()
         running = await_exit([*map(Stoppable, self.processes)], grace_period or 0)
         stop_processes(running, _SECONDS_TO_TERMINATE if grace_period is None else grace_period)
+
+
+def _has_news(reader: Connection[_Report, _Report]) -> bool:
+    try:
+        return reader.poll()
+    except BrokenPipeError:  # Windows's answer once the writer has gone
+        return True
 
 
 def _raised(rank: int, process: Process, failure: CarriedError) -> BaseException:
@@ -171,7 +186,7 @@ def _run_rank(rank: int, job: Job, parent: int, writer: Connection[_Report, _Rep
         write(writer, message)
 
 
-def start(job: Job, nprocs: int, *, daemon: bool, start_method: StartMethod) -> ProcessContext:
+def start(job: Job, nprocs: int, *, daemon: bool, start_method: str) -> ProcessContext:
     """Start `nprocs` ranks. If one cannot be started, those before it are ended."""
     context, group = get_context(start_method), ProcessContext()
     if isinstance(job.function, types.FunctionType):  # it may be a lambda, or from a notebook

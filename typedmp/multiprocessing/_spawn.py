@@ -6,7 +6,6 @@ from typing import Concatenate, Literal, ParamSpec, TypeVar, TypeVarTuple, cast,
 
 from typedmp.multiprocessing import _ranks
 from typedmp.multiprocessing._ranks import Job, ProcessContext
-from typedmp.multiprocessing._standard import StartMethod
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -20,7 +19,7 @@ def spawn(
     nprocs: int = 1,
     join: Literal[True] = True,
     daemon: bool = False,
-    start_method: StartMethod = "spawn",
+    start_method: str = "spawn",
 ) -> None: ...
 @overload
 def spawn(
@@ -30,7 +29,7 @@ def spawn(
     *,
     join: Literal[False],
     daemon: bool = False,
-    start_method: StartMethod = "spawn",
+    start_method: str = "spawn",
 ) -> ProcessContext: ...
 @overload
 def spawn(
@@ -39,7 +38,7 @@ def spawn(
     nprocs: int = 1,
     join: Literal[True] = True,
     daemon: bool = False,
-    start_method: StartMethod = "spawn",
+    start_method: str = "spawn",
 ) -> None: ...
 @overload
 def spawn(
@@ -49,7 +48,7 @@ def spawn(
     *,
     join: Literal[False],
     daemon: bool = False,
-    start_method: StartMethod = "spawn",
+    start_method: str = "spawn",
 ) -> ProcessContext: ...
 @overload
 def spawn(
@@ -58,7 +57,7 @@ def spawn(
     nprocs: int = 1,
     join: bool = True,
     daemon: bool = False,
-    start_method: StartMethod = "spawn",
+    start_method: str = "spawn",
 ) -> ProcessContext | None: ...
 @overload
 def spawn(
@@ -67,7 +66,7 @@ def spawn(
     nprocs: int = 1,
     join: bool = True,
     daemon: bool = False,
-    start_method: StartMethod = "spawn",
+    start_method: str = "spawn",
 ) -> ProcessContext | None: ...
 def spawn(
     fn: Callable[..., object],
@@ -75,12 +74,36 @@ def spawn(
     nprocs: int = 1,
     join: bool = True,
     daemon: bool = False,
-    start_method: StartMethod = "spawn",
+    start_method: str = "spawn",
 ) -> ProcessContext | None:
     """Call `fn(rank, *args)` in each of `nprocs` processes, which share the tensors in `args`.
 
     If one fails, the others are ended and its own exception is raised here. With `join=False`,
     returns at once with a context to join. The processes end if this one dies.
+
+    Args:
+        fn: The function. Its first argument is the rank, from 0 to `nprocs - 1`.
+        args: Its further arguments.
+        nprocs: How many processes.
+        join: Whether to wait for them.
+        daemon: Whether they are daemonic, and so cannot start processes of their own.
+        start_method: How the processes start: `"spawn"`, `"fork"` or `"forkserver"`.
+
+    Raises:
+        ProcessExitedException: If a process exits or is killed. One that raises has its own
+            exception raised here.
+        TypeError: If `fn` is not callable.
+        ValueError: If `nprocs` is below 1.
+
+    Example:
+        >>> import torch
+        >>> import typedmp.multiprocessing as mp
+        >>> def mark(rank, marks):
+        ...     marks[rank] = rank + 1
+        >>> marks = torch.zeros(2).share_memory_()
+        >>> mp.spawn(mark, (marks,), nprocs=2, start_method="fork")
+        >>> marks
+        tensor([1., 2.])
     """
     _check(fn, nprocs)
     if not isinstance(args, tuple | list):
@@ -94,12 +117,28 @@ def spawn(
 
 
 def launch(
-    fn: Callable[Concatenate[int, P], T], nprocs: int, *, start_method: StartMethod = "spawn"
+    fn: Callable[Concatenate[int, P], T], nprocs: int, *, start_method: str = "spawn"
 ) -> Callable[P, list[T]]:
     """A function that calls `fn(rank, ...)` in `nprocs` processes and returns each one's result.
 
     Failures are handled as in `spawn`. A device tensor in a result is copied through host memory,
     because the process that owned it has exited.
+
+    Args:
+        fn: The function. Its first argument is the rank, from 0 to `nprocs - 1`.
+        nprocs: How many processes.
+        start_method: How the processes start: `"spawn"`, `"fork"` or `"forkserver"`.
+
+    Raises:
+        ProcessExitedException: If a process exits or is killed. One that raises has its own
+            exception raised here.
+        TypeError: If `fn` is not callable.
+        ValueError: If `nprocs` is below 1.
+
+    Example:
+        >>> import typedmp.multiprocessing as mp
+        >>> mp.launch(pow, 3, start_method="fork")(2)
+        [0, 1, 4]
     """
     _check(fn, nprocs)
 

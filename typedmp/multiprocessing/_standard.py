@@ -27,7 +27,13 @@ reducer: ModuleType = multiprocessing.reduction
 
 
 def get_all_start_methods() -> list[StartMethod]:
-    """The start methods that this platform has, with its default first."""
+    """The start methods that this platform has, with its default first.
+
+    Example:
+        >>> import typedmp.multiprocessing as mp
+        >>> "spawn" in mp.get_all_start_methods()
+        True
+    """
     return cast(list[StartMethod], multiprocessing.get_all_start_methods())
 
 
@@ -36,10 +42,36 @@ def get_start_method(allow_none: Literal[False] = False) -> StartMethod: ...
 @overload
 def get_start_method(allow_none: bool) -> StartMethod | None: ...
 def get_start_method(allow_none: bool = False) -> StartMethod | None:
-    """The program's start method. Asking settles it, unless `allow_none` is set."""
+    """The program's start method. Asking settles it, unless `allow_none` is set.
+
+    Args:
+        allow_none: Whether to return None while no method is settled.
+
+    Example:
+        >>> import typedmp.multiprocessing as mp
+        >>> mp.get_start_method() in mp.get_all_start_methods()
+        True
+    """
     return cast(StartMethod | None, multiprocessing.get_start_method(allow_none))
 
 
-def set_start_method(method: StartMethod | None, force: bool = False) -> None:
-    """Choose the program's start method. Once it is settled, only `force` changes it."""
+def set_start_method(method: str | None, force: bool = False) -> None:
+    """Choose the program's start method. Once it is settled, only `force` changes it.
+
+    Args:
+        method: `"spawn"`, `"fork"` or `"forkserver"`. None, with `force`, unsettles it.
+        force: Whether to change a method that is settled.
+
+    Raises:
+        RuntimeError: If it is settled and `force` is not set.
+        ValueError: If this platform has no such method.
+
+    Example:
+        >>> import typedmp.multiprocessing as mp
+        >>> before = mp.get_start_method(allow_none=True)
+        >>> mp.set_start_method("spawn", force=True)
+        >>> mp.get_start_method()
+        'spawn'
+        >>> mp.set_start_method(before, force=True)
+    """
     multiprocessing.set_start_method(method, force)

@@ -47,6 +47,8 @@ class Outgoing:
 
 
 class _Table:
+    """The regions that one message takes along."""
+
     def __init__(self, loan_scope: Callable[[], LoanScope]) -> None:
         self._loan_scope = loan_scope
         self.rows: dict[bytes, RegionSource] = {}

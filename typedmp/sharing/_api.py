@@ -40,6 +40,22 @@ def share(value: object, /) -> Handle | Shared[object]:
     A handle keeps its memory alive, as a tensor does. So does each pickle of it, until that is
     loaded or `release` is called. Unless it goes through a `typedmp.multiprocessing` queue or
     pipe, this process must still be running when the pickle is loaded.
+
+    Args:
+        value: The tensor or container. CPU tensors are moved into shared memory, in place.
+
+    Raises:
+        TypeError: If `value` is neither, or is on a device that has no transport.
+        RuntimeError: If a tensor requires grad and is not a leaf.
+        OSError: If there is no shared memory.
+
+    Example:
+        >>> import torch
+        >>> from typedmp.sharing import open_shared, share
+        >>> weights = torch.zeros(2)
+        >>> _ = open_shared(share(weights)).add_(1)
+        >>> weights
+        tensor([1., 1.])
     """
     if isinstance(value, Tensor):
         return _share_tensor(value)
@@ -67,7 +83,21 @@ def open_shared(handle: Handle, /) -> Tensor: ...
 @overload
 def open_shared(handle: Shared[T], /) -> T: ...
 def open_shared(handle: Handle | Shared[object], /) -> object:
-    """The tensor or container behind `handle`, in this process. It may be opened many times."""
+    """The tensor or container behind `handle`, in this process. It may be opened many times.
+
+    Args:
+        handle: What `share` returned, or a loaded pickle of it.
+
+    Raises:
+        TypeError: If it is not a handle.
+        ValueError: If it has been released.
+
+    Example:
+        >>> import torch
+        >>> from typedmp.sharing import open_shared, share
+        >>> open_shared(share(torch.ones(2)))
+        tensor([1., 1.])
+    """
     return content_of(handle).open()
 
 
@@ -75,12 +105,48 @@ def release(handle: Handle | Shared[object], /) -> None:
     """Let go of what `handle` holds, including its pickles that have not been loaded.
 
     Tensors that are open stay valid. Needed only for pickles that will never be loaded.
+
+    Args:
+        handle: What `share` returned, or a loaded pickle of it.
+
+    Raises:
+        TypeError: If it is not a handle.
+
+    Example:
+        >>> import torch
+        >>> from typedmp.sharing import open_shared, release, share
+        >>> handle = share(torch.ones(2))
+        >>> opened = open_shared(handle)
+        >>> release(handle)
+        >>> opened
+        tensor([1., 1.])
     """
     content_of(handle).release()
 
 
 def register_transport(transport: Transport[H], /) -> Callable[[], None]:
-    """Use `transport` for tensors on its device type, and return a function that undoes this."""
+    """Use `transport` for tensors on its device type, and return a function that undoes this.
+
+    Args:
+        transport: An instance, which has to be picklable.
+
+    Raises:
+        TypeError: If it lacks a member of `Transport`, or is a class.
+
+    Example:
+        >>> import torch
+        >>> from typedmp.sharing import CpuTransport, register_transport, share
+        >>> class Counting(CpuTransport):
+        ...     shared = 0
+        ...
+        ...     def share(self, tensor):
+        ...         self.shared += 1
+        ...         return super().share(tensor)
+        >>> undo = register_transport(counting := Counting())
+        >>> share(torch.ones(2)).kind, counting.shared
+        ('custom', 1)
+        >>> undo()
+    """
     missing = [
         name for name in ("device_type", "share", "open", "release") if not hasattr(transport, name)
     ]

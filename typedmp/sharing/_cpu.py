@@ -19,7 +19,15 @@ from typedmp.sharing._value import Geometry, Part, SharedValue
 
 
 class CpuTransport:
-    """Shares a CPU tensor in place, by moving its storage into nameless shared memory."""
+    """Shares a CPU tensor in place, by moving its storage into nameless shared memory.
+
+    Example:
+        >>> import torch
+        >>> from typedmp.sharing import CpuTransport
+        >>> transport = CpuTransport()
+        >>> transport.open(transport.share(torch.ones(2))).is_shared()
+        True
+    """
 
     device_type: str = "cpu"
 

@@ -6,6 +6,7 @@ dropped unopened, never loaded, loaded by its own process, or held by a process 
 """
 
 import functools
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -16,14 +17,27 @@ from typedmp._devices.select import present_device
 from typedmp._ipc import Claim, DescriptorSink, Lendable, LoanKey, lender
 from typedmp._torch import cuda
 from typedmp._torch.cuda import Export
+from typedmp._torch.storages import revive
 from typedmp.sharing._handles import CudaHandle, content_of, require_device
 from typedmp.sharing._value import Geometry, Part, SharedValue
 
 _CLAIM = "_typedmp_claim"
 
+_imported: weakref.WeakValueDictionary[object, UntypedStorage] = weakref.WeakValueDictionary()
+"""This process's one storage for each piece of other processes' device memory."""
+
 
 class CudaTransport:
-    """Shares a CUDA tensor in place. The sender must outlive the receiver's use of it."""
+    """Shares a CUDA tensor in place. The sender must outlive the receiver's use of it.
+
+    Example:
+        >>> import torch
+        >>> from typedmp.sharing import CudaTransport
+        >>> transport = CudaTransport()
+        >>> handle = transport.share(torch.ones(2, device="cuda"))  # doctest: +SKIP
+        >>> transport.open(handle).device.type  # doctest: +SKIP
+        'cuda'
+    """
 
     device_type: str = "cuda"
 
@@ -58,6 +72,8 @@ def _cannot_forward() -> RuntimeError:
 
 @dataclass(frozen=True)
 class _EmptyPart:
+    """A tensor with no memory to share."""
+
     device: torch.device
     geometry: Geometry
 
@@ -107,7 +123,7 @@ def _release(export: Export) -> None:
 
 def _load(loan_key: LoanKey, export: Export, geometry: Geometry) -> Part:
     if not lender.is_own(loan_key):
-        return _ClaimedPart(Claim(loan_key), export, geometry)
+        return _ClaimedPart(loan_key, export, geometry)
     # CUDA cannot open a handle in the process that made it.
     part = lender.revoke(loan_key)
     if not isinstance(part, _OwnPart):
@@ -118,8 +134,9 @@ def _load(loan_key: LoanKey, export: Export, geometry: Geometry) -> Part:
 class _ClaimedPart:
     """A tensor in another process's device memory."""
 
-    def __init__(self, claim: Claim, export: Export, geometry: Geometry) -> None:
-        self._source: Claim | UntypedStorage = claim
+    def __init__(self, loan_key: LoanKey, export: Export, geometry: Geometry) -> None:
+        self._source: Claim | UntypedStorage = Claim(loan_key)
+        self._memory = loan_key.address, export.memory_handle, export.offset, export.size
         self._export = export
         self._geometry = geometry
 
@@ -130,10 +147,12 @@ class _ClaimedPart:
     def _import(self, claim: Claim) -> UntypedStorage:
         present_device(torch.device("cuda", self._export.device))
         storage = cuda.import_storage(self._export)
-        self._source, claim.used = storage, True
+        claim.used = True
         # The claim now dies just before the storage lowers the counter.
         vars(storage)[_CLAIM] = claim
-        return storage
+        # Views of one storage stay one. A second import has served to wait for the sender's writes.
+        self._source = revive(_imported.setdefault(self._memory, storage))
+        return self._source
 
     def release(self) -> None:
         pass  # its handle drops it, and the claim with it

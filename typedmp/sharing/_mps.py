@@ -12,7 +12,16 @@ from typedmp.sharing._value import Part, SharedValue
 
 
 class MpsTransport:
-    """Copies an MPS tensor into shared host memory, and from there onto the receiver's MPS."""
+    """Copies an MPS tensor into shared host memory, and from there onto the receiver's MPS.
+
+    Example:
+        >>> import torch
+        >>> from typedmp.sharing import MpsTransport
+        >>> transport = MpsTransport()
+        >>> handle = transport.share(torch.ones(2, device="mps"))  # doctest: +SKIP
+        >>> transport.open(handle).device.type  # doctest: +SKIP
+        'mps'
+    """
 
     device_type: str = "mps"
 

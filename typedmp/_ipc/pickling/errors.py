@@ -6,6 +6,7 @@ import pickle
 import reprlib
 import traceback
 import types
+import urllib.response
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -149,10 +150,21 @@ def _construct(
     object.__setattr__(error, "args", args)
     for name, field in fields.items():
         value, whole = field.open()
-        if whole or getattr(error, name, None) is None:
+        if whole or not _has_value(error, name):
             with contextlib.suppress(AttributeError, TypeError):  # read-only, and set already
                 object.__setattr__(error, name, value)
+    if isinstance(error, urllib.response.addbase) and isinstance(vars(error).get("fp"), str):
+        # An HTTPError is also a file on its connection, which stays behind.
+        urllib.response.addbase.__init__(error, io.BytesIO())
     return error
+
+
+def _has_value(error: BaseException, name: str) -> bool:
+    # Not getattr: a class's `__getattr__` may need the fields that are still to be set.
+    try:
+        return object.__getattribute__(error, name) is not None
+    except Exception:
+        return False
 
 
 def _without_constructor(kind: type[BaseException], args: tuple[object, ...]) -> BaseException:

@@ -9,7 +9,8 @@ import io
 import os
 import site
 import sys
-from multiprocessing import context, forkserver, reduction, spawn, util
+from multiprocessing import forkserver, reduction, spawn, util
+from multiprocessing.context import set_spawning_popen
 from multiprocessing.process import BaseProcess
 
 from typedmp._ipc import cpython
@@ -24,10 +25,11 @@ if sys.platform == "win32":
 
 else:
     from multiprocessing import popen_forkserver
+    from multiprocessing.context import ForkServerProcess
 
     def use_our_fork_server(process: BaseProcess) -> None:
         """Have a process come from our server, if it would come from the standard one."""
-        if cpython.starts_like(process, context.ForkServerProcess):
+        if cpython.starts_like(process, ForkServerProcess):
             cpython.set_launcher(process, _Launcher)
 
     @functools.cache
@@ -47,12 +49,12 @@ else:
 
         def _launch(self, process_obj: BaseProcess) -> None:
             orders = io.BytesIO()
-            context.set_spawning_popen(self)
+            set_spawning_popen(self)
             try:
                 for part in (spawn.get_preparation_data(process_obj.name), process_obj):
                     reduction.dump(part, orders)
             finally:
-                context.set_spawning_popen(None)
+                set_spawning_popen(None)
             self.sentinel, pipe = our_fork_server().connect_to_new_process(self._fds)
             # The pipe stays open: its end is how the child's `parent_process()` sees ours.
             self.finalizer = util.Finalize(self, _close, (pipe, self.sentinel))

@@ -39,7 +39,7 @@ class _Watched:
         self.logs = worker.logs.socket.fileno()
         self.sentinel = worker.process.sentinel
         self.numbers = [self.tasks, self.links, self.logs] + [self.sentinel] * _SELECTS_SENTINELS
-        self.writing = False, False
+        self.writing: tuple[bool, bool] = False, False
         self.ready: set[int] = set()
 
 

@@ -1,5 +1,6 @@
 """The one way in which processes are ended: ask, wait a while, and kill what is left."""
 
+import contextlib
 import signal
 import time
 from collections.abc import Sequence
@@ -41,17 +42,18 @@ def stop_processes(processes: Sequence[S], grace_seconds: float) -> list[S]:
     They are all gone even if this call is interrupted. Calling it again does nothing.
     """
     late = list(processes)
-    try:
-        for each in late:
-            each.ask_to_stop()
-        late = await_exit(late, grace_seconds)
-    finally:
-        for each in late:
-            if not each.has_exited():
-                each.process.kill()
-        await_exit(late, _REAP_SECONDS)
+    with contextlib.ExitStack() as afterwards:
         for each in processes:
-            each.close()
+            afterwards.callback(each.close)
+        try:
+            for each in processes:
+                each.ask_to_stop()
+            late = await_exit(late, grace_seconds)
+        finally:
+            alive = [Stoppable(each.process) for each in late if each.process.is_alive()]
+            for survivor in alive:
+                survivor.process.kill()
+            await_exit(alive, _REAP_SECONDS)
     return late
 
 

@@ -61,7 +61,8 @@ class WorkerProcess(Stoppable):
         payload: Payload[T],
     ) -> None:
         if cpython.is_importing_main():
-            raise SystemExit(_UNGUARDED_CODE)  # the training process says why, and only once
+            print(f"typedmp: {_GUARD_ADVICE}", file=sys.stderr, flush=True)
+            os._exit(_UNGUARDED_CODE)  # a fork server would turn SystemExit into code 1
         context = context or multiprocessing.get_context()
         self._method = context.get_start_method() or "spawn"
         self._sockets, theirs = _connect()
@@ -158,14 +159,16 @@ class WorkerProcess(Stoppable):
 
     def close(self) -> None:
         """Free the descriptors. `process` still tells how the worker ended."""
-        self.handle_logs()
         unstarted = self._launch.sockets.present() if self._launch else []
-        for each in self._sockets.present() + unstarted:
-            each.close()
         self._launch = self._payload_memory = None
-        if self.process.exitcode is not None:
-            forget_inherited(launcher := cpython.launcher_of(self.process))
-            launcher.close()
+        try:
+            self.handle_logs()
+        finally:
+            for each in self._sockets.present() + unstarted:
+                each.close()
+            if self.process.exitcode is not None:
+                forget_inherited(launcher := cpython.launcher_of(self.process))
+                launcher.close()
 
     def _signal(self, number: int) -> None:
         if self.pid is not None and self.process.is_alive():
@@ -228,7 +231,8 @@ def _for_child(end: socket.socket) -> socket.socket | bytes:
 
 
 def _in_child(end: socket.socket | bytes) -> socket.socket:
-    if sys.platform == "win32" and isinstance(end, bytes):
+    if sys.platform == "win32":
+        assert isinstance(end, bytes)
         end = socket.fromshare(end)
     assert isinstance(end, socket.socket)
     return end

@@ -60,11 +60,6 @@ def adopt_inherited(inherited: Inherited) -> Descriptor:
     return descriptor
 
 
-def is_starting_process() -> bool:
-    """Whether this thread is pickling what a new process starts with."""
-    return multiprocessing.context.get_spawning_popen() is not None
-
-
 assert_starting_process: Callable[[object], None] = multiprocessing.context.assert_spawning
 
 

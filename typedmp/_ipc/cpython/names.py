@@ -1,4 +1,4 @@
-"""The one place that uses the private names of CPython's `multiprocessing`."""
+"""Small uses of private names, mostly those of `multiprocessing`."""
 
 import importlib
 import multiprocessing
@@ -26,6 +26,29 @@ def registered_reducers() -> dict[type, Callable[[Private], Private]]:
         "_extra_reducers"
     ]
     return reducers
+
+
+def reduce_connection(connection: object) -> tuple[Callable[..., object], tuple[object, ...]]:
+    """Reduce a connection of any subclass as the standard library reduces its own."""
+    name = "reduce_pipe_connection" if sys.platform == "win32" else "reduce_connection"
+    function, args = vars(multiprocessing.connection)[name](connection)
+    return function, args
+
+
+def take_over_connection(taker: object, standard: object) -> None:
+    """Move a standard connection's handle to an instance of a subclass."""
+    vars(taker).update(vars(standard))
+    vars(standard)["_handle"] = None
+
+
+def largest_semaphore_value() -> int:
+    largest: int = importlib.import_module("multiprocessing.synchronize").SEM_VALUE_MAX
+    return largest
+
+
+def is_zero(semaphore: object) -> bool:
+    """Whether a semaphore is exhausted. Unlike `get_value`, this works on macOS."""
+    return bool(vars(semaphore)["_semlock"]._is_zero())
 
 
 def is_importing_main() -> bool:

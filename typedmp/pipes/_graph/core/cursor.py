@@ -41,7 +41,7 @@ class StepCursor:
         self.items: Iterator[Any] = self._generator
         self.timed_as: str | None = reader.timed_as if reader else None
         reporter = scope.context.reporter
-        if name := reporter.name_of(self.node):
+        if (name := reporter.name_of(self.node)) and not self.node.is_free:
             self.items = reporter.timed(self._generator, name, self.timed_as)
             self.timed_as = name
 

@@ -51,6 +51,8 @@ class Node:
     reads_ahead = False
     """Whether it reads its input further than it has been asked to."""
     runs_user_iterable = False
+    is_free = False
+    """Whether it does so little that timing it would cost more than running it."""
 
     def __init__(self, label: str, *inputs: Node, has: Has = Has.NOTHING) -> None:
         self.label: str = label

@@ -199,15 +199,15 @@ class _Dealer:
         try:
             for item in tracked.items:
                 after = tracked.position
-                owner = queues[(after - 1) // self._block % len(queues)]
-                if after > owner.wanted_from:
-                    owner.entries.append((item, tracked.mark, after))
-                    owner.wanted_from = after
-                    if len(owner.entries) > self._limit + _CHUNK:
+                receiver = queues[(after - 1) // self._block % len(queues)]
+                if after > receiver.wanted_from:
+                    receiver.entries.append((item, tracked.mark, after))
+                    receiver.wanted_from = after
+                    if len(receiver.entries) > self._limit + _CHUNK:
                         # Only an error if it asks again: it may have ended, as after `header`.
-                        owner.entries.clear()
-                        owner.complete_from = owner.wanted_from = sys.maxsize
-                        owner.overflowed = True
+                        receiver.entries.clear()
+                        receiver.complete_from = receiver.wanted_from = sys.maxsize
+                        receiver.overflowed = True
                 if waiting.entries and (
                     len(waiting.entries) == _CHUNK or time.perf_counter() > deadline
                 ):

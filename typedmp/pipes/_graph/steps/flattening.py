@@ -1,8 +1,9 @@
 """Steps that turn each item into any number of items."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice, repeat
+from types import GeneratorType
 from typing import Any
 
 from typedmp._random import mix
@@ -26,6 +27,9 @@ from typedmp.pipes._graph.core import (
     skip,
 )
 from typedmp.pipes._graph.steps.user_code import UserCode
+
+_MADE_ALREADY = list, tuple, range, str
+"""Iterating these runs none of the user's code."""
 
 
 class FlatMap(Node):
@@ -62,11 +66,20 @@ class FlatMap(Node):
         tracked.read_before += bool(given)
         at.snapshot = lambda: [tracked.save(back=1 if given else 0), given]
         expand = self.expander(at)
-        if self._seeded:
-            expand = partial(_run_as_user_code, at, tracked, expand)
+
+        def begin(outputs: Iterable[Any]) -> Iterator[Any]:
+            if not self._seeded or isinstance(outputs, _MADE_ALREADY):
+                return iter(outputs)
+            salt = mix(at.site, at.part.position(tracked.position))
+            return UserCode(at, salt).read(lambda: iter(outputs))
+
         guards = self.may_fail and at.scope.context.handles_errors
         for item in tracked.items:
-            rest = self._guarded(at, expand, item, given) if guards else iter(expand(item))
+            rest: Iterator[Any]
+            if guards:
+                rest = self._guarded(at, lambda each: begin(expand(each)), item, given)
+            else:
+                rest = begin(expand(item))
             try:
                 if given and not guards:
                     skip(rest, given)
@@ -74,7 +87,8 @@ class FlatMap(Node):
                     given += 1
                     yield output
             finally:
-                _close(rest)
+                if isinstance(rest, GeneratorType):
+                    rest.close()
             if given >= MARK_EVERY:
                 tracked.next_mark = 0
             given = 0
@@ -107,29 +121,15 @@ class FlatMap(Node):
                 same_draws = given == resumed_at or at.scope.context.reseed is not None
                 if not attempts.again(error, same_draws=same_draws):
                     name = name_item(at, item)
-                    failed = Skipped(f"{name}, after {given} items" if given else name, error)
+                    failed = Skipped(f"all after item {given} of {name}" if given else name, error)
                     failed.check_shift(at)
                     yield failed
                     return
             finally:
-                _close(rest)
+                if isinstance(rest, GeneratorType):
+                    rest.close()
         if read + 1 < given:  # One more may have been the `Skipped` for an error that has gone.
             raise data_has_changed()
-
-
-def _run_as_user_code(
-    at: StepCursor, tracked: TrackedInput, expand: Callable[[Any], Iterable[Any]], item: Any
-) -> Iterable[Any]:
-    outputs = expand(item)
-    if isinstance(outputs, list | tuple | range | str):
-        return outputs
-    salt = mix(at.site, at.part.position(tracked.position))
-    return UserCode(at, salt).read(lambda: iter(outputs))
-
-
-def _close(outputs: Iterator[Any]) -> None:
-    if isinstance(outputs, Generator):
-        outputs.close()
 
 
 class Repeat(FlatMap):

@@ -8,6 +8,7 @@ class ShardingFilter(Same):
     """Keeps every nth item for a shard."""
 
     aligned = True
+    is_free = True
 
     def __init__(self, source: Node) -> None:
         super().__init__("sharding_filter()", source, has=Has.MARKER)

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Sequence, Sized
 from itertools import compress
+from operator import length_hint
 from typing import Any
 
 from typedmp.pipes._graph.core import (
@@ -27,6 +28,7 @@ class Indexed(Node):
         super().__init__(label)
         self.data = data
         self._deepcopy = deepcopy and not isinstance(data, range | str | bytes)
+        self.is_free = not self._deepcopy and isinstance(data, range | list | tuple)
 
     def count(self, counting: Counting) -> int:
         return counting.shard.among(len(self.data))
@@ -82,11 +84,10 @@ def _take(at: StepCursor, saved: State, load: Callable[[], Any], *, deepcopy: bo
     if shard.block > 1:
         indices = compress(indices, shard.mask(first))
     if isinstance(data, range) and isinstance(indices, range):
-        items: Any = data[first :: shard.count]
-    else:
-        items = map(data.__getitem__, indices)
-    if deepcopy:
-        items = (item if item.__class__ in _IMMUTABLE else copy_if_possible(item) for item in items)
-    for item in items:
+        numbers = iter(data[first :: shard.count])
+        at.snapshot = lambda: shard.among(len(data)) - length_hint(numbers)
+        yield from numbers
+        return
+    for item in map(data.__getitem__, indices):
         taken += 1
-        yield item
+        yield copy_if_possible(item) if deepcopy and item.__class__ not in _IMMUTABLE else item

@@ -48,24 +48,38 @@ class LogForwarder:
         self._channel = channel
         self._lock = threading.RLock()
         self._pid = os.getpid()
-        self._copies: set[logging.Handler] = set()
-        self.silence_present_handlers()
-        handle_here = logging.Logger.callHandlers
+        self._own: set[logging.Handler] = set()
+        handle_here, add_handler = logging.Logger.callHandlers, logging.Logger.addHandler
+        create_lock = logging.Handler.createLock
 
         def call_handlers(logger: logging.Logger, record: logging.LogRecord) -> None:
             if not self._forward(logger, record):
                 handle_here(logger, record)
 
-        # A handler on the root would miss the loggers that do not propagate.
-        setattr(logging.Logger, "callHandlers", call_handlers)  # noqa: B010  # checkers forbid it
+        def on_added(logger: logging.Logger, hdlr: logging.Handler) -> None:
+            self._own.add(hdlr)
+            add_handler(logger, hdlr)
+
+        def on_created(handler: logging.Handler) -> None:
+            self._own.add(handler)
+            create_lock(handler)
+
+        # A handler on the root would miss the loggers that do not propagate. And new handlers are
+        # noted as they come, because listing the old ones would copy their pages after a fork.
+        for kind, name, replacement in (
+            (logging.Logger, "callHandlers", call_handlers),
+            (logging.Logger, "addHandler", on_added),
+            (logging.Handler, "createLock", on_created),
+        ):
+            setattr(kind, name, replacement)
 
     def silence_present_handlers(self) -> None:
         """Treat all handlers that exist now as copies of the training process's."""
-        self._copies = {handler for logger in _loggers() for handler in logger.handlers}
+        self._own.clear()
 
     def _forward(self, logger: logging.Logger, record: logging.LogRecord) -> bool:
         """False if the record has to be handled as though there were no training process."""
-        own = [each for each in _handlers(logger, record) if each not in self._copies]
+        own = [each for each in _handlers(logger, record) if each in self._own]
         # Whoever gives a worker a QueueHandler is already sending its records somewhere.
         if os.getpid() != self._pid or any(hasattr(each, "enqueue") for each in own):
             return False

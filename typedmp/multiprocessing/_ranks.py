@@ -55,6 +55,8 @@ class ProcessContext:
         self._reports: dict[int, _Report] = {}
         self._running: set[int] = set()
         self._error: BaseException | None = None
+        self._function: object = None
+        """Kept while ranks start, since on Windows its pickle's shared memory goes with it."""
 
     def pids(self) -> list[int]:
         """The process id of each rank."""
@@ -191,6 +193,7 @@ def start(job: Job, nprocs: int, *, daemon: bool, start_method: str) -> ProcessC
     context, group = get_context(start_method), ProcessContext()
     if isinstance(job.function, types.FunctionType):  # it may be a lambda, or from a notebook
         job = job._replace(function=Payload(job.function))
+        group._function = job.function
     try:
         for rank in range(nprocs):
             reader, writer = Pipe[_Report, _Report](duplex=False)

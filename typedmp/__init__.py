@@ -31,10 +31,9 @@ with _collector_paused():
         random_split,
     )
     from typedmp._devices import to_device
-    from typedmp._engine.iterator import LoaderIterator
-    from typedmp._engine.stats import LoaderStats
+    from typedmp._engine import LoaderStats
     from typedmp._errors import LoaderWarning, StateError, WorkerDied, WorkerTimeout
-    from typedmp._loader.loader import DataLoader
+    from typedmp._loader import DataLoader, LoaderIterator
     from typedmp._random import rng
 
 __version__ = "0.2.0"

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from tests.faults.support import Census, eventually, start_fork_server
-from typedmp._engine import supervisor
+from typedmp._engine.executors.process import executor
 
 
 @pytest.fixture(scope="session")
@@ -35,4 +35,4 @@ def no_gc():
 @pytest.fixture
 def patient(monkeypatch):
     """Keeps a crowded machine from turning an orderly exit into a kill."""
-    monkeypatch.setattr(supervisor, "GRACE_SECONDS", 30)
+    monkeypatch.setattr(executor, "GRACE_SECONDS", 30)

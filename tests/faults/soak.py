@@ -297,7 +297,12 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the number of the first round")
     args = parser.parse_args()
     warnings.simplefilter("error")
-    for text in ("Restarting a worker", "This DataLoader will create", "This process .* fork"):
+    for text in (
+        "drop_last has dropped",
+        "Restarting a worker",
+        "This DataLoader will create",
+        "This process .* fork",
+    ):
         warnings.filterwarnings("ignore", text)
     logging.getLogger("typedmp").setLevel(logging.ERROR)
     torch.set_num_threads(1)

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import typedmp
 from tests.loader.datasets import Augmented, CursorSampler, Rewinding, Stream, listed
 from tests.parity.compare import describe
-from typedmp._loader.plain import from_plain, to_plain
+from typedmp._loader import from_plain, to_plain
 from typedmp.pipes import IterableWrapper
 
 SAVED = Path(__file__).parent / "saved"
@@ -38,7 +38,12 @@ def edited(**changes):
 
 def moved():
     state = midway(build())
-    state["position"]["order"]["origin"] += 4
+    return {**state, "state": state["state"].replace('"origin":8', '"origin":4')}
+
+
+def format_1(change):
+    state = json.loads((SAVED / "format-1-seeded.json").read_text())["state"]
+    change(state)
     return state
 
 
@@ -52,17 +57,20 @@ def without(key):
     ("state", "cause"),
     [
         (lambda: midway(build(Augmented(24))), "dataset length is 24, but here it is 23"),
-        (lambda: midway(build(batch_size=5)), "batch size is 5, but here it is 4"),
+        (lambda: midway(build(batch_size=None)), "batch size is None, but here it is 4"),
         (lambda: midway(build(drop_last=True)), "drop_last is True"),
         (lambda: midway(build(seed=2)), "seed is 2"),
         (lambda: midway(build(shuffle=False)), "sampler is 'SequentialSampler'"),
         (lambda: midway(build(Stream(), shuffle=None)), "kind of dataset is 'iterable'"),
-        (lambda: edited(typedmp_format=2), "from a newer typedmp"),
+        (lambda: edited(typedmp_format=3), "from a newer typedmp"),
         (lambda: edited(typedmp_format="1"), "damaged"),
-        (lambda: edited(position=torch.zeros(1)), "damaged"),
+        (lambda: edited(state=torch.zeros(1)), "damaged"),
         (moved, "damaged"),
-        (lambda: without("position"), "damaged"),
-        (lambda: without("checksum"), "damaged"),
+        (lambda: without("state"), "damaged"),
+        (lambda: format_1(lambda s: s["position"]["order"].update(origin=0)), "damaged"),
+        (lambda: format_1(lambda s: s.update(position=torch.zeros(1))), "damaged"),
+        (lambda: format_1(lambda s: s.pop("position")), "damaged"),
+        (lambda: format_1(lambda s: s.pop("checksum")), "damaged"),
         (lambda: {"_num_yielded": 3}, "not a typedmp loader's state"),
         (lambda: None, "not a typedmp loader's state"),
     ],
@@ -92,7 +100,7 @@ def test_a_state_is_fresh_small_and_starts_no_workers():
     assert psutil.Process().children() == children
     first = midway(loader)
     kept = copy.deepcopy(first)
-    first["loader"].clear(), first["position"]["order"]["opening"].clear()
+    first["loader"].clear(), first["position"].clear()
     assert loader.state_dict() == kept
     assert len(json.dumps(kept)) < 1000
 

@@ -98,6 +98,7 @@ class Interrupted(RuleBasedStateMachine):
             self.loader.close()
 
 
+@pytest.mark.filterwarnings("ignore:This state splits its data")
 def test_any_sequence_of_saves_kills_and_reloads():
     run_state_machine_as_test(
         Interrupted, settings=settings(max_examples=25, stateful_step_count=14)

@@ -111,6 +111,7 @@ def test_with_workers(kind, seed, persistent):
     check(kind, options, options, every=5)
 
 
+@pytest.mark.filterwarnings("ignore:This state splits its data")
 @pytest.mark.parametrize(("saving", "loading"), [(2, 0), (3, 2), (0, 2)])
 @pytest.mark.parametrize(
     "kind", ["shuffle", pytest.param("stream", marks=REPLAYS), "cursor stream", "cursor sampler"]

@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from typedmp._engine.links import direct_links
-from typedmp._engine.streams import PipeEpoch
+from typedmp._engine import PipeEpoch, direct_links
 from typedmp.pipes import IterableWrapper, IterDataPipe
 
 

@@ -20,7 +20,7 @@ from tests.pipes.support import (
     numbers,
     read_shards,
 )
-from typedmp._engine.streams import PipeEpoch
+from typedmp._engine import PipeEpoch
 from typedmp._random import borrowed_globals, mix, reseed
 from typedmp.pipes import IterableWrapper, IterDataPipe, SampleMultiplexer, SequenceWrapper
 

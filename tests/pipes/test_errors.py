@@ -10,7 +10,7 @@ import pytest
 
 import typedmp
 from tests.pipes.support import Doubled, draws, numbers, open_shards, read_with_reports
-from typedmp._engine.streams import PipeEpoch
+from typedmp._engine import PipeEpoch
 from typedmp._random import borrowed_globals, mix, reseed
 from typedmp.pipes import FileLister, IterableWrapper
 

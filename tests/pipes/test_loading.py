@@ -1,6 +1,7 @@
 """Pipes under real loaders: each item once, and exact resumes."""
 
 import itertools
+import json
 import os
 import pickle
 import random
@@ -20,7 +21,7 @@ from tests.pipes.support import (
     read_shards,
     read_with_reports,
 )
-from typedmp._engine.streams import PipeEpoch
+from typedmp._engine import PipeEpoch
 from typedmp.pipes import DataLoader2, IterableWrapper, IterDataPipe, MultiProcessingReadingService
 
 # Nothing pickles a generator, and torch's loader cannot pickle a lambda.
@@ -195,7 +196,7 @@ def test_a_resume_reads_a_bounded_amount_from_a_small_state():
     loader.load_state_dict(state)
     assert next(iter(loader)) == following
     assert len(seen) < 1500
-    assert len(repr(state["position"]["lanes"])) < 300
+    assert len(repr(json.loads(state["state"][8:])["position"]["shards"])) < 300
 
 
 def test_a_state_from_another_pipe_is_refused():

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import typedmp
 from tests.pipes.support import numbers, open_shards
-from typedmp._engine.streams import PipeEpoch
+from typedmp._engine import PipeEpoch
 from typedmp.pipes import IterableWrapper, Packed
 
 

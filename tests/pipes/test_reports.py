@@ -5,7 +5,7 @@ import time
 import pytest
 
 from tests.pipes.support import Doubled, numbers, read_with_reports
-from typedmp._engine.streams import PipeEpoch
+from typedmp._engine import PipeEpoch
 from typedmp.pipes import FileLister, SampleMultiplexer
 
 

@@ -19,7 +19,7 @@ from tests.pipes.support import (
     read_shards,
     read_with_reports,
 )
-from typedmp._engine.streams import PipeEpoch
+from typedmp._engine import PipeEpoch
 from typedmp.pipes import IterableWrapper, IterDataPipe
 
 

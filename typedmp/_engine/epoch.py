@@ -1,93 +1,131 @@
-"""One epoch as the consumer sees it: batches delivered, skipped, paused and counted."""
+"""One epoch as the training process sees it: batches delivered, skipped, paused and counted."""
 
 import logging
 import os
+import threading
 import time
 import traceback
-from collections.abc import Callable
-from typing import NoReturn
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Generic, NoReturn, Protocol, cast
 
-from typedmp._devices import DeviceTransfer as Tail
-from typedmp._engine.plan import Executor, Plan, Reply
+from typedmp._devices import DeviceTransfer
+from typedmp._engine.contracts import B, E, Notice, Remarks, Reply, Rules, S, Source, W, Workers
 from typedmp._engine.scheduler import Scheduler
-from typedmp._engine.warn import warn
+from typedmp._engine.stats import Meter
 from typedmp._errors import WorkerDied, add_note
-from typedmp._transport import ArrivedBatch
 
 _log = logging.getLogger("typedmp")
 
+_TRANSFERS_AHEAD = 2
+"""How many batches may be on their way to the device before they are asked for."""
 
-class Epoch:
+
+class Reviewer(Protocol[S, B]):
+    """The loader's say in each step of an epoch."""
+
+    def notice(self, shard: int, notice: Notice, /) -> None:
+        """Warn, if what a runner saw calls for it."""
+
+    def review(self, reply: Reply[S, B], /) -> Reply[S, B]:
+        """The reply to deliver in place of this one, such as one that keeps ranks in step."""
+        ...
+
+
+class Epoch(Generic[E, W, S, B]):
+    """Delivers one epoch's batches, and sees to it that the epoch ends cleanly."""
+
     def __init__(
-        self, plan: Plan, executor: Executor, tail: Tail | None, *, keep_workers: bool
+        self,
+        source: Source[E, W, S, B],
+        workers: Workers[E, W, S, B],
+        rules: Rules,
+        reviewer: Reviewer[S, B],
+        meter: Meter,
+        transfer: DeviceTransfer | None = None,
+        *,
+        keep_workers: bool = False,
+        skipped: int = 0,
     ) -> None:
-        self.plan = plan
-        self.scheduler: Scheduler = Scheduler(plan, executor)
-        self.executor: Executor | None = executor
-        self.finished: bool = False
+        self.scheduler: Scheduler[E, W, S, B] = Scheduler(source, rules)
+        self.workers: Workers[E, W, S, B] | None = workers
+        """None once the epoch is closed."""
+        self.finished = False
         """Whether it ran to its end."""
-        self.steps: int = 0
-        """How many replies it has taken."""
-        self.skipped: int = plan.already_skipped
-        self._tail = tail
+        self.asked = False
+        """Whether the program has had any answer from it."""
+        self.delivered = 0
+        self.skipped = skipped
+        self._source, self._rules, self._reviewer, self._meter = source, rules, reviewer, meter
+        self._transfer = transfer
         self._keep_workers = keep_workers
-        self._owner = os.getpid() if executor.reads_ahead else None
-        self._collects = executor.reads_ahead and (tail is not None or plan.dispatcher is not None)
-        self._ahead: tuple[Reply, Callable[[], object]] | None = None
+        self._pid = os.getpid() if workers.reads_ahead else None
+        # The dispatcher's clients, the device and the tuner cannot wait until a batch is missing.
+        self._attends = workers.reads_ahead and (
+            transfer is not None or source.dispatcher is not None or workers.read_ahead is not None
+        )
+        self._lock = threading.RLock()
+        self._notices: deque[tuple[int, Notice]] = deque()
+        self._held: Reply[S, B] | None = None
+        """A reply that is taken, but waits for its notices, since a warning may be an error."""
         self._refusal: tuple[type[Exception], str] | None = None
         self._paused = False
         self._limit: int | None = None
         self._allowed: int | None = None
         self._last_delivery = 0.0
-        self._reported_length = plan.reported_length
-        try:
-            self.scheduler.start()
-        except BaseException:
-            self.close(workers_too=True)
-            raise
 
-    def next(self) -> object:
-        if self._allowed == 0:
-            self.pause()
-        if self.executor is None or self._paused or (self._owner and self._is_forked_copy()):
+    def start(self) -> None:
+        if (workers := self.workers) is not None:
+            try:
+                workers.begin(self._source, self._rules)
+                self.scheduler.start(workers)
+            except BaseException:
+                self.close(workers_too=True)
+                raise
+
+    def next(self) -> B:
+        if self._pid is not None and self._is_forked_copy():  # before the lock, which may be held
             self._refuse()
-        counters, start = self.plan.counters, time.perf_counter()
-        if self._last_delivery:
-            counters.consume_seconds += start - self._last_delivery
-        try:
-            batch = self._next_batch()
-        except BaseException as error:
-            self._after(error)
-            raise
-        finally:
-            self._last_delivery = time.perf_counter()
-            counters.wait_seconds += self._last_delivery - start
-        if self._allowed is not None:
-            self._allowed -= 1
-        return batch
+        with self._lock:
+            if self._allowed == 0:
+                self.pause()
+            if self.workers is None or self._paused:
+                self._refuse()
+            asked_at = time.perf_counter()
+            try:
+                batch = self._next_batch(self.workers)
+            except BaseException as error:
+                self._after(error)
+                raise
+            finally:
+                self._last_delivery = self._meter.waited(self._last_delivery, asked_at)
+            self.delivered += 1
+            if self._allowed is not None:
+                self._allowed -= 1
+            return batch
 
     def pause(self) -> None:
-        if self.executor is None or self._paused or self._is_forked_copy():
+        if self.workers is None or self._paused or self._is_forked_copy():
             return
         self._paused, self._last_delivery = True, 0.0
-        self.executor.pause()
-        if self.plan.dispatcher is not None:
-            self.plan.dispatcher.pause()
+        self.workers.pause()
+        if self._source.dispatcher is not None:
+            self._source.dispatcher.pause()
 
     def resume(self) -> None:
         self._allowed = self._limit
         paused, self._paused = self._paused, False
-        if paused and self.executor is not None:
-            if self.plan.dispatcher is not None:
-                self.plan.dispatcher.resume()
-            self.executor.resume()
+        if paused and self.workers is not None:
+            if self._source.dispatcher is not None:
+                self._source.dispatcher.resume()
+            self.workers.resume()
 
     def limit(self, batches: int | None) -> None:
         self._limit = self._allowed = batches
 
     def supersede(self) -> None:
         """Give up the persistent workers to a newer iterator."""
-        if self.executor is not None:
+        if self.workers is not None:
             self._refusal = (
                 RuntimeError,
                 "a newer iterator of this loader has taken over its persistent workers;"
@@ -96,22 +134,24 @@ class Epoch:
         self.close()
 
     def close(self, *, workers_too: bool = False) -> None:
-        executor, self.executor, self._ahead = self.executor, None, None
-        if executor is None or self._is_forked_copy():
+        """End the epoch. Another thread may call this while one waits in `next`."""
+        workers, self.workers, self._held = self.workers, None, None
+        if workers is None or self._is_forked_copy():
             return
         self.scheduler.stop()
         try:
             if self._keep_workers and not workers_too:
-                executor.end()
+                workers.end(whole=self.finished)
             else:
-                executor.close()
+                workers.close(whole=self.finished)
         finally:
-            for part in (self.plan.dispatcher, self._tail):
+            self._meter.flush()
+            for part in (self._source.dispatcher, self._transfer):
                 if part is not None:
                     part.close()
 
     def _is_forked_copy(self) -> bool:
-        return self._owner is not None and self._owner != os.getpid()
+        return self._pid is not None and self._pid != os.getpid()
 
     def _refuse(self) -> NoReturn:
         if self._refusal is not None:
@@ -122,92 +162,97 @@ class Epoch:
 
     def _after(self, error: BaseException) -> None:
         """If the epoch cannot go on after that error, no later `next()` may look like its end."""
-        if self.executor is None:
+        waiting, self.scheduler.waiting = self.scheduler.waiting, False
+        if self.workers is None or self.finished:
             return
         self.scheduler.fail()
-        in_mid_step = not isinstance(error, Exception) and not self.scheduler.can_retry
-        if in_mid_step or not self.executor.usable:
+        if not self.workers.usable or not (waiting or isinstance(error, Exception)):
             stopped = f"this iterator was stopped by {error!r}; call iter(loader) for a new one"
             died = isinstance(error, WorkerDied)
             self._refusal = (WorkerDied, str(error)) if died else (RuntimeError, stopped)
             self.close(workers_too=True)
 
-    def _next_batch(self) -> object:
-        while True:
-            reply = self._next_reply()
-            if reply.outcome == "batch":
-                break
+    def _next_batch(self, workers: Workers[E, W, S, B]) -> B:
+        if self.finished:
+            self.finished = False
+            self.scheduler.reopen_shards()
+        while (reply := self._next_reply(workers)).batch is None:
             if reply.outcome == "end":
-                self.finished = self.executor is not None
-                self.close()
-                raise StopIteration
+                self._finish(workers)
             if reply.error is not None:
+                del workers  # a traceback that is kept must not keep them
                 _raise(reply.error)
-        if self._reported_length is not None and self.steps > self._reported_length:
-            self._warn_of_length()
-        batch = _opened(reply) if self._tail is None else self._through_tail(self._tail, reply)
-        counters = self.plan.counters
-        counters.batches += 1
-        counters.samples += reply.samples
-        if self._collects:
-            self._look_ahead()
+        if self._transfer is None or reply.transferring:
+            batch = reply.batch()
+        else:
+            batch = cast("B", self._transfer.apply(reply.batch()))  # it keeps a batch's type
+        self._meter.delivered(reply.samples, first=not self.delivered)
+        if self._attends and self.workers is not None and workers.usable:
+            workers.attend(self.scheduler.room_for_next_epoch())
+            if self._transfer is not None:
+                self._start_transfers(self._transfer)
         return batch
 
-    def _through_tail(self, tail: Tail, reply: Reply) -> object:
-        ahead, self._ahead = self._ahead, None
-        return ahead[1]() if ahead and ahead[0] is reply else tail.apply(_opened(reply))
+    def _finish(self, workers: Workers[E, W, S, B]) -> NoReturn:
+        if self.workers is not None:
+            self.finished = True
+            if workers.reads_ahead or self._source.movable or self._transfer is not None:
+                self.close()
+            else:  # Without workers, torch asks the sampler or dataset again at each later next().
+                self._meter.flush()
+        raise StopIteration
 
-    def _next_reply(self) -> Reply:
-        reply = self.scheduler.take() or Reply("end")
-        self.steps += 1
-        counters = self.plan.counters
-        counters.fetch_seconds += reply.fetch_seconds
-        counters.collate_seconds += reply.collate_seconds
-        counters.send_seconds += reply.send_seconds
-        if reply.skipped:
-            reply = self._skip(reply)
-        if self.plan.agree is not None and self.executor is not None:
-            _opened(reply)
-            reply = self.plan.agree(reply)
-        return reply
+    def _next_reply(self, workers: Workers[E, W, S, B]) -> Reply[S, B]:
+        """The next step's reply. Its outcome is "end" only once every shard has ended."""
+        while (reply := self._held) is None:
+            taken = self.scheduler.take(workers)
+            self.asked = True
+            if taken is None:
+                reply = Reply[S, B]("end")
+                break
+            shard, reply = taken
+            self._meter.loaded(reply)
+            if reply.remarks is not None:
+                reply = self._read_remarks(shard, reply, reply.remarks)
+            if reply.outcome != "end":
+                break
+        if self._notices:
+            self._held = reply
+            while self._notices:
+                self._reviewer.notice(*self._notices.popleft())
+        self._held = None
+        return reply if self.workers is None else self._reviewer.review(reply)
 
-    def _skip(self, reply: Reply) -> Reply:
-        allowed = self.plan.skip_errors
-        for sample, error in reply.skipped:
+    def _read_remarks(self, shard: int, reply: Reply[S, B], remarks: Remarks) -> Reply[S, B]:
+        self._notices += [(shard, notice) for notice in remarks.notices]
+        if remarks.step_seconds:
+            self._meter.timed_steps(remarks.step_seconds)
+        error = self._skip(remarks.skipped)
+        return reply if error is None else Reply("failed", error=error)
+
+    def _skip(self, skipped: Sequence[tuple[str, BaseException]]) -> BaseException | None:
+        """Count and log these samples. Returns the error of the first that is one too many."""
+        allowed = self._rules.skip_errors
+        for sample, error in skipped:
             if self.skipped >= allowed:
                 add_note(error, f"All of skip_errors={allowed} are used up this epoch.")
-                return Reply("failed", error=error)
+                return error
             self.skipped += 1
-            self.plan.counters.skipped += 1
+            self._meter.totals.skipped += 1
             cause = traceback.format_exception_only(error)[0].strip()
             _log.warning("skipped %s (%d of %d allowed): %s", sample, self.skipped, allowed, cause)
-        return reply
+        return None
 
-    def _warn_of_length(self) -> None:
-        reported, self._reported_length = self._reported_length, None
-        warn(
-            f"Length of IterableDataset in this loader was reported to be {reported}, but it has"
-            f" yielded {self.steps} batches. Does each worker take only its own share?"
-        )
-
-    def _look_ahead(self) -> None:
-        """Serve waiting lanes, and start the next batch's copy while this one is in use."""
-        if self.executor is None or not self.executor.usable:
-            return
-        self.executor.collect()
-        task = self.scheduler.peek()
-        reply = task.reply if task else None
-        if self._tail is not None and reply is not None and reply.outcome == "batch":
-            try:
-                self._ahead = reply, self._tail.start(_opened(reply))
-            except Exception as error:
-                reply.outcome, reply.error = "failed", error
-
-
-def _opened(reply: Reply) -> object:
-    if isinstance(reply.batch, ArrivedBatch):
-        reply.batch = reply.batch.open()
-    return reply.batch
+    def _start_transfers(self, transfer: DeviceTransfer) -> None:
+        """Start to pin and copy the next batches while this one is in use."""
+        arrived = [reply for reply in self.scheduler.arrived() if reply.batch is not None]
+        for reply in arrived[:_TRANSFERS_AHEAD]:
+            if reply.batch is not None and not reply.transferring:
+                try:
+                    started = cast("Callable[[], B]", transfer.start(reply.batch()))  # as `apply`
+                    reply.batch, reply.transferring = started, True
+                except Exception as error:
+                    reply.outcome, reply.batch, reply.error = "failed", None, error
 
 
 def _raise(error: BaseException) -> NoReturn:

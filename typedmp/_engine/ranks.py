@@ -1,98 +1,161 @@
-"""Agreement between the ranks that load one dataset together."""
+"""The ranks that load one dataset together, and how they agree."""
 
+import itertools
 import os
 import pickle
 import weakref
-from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+import zlib
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Self, TypeVar
 
 import torch
-import torch.distributed
 
-from typedmp._engine.plan import Reply
+from typedmp._engine.contracts import B, Reply, S
 from typedmp._ipc import dumps
-from typedmp._torch.loader import default_group_timeout
+from typedmp._torch import groups
 
 T = TypeVar("T")
 
-# Any: torch leaves these functions untyped, and some builds leave them out.
-_dist: Any = torch.distributed
-_side_groups: weakref.WeakKeyDictionary[object, object] = weakref.WeakKeyDictionary()
-
 _ENDED, _HAS_BATCH, _HAS_NONE = range(3)
+_STORE_VALUE_BYTES = 4 << 20
+"""torch's TCP store refuses a value above 8 MiB."""
+
+_rounds: defaultdict[tuple[int, ...], "itertools.count[int]"] = defaultdict(itertools.count)
+"""Numbers each set of ranks' exchanges, which all of them make in the same order."""
+_gloo_groups: weakref.WeakKeyDictionary[object, dict[tuple[int, ...], groups.Gloo]]
+_gloo_groups = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
 class Ranks:
-    """This process's place in the default process group, or a world of one without it."""
+    """This process's place among the ranks that split the data."""
 
     rank: int = 0
     size: int = 1
+    members: tuple[int, ...] | None = field(default=None, compare=False)
+    """Their ranks in the default process group, or None if they cannot talk to each other."""
 
     @classmethod
     def current(cls) -> Self:
-        if _dist.is_available() and _dist.is_initialized():
-            return cls(_dist.get_rank(), _dist.get_world_size())
-        return cls()
+        """The default process group, or a world of one without it."""
+        rank, size = groups.place_in_world()
+        return cls(rank, size, tuple(range(size)))
 
     @classmethod
-    def required(cls) -> Self:
-        """The same, but an error if a launcher started several ranks that have not met yet."""
-        ranks = cls.current()
-        if ranks.size == 1 and (launched := os.environ.get("WORLD_SIZE", "1")) != "1":
-            raise RuntimeError(
-                f"WORLD_SIZE is {launched}, but there is no process group, so every rank would"
-                " load all the data. Call typedmp.distributed.init() or init_process_group() first."
-            )
-        return ranks
+    def of(cls, distributed: object) -> Self:
+        """The ranks that a loader's `distributed=` names."""
+        match distributed:
+            case False | 0:
+                return cls()
+            case True | 1:
+                ranks = cls.current()
+                if ranks.size == 1 and (launched := os.environ.get("WORLD_SIZE", "1")) != "1":
+                    raise RuntimeError(
+                        f"WORLD_SIZE is {launched}, but there is no process group, so every rank"
+                        " would load all the data. Call typedmp.distributed.init() or"
+                        " init_process_group() first."
+                    )
+                return ranks
+            case (int(rank), int(size)):
+                if not 0 <= rank < size:
+                    raise ValueError(f"distributed=(rank, size) needs 0 <= {rank} < {size}")
+                return cls(rank, size)
+            case _:
+                rank, members = groups.place_in(distributed)
+                return cls(rank, len(members), members)
+
+    @property
+    def can_talk(self) -> bool:
+        return self.size > 1 and self.members is not None
+
+    def gather(self, value: T) -> list[T]:
+        """Each rank's value. It goes through the rendezvous store, so it needs no backend."""
+        if self.size == 1 or self.members is None:
+            return [value]
+        store, number = groups.store(self._name()), next(_rounds[self.members])
+        store.set(f"{number}/{self.rank}", dumps(value))
+        values = store.multi_get([f"{number}/{rank}" for rank in range(self.size)])
+        store.delete_key(f"{number - 1}/{self.rank}")  # all have read it, or they were not here
+        return [pickle.loads(each) for each in values]
 
     def everyone(self, flag: bool) -> bool:
         """Whether `flag` holds on every rank."""
-        return all(self._gather_number(flag))
+        return all(Lockstep(self, over_gloo=True).gather_number(flag))
 
-    def gather(self, value: T) -> list[T]:
-        values = [value] * self.size
-        if self.size > 1:
-            _dist.all_gather_object(values, value, group=_side_group())
-        return values
+    def gloo(self) -> groups.Gloo:
+        """A gloo group apart from the model's, so that the two never wait in each other's queue."""
+        known = _gloo_groups.setdefault(groups.world(), {})
+        members = self.members or ()
+        if members not in known:
+            name = f"{self._name()}/gloo {next(_rounds[members])}"
+            try:
+                known[members] = groups.connect_gloo(name, self.rank, self.size)
+            except RuntimeError as error:
+                raise RuntimeError(
+                    "The ranks of a split pipe keep in step over gloo, which could not connect"
+                    " them. Set GLOO_SOCKET_IFNAME to a network interface that reaches the other"
+                    ' machines, or pass uneven="keep", which needs no gloo.'
+                ) from error
+        return known[members]
 
-    def stop_together(self, reply: Reply) -> Reply:
+    def _name(self) -> str:
+        # torchrun's store outlives the processes that it restarts.
+        attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
+        return f"typedmp/{attempt}/{self.size}-{zlib.crc32(repr(self.members).encode())}"
+
+
+class Lockstep:
+    """Has the ranks agree before each batch, so that all deliver the same number of them."""
+
+    def __init__(self, ranks: Ranks, *, over_gloo: bool) -> None:
+        """Gloo scales better than the store, but many clusters cannot connect it."""
+        self._ranks, self._over_gloo = ranks, over_gloo
+
+    def stop_together(self, reply: Reply[S, B]) -> Reply[S, B]:
         """End as soon as any rank has, and skip a step for which any rank has no batch."""
-        statuses = self._gather_number(_status(reply))
+        statuses = self.gather_number(_status(reply))
         if _ENDED in statuses:
             return Reply("end")
         return Reply("nothing") if _HAS_NONE in statuses and reply.error is None else reply
 
-    def pad(self, reply: Reply) -> Reply:
+    def pad(self, reply: Reply[S, B]) -> Reply[S, B]:
         """Go on until all ranks have ended. One with no batch repeats another rank's."""
-        statuses = self._gather_number(_status(reply))
+        statuses = self.gather_number(_status(reply))
         if _HAS_BATCH not in statuses:
             return Reply("nothing") if reply.outcome == "end" and any(statuses) else reply
-        if statuses.count(_HAS_BATCH) == self.size:
+        if statuses.count(_HAS_BATCH) == self._ranks.size:
             return reply
-        donor = statuses.index(_HAS_BATCH)
-        gift = [dumps((reply.batch, reply.samples)) if self.rank == donor else b""]
-        _dist.broadcast_object_list(gift, donor, group=_side_group())
+        donor, gift = statuses.index(_HAS_BATCH), b""
+        if self._ranks.rank == donor and reply.batch is not None:
+            batch = reply.batch()
+            reply.batch = lambda: batch
+            gift = dumps((batch, reply.samples))
+        gift = self._broadcast(gift, donor)
         if reply.outcome in ("batch", "failed"):
             return reply
-        return Reply("batch", *pickle.loads(gift[0]))
+        given: tuple[B, int] = pickle.loads(gift)
+        return Reply("batch", lambda: given[0], given[1])
 
-    def _gather_number(self, number: int) -> list[int]:
-        if self.size == 1:
-            return [number]
-        numbers = torch.zeros(self.size, dtype=torch.int64, device="cpu")
-        numbers[self.rank] = number
-        _dist.all_reduce(numbers, group=_side_group())
+    def gather_number(self, number: int) -> list[int]:
+        ranks = self._ranks
+        if not (self._over_gloo and ranks.can_talk):
+            return ranks.gather(number)
+        numbers = torch.zeros(ranks.size, dtype=torch.int64, device="cpu")
+        numbers[ranks.rank] = number
+        ranks.gloo().allreduce([numbers]).wait()
         return [int(each) for each in numbers.numpy()]
 
+    def _broadcast(self, data: bytes, root: int) -> bytes:
+        size = self.gather_number(len(data))[root]
+        if not self._over_gloo:
+            starts = range(0, size, _STORE_VALUE_BYTES)
+            parts = (data[start : start + _STORE_VALUE_BYTES] for start in starts)
+            return b"".join(self._ranks.gather(part)[root] for part in parts)
+        buffer = bytearray(data or size)
+        self._ranks.gloo().broadcast(torch.frombuffer(buffer, dtype=torch.uint8), root).wait()
+        return bytes(buffer)
 
-def _status(reply: Reply) -> int:
+
+def _status(reply: Reply[S, B]) -> int:
     return {"end": _ENDED, "batch": _HAS_BATCH}.get(reply.outcome, _HAS_NONE)
-
-
-def _side_group() -> object:
-    """A gloo group apart from the model's, so that the two never wait in each other's queue."""
-    world = _dist.group.WORLD
-    if world not in _side_groups:
-        _side_groups[world] = _dist.new_group(backend="gloo", timeout=default_group_timeout())
-    return _side_groups[world]

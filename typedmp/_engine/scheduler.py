@@ -1,125 +1,156 @@
-"""Hands an epoch's tasks to the lanes, and takes their replies in the right order."""
+"""Asks the source for tasks, and takes their replies in the right order."""
 
 from collections import deque
+from typing import Generic
 
-from typedmp._engine.plan import Executor, Plan, Reply, Task
-
-_FROM_THE_FEED = -1
+from typedmp._engine.contracts import B, E, Reply, Rules, S, Source, Task, W, Workers
 
 
-class Scheduler:
-    """A task is pending until it is taken, so what is pending is exactly what a resume redoes."""
+class Scheduler(Generic[E, W, S, B]):
+    """Keeps an epoch's order and position. It does not know which worker runs what.
 
-    def __init__(self, plan: Plan, executor: Executor) -> None:
-        self.pending: deque[Task] = deque()
-        self.can_retry: bool = False
-        """Whether nothing is lost if `take` is interrupted now."""
-        self._plan = plan
-        self._feed = plan.feed
-        self._executor: Executor | None = executor
-        self._ahead = executor.reads_ahead
-        self._states = list(plan.lane_states)
-        self._taken: tuple[Task, object] | None = None
-        """The task last taken, and its lane's state before it."""
-        self._failed: tuple[Task, object] | None = None
-        self._feeding = True
-        lanes = deque(range(len(self._states)))
-        lanes.rotate(-plan.first_lane)
-        self._turns = lanes * plan.prefetch
-        """One entry for each task that a lane has room for."""
+    A batch counts as done only once it has been taken. So the pending tasks are exactly what a
+    resume loads again, and a checkpoint needs no pause.
+    """
 
-    def start(self) -> None:
-        if self._executor is not None:
-            self._executor.begin(self._plan)
-            while self._ahead and self._issue(self._executor):
-                pass
+    def __init__(self, source: Source[E, W, S, B], rules: Rules) -> None:
+        self.waiting = False
+        """True while `take` only waits, so that an interrupt loses nothing."""
+        self.stopped = False
+        self._source = source
+        self._in_order = rules.in_order
+        self._prefetch = rules.prefetch
+        self._pending: deque[Task[W, S, B] | Exception] = deque()
+        """Tasks in their order. An error from the sampler is raised in its place among them."""
+        self._states = list(source.states)
+        self._turns = deque(range(len(self._states)))
+        """The shards that have not ended. The first gets the next task."""
+        self._turns.rotate(-source.first_shard)
+        self._owed = 0
+        """How often the source is still to be asked. As in torch, an ask in vain counts too."""
+        self._source_is_dry = False
+        self._taken: tuple[Task[W, S, B], S] | None = None
+        """The task last taken, and its shard's state before it."""
+        self._failed: tuple[Task[W, S, B], S] | None = None
 
-    def peek(self) -> Task | None:
-        """The task that `take` would return now, if that needs no waiting."""
-        if self._plan.in_order:
-            return self.pending[0] if self.pending and self.pending[0].reply else None
-        return next((task for task in self.pending if task.reply), None)
+    def start(self, workers: Workers[E, W, S, B]) -> None:
+        if workers.reads_ahead:
+            self._owed = self._window()
+            self._top_up(workers)
 
-    def take(self) -> Reply | None:
-        """Wait for the next reply and commit to it. None at the end, and once stopped."""
-        pending, self.can_retry = self.pending, False
+    def take(self, workers: Workers[E, W, S, B]) -> tuple[int, Reply[S, B]] | None:
+        """Wait for the next reply, and return it with its shard. None at the end."""
+        pending = self._pending
         self._taken = self._failed = None
-        while (executor := self._executor) is not None:
-            if not pending and not self._issue(executor):
+        while not self.stopped:
+            if not pending and (workers.reads_ahead or not self._ask(workers)):
                 return None
-            task = pending[0] if self._plan.in_order else self.peek()
-            if task is None or (reply := task.reply) is None:
-                if not executor.usable:
-                    raise RuntimeError("this iterator's workers were stopped in mid-epoch")
-                # A stream that is interrupted in this very thread has lost its place.
-                self.can_retry = self._ahead or pending[0].work is not None
-                executor.wait(pending[0])
-                self.can_retry = False
+            task = pending[0] if self._in_order else self._first_ready()
+            if isinstance(task, Exception):
+                pending.remove(task)
+                self._replace_taken(workers)
+                return 0, Reply("failed", error=task)
+            if (reply := task.reply) is None:
+                self.waiting = True
+                workers.wait(task)
+                self.waiting = False
+                if workers.read_ahead is not None:
+                    self._top_up(workers)
                 continue
-            while reply.notices:  # first, because a warning may have been made an error
-                notice, *reply.notices = reply.notices
-                self._plan.on_notice(task.lane, notice)
             pending.remove(task)
-            if task.number == _FROM_THE_FEED:
-                return reply
-            task.reply = None
-            before, self._states[task.lane] = self._states[task.lane], reply.state
+            task.reply, before = None, self._states[task.shard]
+            if reply.state is not None:
+                self._states[task.shard] = reply.state
             if reply.outcome == "end":
-                self._retire(task.lane)
-                continue
+                self._end_shard(task.shard, workers)
+                return task.shard, reply
             self._taken = task, before
-            self._turns.append(task.lane)
-            if self._ahead:
-                self._issue(executor)
-            return reply
+            if not self._in_order:  # the shard that has just answered is the one with room
+                self._turns.rotate(-self._turns.index(task.shard))
+            self._replace_taken(workers)
+            return task.shard, reply
         return None
+
+    def reopen_shards(self) -> None:
+        """Ask the shards again after their end, as torch's loader does when it has no workers."""
+        self._turns = deque(range(len(self._states)))
+
+    def arrived(self) -> list[Reply[S, B]]:
+        """The replies that are here and not yet taken, in order."""
+        return [task.reply for task in self._tasks() if task.reply is not None]
+
+    def room_for_next_epoch(self) -> int:
+        return self._window() - len(self._pending) if self._source_is_dry else 0
 
     def fail(self) -> None:
         """The reply last taken ended in an error: until the next `take`, a resume redoes it."""
         self._failed = self._taken
 
-    def undelivered(self) -> list[Task]:
-        tasks = [task for task in self.pending if task.number != _FROM_THE_FEED]
-        if self._failed is None:
-            return tasks
-        return sorted([self._failed[0], *tasks], key=lambda task: task.number)
+    def undelivered(self) -> list[Task[W, S, B]]:
+        return self._tasks() if self._failed is None else [self._failed[0], *self._tasks()]
 
-    def lane_states(self) -> list[object]:
-        """Each lane's state after the last batch delivered from it."""
+    def states(self) -> list[S]:
+        """Each shard's state after the last batch delivered from it."""
         states = self._states.copy()
         if self._failed is not None:
-            states[self._failed[0].lane] = self._failed[1]
+            states[self._failed[0].shard] = self._failed[1]
         return states
 
-    def next_lane(self) -> int:
-        if self._failed is not None:
-            return self._failed[0].lane
-        return self.pending[0].lane if self.pending else self._turns[0] if self._turns else 0
+    def next_shard(self) -> int:
+        """The shard whose batch comes next."""
+        return next((task.shard for task in self.undelivered()), (self._turns or [0])[0])
 
     def stop(self) -> None:
-        """Keep the position, and let go of the executor and of all batches."""
-        self._executor = None
-        for task in self.pending:
+        """Keep the position, and let go of all batches."""
+        self.stopped = True
+        for task in self._tasks():
             task.reply = None
 
-    def _issue(self, executor: Executor) -> bool:
-        if not (self._feeding and self._turns):
+    def _tasks(self) -> list[Task[W, S, B]]:
+        return [task for task in list(self._pending) if not isinstance(task, Exception)]
+
+    def _first_ready(self) -> Task[W, S, B] | Exception:
+        ready = (task for task in self._pending if not isinstance(task, Exception) and task.reply)
+        return next(ready, self._pending[0])
+
+    def _window(self) -> int:
+        return self._prefetch * len(self._turns)
+
+    def _replace_taken(self, workers: Workers[E, W, S, B]) -> None:
+        if workers.reads_ahead:
+            self._owed += 1
+            self._top_up(workers)
+
+    def _top_up(self, workers: Workers[E, W, S, B]) -> None:
+        if (batches := workers.read_ahead) is not None and self._turns:
+            before, self._prefetch = self._window(), -(-batches // len(self._turns))
+            self._owed += self._window() - before
+        while self._owed > 0:
+            self._owed -= 1
+            self._ask(workers)
+
+    def _ask(self, workers: Workers[E, W, S, B]) -> bool:
+        """Add the source's next task, if it has one."""
+        if not self._turns:
             return False
         try:
-            work = self._feed.next_work()
+            task = self._source.next_task(self._turns[0])
         except Exception as error:
-            # Raised in its place in the order, so that the batches before it are not lost.
-            self.pending.append(Task(_FROM_THE_FEED, 0, None, Reply("failed", error=error)))
-            self._feeding = False
+            self._pending.append(error)
             return True
-        if work is None:
-            self._feeding = False
+        self._source_is_dry = task is None
+        if task is None:
             return False
-        task = Task(work[0], self._turns.popleft(), work[1])
-        self.pending.append(task)
-        executor.submit(task)
+        self._turns.rotate(-1)
+        self._pending.append(task)  # first, so that a resume redoes it if `submit` is interrupted
+        self._pending[-1] = workers.submit(task)
         return True
 
-    def _retire(self, lane: int) -> None:
-        for task in [task for task in self.pending if task.lane == lane]:
-            self.pending.remove(task)
+    def _end_shard(self, shard: int, workers: Workers[E, W, S, B]) -> None:
+        self._turns.remove(shard)
+        for task in self._tasks():
+            if task.shard == shard:
+                self._pending.remove(task)
+        if workers.reads_ahead:
+            self._owed = self._window() - len(self._pending)
+            self._top_up(workers)

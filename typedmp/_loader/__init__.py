@@ -1,1 +1,48 @@
-"""DataLoader: checks its arguments and builds a plan."""
+"""`DataLoader`: its options, a source for each kind of dataset, its workers and its checkpoints."""
+
+from typedmp._loader.checkpoint.format import read as read_state
+from typedmp._loader.checkpoint.format import write as write_state
+from typedmp._loader.checkpoint.own_state import (
+    SnapshotBudget,
+    keeps_state,
+    restore,
+    restore_iterator,
+    snapshot,
+    snapshot_from_plain,
+    snapshot_to_plain,
+)
+from typedmp._loader.checkpoint.plain import from_plain, to_plain
+from typedmp._loader.core import LoaderCore, state_of
+from typedmp._loader.iterator import LoaderIterator
+from typedmp._loader.loader import DataLoader
+from typedmp._loader.options import OPTION_NAMES, Options
+from typedmp._loader.sources.indexed import IndexedSource
+from typedmp._loader.sources.kinds import check as check_options
+from typedmp._loader.sources.kinds import source_class
+from typedmp._loader.sources.retrying import pause_after
+from typedmp._loader.sources.sampling import is_foreign
+
+__all__ = [
+    "OPTION_NAMES",
+    "DataLoader",
+    "IndexedSource",
+    "LoaderCore",
+    "LoaderIterator",
+    "Options",
+    "SnapshotBudget",
+    "check_options",
+    "from_plain",
+    "is_foreign",
+    "keeps_state",
+    "pause_after",
+    "read_state",
+    "restore",
+    "restore_iterator",
+    "snapshot",
+    "snapshot_from_plain",
+    "snapshot_to_plain",
+    "source_class",
+    "state_of",
+    "to_plain",
+    "write_state",
+]

@@ -1,8 +1,15 @@
 """The behaviour of `DataLoader`: torch's constructor in front of our engine."""
 
+# The loader and its iterator use each other's private names, as torch's do.
+# pyright: reportPrivateUsage=false
+
 import copy
+import dataclasses
+import functools
+import math
 import operator
-from collections.abc import Callable, Iterable, Mapping
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from multiprocessing.context import BaseContext
 from typing import Any, Generic, Literal, Self
 
@@ -11,13 +18,15 @@ import torch.utils.data
 from typing_extensions import TypeVar
 
 from typedmp._data import default_collate, default_convert
-from typedmp._engine.iterator import LoaderIterator
-from typedmp._engine.ranks import Ranks
-from typedmp._engine.stats import LoaderStats
-from typedmp._loader.crew import Crew
-from typedmp._loader.feeds import Steps
-from typedmp._loader.options import Options, is_pipe
-from typedmp._loader.session import Session
+from typedmp._engine import LoaderStats, find_budget
+from typedmp._loader import attributes
+from typedmp._loader.iterator import LoaderIterator
+from typedmp._loader.options import OPTION_NAMES, AutoWorkers, Options
+from typedmp._loader.sources import kinds
+from typedmp._loader.sources.pipe import is_pipe
+from typedmp._loader.start import KeptWorkers
+from typedmp._loader.state import LoaderState
+from typedmp._torch.loader import index_sampler_of
 
 # Any: where the arguments do not say what a sample or a batch is.
 S_co = TypeVar("S_co", covariant=True, default=Any)
@@ -33,8 +42,15 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], Generic[S_co, B_co]):
     worker_restarts: int
     worker_method: Literal["multiprocessing", "thread"]
     device: torch.device | str | None
-    distributed: bool
+    distributed: object
     uneven: Literal["pad", "drop", "keep"]
+    concurrency: int
+    retries: int
+    snapshot_every_n_steps: int | None
+    max_cores: float | None
+    max_memory: int | None
+    trace: str | os.PathLike[str] | None
+    strict_resume: bool
 
     def __init__(
         self,
@@ -43,7 +59,7 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], Generic[S_co, B_co]):
         shuffle: bool | None = None,
         sampler: Iterable[object] | None = None,
         batch_sampler: Iterable[Any] | None = None,  # Any: each batch is any iterable of indices
-        num_workers: int = 0,
+        num_workers: int | Literal["auto"] = 0,
         collate_fn: Callable[[Any], object] | None = None,  # Any: as for `dataset`
         pin_memory: bool = False,
         drop_last: bool = False,
@@ -61,9 +77,17 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], Generic[S_co, B_co]):
         worker_restarts: int = 0,
         worker_method: Literal["multiprocessing", "thread"] = "multiprocessing",
         device: torch.device | str | None = None,
-        distributed: bool = False,
+        distributed: object = False,
         uneven: Literal["pad", "drop", "keep"] = "pad",
+        concurrency: int = 1,
+        retries: int = 0,
+        snapshot_every_n_steps: int | None = 1,
+        max_cores: float | None = None,
+        max_memory: int | None = None,
+        trace: str | os.PathLike[str] | None = None,
+        strict_resume: bool = True,
     ) -> None:
+        given = {name: value for name, value in locals().items() if name in OPTION_NAMES}
         batched = batch_size is not None or batch_sampler is not None
         if collate_fn is None:
             collate_fn = default_collate if batched else default_convert
@@ -74,7 +98,7 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], Generic[S_co, B_co]):
             None if is_pipe(dataset) else shuffle,
             sampler,
             batch_sampler,
-            num_workers,
+            _worker_count(num_workers, max_cores),
             collate_fn,
             pin_memory,
             drop_last,
@@ -87,43 +111,56 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], Generic[S_co, B_co]):
             pin_memory_device=pin_memory_device,
             in_order=in_order,
         )
-        self.seed = seed
-        self.skip_errors = skip_errors
-        self.worker_restarts = worker_restarts
-        self.worker_method = worker_method
-        self.device = device
-        self.distributed = distributed
-        self.uneven = uneven
-        self._shuffle = shuffle
-        self._session = Session()
-        Options.of(self).check()
+        taken = vars(self).get("_typedmp_taken_names")  # `__init__` may be called twice
+        if taken is None:
+            taken = frozenset(name for name in given if attributes.has_own(self, LoaderCore, name))
+        vars(self).update({name: value for name, value in given.items() if name not in taken})
+        # These two are replaced and never changed, since a copy of the loader shares them.
+        self._typedmp_taken_names: frozenset[str] = taken
+        self._typedmp_options: Mapping[str, object] = {**given, "pipe_shuffle": shuffle}
+        self._typedmp_state = LoaderState()
+        kinds.check(Options.of(self))
 
-    def __iter__(self) -> LoaderIterator[B_co]:  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]  # torch declares its private iterator class
+    def __setattr__(self, attr: str, val: object) -> None:
+        own = vars(self)
+        if attr == "num_workers" and "_typedmp_options" in own:
+            val = _worker_count(val, self._typedmp_options["max_cores"])
+            if self.prefetch_factor is None and isinstance(val, AutoWorkers):
+                self.prefetch_factor = 2
+        elif attr in OPTION_NAMES and attr not in own.get("_typedmp_taken_names", OPTION_NAMES):
+            if attributes.is_set_by_subclass(self, LoaderCore):
+                own["_typedmp_taken_names"] = self._typedmp_taken_names | {attr}
+            else:
+                own["_typedmp_options"] = {**self._typedmp_options, attr: val}
+        super().__setattr__(attr, val)  # pyright: ignore[reportUnknownMemberType]  # torch leaves it untyped
+
+    def __iter__(self) -> LoaderIterator[B_co]:
         """Start the next epoch."""
-        options = Options.of(self)
-        options.check()
-        options.check_runnable()
-        epoch, crew = self._session.start(options, self._crew())
-        # Kept under torch's name, since Lightning assigns None to that to end the workers.
-        vars(self)["_iterator"] = crew
-        return LoaderIterator(epoch, self.__len__)
+        stock: Any = super()  # Any: a subclass's `_get_iterator` may return any iterator
+        if getattr(self._get_iterator, "__func__", None) is not _OUR_GET_ITERATOR:
+            wrapped: LoaderIterator[B_co] = stock.__iter__()
+            return wrapped
+        # The workers are kept under torch's name, since Lightning assigns None to that to end them.
+        # The program gets an iterator of its own, so that dropping it ends the epoch.
+        keeper = self._start_epoch(self._kept_workers())
+        iterator = keeper._hand_over()
+        vars(self)["_iterator"] = keeper if keeper._kept else None
+        return iterator
 
     def __len__(self) -> int:
         """The number of batches in an epoch, on this rank."""
-        if not self.distributed or (ranks := Ranks.required()).size == 1:
+        if not self._typedmp_options["distributed"] and not is_pipe(self.dataset):
             return super().__len__()
-        options = Options.of(self)
-        if options.kind != "map":
-            raise TypeError("a pipe that is split over ranks has no length in advance")
-        return len(Steps.of(options, ranks))
+        return kinds.batch_count(self._options_of_an_epoch(), self._typedmp_state.shards)
 
     def set_epoch(self, epoch: int) -> None:
-        """Make `epoch` the number of the next pass.
+        """Choose the number of the next epoch. Without this call, epochs count up from 0.
 
-        It is passed to the `set_epoch` of the sampler and the dataset, in persistent workers too.
-        Without this call, passes count up from 0.
+        Args:
+            epoch: It is also passed to the `set_epoch` of the sampler and the dataset, in
+                persistent workers too.
         """
-        self._session.set_epoch(Options.of(self), operator.index(epoch))
+        self._typedmp_state.set_epoch(Options.of(self), operator.index(epoch))
 
     # Any: a state is plain data of mixed types, and frameworks add keys to it.
     def state_dict(self) -> dict[str, Any]:
@@ -131,27 +168,42 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], Generic[S_co, B_co]):
 
         It can be called at any time. It neither pauses nor starts workers.
         """
-        return self._session.state(lambda: Options.of(self))
+        return self._typedmp_state.save(lambda: Options.of(self))
 
-    def load_state_dict(self, state_dict: Mapping[str, object]) -> None:
-        """Make the next pass continue from a saved position.
+    def load_state_dict(
+        self,
+        state_dict: Mapping[str, object] | Sequence[Mapping[str, object]],
+        *,
+        strict: bool | None = None,
+    ) -> None:
+        """Make the next epoch continue from a saved position.
 
-        Raises `StateError`, and changes nothing, if the state does not fit this loader.
+        Args:
+            state_dict: A result of `state_dict()`. To resume a split pipe on another number of
+                ranks, a list of every rank's.
+            strict: With False, a state that does not fit gives a warning, and the loader goes on
+                from the start of the next epoch. By default it is the loader's `strict_resume`.
+
+        Raises:
+            StateError: If the state is damaged, is from a newer typedmp, or does not fit this
+                loader. The loader is left as it was.
         """
-        self._session.load(Options.of(self), state_dict)
+        options = Options.of(self)
+        strict = options.strict_resume if strict is None else strict
+        self._typedmp_state.load(options, state_dict, strict=strict)
 
     def stats(self) -> LoaderStats:
         """Counts and times so far. Print the result to see the bottleneck."""
-        return self._session.stats(self.num_workers, self._crew())
+        return self._typedmp_state.stats(Options.of(self), self._kept_workers())
 
     def close(self) -> None:
         """End every running epoch and all workers. The loader can be iterated again afterwards."""
-        crew, vars(self)["_iterator"] = self._crew(), None
+        kept, vars(self)["_iterator"] = self._kept_workers(), None
         try:
-            self._session.close()
+            self._typedmp_state.close()
         finally:
-            if crew is not None:
-                crew.executor.close()
+            if kept is not None:
+                kept.pool.close()
 
     def __enter__(self) -> Self:
         """Use the loader in a block, at whose end it is closed."""
@@ -161,8 +213,48 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], Generic[S_co, B_co]):
         self.close()
 
     def __getstate__(self) -> dict[str, object]:
-        return {**vars(self), "_iterator": None, "_session": copy.copy(self._session)}
+        return {**vars(self), "_iterator": None, "_typedmp_state": copy.copy(self._typedmp_state)}
 
-    def _crew(self) -> Crew | None:
-        crew = vars(self).get("_iterator")
-        return crew if isinstance(crew, Crew) else None
+    def check_worker_number_rationality(self) -> None:
+        """Warn, as torch does, of more workers than cores."""
+        if not isinstance(self.num_workers, AutoWorkers):
+            super().check_worker_number_rationality()
+
+    def _get_iterator(self) -> LoaderIterator[B_co]:
+        """As in torch: an iterator with new workers of its own."""
+        return self._start_epoch(None)
+
+    def _start_epoch(self, kept: KeptWorkers | None) -> LoaderIterator[B_co]:
+        options, state = self._options_of_an_epoch(), self._typedmp_state
+        kinds.check(options)
+        options.check_runnable()
+        epoch, kept = state.start(options, kept)
+        length = functools.partial(kinds.batch_count, options, state.shards)
+        return LoaderIterator(epoch, length, options, kept)
+
+    def _options_of_an_epoch(self) -> Options:
+        index_sampler, batched = index_sampler_of(self)
+        return dataclasses.replace(Options.of(self), index_sampler=index_sampler, batched=batched)
+
+    def _kept_workers(self) -> KeptWorkers | None:
+        keeper: object = vars(self).get("_iterator")
+        return keeper._kept if isinstance(keeper, LoaderIterator) else None
+
+
+_OUR_GET_ITERATOR = vars(LoaderCore)["_get_iterator"]
+
+
+def _worker_count(given: object, max_cores: object) -> object:
+    """`given`, with "auto" as the number of cores that the loader may use."""
+    if not isinstance(given, str):
+        return given
+    if given != "auto":
+        raise ValueError(f'num_workers must be a number or "auto", not {given!r}')
+    # A bad `max_cores` is refused with the other options.
+    cores = max_cores if isinstance(max_cores, int | float) and 0 < max_cores < math.inf else None
+    return AutoWorkers(math.ceil(find_budget(cores, None).cores))
+
+
+def state_of(loader: LoaderCore[object, object]) -> LoaderState:
+    state: LoaderState = vars(loader)["_typedmp_state"]
+    return state

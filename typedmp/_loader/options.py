@@ -1,28 +1,74 @@
-"""A loader's arguments as they stand at `iter()`, and the checks on those that torch lacks."""
+"""A loader's arguments as they stand at one moment, and the checks on those that torch lacks."""
 
+import math
 import operator
-from collections.abc import Callable, Iterable
-from dataclasses import KW_ONLY, dataclass, fields
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from multiprocessing.context import BaseContext
-from typing import Any, Literal, Self, TypeAlias, get_args
+from typing import Any, Literal, Self, SupportsIndex, TypeAlias, cast, get_args
 
 import torch
-from torch.utils.data import DistributedSampler, IterableDataset
 
 from typedmp._devices import check_device
-from typedmp._engine.streams import LoadablePipe
-from typedmp._loader.own_state import keeps_state
-from typedmp._torch.loader import is_torch_pipe, reported_length
+from typedmp._engine import Ranks
+from typedmp._torch.loader import reported_length
 
 WorkerMethod: TypeAlias = Literal["multiprocessing", "thread"]
 Uneven: TypeAlias = Literal["pad", "drop", "keep"]
-Kind: TypeAlias = Literal["map", "iterable", "pipe"]
 Placement: TypeAlias = Literal["inline", "thread", "process"]
 
+OPTION_NAMES = (
+    "seed",
+    "skip_errors",
+    "worker_restarts",
+    "worker_method",
+    "device",
+    "distributed",
+    "uneven",
+    "concurrency",
+    "retries",
+    "snapshot_every_n_steps",
+    "max_cores",
+    "max_memory",
+    "trace",
+    "strict_resume",
+)
+"""The options that torch's loader does not have."""
 
-@dataclass(frozen=True)
+_TORCH_NAMES = (
+    "dataset",
+    "batch_size",
+    "sampler",
+    "batch_sampler",
+    "num_workers",
+    "collate_fn",
+    "pin_memory",
+    "drop_last",
+    "timeout",
+    "worker_init_fn",
+    "multiprocessing_context",
+    "generator",
+    "prefetch_factor",
+    "persistent_workers",
+    "pin_memory_device",
+    "in_order",
+)
+_LEAST = {"skip_errors": 0, "worker_restarts": 0, "retries": 0, "concurrency": 1}
+_LEAST_OR_NONE = {"seed": 0, "snapshot_every_n_steps": 0, "max_memory": 1}
+
+
+class AutoWorkers(int):
+    """`num_workers="auto"` as frameworks read it: a number, which survives their rebuilding."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class Options:
-    dataset: Any  # Any: it is indexed or iterated, according to `kind`
+    """What one epoch, or one saved state, needs to know of its loader."""
+
+    dataset: Any  # Any: its source indexes or iterates it
     batch_size: int | None
     sampler: Iterable[object]
     batch_sampler: Iterable[object] | None
@@ -43,28 +89,44 @@ class Options:
     worker_restarts: int
     worker_method: WorkerMethod
     device: torch.device | str | None
-    distributed: bool
+    distributed: object
     uneven: Uneven
-    _: KW_ONLY  # the rest are not public attributes of the loader
+    concurrency: int
+    retries: int
+    snapshot_every_n_steps: int | None
+    max_cores: float | None
+    max_memory: int | None
+    trace: str | os.PathLike[str] | None
+    strict_resume: bool
     pipe_shuffle: bool | None
     reported_length: int | None
+    """What an iterable dataset's `__len__` said, if the program has asked."""
+    index_sampler: Iterable[object]
+    """What gives each batch's indices. A subclass may put its own here when an epoch starts."""
+    batched: bool
 
     @classmethod
     def of(cls, loader: object) -> Self:
-        values = {
-            field.name: getattr(loader, field.name) for field in fields(cls) if not field.kw_only
-        }
-        for name in ("seed", "skip_errors", "worker_restarts"):
-            if name != "seed" or values[name] is not None:
-                values[name] = _count(name, values[name])
-        shuffle = vars(loader)["_shuffle"]
-        return cls(**values, pipe_shuffle=shuffle, reported_length=reported_length(loader))
+        given: Mapping[str, object] = vars(loader)["_typedmp_options"]
+        values: dict[str, Any] = {name: getattr(loader, name) for name in _TORCH_NAMES} | {**given}
+        for name, least in (_LEAST | _LEAST_OR_NONE).items():
+            if name in _LEAST or values[name] is not None:
+                values[name] = _count(name, values[name], least)
+        batched = values["batch_sampler"] is not None
+        return cls(
+            **values,
+            reported_length=reported_length(loader),
+            index_sampler=values["batch_sampler" if batched else "sampler"],
+            batched=batched,
+        )
 
     @property
-    def kind(self) -> Kind:
-        if is_pipe(self.dataset):
-            return "pipe"
-        return "iterable" if isinstance(self.dataset, IterableDataset) else "map"
+    def automatic(self) -> bool:
+        return isinstance(self.num_workers, AutoWorkers)
+
+    @property
+    def keeps_workers(self) -> bool:
+        return self.num_workers > 0 and (self.persistent_workers or self.automatic)
 
     @property
     def placement(self) -> Placement:
@@ -72,10 +134,18 @@ class Options:
             return "inline"
         return "thread" if self.worker_method == "thread" else "process"
 
-    def samplers(self) -> list[Any]:
+    def split(self) -> Ranks:
+        """The ranks among which the data is split."""
+        return Ranks.of(self.distributed)
+
+    def place(self) -> Ranks:
+        """Whose position a saved state is."""
+        return self.split() if self.distributed else Ranks.current()
+
+    def samplers(self) -> list[object]:
         """The source of the indices and the samplers that it wraps, outermost first."""
-        chain: list[Any] = []
-        link: object = self.sampler if self.batch_sampler is None else self.batch_sampler
+        chain: list[object] = []
+        link: object = self.index_sampler
         while link is not None and not any(link is seen for seen in chain):
             chain.append(link)
             inner = getattr(link, "batch_sampler", None)
@@ -83,20 +153,31 @@ class Options:
         return chain
 
     def check(self) -> None:
+        """The checks that hold for every kind of dataset."""
         _choose("worker_method", self.worker_method, get_args(WorkerMethod))
         _choose("uneven", self.uneven, get_args(Uneven))
-        _choose("distributed", self.distributed, (True, False))
+        if not isinstance(self.distributed, bool):  # True may come before the process group
+            self.split()
         check_device(self.device)
+        if self.trace is not None:
+            os.fspath(self.trace)
         if self.seed is not None and self.generator is not None:
             raise ValueError("seed and generator both say where randomness comes from: pass one")
-        if self.skip_errors and self.kind != "map":
-            raise ValueError(
-                "skip_errors needs a map-style dataset: an iterator that has raised cannot go on"
-            )
-        if self.distributed:
-            self._check_distributed()
+        if self.max_cores is not None and not 0 < self.max_cores < math.inf:
+            raise ValueError(f"max_cores must be a number above 0, not {self.max_cores!r}")
         if self.placement == "thread":
-            self._check_threads()
+            self.refuse_on_threads(
+                {
+                    "worker_init_fn, which would act on the training process and its dataset": (
+                        self.worker_init_fn is not None
+                    ),
+                    "multiprocessing_context, which starts processes": (
+                        self.multiprocessing_context is not None
+                    ),
+                    "worker_restarts, since a thread cannot be killed": self.worker_restarts > 0,
+                    'num_workers="auto", which tunes processes: use concurrency=': self.automatic,
+                }
+            )
 
     def check_runnable(self) -> None:
         """What torch refuses only at `iter()`, and with this type of error."""
@@ -105,57 +186,20 @@ class Options:
         if self.num_workers and not self.prefetch_factor:
             raise AssertionError("prefetch_factor must be greater than 0 with num_workers > 0")
 
-    def _check_distributed(self) -> None:
-        if self.kind == "iterable" or is_torch_pipe(self.dataset):
-            raise ValueError(
-                "distributed=True splits a map-style dataset or a typedmp pipe, and cannot tell"
-                f" whether a {type(self.dataset).__name__} already splits itself by rank. If it"
-                " does not, wrap it in typedmp.pipes.IterableWrapper."
-            )
-        if any(isinstance(sampler, DistributedSampler) for sampler in self.samplers()):
-            raise ValueError(
-                "distributed=True with a DistributedSampler would split the data twice: use one."
-                " Under Lightning, pass Trainer(use_distributed_sampler=False)."
-            )
-
-    def _check_threads(self) -> None:
-        refused = {
-            "an IterableDataset, whose replicas find their share through get_worker_info(), which"
-            " is one value for the whole process": self.kind == "iterable",
-            "torch's DataPipes, which are sharded in place": is_torch_pipe(self.dataset),
-            "a dataset with a state_dict, since all threads would change that one state": (
-                self.kind == "map" and keeps_state(self.dataset)
-            ),
-            "worker_init_fn, which would act on the training process and its dataset": (
-                self.worker_init_fn is not None
-            ),
-            "multiprocessing_context, which starts processes": (
-                self.multiprocessing_context is not None
-            ),
-            "worker_restarts, since a thread cannot be killed": self.worker_restarts > 0,
-        }
-        for what, given in refused.items():
-            if given:
+    def refuse_on_threads(self, reasons: Mapping[str, bool]) -> None:
+        for what, applies in reasons.items():
+            if applies and self.placement == "thread":
                 raise ValueError(f'worker_method="thread" cannot be used with {what}')
-        if self.kind == "pipe":
-            stream_of(self.dataset).check_threads()
 
 
-def is_pipe(dataset: object) -> bool:
-    return hasattr(type(dataset), "__typedmp_stream__")
-
-
-def stream_of(pipe: Any) -> LoadablePipe:  # Any: whatever `is_pipe` accepts
-    stream: LoadablePipe = pipe.__typedmp_stream__()
-    return stream
-
-
-def _count(name: str, value: Any) -> int:
+def _count(name: str, value: object, least: int) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be an integer, not {value!r}")
-    if value < 0:
-        raise ValueError(f"{name} must not be negative, but is {value}")
-    return operator.index(value)
+    number = operator.index(cast("SupportsIndex", value))  # checked just above
+    if number < least:
+        bound = f"must be at least {least}" if least else "must not be negative"
+        raise ValueError(f"{name} {bound}, but is {value}")
+    return number
 
 
 def _choose(name: str, value: object, choices: tuple[object, ...]) -> None:

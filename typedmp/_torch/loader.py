@@ -1,13 +1,16 @@
 """What the loader needs of torch's own, which has no public name or no types."""
 
 import contextlib
-import datetime
-from collections.abc import Generator
+import sys
+from collections.abc import Generator, Iterable
 from typing import Any
 
 import numpy as np
 import torch
 from torch.utils.data import graph_settings
+from torch.utils.data.dataloader import (
+    _BaseDataLoaderIter,  # pyright: ignore[reportPrivateUsage]  # Lightning tests for this class
+)
 
 # Any: none of these is declared to the checkers.
 _torch: Any = torch
@@ -15,17 +18,22 @@ _worker: Any = _torch.utils.data._utils.worker
 _profiler: Any = _torch.autograd.profiler
 _graph: Any = graph_settings
 
+TorchIterator = _BaseDataLoaderIter
+
 
 def is_profiling() -> bool:
     return bool(_profiler._is_profiler_enabled)
 
 
-def default_group_timeout() -> datetime.timedelta | None:
-    with contextlib.suppress(AttributeError, IndexError, RuntimeError):
-        world = _torch.distributed.group.WORLD
-        timeout: datetime.timedelta = world._get_backend(world._device_types[0]).options._timeout
-        return timeout
-    return None
+def is_stock(value: object, kind: type, *methods: str) -> bool:
+    """Whether `value` is exactly of this class of torch's, and nobody has patched these methods."""
+    if type(value) is not kind:
+        return False
+    home = vars(sys.modules[kind.__module__])
+    return all(
+        name not in vars(value) and getattr(getattr(kind, name, None), "__globals__", None) is home
+        for name in methods
+    )
 
 
 def draw_seed(generator: torch.Generator | None) -> int:
@@ -86,6 +94,11 @@ def reported_length(loader: Any) -> int | None:  # Any: torch's loader
     """What an iterable dataset said when `len(loader)` asked it."""
     length: int | None = loader._IterableDataset_len_called
     return length
+
+
+def index_sampler_of(loader: Any) -> tuple[Iterable[object], bool]:  # Any: torch's loader
+    """What gives its batches' indices, and whether it collates. Subclasses override both."""
+    return loader._index_sampler, bool(loader._auto_collation)
 
 
 def is_stock_collate(collate_fn: object) -> bool:

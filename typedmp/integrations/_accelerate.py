@@ -10,8 +10,7 @@ from typing import Any, Protocol, TypeVar, cast
 import torch
 
 from typedmp._errors import StateError
-from typedmp._loader.core import LoaderCore
-from typedmp._loader.loader import DataLoader
+from typedmp._loader import DataLoader, LoaderCore
 from typedmp.integrations._prepared import PreparedLoader
 from typedmp.integrations._wrapped import WrappedLoader
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import torch.utils.data
 
-from typedmp._engine.stats import LoaderStats
+from typedmp._engine import LoaderStats
 from typedmp.integrations._wrapped import WrappedLoader
 
 B_co = TypeVar("B_co", covariant=True)

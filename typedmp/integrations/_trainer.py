@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import Any, Literal, Protocol, TypeVar, cast
 
-from typedmp._engine.warn import warn
-from typedmp._loader.core import LoaderCore
-from typedmp._loader.loader import DataLoader
+from typedmp._engine import warn
+from typedmp._loader import DataLoader, LoaderCore
 from typedmp.integrations._accelerate import skipping_ours_too
 from typedmp.integrations._prepared import PreparedLoader
 from typedmp.integrations._versions import check_attributes, comes_from

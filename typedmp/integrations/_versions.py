@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable
 
-from typedmp._engine.warn import warn
+from typedmp._engine import warn
 
 
 def warn_unrecognised(package: str, found: str, effect: str) -> None:

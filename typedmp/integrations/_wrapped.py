@@ -11,11 +11,17 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Generic, TypeVar
 
 from typedmp._errors import LoaderWarning
-from typedmp._loader import checkpoint
-from typedmp._loader.loader import DataLoader
-from typedmp._loader.options import Options
-from typedmp._loader.order import is_foreign
-from typedmp._loader.session import Session
+from typedmp._loader import (
+    DataLoader,
+    IndexedSource,
+    Options,
+    check_options,
+    is_foreign,
+    read_state,
+    source_class,
+    state_of,
+    write_state,
+)
 from typedmp.integrations._versions import check_attributes, comes_from, warn_unrecognised
 
 B_co = TypeVar("B_co", covariant=True)
@@ -44,9 +50,9 @@ class WrappedLoader(Generic[B_co]):
         share = {name: getattr(wrapper.base_dataloader, name) for name in _SHARE_ARGUMENTS}
         vars(self.loader).update(share)
         options = Options.of(self.loader)
-        options.check()
-        self._is_map_style = options.kind == "map"
-        sampler = options.samplers()[-1]
+        check_options(options)
+        self._is_map_style = source_class(options) is IndexedSource
+        sampler: Any = options.samplers()[-1]
         if loader.seed is not None and not is_foreign(sampler) and hasattr(sampler, "generator"):
             # Accelerate gives the sampler a generator, but the order has to come from the seed.
             sampler.generator = wrapper.rng_types = None
@@ -65,8 +71,7 @@ class WrappedLoader(Generic[B_co]):
             raise ValueError(
                 "this loader resumes from a loaded state, so skip_first_batches would skip twice"
             )
-        session: Session = vars(self.loader)["_session"]
-        session.skip(skip * self._batches_per_step if self._is_map_style else 0)
+        state_of(self.loader).skip_next(skip * self._batches_per_step if self._is_map_style else 0)
         wrapper.skip_batches = 0 if self._is_map_style else skip
         base.replay_is_exact = (
             self._resumes_in_mid_epoch and self._is_map_style and self._order_repeats
@@ -92,15 +97,16 @@ class WrappedLoader(Generic[B_co]):
         now = self.loader.state_dict()
         if self._state_at_last_step is None:
             return now
-        position = copy.deepcopy(self._state_at_last_step["position"])
-        if (
-            self._is_map_style
-            and "torch" in position["generators"].keys() & now["position"]["generators"]
-        ):
+        saved, generators = (
+            read_state(self._state_at_last_step)[0],
+            read_state(now)[0].position["generators"],
+        )
+        position = saved.position
+        if self._is_map_style and "torch" in position["generators"].keys() & generators:
             # The model draws from torch's generator too. Its state from before this step would
             # make the resumed run repeat the step's dropout.
-            position["generators"]["torch"] = now["position"]["generators"]["torch"]
-        return checkpoint.write(now["loader"], position)
+            position["generators"]["torch"] = generators["torch"]
+        return write_state(saved, map(int, now.get("ranks", ())), {position["rank"]: saved})
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.loader.load_state_dict(state)

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, Generic, Self, TypeVar
 
-from typedmp._engine.iterator import LoaderIterator
-from typedmp._engine.streams import LoadablePipe, PipeEpoch
-from typedmp._loader.core import LoaderCore
+from typedmp._engine import LoadablePipe, PipeEpoch
+from typedmp._loader import LoaderCore, LoaderIterator
 from typedmp._random import mix
 from typedmp.pipes import _arguments as check
 from typedmp.pipes._functions.calls import unchanged

@@ -10,7 +10,7 @@ from typing import Any, overload
 
 from typing_extensions import TypeVar
 
-from typedmp._engine.streams import LoadablePipe
+from typedmp._engine import LoadablePipe
 from typedmp.pipes import _arguments as check
 from typedmp.pipes import _lookups as lookups
 from typedmp.pipes import _map_pipe

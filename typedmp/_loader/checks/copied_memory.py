@@ -74,8 +74,10 @@ def _estimated_size(value: Any) -> int:  # Any: any object at all
         count = value.size
         items = value.flat[:: count // _MEASURED_ITEMS + 1]
     elif issubclass(kind, list | tuple):
-        count = len(value)
-        items = value[:: count // _MEASURED_ITEMS + 1]
+        # The built-in methods, since a dataset that is a list loads a sample in its own.
+        base: Any = list if issubclass(kind, list) else tuple
+        count = base.__len__(value)
+        items = base.__getitem__(value, slice(None, None, count // _MEASURED_ITEMS + 1))
     elif issubclass(kind, dict | set | frozenset):
         count = len(value)
         items = itertools.islice(

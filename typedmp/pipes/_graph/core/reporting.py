@@ -9,7 +9,7 @@ from itertools import chain, islice
 from time import perf_counter
 from typing import Any
 
-from typedmp._engine.streams import CursorReport
+from typedmp._engine import CursorReport
 from typedmp._errors import LoaderWarning, add_note
 from typedmp.pipes._graph.core.node import Node
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, cast
 
-from typedmp._engine.streams import CursorReport, PipeEpoch
+from typedmp._engine import CursorReport, PipeEpoch
 from typedmp._random import borrowed_globals
 from typedmp.pipes._graph.core import (
     Mark,

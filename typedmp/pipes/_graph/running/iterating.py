@@ -6,7 +6,7 @@ from typing import Any
 
 from typedmp._data import get_worker_info
 from typedmp._devices import make_transfer
-from typedmp._engine.ranks import Ranks
+from typedmp._engine import Ranks
 from typedmp._random import mix
 from typedmp._torch.loader import draw_seed
 from typedmp.pipes._graph.core import (

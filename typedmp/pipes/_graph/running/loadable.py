@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 from torch.utils.data import IterableDataset
 
-from typedmp._engine.streams import CursorReport, DispatcherLink, PipeEpoch, Plain
+from typedmp._engine import CursorReport, DispatcherLink, PipeEpoch, Plain
 from typedmp.pipes._graph.core import (
     Node,
     Scope,

@@ -4,7 +4,7 @@ import threading
 from collections import deque
 from typing import Any, NamedTuple, cast
 
-from typedmp._engine.streams import CursorReport, DispatcherLink
+from typedmp._engine import CursorReport, DispatcherLink
 from typedmp.pipes._graph.core import Items, Mark, Node, Place, ShardReporter, State, StepCursor
 from typedmp.pipes._graph.steps.markers import Dispatch
 

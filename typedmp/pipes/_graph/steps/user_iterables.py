@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-from typedmp._loader.own_state import keeps_state
+from typedmp._loader import keeps_state
 from typedmp._random import mix
 from typedmp.pipes._graph.core import Counting, Has, Items, Node, State, StepCursor, skip
 from typedmp.pipes._graph.steps.markers import Dispatch

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any, NamedTuple, Self
 
-from typedmp._engine.streams import Plain
-from typedmp._loader.own_state import (
+from typedmp._engine import Plain
+from typedmp._loader import (
     keeps_state,
     restore,
     restore_iterator,

@@ -1,0 +1,1 @@
+"""The places where batches are loaded: the training process, threads and processes."""

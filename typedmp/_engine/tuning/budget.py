@@ -1,0 +1,38 @@
+"""How much of this machine one rank's loader may use."""
+
+import math
+import os
+
+import torch
+
+from typedmp._engine.ranks import Ranks
+from typedmp._engine.tuning.tuner import Budget
+from typedmp._ipc import descriptor_limit, usable_cores, usable_memory
+
+_LOCAL_SIZE_VARIABLES = ("LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "SLURM_NTASKS_PER_NODE")
+_WORKERS_PER_CORE = 32
+_MOST_WORKERS = 256
+_DESCRIPTORS_PER_WORKER = 14
+"""Twice what one takes, so that half of the process's descriptors stay free."""
+
+
+def find_budget(max_cores: float | None, max_memory: int | None) -> Budget:
+    """The user's figures, or else this rank's share of the cores and of half the free memory."""
+    ranks = _ranks_on_this_machine()
+    cores = usable_cores() / ranks if max_cores is None else max_cores
+    memory = usable_memory() // (2 * ranks) if max_memory is None else max_memory
+    most = min(
+        math.ceil(cores * _WORKERS_PER_CORE),
+        descriptor_limit() // _DESCRIPTORS_PER_WORKER,
+        _MOST_WORKERS,
+    )
+    return Budget(cores, memory, max(most, 1))
+
+
+def _ranks_on_this_machine() -> int:
+    for name in _LOCAL_SIZE_VARIABLES:
+        if (value := os.environ.get(name, "")).isdecimal():
+            return max(int(value), 1)
+    # Some launchers do not say. They start one rank for each GPU.
+    size = Ranks.current().size
+    return 1 if size == 1 else min(size, torch.cuda.device_count() or size)

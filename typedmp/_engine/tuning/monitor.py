@@ -1,0 +1,90 @@
+"""Collects the measurements that the tuner decides from, and keeps its last decision."""
+
+import math
+from collections import deque
+from typing import NamedTuple
+
+from typedmp._engine.contracts import B, Reply, S
+from typedmp._engine.stats import Meter
+from typedmp._engine.tuning.tuner import Budget, Measurements, decide, first_decision
+
+_WINDOW_SECONDS = 2.0
+_LEAST_BATCHES = 4
+_MOST_BATCHES = 256
+
+
+class _Loaded(NamedTuple):
+    """The cost of one batch."""
+
+    finished: float
+    seconds: float
+    cpu_seconds: float
+    blocked_seconds: float
+    nbytes: int
+
+
+class Monitor:
+    """Lasts as long as the loader, so that new workers start from what is already known."""
+
+    def __init__(self, budget: Budget, meter: Meter) -> None:
+        self.budget = budget
+        self.decision = first_decision(budget)
+        self.worker_bytes = 0
+        self.usual_seconds = math.inf
+        """The median time of a batch."""
+        self._meter = meter
+        self._loaded: deque[_Loaded] = deque(maxlen=_MOST_BATCHES)
+        self._steps: deque[tuple[float, int, float]] = deque([(0.0, 0, 0.0)])
+        """At each decision: the time, and the number and total length of the steps so far."""
+
+    def record(self, reply: Reply[S, B], now: float, scale: float = 1) -> None:
+        """`scale` is how many times this reply's work goes into a whole batch."""
+        seconds, cpu = reply.seconds, reply.cpu_seconds
+        blocked = max(seconds - cpu - reply.ready_seconds, 0)
+        nbytes = int(reply.nbytes * scale)
+        self._loaded.append(_Loaded(now, seconds * scale, cpu * scale, blocked * scale, nbytes))
+
+    def update(self, now: float, ready_workers: int, longest_in_hand: float) -> None:
+        """Decide again. `longest_in_hand` is how long the slowest unfinished batch has taken."""
+        loaded = self._loaded
+        if not loaded:
+            return
+        # A slow batch must stay in view for long enough that the next one like it is expected.
+        slowest = max(each.seconds for each in loaded)
+        oldest = loaded[-1].finished - max(_WINDOW_SECONDS, 4 * slowest)
+        while len(loaded) > _LEAST_BATCHES and loaded[0].finished < oldest:
+            loaded.popleft()
+        _, seconds, cpu, blocked, nbytes = zip(*loaded, strict=True)
+        count = len(seconds)
+        mean = sum(seconds) / count or 1e-9
+        self.usual_seconds = sorted(seconds)[count // 2]
+        measured = Measurements(
+            now=now,
+            batch_seconds=mean,
+            cpu_seconds=sum(cpu) / count,
+            blocked_seconds=sum(blocked) / count,
+            slowest_seconds=max(slowest, longest_in_hand),
+            unevenness=math.dist(seconds, [mean] * count) / math.sqrt(count) / mean,
+            step_seconds=self._step_seconds(now),
+            ready_workers=ready_workers,
+            batch_bytes=max(nbytes),
+            worker_bytes=self.worker_bytes,
+        )
+        last, new = self.decision, decide(measured, self.decision, self.budget)
+        self.decision = new
+        if new.workers != last.workers or not self._meter.tuning:
+            why = new.reason if new.workers != last.workers else "the first choice"
+            self._meter.tuning.append(f"{new.workers} workers, {new.read_ahead} ahead: {why}")
+
+    def _step_seconds(self, now: float) -> float | None:
+        totals, steps = self._meter.totals, self._steps
+        if totals.steps > steps[-1][1]:
+            steps.append((now, totals.steps, totals.consume_seconds))
+        _, count, seconds = steps[-1]
+        while (
+            len(steps) > 2
+            and now - steps[1][0] > _WINDOW_SECONDS
+            and count - steps[1][1] >= 4 * _LEAST_BATCHES
+        ):
+            steps.popleft()
+        return (seconds - steps[0][2]) / (count - steps[0][1]) if count else None

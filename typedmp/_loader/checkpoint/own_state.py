@@ -1,0 +1,168 @@
+"""The state that a dataset, a sampler or their iterator keeps, as for StatefulDataLoader.
+
+A *snapshot* is the pickled pair of an object's state and its iterator's.
+"""
+
+import contextlib
+import pickle
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Protocol, TypeGuard, TypeVar
+
+import torch
+
+from typedmp._engine import Plain
+from typedmp._loader.checkpoint.plain import from_plain, to_plain
+from typedmp._random import borrowed_globals
+
+T = TypeVar("T")
+
+_SHARE_OF_TIME = 0.03
+_FREE_AT_FIRST = 0.05
+_FREE_EACH_TIME = 100e-6
+
+
+class Stateful(Protocol):
+    """An object that saves and loads its own position."""
+
+    def state_dict(self) -> object: ...
+
+    def load_state_dict(self, state: Any, /) -> object: ...  # Any: whatever it saved
+
+
+def keeps_state(source: object) -> TypeGuard[Stateful]:
+    """A module's `state_dict` holds its weights, and not a position."""
+    methods = (getattr(type(source), name, None) for name in ("state_dict", "load_state_dict"))
+    return all(map(callable, methods)) and not isinstance(source, torch.nn.Module)
+
+
+def snapshot(source: object, iterator: object = None) -> bytes | None:
+    """None if they keep no state, or fail to give it, which must not stop a run."""
+    parts = None if iterator is source else source, iterator
+    try:
+        states = [_picklable(part.state_dict()) if keeps_state(part) else None for part in parts]
+        return None if all(state is None for state in states) else pickle.dumps(states)
+    except Exception:
+        return None
+
+
+def _picklable(state: Any) -> object:  # Any: the user's
+    """A read-only view, or a mapping of a local class, is saved as the dict that it stands for."""
+    kind: type = state.__class__
+    is_odd = issubclass(kind, Mapping) and kind.__module__ != "collections"
+    return dict(state) if is_odd else state
+
+
+class SnapshotBudget:
+    """Keeps a costly `state_dict` to a few percent of the time. A cheap one is always allowed."""
+
+    def __init__(self) -> None:
+        self._seconds = _FREE_AT_FIRST
+        self._since = time.perf_counter()
+
+    def spend_on(self, take: Callable[[], T]) -> T | None:
+        """Call `take`, unless the earlier calls have used up the time."""
+        began = time.perf_counter()
+        self._seconds += (began - self._since) * _SHARE_OF_TIME
+        self._since = began
+        if self._seconds <= 0:
+            return None
+        taken = take()
+        self._since = time.perf_counter()
+        self._seconds -= max(self._since - began - _FREE_EACH_TIME, 0)
+        return taken
+
+
+class Snapshots:
+    """Takes a shard's snapshots between its batches. A resume replays what came after the last."""
+
+    def __init__(self, every: int | None) -> None:
+        self.failed = False
+        self._every, self._budget = every, SnapshotBudget()
+        self._due_in = 0
+
+    def take(self, source: object, iterator: object, *, saving: bool) -> bytes | None:
+        """`saving` says that the program has asked for a state before, and so is worth any cost."""
+
+        def take() -> bytes | None:
+            taken = snapshot(source, iterator)
+            self._due_in, self.failed = self._every or 1, taken is None
+            return taken
+
+        self._due_in -= 1
+        if self.failed or self._due_in > 0:
+            return None
+        return take() if saving and self._every else self._budget.spend_on(take)
+
+
+def restore(source: object, saved: bytes) -> Callable[[], None]:
+    """Load the source's state. Call the result when the epoch that resumes from it is over.
+
+    Some sources, Hugging Face's among them, would start every later epoch from it too.
+    """
+    state = pickle.loads(saved)[0]
+    if state is None or not keeps_state(source):
+        return lambda: None
+    attributes: dict[str, object] = getattr(source, "__dict__", {})
+    unset = [name for name, value in attributes.items() if value is None]
+    source.load_state_dict(state)
+    starts = [name for name in unset if attributes.get(name) is state]
+
+    def forget() -> None:
+        attributes.update({name: None for name in starts if attributes.get(name) is state})
+
+    return forget
+
+
+def restore_iterator(iterator: object, saved: bytes) -> None:
+    state = pickle.loads(saved)[1]
+    if state is not None and keeps_state(iterator):
+        iterator.load_state_dict(state)
+
+
+def reopen(source: Iterable[object], saved: bytes) -> tuple[Iterator[object], Callable[[], None]]:
+    """Load the source, make its iterator and load that. Also returns what `restore` does."""
+    forget = restore(source, saved)
+    items = iter(source)
+    restore_iterator(items, saved)
+    if items is source and pickle.loads(saved)[0] is None and not _is_at(source, items, saved):
+        items = iter(source)  # it keeps a loaded state for its next `__iter__`
+        restore_iterator(items, saved)
+    return items, forget
+
+
+def bring_to(source: Any, saved: bytes, *, iterated: bool) -> Callable[[], None]:
+    """Give a source between two epochs this state, unless it has it. Returns as `restore` does.
+
+    `iterated` says that the state may be from an epoch's end. Some sources have started over by
+    then. Others take such a state for a place to resume at, and would give an empty epoch.
+    """
+    # Any: it is iterable if `iterated`.
+    if _is_at(source, None, saved):
+        return lambda: None
+    forget = restore(source, saved)
+    if not iterated:
+        return forget
+    with borrowed_globals(), contextlib.suppress(StopIteration):
+        try:
+            next(iter(source))
+        finally:
+            forget()
+        return restore(source, saved)
+    return lambda: None
+
+
+def _is_at(source: object, iterator: object, saved: bytes) -> bool:
+    return snapshot_to_plain(snapshot(source, iterator)) == snapshot_to_plain(saved)
+
+
+def snapshot_to_plain(saved: bytes | None) -> Plain:
+    """None if it holds anything but data."""
+    try:
+        return None if saved is None else to_plain(pickle.loads(saved))
+    except TypeError:
+        return None
+
+
+def snapshot_from_plain(saved: Plain) -> bytes | None:
+    return None if saved is None else pickle.dumps(from_plain(saved))

@@ -1,0 +1,66 @@
+"""A shard's position, as workers report it and as a checkpoint holds it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+from typedmp._engine import Plain
+from typedmp._loader.checkpoint.draws import GeneratorStates
+from typedmp._loader.checkpoint.format import SavedShard
+from typedmp._loader.checkpoint.own_state import snapshot_from_plain, snapshot_to_plain
+from typedmp._loader.checkpoint.plain import from_plain, to_plain
+
+
+class ShardState(NamedTuple):
+    """All that is needed to open a shard again where it was."""
+
+    batches: int = 0
+    """How many tasks the shard has answered this epoch."""
+    behind: int = 0
+    """How many of those came after `own` was taken, and have to be replayed."""
+    own: bytes | None = None
+    """A snapshot of the dataset's own state."""
+    cursor: Plain = None
+    """A pipe's position."""
+    first_draws: Sequence[GeneratorStates] = ()
+    ended: bool = False
+    over: bool = False
+    """Whether this is what an earlier epoch left in the dataset."""
+    redo: list[tuple[object, ...]] | None = None
+    """For a map-style dataset, the batches to replay: the first `behind` of a list that grows."""
+    current: bytes | None = None
+    """With `over`, a later snapshot, which has what the training loop has changed since."""
+
+    def save(self) -> SavedShard:
+        own, redo = snapshot_to_plain(self.own), None
+        try:
+            redo = None if self.redo is None else to_plain(self.redo[: self.behind])
+        except TypeError:
+            own = None
+        return {
+            "batches": self.batches,
+            "behind": self.batches if own is None else self.behind,
+            "over": self.over,
+            "own": own,
+            "first_draws": list(self.first_draws),
+            "cursor": self.cursor,
+            "redo": redo,
+            "current": snapshot_to_plain(self.current),
+            "home": None,
+        }
+
+    @classmethod
+    def load(cls, saved: SavedShard | None, *, trust_own: bool) -> Self:
+        if saved is None:
+            return cls()
+        own = snapshot_from_plain(saved["own"]) if trust_own else None
+        return cls(
+            batches=saved["batches"],
+            behind=saved["batches"] if own is None else saved["behind"],
+            own=own,
+            cursor=saved["cursor"],
+            first_draws=saved["first_draws"],
+            ended=saved["over"],
+            over=saved["over"],
+            redo=from_plain(saved["redo"]),
+            current=snapshot_from_plain(saved["current"]) if trust_own else None,
+        )

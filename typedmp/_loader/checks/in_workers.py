@@ -1,0 +1,69 @@
+"""Collects the warnings that arise in a worker process, for the training process to give."""
+
+import contextlib
+import warnings
+from collections.abc import Sequence
+from typing import TextIO
+
+from typedmp._errors import LoaderWarning
+from typedmp._ipc import files_that_keep_sharing
+from typedmp._loader.checks.copied_memory import CopiedMemoryCheck
+from typedmp._loader.checks.repeated_draws import RepeatedDrawsCheck
+
+
+class WorkerChecks:
+    """One for each worker process. It also takes over the `LoaderWarning`s of dataset code."""
+
+    def __init__(self) -> None:
+        self.warnings: list[str] = []
+        self._draws: RepeatedDrawsCheck | None = None
+        self._memory: CopiedMemoryCheck | None = None
+        self._batches = 0
+        self._show_other = warnings.showwarning
+        warnings.showwarning = self._show
+
+    def watch(self, dataset: object, *, forked: bool, draws_repeat: bool) -> None:
+        """All workers hold the same dataset, so one of them is enough for this."""
+        if draws_repeat:
+            self._draws = RepeatedDrawsCheck(dataset)
+        if not forked:
+            return
+        self._memory = CopiedMemoryCheck(dataset)
+        with contextlib.suppress(Exception):  # an object that resists a look must not stop a run
+            self.warnings += [
+                f"{path} is open for writing too, so forked workers share its offset and may read"
+                " each other's bytes. Open it read-only, or in the worker."
+                for path in files_that_keep_sharing(dataset, "dataset")
+            ]
+
+    def after_worker_init(self) -> None:
+        if self._draws is not None:
+            self._draws.forget_reseeded()
+
+    def after_batch(self) -> Sequence[str]:
+        self._batches += 1
+        if self._draws is not None and not self._batches & (self._batches - 1):  # ever more rarely
+            self.warnings += self._draws.look()
+        if self._memory is not None and (text := self._memory.after_batch()):
+            self.warnings.append(text)
+        if not self.warnings:
+            return ()
+        texts, self.warnings = self.warnings, []
+        return texts
+
+    def close(self) -> None:
+        self._draws = self._memory = None
+
+    def _show(
+        self,
+        message: Warning | str,
+        category: type[Warning],
+        filename: str,
+        lineno: int,
+        file: TextIO | None = None,
+        line: str | None = None,
+    ) -> None:
+        if issubclass(category, LoaderWarning):
+            self.warnings.append(str(message))
+        else:
+            self._show_other(message, category, filename, lineno, file, line)

@@ -1,0 +1,69 @@
+"""Turns what an epoch's runners saw into warnings, each given once for a loader."""
+
+from typing import assert_never
+
+from typedmp._engine import Notice, warn
+from typedmp._loader.checks.duplicates import DuplicatesCheck
+from typedmp._loader.options import Options
+from typedmp._loader.sources.base import LoaderReply, Review
+
+
+class Warner:
+    """Remembers which warnings one loader has given."""
+
+    def __init__(self) -> None:
+        self._given: set[str] = set()
+
+    def once(self, text: str, topic: str = "") -> None:
+        if (topic or text) not in self._given:
+            self._given.add(topic or text)
+            warn(text)
+
+
+class EpochReviewer:
+    """The engine's `Reviewer`."""
+
+    def __init__(self, options: Options, warner: Warner, agreement: Review | None) -> None:
+        self._warner, self._agreement = warner, agreement
+        self._batch_size = options.batch_size or 1
+        self._reported_length = options.reported_length
+        self._duplicates = DuplicatesCheck()
+        self._dropped = self._batches = 0
+
+    def notice(self, shard: int, notice: Notice, /) -> None:
+        match notice.topic:
+            case "warning":
+                self._warner.once(notice.text)
+            case "first samples":
+                if text := self._duplicates.add(shard, notice.text):
+                    self._warner.once(text, "duplicates")
+            case "dropped samples":
+                self._add_dropped(int(notice.text))
+            case _:
+                assert_never(notice.topic)
+
+    def review(self, reply: LoaderReply, /) -> LoaderReply:
+        if self._agreement is not None:
+            reply = self._agreement(reply)
+        if self._reported_length is not None and reply.outcome == "batch":
+            self._count_against(self._reported_length)
+        return reply
+
+    def _add_dropped(self, samples: int) -> None:
+        self._dropped += samples
+        if self._dropped >= self._batch_size:
+            self._warner.once(
+                f"drop_last has dropped {self._dropped} samples of this epoch so far, which would"
+                f" fill a batch of {self._batch_size}: each worker drops its own short last batch."
+                " Use fewer workers, or drop_last=False.",
+                "dropped",
+            )
+
+    def _count_against(self, reported: int) -> None:
+        self._batches += 1
+        if self._batches > reported:
+            self._reported_length = None
+            warn(
+                f"Length of IterableDataset in this loader was reported to be {reported}, but it"
+                f" has yielded {self._batches} batches. Does each worker take only its own share?"
+            )

@@ -1,0 +1,45 @@
+"""The epoch numbers that a loader's samplers and datasets keep, through their `set_epoch`."""
+
+from collections.abc import Sequence
+
+from typedmp._engine import warn
+from typedmp._loader.options import Options
+from typedmp._loader.workers.wrappers import has_set_epoch, takes_an_epoch, walk
+
+
+def sampler_listeners(options: Options) -> list[object]:
+    return [each for each in options.samplers() if callable(getattr(each, "set_epoch", None))]
+
+
+def listeners(options: Options) -> list[object]:
+    """The samplers, then the outermost datasets, that have `set_epoch`. States keep this order."""
+    datasets = (each for _, each in walk(options.dataset, nested=False) if has_set_epoch(each))
+    return [*sampler_listeners(options), *datasets]
+
+
+def tell(told: Sequence[object], epoch: int) -> None:
+    for listener in told:
+        if takes_an_epoch(listener):
+            listener.set_epoch(epoch)
+
+
+def read(options: Options) -> list[int | None]:
+    return [_epoch_of(listener) for listener in listeners(options)]
+
+
+def put_back(options: Options, epochs: Sequence[int | None]) -> None:
+    for listener, epoch in zip(listeners(options), epochs, strict=False):
+        if epoch is None or _epoch_of(listener) == epoch:
+            continue
+        tell([listener], epoch)
+        if _epoch_of(listener) != epoch:
+            warn(
+                f"{type(listener).__name__}.epoch was {epoch} when this state was saved, and"
+                f" set_epoch({epoch}) does not bring it there. For an exact resume, call its"
+                " set_epoch yourself before loading the state."
+            )
+
+
+def _epoch_of(listener: object) -> int | None:
+    epoch = getattr(listener, "epoch", None)
+    return epoch if type(epoch) is int else None

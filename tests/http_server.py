@@ -27,6 +27,8 @@ class Server(http.server.ThreadingHTTPServer):
     drop_after = None
     """Each answer is cut after this many bytes."""
     token = None
+    wait_for = 0
+    """No request is answered until this many have been open at once, or 20 seconds have passed."""
 
     def __init__(self, files):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -36,7 +38,7 @@ class Server(http.server.ThreadingHTTPServer):
         self.faults = {}
         """For a name, what its next requests get: a status, or "drop" for no answer at all."""
         self.active = self.most_active = 0
-        self.lock = threading.Lock()
+        self.lock = threading.Condition()
 
     def downloads(self):
         return sorted(each.path for each in self.requests if each.method == "GET")
@@ -59,6 +61,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
             server.active += 1
             server.most_active = max(server.most_active, server.active)
             fault = server.faults[name].pop(0) if server.faults.get(name) else None
+            server.lock.notify_all()
+            if not server.lock.wait_for(lambda: server.most_active >= server.wait_for, 20):
+                server.wait_for = 0
         time.sleep(server.pause)
         with server.lock:
             server.active -= 1

@@ -3,15 +3,21 @@ import io
 import json
 from collections import deque
 from itertools import islice
+from typing import NamedTuple
 
 import pyarrow
 import pyarrow.parquet
 import pytest
 
+from tests.pipes.support import all_shards
 from typedmp import DataLoader, get_worker_info
 from typedmp.pipes import FileLister, FormatError, IterableWrapper
 
 from .helpers import Trickle, parquet_bytes, peak_memory
+
+
+class Row(NamedTuple):
+    n: int
 
 
 def write(folder, files=1, rows=40, group=5):
@@ -65,6 +71,16 @@ def test_workers_share_the_row_groups_of_few_files_and_else_the_files(tmp_path, 
     rows = write(tmp_path, files).open_files().parse_parquet().map(with_worker)
     found = sorted(map(tuple, DataLoader(rows, None, num_workers=2)))
     assert found == [(n, n // run % 2) for n in range(files * 40)]
+
+
+@pytest.mark.parametrize("files", [1, 5, 30])
+@pytest.mark.parametrize("marked", [False, True])
+def test_ranks_and_workers_get_each_row_once(tmp_path, files, marked):
+    paths = write(tmp_path, files, rows=12, group=2).shuffle()
+    rows = (paths.sharding_filter() if marked else paths).parse_parquet().convert(Row)
+    shards = all_shards(rows, 3, ranks=2)
+    assert sorted(row.n for shard in shards for row in shard) == list(range(files * 12))
+    assert marked or {len(shard) for shard in shards} == {files * 2}
 
 
 @pytest.mark.parametrize("workers", [0, 2])

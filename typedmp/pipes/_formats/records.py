@@ -9,7 +9,7 @@ import re
 import reprlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from inspect import get_annotations
 from pathlib import PurePath
 from typing import Any, TypeAlias
@@ -174,32 +174,28 @@ class Convert:
 
     def __init__(self, row_type: type) -> None:
         self._row_type = row_type
+        self._msgspec = msgspec = importlib.import_module("msgspec")
         try:
-            self._tools  # noqa: B018 - a type that cannot be checked is refused now
+            info = msgspec.inspect.type_info(row_type)
+            if isinstance(info, msgspec.inspect.CustomType):
+                raise TypeError("it is not a dataclass, NamedTuple or TypedDict")
         except (TypeError, NameError) as error:
             raise TypeError(f"convert cannot make a {row_type!r}: {error}") from error
-
-    @cached_property
-    def _tools(self) -> tuple[Prepare | None, Prepare]:
-        msgspec = importlib.import_module("msgspec")
-        info = msgspec.inspect.type_info(self._row_type)
-        if isinstance(info, msgspec.inspect.CustomType):
-            raise TypeError("it is not a dataclass, NamedTuple or TypedDict")
+        self._prepare = _preparer(info, msgspec.inspect, {})
         # With bytes as a built-in type, text is refused for it and not decoded as base64.
-        build = partial(
-            msgspec.convert, type=self._row_type, dec_hook=_build_other, builtin_types=(bytes,)
+        self._build = partial(
+            msgspec.convert, type=row_type, dec_hook=_build_other, builtin_types=(bytes,)
         )
-        return _preparer(info, msgspec.inspect, {}), build
 
     def __reduce__(self) -> tuple[type, tuple[type]]:
         return Convert, (self._row_type,)
 
     def __call__(self, record: Any) -> Any:
         """Raises a ValueError that shows the record and names the field."""
-        prepare, build = self._tools
+        prepare = self._prepare
         try:
-            return build(record if prepare is None else prepare(record))
-        except ValueError as error:
+            return self._build(record if prepare is None else prepare(record))
+        except (ValueError, self._msgspec.ValidationError) as error:
             cause, _, place = str(error).partition(" - at `$")
             place = place.rstrip("`").removeprefix(".")
             # msgspec counts the fields of a NamedTuple.

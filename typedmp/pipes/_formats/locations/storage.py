@@ -60,7 +60,10 @@ class Storage:
 
     def file_system(self, url: str) -> tuple[Any, str]:
         """The file system of `url`, and its own name for the file."""
-        core = importlib.import_module("fsspec.core")
+        core, asyn = map(importlib.import_module, ("fsspec.core", "fsspec.asyn"))
+        # Older versions would wait for ever on an event loop whose thread a fork has left behind.
+        if (thread := asyn.iothread[0]) is not None and not thread.is_alive():
+            asyn.reset_lock()
         system, path = core.url_to_fs(url, **(self.storage_options or {}))
         if system.async_impl:
             inherited.add((os.getpid(), system))

@@ -81,7 +81,7 @@ class Storage:
                 if failures == self.retries:
                     reason = error.__cause__ if isinstance(error, FileNotFoundError) else error
                     raise ConnectionError(
-                        f"{url}: {_describe(reason)}, and again on each of retries={self.retries}"
+                        f"{url}: {_describe(reason)}; it gave up after retries={self.retries}"
                     ) from error
             # A connection that merely dropped is worth another try at once.
             time.sleep(min(_FIRST_PAUSE * (2**failures - 1), _LONGEST_PAUSE))

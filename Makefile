@@ -10,7 +10,7 @@ CORE_TESTS := tests/parity tests/data tests/loader
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup test quick lint types pytest core-tests core-types docs demo
-.PHONY: bench bench-peers soak lower-bounds matrix
+.PHONY: bench bench-peers soak lower-bounds matrix windows macos
 
 setup: $(READY)
 
@@ -75,3 +75,9 @@ lower-bounds: $(READY)
 
 matrix: $(READY)
 	$(BIN)/python -m tools.matrix
+
+windows: $(READY)
+	$(BIN)/python -m tools.platforms.windows
+
+macos: $(READY)
+	$(BIN)/python -m tools.platforms.macos

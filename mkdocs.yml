@@ -56,6 +56,7 @@ nav:
       - Sharing tensors: sharing.md
       - Multiprocessing: multiprocessing.md
       - Devices: devices.md
+      - Platforms: platforms.md
       - Collectives: collectives.md
       - Frameworks: frameworks.md
       - typedmp bench: bench.md

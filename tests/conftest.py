@@ -4,11 +4,14 @@ import gc
 import importlib.util
 import multiprocessing
 import os
-import sys
 
+import psutil
 import pytest
 
-os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
+# Each platform has its own name for the loopback interface.
+for interface, addresses in psutil.net_if_addrs().items():
+    if any(each.address == "127.0.0.1" for each in addresses):
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
 # Idle OpenMP threads would spin on the cores that the tests' workers need.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")

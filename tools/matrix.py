@@ -2,6 +2,7 @@
 
     python -m tools.matrix                                  both legs, the whole suite
     python -m tools.matrix --leg oldest -- tests/nccl -x    one leg, with arguments for pytest
+    python -m tools.matrix --leg free-threaded              a part of it, on Python without a GIL
 
 The suite includes the stubs' stubtest. After it, each leg hides the GPUs and hands our calls to
 the real NCCL binding, which needs the CUDA build that PyPI has for Linux. A leg's environment is
@@ -17,19 +18,24 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
+from tools.platforms.portable import REQUIREMENTS, ROOT, TESTS, pinned
+
 BINDING_TESTS = ("tests/nccl/test_binding.py", "tests/distributed/test_fake_nccl.py")
 # No one release of these suits both legs.
 UNPINNED = ("numpy", "tensordict")
+JOBS = min((os.cpu_count() or 1) + 1, 8)
+PARALLEL = ("-n", str(JOBS), "--dist", "loadgroup", "--no-loadscope-reorder")
 
 
 @dataclass(frozen=True)
 class Leg:
-    """One release of Python with one of torch."""
+    """One release of Python with one of torch. A "t" after Python's version means no GIL."""
 
     name: str
     python_version: str
     torch_version: str
+    whole_suite: bool = True
+    """Otherwise only the portable part runs, which needs no checker and no framework."""
 
     @property
     def folder(self) -> Path:
@@ -40,7 +46,14 @@ class Leg:
         return self.folder / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
 
 
-LEGS = {leg.name: leg for leg in (Leg("oldest", "3.11", "2.9.0"), Leg("newest", "3.15", "2.16.0"))}
+LEGS = {
+    leg.name: leg
+    for leg in (
+        Leg("oldest", "3.11", "2.9.0"),
+        Leg("newest", "3.15", "2.16.0"),
+        Leg("free-threaded", "3.14t", "2.16.0", whole_suite=False),
+    )
+}
 
 
 def ask(*command: str | Path) -> str:
@@ -52,7 +65,8 @@ def ask(*command: str | Path) -> str:
 
 
 def version_of(python: str | Path) -> str:
-    return ask(python, "-c", "import sys; print(*sys.version_info[:2], sep='.')")
+    version = "sysconfig.get_python_version() + 't' * bool(sysconfig.get_config_var(%r))"
+    return ask(python, "-c", f"import sysconfig; print({version % 'Py_GIL_DISABLED'})")
 
 
 def interpreters(version: str) -> Iterator[str]:
@@ -83,20 +97,21 @@ def requirements(leg: Leg) -> list[str]:
     """Return the development requirements as they apply to the leg."""
     replaced = {"torch": f"torch=={leg.torch_version}"} | {name: name for name in UNPINNED}
     lines = (ROOT / "requirements-dev.txt").read_text().splitlines()
+    if not leg.whole_suite:
+        lines = pinned(["torch", *REQUIREMENTS, "pytest-xdist"])
     return [replaced.get(line.partition("==")[0], line) for line in lines]
 
 
 def install(leg: Leg) -> None:
     """Install the requirements and the checkout, unless that has been done for the same list."""
-    wanted = "\n".join(requirements(leg))
+    wanted = "\n".join([f"# for {ROOT}", *requirements(leg)])
     listing, installed = leg.folder / "requirements.txt", leg.folder / "installed.txt"
     if installed.exists() and installed.read_text() == wanted:
         return
     listing.write_text(wanted)
     python = str(leg.python)
     pip = [python, "-m", "pip", "install"]
-    # The tests start hundreds of interpreters, which may not be allowed to write bytecode.
-    uv = ["uv", "pip", "install", "--compile-bytecode", "--python", python]
+    uv = ["uv", "pip", "install", "--python", python]
     command = uv if shutil.which("uv") else pip
     subprocess.run([*command, "--quiet", "-r", listing, "--editable", "."], cwd=ROOT, check=True)
     listing.replace(installed)
@@ -106,6 +121,8 @@ def pytest(leg: Leg, arguments: Sequence[str], **variables: str) -> str:
     """Run pytest as if the leg's environment were activated, and return the verdict."""
     path = os.pathsep.join([str(leg.python.parent), os.environ.get("PATH", "")])
     environment = os.environ | {"PATH": path, "VIRTUAL_ENV": str(leg.folder)} | variables
+    # The tests start hundreds of interpreters, each of which would compile torch again.
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
     run = subprocess.run([leg.python, "-m", "pytest", *arguments], cwd=ROOT, env=environment)
     return "FAILED" if run.returncode else "passed"
 
@@ -124,7 +141,8 @@ def run_leg(leg: Leg, python: str | None, arguments: Sequence[str]) -> dict[str,
         install(leg)
     except (OSError, subprocess.CalledProcessError) as error:
         return {"environment": f"FAILED: {error}"}
-    return {"tests": pytest(leg, arguments), "NCCL binding": check_binding(leg)}
+    default = [*PARALLEL, *(() if leg.whole_suite else TESTS)]
+    return {"tests": pytest(leg, arguments or default), "NCCL binding": check_binding(leg)}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -140,7 +158,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if options.python and not options.leg:
         parser.error("--python needs --leg")
     summary: list[str] = []
-    for leg in [LEGS[options.leg]] if options.leg else LEGS.values():
+    for leg in [LEGS[name] for name in ([options.leg] if options.leg else ["oldest", "newest"])]:
         title = f"{leg.name} (Python {leg.python_version}, torch {leg.torch_version})"
         print(f"== {title}", flush=True)
         verdicts = run_leg(leg, options.python, options.arguments)

@@ -6,9 +6,10 @@ import pytest
 from tests.devices.fakes import FakeCuda, FakeDevice
 
 
-def installed(fake, monkeypatch):
+def installed(kind, monkeypatch):
     if sys.platform != "linux":
         pytest.skip("the fakes need fork and /proc")
+    fake = kind()
     fake.install(monkeypatch)
     with fake:
         yield fake
@@ -18,9 +19,9 @@ def installed(fake, monkeypatch):
 
 @pytest.fixture
 def cuda(monkeypatch):
-    yield from installed(FakeCuda(), monkeypatch)
+    yield from installed(FakeCuda, monkeypatch)
 
 
 @pytest.fixture
 def mps(monkeypatch):
-    yield from installed(FakeDevice(), monkeypatch)
+    yield from installed(FakeDevice, monkeypatch)

@@ -1,4 +1,4 @@
-"""Runs test code under a real torchrun on the loopback interface. Needs nothing but torch.
+"""Runs test code under a real torchrun on the loopback interface.
 
 `torchrun(function, 2)` returns what `function` returned on each rank. torchrun and its ranks are
 forks of a warm interpreter. In a run with many checks, `attempt` keeps their outcomes apart.
@@ -15,6 +15,8 @@ import traceback
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+
+import pytest
 
 from tests import warm
 
@@ -43,6 +45,8 @@ def attempt(function, *args):
 
 def run_script(arguments, ranks, *, timeout=240, preload=()):
     """Runs `torchrun ARGUMENTS...` from the repository's root, and returns its status and log."""
+    if sys.platform == "win32":
+        pytest.skip("torchrun's rendezvous needs libuv, which torch's Windows build lacks")
     python = warm.python(*preload)
     command = [
         *(python, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"),

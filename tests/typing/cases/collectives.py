@@ -61,6 +61,8 @@ def test_results_are_tensors_or_work() -> None:
         work = assert_type(world.all_reduce(tensor, async_op=True), Work[Tensor])
         assert_type(work.wait(), Tensor)
         assert_type(world.reduce(tensor, async_op=True).wait(), Tensor | None)
+        assert_type(world.exchange(sends=[(tensor, 0)], recvs=[(tensor, 0)]), list[Tensor])
+        assert_type(world.exchange(async_op=True).wait(), list[Tensor])
         either = world.all_gather(tensor, async_op=world.size > 1)
         assert_type(either, Work[Tensor] | Tensor)
 

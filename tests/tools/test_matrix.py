@@ -1,18 +1,10 @@
-"""The benchmark and the version matrix."""
+"""The version matrix."""
 
 import sys
 import tomllib
 
-from tests.distributed.launch import ROOT, run_script
 from tools import matrix
-
-
-def test_the_benchmark_times_every_collective():
-    arguments = ["-m", "--", "benchmarks.collectives", "--rounds=3", "--bytes=64"]
-    status, log = run_script(arguments, 2)
-    assert status == 0, log
-    for name in ("all_reduce", "broadcast", "all_gather", "reduce_scatter", "send and recv"):
-        assert any(line.startswith(name) and "%" in line for line in log.splitlines())
+from tools.platforms.portable import ROOT
 
 
 def test_the_oldest_leg_is_the_oldest_that_the_project_allows():

@@ -1,0 +1,1 @@
+"""Scripts for developing typedmp. They are not installed with it."""

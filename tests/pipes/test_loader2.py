@@ -187,3 +187,26 @@ def test_a_map_style_pipe_under_both_loaders():
     assert list(DataLoader2(table)) == list(table)
     batches = typedmp.DataLoader(table, 3, num_workers=1)
     assert [first.tolist() for first, _ in batches] == [[0, 1, 2], [3, 4, 5]]
+
+
+@pytest.mark.parametrize("workers", [0, 2, "auto"])
+def test_stats_count_the_items_and_name_the_steps(workers):
+    pipe = numbers(16).map(lambda x: time.sleep(0.002) or x).batch(2)
+    with DataLoader2(pipe, reading_service=MultiProcessingReadingService(workers)) as loader:
+        assert sorted(loader) == list(pipe)
+        stats = loader.stats()
+    assert (stats.batches, stats.automatic) == (8, workers == "auto")
+    assert stats.step_seconds["map(<lambda>)"] > 0.02
+    assert "batch(2)" in stats.step_seconds
+
+
+def test_automatic_workers_resume_exactly():
+    def make():
+        pipe = numbers(60).shuffle().map(lambda x: (x, typedmp.rng().random()))
+        return DataLoader2(pipe, reading_service=MultiProcessingReadingService("auto"))
+
+    with make() as first, make() as second:
+        items = iter(first)
+        list(itertools.islice(items, 21))
+        second.load_state_dict(first.state_dict())
+        assert list(second) == list(items)

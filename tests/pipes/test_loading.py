@@ -224,3 +224,32 @@ def test_dataloader2_resumes_with_its_seed_and_other_workers(seeds_again):
         if seeds_again:
             second.seed(4)
         assert list(second) == rest
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_the_limit_on_skipped_items_holds_across_a_resume(workers):
+    pipe = numbers(40).map(lambda x: x + 0 // (x % 10)).shuffle(buffer_size=6)
+    expected, found = resumed(lambda: load(pipe, workers, seed=1, skip_errors=4), 25)
+    assert found == expected
+    assert sorted(found[1]) == [x for x in range(40) if x % 10]
+    with pytest.raises(ZeroDivisionError):
+        list(load(pipe, workers, skip_errors=3))
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_the_loader_retries_a_pipes_function(workers):
+    failures = [ConnectionError()]
+
+    def flaky(x):
+        if x == 3 and failures:
+            raise failures.pop()
+        return x
+
+    assert list(load(numbers().map(flaky), workers, retries=1)) == list(range(20))
+
+
+def test_the_loader_gives_a_pipes_warnings():
+    with pytest.warns(typedmp.LoaderWarning, match="gets no data"):
+        assert list(load(numbers(1).sharding_filter())) == [0]
+    with pytest.warns(typedmp.LoaderWarning, match="first 11 items"):
+        resumed(lambda: load(Doubled(numbers(30)), 0), 11)

@@ -6,7 +6,7 @@ import pytest
 
 from tests.pipes.support import Doubled, numbers, read_with_reports
 from typedmp._engine import PipeEpoch
-from typedmp.pipes import FileLister, SampleMultiplexer
+from typedmp.pipes import FileLister, IterableWrapper, SampleMultiplexer
 
 
 def source(name, files):
@@ -53,9 +53,13 @@ def test_useful_shards(tmp_path):
     found = {
         files.shuffle().sharding_filter().open_files().readlines().cycle(): 3,
         files.open_files().readlines().sharding_filter(): None,
+        files.open_files().readlines().map(str.encode).pack(8).batch(2): 1,
+        IterableWrapper(iter(range(9))).map(abs): 1,
+        IterableWrapper(iter(range(9))).sharding_round_robin_dispatch().map(abs): None,
         numbers(20).batch(8): 3,
         SampleMultiplexer({source("web", 8): 1, source("wiki", 1): 1}): 8,
-        Doubled(numbers()): None,
+        Doubled(numbers()): 1,
+        Doubled(numbers()).map(abs): None,
     }
     assert {pipe: pipe.__typedmp_stream__().useful_shards() for pipe in found} == found
 

@@ -4,6 +4,8 @@ import itertools
 import os
 import threading
 import time
+from collections import OrderedDict, UserDict
+from types import MappingProxyType
 
 import pytest
 
@@ -131,7 +133,7 @@ def test_a_subclass_with_a_buffer_resumes_without_reading_its_source_again():
     assert len(read) < 1010
 
 
-@pytest.mark.parametrize("mapping", [dict])
+@pytest.mark.parametrize("mapping", [OrderedDict, UserDict, MappingProxyType])
 def test_any_mapping_is_a_state(mapping):
     class Source(Stateful):
         def state_dict(self):

@@ -122,7 +122,14 @@ class LoadablePipe(Protocol):
         ...
 
     def useful_shards(self) -> int | None:
-        """The most shards, over all ranks, that get any data, if known. It may list a folder."""
+        """The most shards, over all ranks, that get work of their own, if known.
+
+        It may list a folder.
+        """
+
+    def reopens_cheaply(self) -> bool:
+        """Whether `open` is sure to go on from any state without replaying the epoch."""
+        ...
 
     def dispatcher(self, epoch: PipeEpoch, /) -> Dispatcher | None:
         """What serves the shards of this `epoch`, if any part of the pipe must run only once."""

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, Generic, Self, TypeVar
 
-from typedmp._engine import LoadablePipe, PipeEpoch
-from typedmp._loader import LoaderCore, LoaderIterator
+from typedmp._engine import LoadablePipe, LoaderStats, PipeEpoch
+from typedmp._loader import LoaderCore, LoaderIterator, read_state
 from typedmp._random import mix
 from typedmp.pipes import _arguments as check
 from typedmp.pipes._functions.calls import unchanged
@@ -98,6 +98,13 @@ class DataLoader2(Generic[T_co]):
             raise
         self._resumes = True
 
+    def stats(self) -> LoaderStats:
+        """Counts and times so far, with each step's time. Print it to see the bottleneck.
+
+        Each of the pipe's items counts as one batch.
+        """
+        return self._loader.stats()
+
     def shutdown(self) -> None:
         """End the workers and every thread, from any state. It may be called again."""
         self._is_shut_down = True
@@ -125,17 +132,17 @@ class DataLoader2(Generic[T_co]):
         return LoaderCore(pipe, None, collate_fn=unchanged, pin_memory=pins, seed=seed, **options)
 
 
-def _saved_seed(state: Any) -> int | None:
-    try:
-        return check.count("seed", state["loader"]["seed"], 0)
-    except (LookupError, TypeError, ValueError):  # It has none, or the loader will refuse it.
-        return None
+def _saved_seed(state: object) -> int | None:
+    seed = read_state(state)[0].signature.get("seed")
+    return seed if isinstance(seed, int) else None
 
 
 def _worker_options(service: MultiProcessingReadingService) -> dict[str, object]:
     if not (workers := service.num_workers):
         return {}
-    ahead = service.worker_prefetch_cnt + -(-service.main_prefetch_cnt // workers)
+    ahead = service.worker_prefetch_cnt
+    if workers != "auto":
+        ahead += -(-service.main_prefetch_cnt // workers)
     return {
         "num_workers": workers,
         "multiprocessing_context": service.multiprocessing_context,

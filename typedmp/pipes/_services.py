@@ -67,14 +67,14 @@ class MultiProcessingReadingService:
         [0, 1, 2, 3]
     """
 
-    num_workers: int = 0
-    """With 0, the pipe runs in the training process."""
+    num_workers: int | Literal["auto"] = 0
+    """With 0, the pipe runs in the training process. "auto" is as for `typedmp.DataLoader`."""
     multiprocessing_context: BaseContext | str | None = None
     """How workers start: "fork", "spawn", "forkserver" or a context."""
     worker_prefetch_cnt: int = 10
     """How many items each worker may make ahead."""
     main_prefetch_cnt: int = 10
-    """How many more, from all workers together, may wait for the training process."""
+    """How many more, from all workers together, may wait. It is not used with "auto"."""
     worker_init_fn: InitFn | None = None
     """Called once in each worker with the pipe and a `WorkerInfo`. Returns the pipe to run."""
     worker_reset_fn: ResetFn | None = None
@@ -88,7 +88,9 @@ class MultiProcessingReadingService:
     """Whether workers are processes or threads."""
 
     def __post_init__(self) -> None:
-        for name in ("num_workers", "worker_prefetch_cnt", "main_prefetch_cnt"):
+        if self.num_workers != "auto":
+            check.count('num_workers, unless it is "auto",', self.num_workers, 0)
+        for name in ("worker_prefetch_cnt", "main_prefetch_cnt"):
             check.count(name, getattr(self, name), 0)
 
 

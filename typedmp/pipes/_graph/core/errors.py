@@ -16,13 +16,12 @@ from time import sleep
 from typing import TYPE_CHECKING, Any
 
 from typedmp._errors import add_note
+from typedmp._loader import pause_after
 from typedmp._random import remember_draws
 from typedmp.pipes._graph.core.shared_draws import may_use_globals
 
 if TYPE_CHECKING:
     from typedmp.pipes._graph.core.cursor import StepCursor
-
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
 
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 120
@@ -106,7 +105,7 @@ class Attempts:
                 raise error
             return False
         if self._failures <= self._retries:
-            sleep(min(_FIRST_PAUSE * 2 ** min(self._failures - 1, 16), _LONGEST_PAUSE))
+            sleep(pause_after(self._failures - 1))
         if same_draws and self._rewind_draws:
             self._rewind_draws()
         return True

@@ -58,6 +58,8 @@ class Node:
         self.label: str = label
         self.inputs: tuple[Node, ...] = inputs
         self.height: int = 1 + max((node.height for node in inputs), default=0)
+        self.works: bool = Has.WORK in has
+        """Whether this step itself has work that shards should not repeat."""
         for node in inputs:
             has |= node.has
         self.has: Has = has

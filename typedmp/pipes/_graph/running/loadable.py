@@ -8,6 +8,7 @@ from torch.utils.data import IterableDataset
 
 from typedmp._engine import CursorReport, DispatcherLink, PipeEpoch, Plain
 from typedmp.pipes._graph.core import (
+    Has,
     Node,
     Scope,
     Shard,
@@ -18,11 +19,14 @@ from typedmp.pipes._graph.core import (
 )
 from typedmp.pipes._graph.running.dispatcher import PipeDispatcher
 from typedmp.pipes._graph.running.requests import ShardRequests, dispatchable_nodes
+from typedmp.pipes._graph.steps.caching import Cache
 from typedmp.pipes._graph.steps.grouping import Buckets
 from typedmp.pipes._graph.steps.markers import Dispatch, FullSync, Pinned, contains
 from typedmp.pipes._graph.steps.shuffling import DEFAULT_BUFFER, Shuffle
 from typedmp.pipes._graph.steps.sources import Indices
-from typedmp.pipes._graph.steps.user_iterables import UserIterable
+from typedmp.pipes._graph.steps.user_iterables import Apply, UserIterable, is_one_shot
+
+_ONE_OF_TWO = Shard(0, 2).loosely()
 
 
 class LoadableGraph:
@@ -64,11 +68,19 @@ class LoadableGraph:
         return [length or 0 for length in lengths]
 
     def useful_shards(self) -> int | None:
+        own = self._root.walk(lambda each: not _runs_once(each))
+        if any(is_one_shot(node) and not _runs_once(node) for node in own):
+            return 1
         try:
+            if Has.WORK in self._root.has and not _divides_any_work(self._root):
+                return 1
             most = _most_to_split(self._root, sys.maxsize)
         except (OSError, ValueError):  # A folder cannot be listed, as running the pipe will say.
             return None
         return None if most is None else max(most, 1)
+
+    def reopens_cheaply(self) -> bool:
+        return not any(isinstance(node, UserIterable | Apply | Cache) for node in self._root.walk())
 
     def dispatcher(self, epoch: PipeEpoch, /) -> PipeDispatcher | None:
         return PipeDispatcher(self._root, epoch) if dispatchable_nodes(self._root) else None
@@ -147,6 +159,15 @@ def _shuffled_if_asked(root: Node, epoch: PipeEpoch) -> Node:
     if epoch.shuffle and not any(map(shuffles, root.walk())):
         return Shuffle("", root, DEFAULT_BUFFER, None)
     return root
+
+
+def _divides_any_work(root: Node) -> bool:
+    """False if all the work runs once, or is repeated by every shard. Errs towards True."""
+
+    def is_divided(node: Node) -> bool:
+        return not _runs_once(node) and (node.marked or node.divides(_ONE_OF_TWO))
+
+    return any(node.works and is_divided(node) for node in root.walk(is_divided))
 
 
 def _most_to_split(node: Node, enough: int) -> int | None:

@@ -78,7 +78,7 @@ class UserIterable(Node):
 
         The other kind of iterable counts what it has read, and passes over that much by itself.
         """
-        if any(isinstance(node, Dispatch) or _is_one_shot(node) for node in self.walk()):
+        if any(isinstance(node, Dispatch) or is_one_shot(node) for node in self.walk()):
             return False  # A trial would use up their items.
         with at.reread():
             return self._new_reading(at).continues_without_skipping(start)
@@ -91,7 +91,7 @@ class UserIterable(Node):
             with contextlib.suppress(Exception):  # It holds a lock or an open file, say.
                 iterable = copy.deepcopy(iterable, copies)
                 return StatefulReading(at, _salt(at), iterable, copies.values())
-        if _is_one_shot(self):
+        if is_one_shot(self):
             self._spend(replicated=context.replicated)
         held = [node.iterable for node in self.inputs if isinstance(node, UserIterable)]
         return StatefulReading(at, _salt(at), iterable, [*nodes, *held])
@@ -111,7 +111,8 @@ class UserIterable(Node):
         self._spent = True
 
 
-def _is_one_shot(node: Node) -> bool:
+def is_one_shot(node: Node) -> bool:
+    """Whether it wraps a generator or another iterator, which gives its items only once."""
     if not isinstance(node, UserIterable):
         return False
     return not keeps_state(node.iterable) and isinstance(node.iterable, Iterator)

@@ -3,11 +3,11 @@
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from time import perf_counter
 from typing import Any, NamedTuple, Self
 
 from typedmp._engine import Plain
 from typedmp._loader import (
+    SnapshotBudget,
     keeps_state,
     restore,
     restore_iterator,
@@ -68,26 +68,6 @@ class SavedIterable:
         return cls(given, [of_iterable, of_iterator], taken_at, places, inner)
 
 
-class _SnapshotBudget:
-    """Keeps a costly `state_dict` to a few percent of the time. A cheap one is always allowed."""
-
-    _FRACTION, _AT_FIRST, _FOR_EACH = 0.03, 0.05, 100e-6
-
-    def __init__(self) -> None:
-        self._seconds = self._AT_FIRST
-        self._since = perf_counter()
-
-    def spend_on(self, take: Callable[[], None]) -> None:
-        """Call `take`, unless the earlier calls have used up the time."""
-        began = perf_counter()
-        self._seconds += (began - self._since) * self._FRACTION
-        self._since = began
-        if self._seconds > 0:
-            take()
-            self._since = perf_counter()
-            self._seconds -= max(self._since - began - self._FOR_EACH, 0)
-
-
 class StatefulReading(UserCode):
     """One reading of an iterable, which can take snapshots of it.
 
@@ -105,7 +85,7 @@ class StatefulReading(UserCode):
         self._inner = [part for part in parts if _is_subclass_pipe(part)]
         self._can_snapshot = all(map(keeps_state, self._inner))
         self._latest = SavedIterable()
-        self._budget = _SnapshotBudget()
+        self._budget = SnapshotBudget()
         self._to_reopen: list[SavedPipe] = []
         self._open: dict[int, tuple[int, StepCursor]] = {}
         self._taken: dict[int, int] = {}

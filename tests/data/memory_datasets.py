@@ -97,3 +97,7 @@ class Noisy:
 
 def add_noise(sample):
     return sample[0] + torch.rand(())
+
+
+def add_keyed_noise(sample):
+    return sample[0] + typedmp.rng().random()

@@ -16,7 +16,13 @@ import torch
 
 import typedmp
 from tests.data.compare import assert_same
-from tests.data.memory_datasets import Counted, KilledWhileStoring, Noisy, add_noise
+from tests.data.memory_datasets import (
+    Counted,
+    KilledWhileStoring,
+    Noisy,
+    add_keyed_noise,
+    add_noise,
+)
 from typedmp import DataLoader, LoaderWarning, cached
 from typedmp._ipc import SharedFile
 
@@ -153,6 +159,23 @@ def test_a_random_draw_gives_one_warning(source):
         list(cached(Noisy(source)))
     assert [source in str(each.message) for each in caught] == [True]
     assert caught[0].filename == __file__
+
+
+def test_workers_give_the_warning_once_and_in_the_training_process():
+    loader = DataLoader(cached(Noisy("numpy.random")), num_workers=2)
+    with pytest.warns(LoaderWarning, match="numpy.random") as caught:
+        assert list(loader) == list(loader)
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"num_workers": 2}, {"concurrency": 3}, {"num_workers": "auto", "retries": 1}]
+)
+def test_a_seeded_run_is_the_same_on_an_empty_cache_and_on_a_full_one(options):
+    dataset = cached(Counted()).map(add_keyed_noise)
+    empty, full = (list(DataLoader(dataset, 4, True, seed=1, **options)) for _ in range(2))
+    assert_same(empty, full)
+    assert dataset.dataset.dataset.loads.tolist() == [1] * 12
 
 
 @on_posix

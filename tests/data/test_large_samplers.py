@@ -131,3 +131,14 @@ def test_the_callers_weights_are_left_alone(weights):
 def test_bad_weights_are_refused(weights, count, message):
     with pytest.raises(ValueError, match=message):
         LargeWeightedSampler(weights, count)
+
+
+@pytest.mark.parametrize(
+    "sampler", [LargeRandomSampler(range(10**10)), LargeWeightedSampler([1, 2, 3], 10**10)]
+)
+def test_a_huge_seeded_epoch_resumes(sampler):
+    first, second = (DataLoader(range(10**10), 8, sampler=sampler, seed=5) for _ in range(2))
+    batches = iter(first)
+    next(batches)
+    second.load_state_dict(first.state_dict())
+    assert next(iter(second)).tolist() == next(batches).tolist()

@@ -20,6 +20,7 @@ from tests.data.compare import assert_same
 from tests.data.memory_datasets import Growth, Records, record
 from tests.distributed.launch import torchrun
 from typedmp import SharedList
+from typedmp._loader.checks import copied_memory
 from typedmp._loader.checks.copied_memory import CopiedMemoryCheck
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -174,6 +175,30 @@ def warnings_of_a_forked_reader(dataset, read):
     said = here.recv()
     worker.join()
     return said
+
+
+class Untouchable:
+    def refuse(self, *_):
+        raise SystemExit("the user's code was called")
+
+    __len__ = __iter__ = __getitem__ = __sizeof__ = __getattribute__ = items = values = refuse
+
+
+@pytest.mark.parametrize("base", [list, tuple, dict, set])
+def test_the_check_runs_none_of_the_users_code(base):
+    kind = type("Kind", (Untouchable, base), {"__hash__": object.__hash__})
+    container = kind(dict.fromkeys((Untouchable() for _ in range(2000)), kind()))
+    assert copied_memory._estimated_size(container) > 2000 * 16
+    assert CopiedMemoryCheck(Records(container)).after_batch() is None
+
+
+@on_linux
+def test_the_loader_names_the_attribute_that_its_workers_copy():
+    dataset = Records(np.array(list(map(record, range(200_000)))))
+    options = {"shuffle": True, "num_workers": 2, "multiprocessing_context": "fork"}
+    with pytest.warns(typedmp.LoaderWarning, match=r"dataset\.records .*SharedList") as caught:
+        assert len(list(typedmp.DataLoader(dataset, 5000, **options))) == 40
+    assert len(caught) == 1
 
 
 @on_linux

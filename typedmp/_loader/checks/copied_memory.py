@@ -4,11 +4,11 @@ A forked worker shares the training process's memory until it writes to a page, 
 an object writes to its reference count.
 """
 
+import contextlib
 import itertools
 import mmap
-import sys
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -19,7 +19,8 @@ from typedmp._ipc import anonymous_bytes, unshared_anonymous_bytes
 _WORTH_A_WARNING = 32 << 20
 _FEWEST_ITEMS = 1000
 _MEASURED_ITEMS = 32
-_MEASURED_DEPTH = 4
+_MEASURED_DEPTH = 5
+_BUILT_IN: tuple[type, ...] = (list, tuple, dict, set, frozenset, str, bytes, np.ndarray, type)
 
 
 class CopiedMemoryCheck:
@@ -66,42 +67,52 @@ class CopiedMemoryCheck:
         )
 
 
-def _estimated_size(value: Any) -> int:  # Any: any object at all
+# Any, below: the methods of a built-in base are called unbound, on objects of any class.
+
+
+def _estimated_size(value: object) -> int:
     """Estimate from a few items how many bytes of objects a large container holds."""
-    kind: type = value.__class__
-    items: Iterable[object]
-    if issubclass(kind, np.ndarray) and value.dtype.kind == "O":
-        count = value.size
-        items = value.flat[:: count // _MEASURED_ITEMS + 1]
-    elif issubclass(kind, list | tuple):
-        # The built-in methods, since a dataset that is a list loads a sample in its own.
-        base: Any = list if issubclass(kind, list) else tuple
-        count = base.__len__(value)
-        items = base.__getitem__(value, slice(None, None, count // _MEASURED_ITEMS + 1))
-    elif issubclass(kind, dict | set | frozenset):
-        count = len(value)
-        items = itertools.islice(
-            value.items() if issubclass(kind, dict) else value, _MEASURED_ITEMS
-        )
+    base = _built_in_base(value)
+    methods = cast("Any", base)
+    if base is np.ndarray:
+        array = methods.view(value, np.ndarray)
+        count = array.size if array.dtype.kind == "O" else 0
+        items = array.flat[:: count // _MEASURED_ITEMS + 1] if count else ()
+    elif base in (list, tuple):
+        count = methods.__len__(value)
+        items = methods.__getitem__(value, slice(None, None, count // _MEASURED_ITEMS + 1))
+    elif base in (dict, set, frozenset):
+        count = methods.__len__(value)
+        every = methods.items(value) if base is dict else methods.__iter__(value)
+        items = itertools.islice(every, _MEASURED_ITEMS)
     else:
         return 0
     if count < _FEWEST_ITEMS:
         return 0
     seen: set[int] = set()
-    sizes = [_size(item, seen, _MEASURED_DEPTH) for item in list(items)]
+    sizes = [_size(item, seen, _MEASURED_DEPTH) for item in list[object](items)]
     return int(sum(sizes) * count // len(sizes))
 
 
-def _size(value: Any, seen: set[int], depth: int) -> int:  # Any: any object at all
+def _size(value: object, seen: set[int], depth: int) -> int:
     if id(value) in seen:
         return 0
     seen.add(id(value))
-    kind: type = value.__class__
-    parts: Any = value if issubclass(kind, list | tuple | set | frozenset) else ()
-    if issubclass(kind, dict):
-        parts = value.values()
-    elif not issubclass(kind, type):
-        parts = parts or getattr(value, "__dict__", {}).values()
+    base = _built_in_base(value)
+    methods = cast("Any", base)
+    parts: Iterable[object] = ()
+    if base is dict:
+        parts = methods.values(value)
+    elif base in (list, tuple, set, frozenset):
+        parts = methods.__iter__(value)
+    elif base is object:
+        with contextlib.suppress(AttributeError):
+            parts = [object.__getattribute__(value, "__dict__")]
     inner = sum(_size(part, seen, depth - 1) for part in itertools.islice(parts, 256 * depth))
     # Only the page with the reference count is copied, however large the string or array.
-    return min(sys.getsizeof(value), mmap.PAGESIZE) + inner
+    return min(int(methods.__sizeof__(value)), mmap.PAGESIZE) + inner
+
+
+def _built_in_base(value: object) -> type:
+    """The class whose methods are safe to call: a subclass's own may load a sample."""
+    return next((base for base in _BUILT_IN if issubclass(type(value), base)), object)

@@ -72,6 +72,9 @@ def test_files_whose_offset_stays_shared_are_named(tmp_path):
     with open(path, "r+b") as both, open(path, "rb") as read, open(path, "ab") as written:
         dataset = torch.utils.data.Subset(Items(1, {"a": [read, written, both]}), [0])
         assert files_that_keep_sharing(dataset, "dataset") == ["dataset.dataset.make['a'][2]"]
+        (holder := Items(2)).file = both
+        with pytest.warns(typedmp.LoaderWarning, match=r"dataset\.file"):
+            list(load(holder))
 
 
 def test_a_file_that_cannot_be_opened_again_is_named(tmp_path, monkeypatch):

@@ -86,9 +86,8 @@ class Interrupter:
         "Finalize.__call__",
         "finalize.__call__",
         "WeakSet.__init__.<locals>._remove",
-        "ProcessExecutor._replace",
+        "ProcessExecutor.start_worker",
         "Channel._read_some",
-        "Remote._take_news",
     }
 
     def __enter__(self):
@@ -159,6 +158,10 @@ class Round:
             options["in_order"] = rng.random() < 0.75
         if self.mortal:
             options["worker_restarts"] = rng.choice([0, 1, 20, 20])
+        if self.mortal and rng.random() < 0.3:
+            options["max_cores"], options["num_workers"] = options["num_workers"], "auto"
+        if self.indexed and rng.random() < 0.3:
+            options["concurrency"] = rng.choice([2, 3, 16])
         return options
 
     def _references(self):
@@ -168,8 +171,8 @@ class Round:
         if self.indexed or self.method == "inline":
             loader = support.load(dataset, "inline", **kept)
         else:
-            workers = self.options["num_workers"]
-            loader = support.load(dataset, num_workers=workers, persistent_workers=True, **kept)
+            kept |= {name: self.options.get(name) for name in ("num_workers", "max_cores")}
+            loader = support.load(dataset, persistent_workers=True, **kept)
         with loader:
             epochs = [[summary(batch) for batch in loader] for _ in range(EPOCHS)]
         for batches in epochs:
@@ -197,6 +200,8 @@ class Round:
         for epoch in range(self.rng.randint(1, EPOCHS)):
             loader.set_epoch(epoch)
             self._epoch(loader, self._expected(references[epoch]))
+        self.tally['rounds of "auto"'] += self.options.get("num_workers") == "auto"
+        self.tally["rounds with concurrency"] += "concurrency" in self.options
         self.tally["restarts"] += loader.stats().restarts
         self.tally["skipped samples"] += loader.stats().skipped
         if self.rng.random() < 0.5:
@@ -299,6 +304,7 @@ def main():
     warnings.simplefilter("error")
     for text in (
         "drop_last has dropped",
+        "Going on without a worker",
         "Restarting a worker",
         "This DataLoader will create",
         "This process .* fork",

@@ -1,18 +1,18 @@
-"""Train a classifier on handwritten digits, time its loading, and let mypy catch a typo.
+"""See how busy each loader keeps training, train a classifier, and let mypy catch a typo.
 
-    python examples/demo.py
+    python -m examples.demo
 
 It needs scikit-learn, which ships the digits (by E. Alpaydin and C. Kaynak, from the UCI Machine
 Learning Repository), and mypy.
 """
 
+import argparse
 import importlib
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,14 +20,21 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from benchmarks.training.measure import Job, loading_with, share
+from benchmarks.training.workloads import WORKLOADS
+from benchmarks.workloads import TORCH, TYPEDMP
 from typedmp import DataLoader, Dataset, collate_as, random_split
 
 EPOCHS = 15
 BATCH_SIZE = 32
 WORKERS = 2
+SLOW_DATA = {
+    "remote": "each sample takes 20 ms to arrive",
+    "epochs": "an epoch has only twelve batches",
+}
 
 MISSPELT_PROGRAM = """\
-from demo import Batch, Digits
+from examples.demo import Batch, Digits
 from typedmp import collate_as
 from {module} import DataLoader
 
@@ -74,22 +81,19 @@ def accuracy(model: nn.Module, loader: Iterable[Batch]) -> float:
     return float(torch.cat(right).float().mean())
 
 
-def epoch_seconds(loader: Iterable[object]) -> float:
-    start = time.perf_counter()
-    for _ in loader:
-        pass
-    return time.perf_counter() - start
-
-
-def show_loading_time(dataset: Dataset[tuple[Tensor, int]]) -> None:
-    """Give both loaders the same arguments, and let them take turns."""
-    theirs = torch.utils.data.DataLoader(dataset, BATCH_SIZE, shuffle=True, num_workers=WORKERS)
-    ours = DataLoader(dataset, BATCH_SIZE, shuffle=True, num_workers=WORKERS)
-    rounds = [(epoch_seconds(theirs), epoch_seconds(ours)) for _ in range(5)]
-    their_time, our_time = (statistics.median(times) for times in zip(*rounds, strict=True))
-    print(f"\nLoading one epoch, with the start of {WORKERS} workers (median of {len(rounds)}):")
-    print(f"  torch    {their_time * 1000:6.0f} ms")
-    print(f"  typedmp  {our_time * 1000:6.0f} ms, {their_time / our_time:.1f} times as fast")
+def show_busy_shares(seconds: float) -> None:
+    warnings.filterwarnings("ignore", "This DataLoader will create")
+    loads = {
+        "torch, num_workers=4": loading_with(TORCH, num_workers=4),
+        'typedmp, num_workers="auto"': loading_with(TYPEDMP, num_workers="auto"),
+    }
+    print(f"The share of {seconds:g} seconds that goes to training steps (a sleep stands in).")
+    for name, description in SLOW_DATA.items():
+        print(f"\nWhen {description}:", flush=True)
+        job = Job(WORKLOADS[name], WORKLOADS[name].make(seconds))
+        for label, load in loads.items():
+            busy = share(load, job, seconds)
+            print(f"  {label:28}{busy:5.0%} {'#' * round(40 * busy)}", flush=True)
 
 
 def show_mypy_on_typo() -> None:
@@ -98,7 +102,7 @@ def show_mypy_on_typo() -> None:
     examples = Path(__file__).resolve().parent
     mypy = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent"]
     mypy += ["--cache-dir", str(examples.parent / ".mypy_cache" / "demo"), "program.py"]
-    environment = {**os.environ, "MYPYPATH": str(examples)}
+    environment = {**os.environ, "MYPYPATH": str(examples.parent)}
     for module in ("torch.utils.data", "typedmp"):
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "program.py").write_text(MISSPELT_PROGRAM.format(module=module))
@@ -113,10 +117,14 @@ def show_mypy_on_typo() -> None:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=8, help="of each timed run; default: 8")
+    show_busy_shares(parser.parse_args().seconds)
+
     torch.default_generator.manual_seed(0)
     torch.set_num_threads(1)  # the model is too small for more
     training, held_out = random_split(Digits(), [0.8, 0.2])
-    print(f"Training on {len(training):,} digits with {WORKERS} workers...", flush=True)
+    print(f"\nTraining on {len(training):,} digits with {WORKERS} workers...", flush=True)
 
     # Checkers infer DataLoader[tuple[Tensor, int], Batch].
     with DataLoader(
@@ -131,7 +139,6 @@ def main() -> None:
     score = accuracy(model, DataLoader(held_out, BATCH_SIZE, collate_fn=collate_as(Batch)))
     print(f"Accuracy on {len(held_out)} held-out digits: {score:.1%}")
 
-    show_loading_time(training)
     show_mypy_on_typo()
 
 

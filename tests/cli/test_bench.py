@@ -92,7 +92,8 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.setattr(trials, "RUN_SECONDS", 1e-9)
-    monkeypatch.setattr(search, "MOST_WORKERS", 2)
+    monkeypatch.setattr(search, "MOST_WORKERS", 1)
+    monkeypatch.setattr(search, "CONCURRENCIES", [2])
     yield
     for name in ("my_project", "my_project.data"):
         sys.modules.pop(name, None)
@@ -168,6 +169,16 @@ def test_an_endless_dataset_is_cut_short(bench):
 def test_batches_caps_a_run(bench):
     report = bench("Endless", "--workers=0", "--batches=3")
     assert (report["batches"], report["rates_include_start_up"]) == (3, True)
+
+
+def test_a_step_gives_each_setting_its_busy_share(bench):
+    report = bench("plain", "--workers=1", "--step-ms=1", "--batches=3")
+    assert report["step_ms"] == 1
+    shares = [each["busy_share"] for each in (report["torch"], report["typedmp"], *report["tried"])]
+    assert all(0 < share <= 1 for share in shares)
+    tried = [each["settings"] for each in report["tried"]]
+    assert {"num_workers": "auto"} in tried
+    assert any("concurrency" in settings for settings in tried)
 
 
 def test_the_loaders_warnings_are_reported_once(bench):

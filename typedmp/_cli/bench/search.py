@@ -10,7 +10,7 @@ from typedmp._cli.errors import CommandError
 from typedmp._cli.target import is_iterable
 
 MOST_WORKERS = 64
-_CONCURRENCIES = 4, 16, 64, 256
+CONCURRENCIES = 4, 16, 64, 256
 # A smaller gain may be noise. A step steadies the pace, so less counts then.
 _GAIN, _GAIN_WITH_A_STEP = 1.1, 1.03
 _REMEDIES = {
@@ -43,9 +43,7 @@ def find_settings(trials: Trials, workers: int, comparison: Comparison) -> Advic
     search.climb(_doubling(processes))
     search.measure(Setup("typedmp", "auto"))
     if indexed:
-        threaded = search.climb(
-            replace(processes, workers=1, concurrency=n) for n in _CONCURRENCIES
-        )
+        threaded = search.climb(replace(processes, workers=1, concurrency=n) for n in CONCURRENCIES)
         if search.leads(threaded):
             search.climb(_doubling(threaded))
         search.check_threads()

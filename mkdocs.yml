@@ -43,24 +43,41 @@ plugins:
 
 nav:
   - Start: index.md
-  - Reference:
+  - Guides:
+      - guides/switch.md
+      - guides/types.md
+      - guides/slow-loader.md
+      - guides/images.md
+      - guides/language-model.md
+      - guides/remote-data.md
+      - guides/several-gpus.md
+      - guides/save-and-resume.md
+  - The loader:
       - Differences from torch: differences.md
+      - Tuning: tuning.md
       - Collation: collate.md
-      - Typing: typing.md
-      - Stubs for torch: stubs.md
-      - Faults: faults.md
       - Seeds and checkpoints: checkpoints.md
-      - Pipes: pipes.md
-      - Files: files.md
-      - Moving from torchdata: from-torchdata.md
-      - Sharing tensors: sharing.md
-      - Multiprocessing: multiprocessing.md
+      - Loading on several ranks: ranks.md
+      - Faults: faults.md
+      - Worker processes: workers.md
+      - One copy of the data: memory.md
       - Devices: devices.md
       - Platforms: platforms.md
-      - Collectives: collectives.md
       - Frameworks: frameworks.md
       - typedmp bench: bench.md
       - Performance: performance.md
+  - Types:
+      - Typing: typing.md
+      - typedmp infer: infer.md
+      - Stubs for torch: stubs.md
+  - Pipes:
+      - Pipes: pipes.md
+      - Files: files.md
+      - Moving from torchdata: from-torchdata.md
+  - Processes:
+      - Sharing tensors: sharing.md
+      - Multiprocessing: multiprocessing.md
+      - Collectives: collectives.md
   - API:
       - typedmp: api/typedmp.md
       - typedmp.pipes: api/pipes.md

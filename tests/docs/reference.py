@@ -5,6 +5,8 @@ import griffe
 from tests.docs.pages import ROOT
 
 _ARGUMENT_SECTIONS = "parameters", "other parameters", "attributes"
+# The library makes these and hands them over, so their constructors are not public.
+_NOT_BUILT_BY_USERS = "LoaderIterator", "PreparedLoader"
 
 
 def public_modules(module):
@@ -38,6 +40,8 @@ def lacks(documented):
     texts = [source.docstring for source in sources if source.docstring]
     if not any(">>> " in text.value for text in texts):
         yield "an example"
+    if documented.name in _NOT_BUILT_BY_USERS:
+        return
     described = {
         entry.name.lstrip("*")
         for text in texts

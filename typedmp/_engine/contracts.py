@@ -138,6 +138,10 @@ class Runner(Pausable, Protocol[W_contra, S, B]):
 
     def discard(self, work: W_contra, /) -> None: ...
 
+    def wait_for(self, work: W_contra, seconds: float, /) -> bool:
+        """Wait this long for prepared work. False if `run` would have to wait longer."""
+        ...
+
     def run(self, work: W_contra, on_sample: OnSample | None, /) -> Reply[S, B]:
         """Load one batch. An `Exception` from the user's code is returned in the reply."""
         ...
@@ -220,5 +224,7 @@ class Rules:
     timeout: float = 0
     restarts: int = 0
     skip_errors: int = 0
+    may_bundle: Callable[[], bool] | None = None
+    """Says whether reading further ahead than `prefetch` could change no batch."""
     concurrent: bool = False
     """Whether runners start on several tasks at once."""

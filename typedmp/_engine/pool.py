@@ -4,6 +4,7 @@ import time
 from typing import Generic, assert_never
 
 from typedmp._engine.assignment import Assignment, WorkerRecord
+from typedmp._engine.bundling import BUNDLE, BundlingTest
 from typedmp._engine.contracts import B, E, Rules, S, Source, Task, W
 from typedmp._engine.executors.messages import (
     Answered,
@@ -47,6 +48,7 @@ class WorkerPool(Generic[E, W, S, B]):
         self._rules = Rules()
         self._recovery: Recovery[E, W, S, B] | None = None
         """None between epochs."""
+        self._bundling: BundlingTest | None = None
         self._waiting = False
         self._deadline: float | None = None
         self._half_done = 0
@@ -68,6 +70,12 @@ class WorkerPool(Generic[E, W, S, B]):
         self._assignment.begin(source, self._first_workers, concurrent=rules.concurrent)
         if self._autopilot:
             self._autopilot.begin(source)
+        else:
+            self.executor.bundle(1)
+            self.read_ahead = None
+            self._bundling = (
+                BundlingTest(self._meter, rules.may_bundle) if rules.may_bundle else None
+            )
         self._half_done -= 1
 
     def forget_next_epoch(self) -> None:
@@ -99,7 +107,11 @@ class WorkerPool(Generic[E, W, S, B]):
                 self._recover(worker, recovery)
                 return
         self._half_done += 1
-        self.executor.return_memory()
+        if self._bundling is not None and self._bundling.is_worthwhile():
+            self._bundling, self.read_ahead = None, 2 * BUNDLE * self.size
+            self.executor.bundle(BUNDLE)
+            recovery.bundle = BUNDLE
+        self.executor.flush()
         self._half_done -= 1
         timeout = self._rules.timeout and recovery.timeout_for(self._assignment.worker_of(task))
         if not self._exchange_until_progress(timeout):

@@ -20,6 +20,8 @@ class Recovery(Generic[E, W, S, B]):
     ) -> None:
         self._executor, self._rules, self._describe = executor, rules, describe
         self._restarts = 0
+        self.bundle = 1
+        """How many answers a worker may have held back."""
 
     def timeout_for(self, worker: WorkerRecord[W, S, B]) -> float:
         replacement = self._restarts > 0 and not worker.ready
@@ -64,4 +66,6 @@ class Recovery(Generic[E, W, S, B]):
                 return "while loading for an earlier epoch"
             return "while pausing" if worker.pauses else "while idle"
         samples = f"sample {worker.sample}" if worker.sample else self._describe(task.work)
+        if (later := min(self.bundle, len(worker.tasks)) - 1) > 0:
+            return f"while loading {samples}, or one of its next {later} batches"
         return f"while loading {samples}" + (", for the second time" if task.attempts > 1 else "")

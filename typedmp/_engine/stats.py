@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypedDict, TypeVar, Unpack
 
+from typedmp._engine.advice import advice
 from typedmp._engine.contracts import B, Reply, S
 from typedmp._engine.trace import TraceFile
 
@@ -81,8 +82,6 @@ class LoaderStats:
     """The same figures for about the last five seconds of loading. None inside `recent` itself."""
 
     def __str__(self) -> str:
-        from typedmp._engine.advice import advice  # it imports this module
-
         if not self.batches:
             return "no batches yet"
         waiting = self.wait_seconds / ((self.wait_seconds + self.consume_seconds) or 1)
@@ -98,6 +97,7 @@ class Totals:
     skipped: int = 0
     restarts: int = 0
     epochs: int = 0
+    nbytes: int = 0
     steps: int = 0
     """How many stretches `consume_seconds` is the sum of."""
     wait_seconds: float = 0.0
@@ -112,6 +112,7 @@ class Totals:
 
 
 _SUMS = {each.name for each in dataclasses.fields(Totals)} - {
+    "nbytes",
     "steps",
     "worker_seconds",
     "step_seconds",
@@ -151,6 +152,7 @@ class Meter:
         totals.collate_seconds += reply.collate_seconds
         totals.send_seconds += reply.send_seconds
         totals.cpu_seconds += reply.cpu_seconds
+        totals.nbytes += reply.nbytes
         busy = totals.worker_seconds
         busy[reply.worker] = busy.get(reply.worker, 0.0) + reply.seconds
         if self.trace is not None:

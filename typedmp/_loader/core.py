@@ -117,7 +117,11 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], Generic[S_co, B_co]):
         vars(self).update({name: value for name, value in given.items() if name not in taken})
         # These two are replaced and never changed, since a copy of the loader shares them.
         self._typedmp_taken_names: frozenset[str] = taken
-        self._typedmp_options: Mapping[str, object] = {**given, "pipe_shuffle": shuffle}
+        self._typedmp_options: Mapping[str, object] = {
+            **given,
+            "pipe_shuffle": shuffle,
+            "default_prefetch": prefetch_factor is None,
+        }
         self._typedmp_state = LoaderState()
         kinds.check(Options.of(self))
 
@@ -127,6 +131,8 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], Generic[S_co, B_co]):
             val = _worker_count(val, self._typedmp_options["max_cores"])
             if self.prefetch_factor is None and isinstance(val, AutoWorkers):
                 self.prefetch_factor = 2
+        elif attr == "prefetch_factor" and "_typedmp_options" in own:
+            own["_typedmp_options"] = {**self._typedmp_options, "default_prefetch": False}
         elif attr in OPTION_NAMES and attr not in own.get("_typedmp_taken_names", OPTION_NAMES):
             if attributes.is_set_by_subclass(self, LoaderCore):
                 own["_typedmp_taken_names"] = self._typedmp_taken_names | {attr}

@@ -99,6 +99,8 @@ class Options:
     trace: str | os.PathLike[str] | None
     strict_resume: bool
     pipe_shuffle: bool | None
+    default_prefetch: bool
+    """Whether the program has left `prefetch_factor` to the loader."""
     reported_length: int | None
     """What an iterable dataset's `__len__` said, if the program has asked."""
     index_sampler: Iterable[object]

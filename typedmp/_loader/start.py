@@ -233,4 +233,16 @@ def _rules(source: AnySource) -> Rules:
         restarts=options.worker_restarts,
         skip_errors=options.skip_errors,
         concurrent=options.concurrency > 1,
+        may_bundle=source.may_read_further if _may_bundle(source) else None,
+    )
+
+
+def _may_bundle(source: AnySource) -> bool:
+    options = source.options
+    # A worker that stays would draw for the extra batches of an epoch that is left early.
+    keeps_draws = options.keeps_workers and source.facts.seed is None
+    # Timeouts and restarts have to know which batch a worker is on.
+    watched = options.timeout > 0 or options.worker_restarts > 0
+    return (
+        options.default_prefetch and options.placement == "process" and not (keeps_draws or watched)
     )

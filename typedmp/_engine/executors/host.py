@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Generic, assert_never
 
 from typedmp._engine.contracts import B, E, OnSample, Reply, Runner, RunnerPlace, S, W, Workload
+from typedmp._engine.executors.cpu_time import CpuTimer
 from typedmp._engine.executors.messages import (
     Answered,
     BeginEpoch,
@@ -27,6 +28,9 @@ from typedmp._engine.executors.messages import (
 from typedmp._engine.streams import DispatcherLink
 from typedmp._ipc import seconds_waiting_for_a_core
 
+_INBOX_SECONDS = 0.002
+"""How often a worker whose samples are in flight looks for new tasks."""
+
 
 class Host(Generic[E, W, S, B]):
     """Carries out one worker's commands, in order."""
@@ -43,13 +47,13 @@ class Host(Generic[E, W, S, B]):
         """Or else the error that kept it from this worker."""
         self.inbox: deque[Command[E, S, W]] = deque()
         self._worker, self._link_for, self._report = worker, link_for, report
-        self._cpu_clock = cpu_clock
+        self._cpu = CpuTimer(cpu_clock)
         self._epoch: BeginEpoch[E, S] | None = None
         self._runners: dict[int, Runner[W, S, B]] = {}
         self._cancelled: set[int] = set()
         self._prepared = 0
         """How many tasks at the front of the inbox their runners have been told of."""
-        self._cpu = self._queued = 0.0
+        self._queued = 0.0
 
     def accept(self, command: Command[E, S, W]) -> None:
         if isinstance(command, CancelTasks):
@@ -59,8 +63,10 @@ class Host(Generic[E, W, S, B]):
             self.inbox.append(command)
 
     def step(self) -> None:
-        """Carry out the first command in the inbox."""
+        """Carry out the first command in the inbox, or wait a moment for its samples."""
         self._prepare()
+        if self._epoch is not None and self._epoch.concurrent and self._is_loading(self.inbox[0]):
+            return None  # so that tasks which arrive meanwhile are started too
         command = self.inbox.popleft()
         if isinstance(command, RunTask):
             self._prepared -= 1
@@ -92,15 +98,20 @@ class Host(Generic[E, W, S, B]):
             if not task.names_samples:
                 self._runners[task.shard].prepare(task.work)
 
+    def _is_loading(self, command: Command[E, S, W]) -> bool:
+        if not isinstance(command, RunTask) or command.task_id in self._cancelled:
+            return False
+        return not self._runners[command.shard].wait_for(command.work, _INBOX_SECONDS)
+
     def _run(self, task: RunTask[W]) -> Reply[S, B]:
         runner = self._runners[task.shard]
         if task.task_id in self._cancelled:
             self._cancelled.remove(task.task_id)
             runner.discard(task.work)
             return Reply("nothing")
+        self._cpu.start(since_last=True)  # threads of the runner's may have worked meanwhile
         reply = runner.run(task.work, self._name_sample if task.names_samples else None)
-        before, self._cpu = self._cpu, self._cpu_clock()
-        reply.cpu_seconds = self._cpu - before
+        reply.cpu_seconds = self._cpu.stop(reply.seconds)
         if self._epoch is not None and self._epoch.tuning:
             before, self._queued = self._queued, seconds_waiting_for_a_core()
             reply.ready_seconds = self._queued - before
@@ -146,7 +157,8 @@ class Host(Generic[E, W, S, B]):
         finally:
             for shard, state in epoch.states.items():
                 self._open(shard, state, epoch.resumed)
-            self._cpu = self._cpu_clock()
+            self._cpu.always = epoch.tuning
+            self._cpu.start()
             self._queued = seconds_waiting_for_a_core() if epoch.tuning else 0.0
             if first:
                 self._report(Ready())
@@ -172,6 +184,9 @@ class SimpleRunner(Generic[W, S]):
 
     def discard(self, work: W, /) -> None:
         pass
+
+    def wait_for(self, work: W, seconds: float, /) -> bool:
+        return True
 
     def current_state(self) -> S | None:
         return None

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Generic
 
 from typedmp._engine.contracts import B, E, Rules, Runner, RunnerPlace, S, Source, Task, W, Workload
+from typedmp._engine.executors.cpu_time import CpuTimer
 from typedmp._engine.executors.links import direct_links
 from typedmp._random import borrowed_globals
 from typedmp._transport import Recycler, use_arena
@@ -37,6 +38,7 @@ class InlineWorkers(Generic[E, W, S, B]):
         self._source: Source[E, W, S, B] | None = None
         self._runners: list[Runner[W, S, B]] = []
         self._states: list[S] = []
+        self._cpu = CpuTimer(time.thread_time)
         self._reserve = Recycler().reserve
         self._running = False
 
@@ -63,7 +65,8 @@ class InlineWorkers(Generic[E, W, S, B]):
         if self._seeded and threading.current_thread() is not threading.main_thread():
             self._warn_once(_SEEDED_IN_THE_BACKGROUND)
         runner, outer = self._runners[task.shard], use_arena(self._reserve)
-        self._running, cpu = True, time.thread_time()
+        self._running = True
+        self._cpu.start()
         try:
             if self._seeded:
                 with borrowed_globals():
@@ -72,7 +75,7 @@ class InlineWorkers(Generic[E, W, S, B]):
                 reply = runner.run(task.work, None)
         finally:
             use_arena(outer)
-        self._running, reply.cpu_seconds = False, time.thread_time() - cpu
+        self._running, reply.cpu_seconds = False, self._cpu.stop(reply.seconds)
         if reply.state is not None:
             reply.state = source.merge(self._states[task.shard], task.work, reply.state)
             self._states[task.shard] = reply.state

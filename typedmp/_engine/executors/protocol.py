@@ -47,8 +47,11 @@ class Executor(Protocol[E, W, S, B]):
     def send(self, worker: int, command: Command[E, S, W], /) -> None:
         """Never blocks."""
 
-    def return_memory(self) -> None:
-        """Tell workers of large blocks that are free again, so that they need not make more."""
+    def bundle(self, tasks: int, /) -> None:
+        """Allow up to this many tasks, and their answers, to wait for each other and go as one."""
+
+    def flush(self) -> None:
+        """Send the tasks that wait, and tell workers of large blocks that they may use again."""
 
     def sleep(self, timeout: float | None, /) -> None:
         """Return once `receive` may have something, or after `timeout`. Safe to interrupt."""

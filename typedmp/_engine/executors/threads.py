@@ -123,7 +123,10 @@ class ThreadExecutor(Generic[E, W, S, B]):
     def send(self, worker: int, command: Command[E, S, W], /) -> None:
         self._workers[worker].commands.put(command)
 
-    def return_memory(self) -> None:
+    def bundle(self, tasks: int, /) -> None:
+        pass
+
+    def flush(self) -> None:
         pass
 
     def sleep(self, timeout: float | None, /) -> None:

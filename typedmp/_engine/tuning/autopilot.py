@@ -70,11 +70,11 @@ class Autopilot(Generic[E, W, S, B]):
     def answered(self, task: Task[W, S, B], reply: Reply[S, B]) -> None:
         split, now = self._first_batch, time.perf_counter()
         if split is not None and task in split.parts:
-            self._monitor.record(reply, now, scale=len(split.parts) + 1)
-            if reply.outcome != "batch" or all(part.reply for part in split.parts):
+            done = [part.reply for part in split.parts if part.reply is not None]
+            self._monitor.guess(done, len(split.parts), now)
+            self._next_decision = now  # until now, little or nothing was known
+            if reply.outcome != "batch" or len(done) == len(split.parts):
                 self._finish_first_batch(split)
-            elif not any(part.reply for part in split.parts if part is not task):
-                self._next_decision = now  # this is the first word of what a batch costs
         elif split is None or task is not split.task:
             if reply.outcome == "batch":
                 self._monitor.record(reply, now)

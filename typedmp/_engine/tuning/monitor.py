@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from typedmp._engine.contracts import B, Reply, S
@@ -34,19 +35,27 @@ class Monitor:
         """The median time of a batch."""
         self._meter = meter
         self._loaded: deque[_Loaded] = deque(maxlen=_MOST_BATCHES)
+        self._guess: _Loaded | None = None
         self._steps: deque[tuple[float, int, float]] = deque([(0.0, 0, 0.0)])
         """At each decision: the time, and the number and total length of the steps so far."""
 
-    def record(self, reply: Reply[S, B], now: float, scale: float = 1) -> None:
-        """`scale` is how many times this reply's work goes into a whole batch."""
-        seconds, cpu = reply.seconds, reply.cpu_seconds
-        blocked = max(seconds - cpu - reply.ready_seconds, 0)
-        nbytes = int(reply.nbytes * scale)
-        self._loaded.append(_Loaded(now, seconds * scale, cpu * scale, blocked * scale, nbytes))
+    def record(self, reply: Reply[S, B], now: float) -> None:
+        self._loaded.append(_cost(reply, now))
+
+    def guess(self, parts: Sequence[Reply[S, B]], parts_in_a_batch: int, now: float) -> None:
+        """Until a whole batch has been loaded, go by the parts of one that have been.
+
+        The least processor time counts, since a new worker's first sample takes many times more.
+        """
+        costs = [_cost(reply, now) for reply in parts]
+        cpu = min(each.cpu_seconds for each in costs) * parts_in_a_batch
+        blocked = sorted(each.blocked_seconds for each in costs)[len(costs) // 2] * parts_in_a_batch
+        nbytes = costs[0].nbytes * parts_in_a_batch
+        self._guess = _Loaded(now, cpu + blocked, cpu, blocked, nbytes)
 
     def update(self, now: float, ready_workers: int, longest_in_hand: float) -> None:
         """Decide again. `longest_in_hand` is how long the slowest unfinished batch has taken."""
-        loaded = self._loaded
+        loaded = self._loaded or deque([self._guess] if self._guess else [])
         if not loaded:
             return
         # A slow batch must stay in view for long enough that the next one like it is expected.
@@ -88,3 +97,8 @@ class Monitor:
         ):
             steps.popleft()
         return (seconds - steps[0][2]) / (count - steps[0][1]) if count else None
+
+
+def _cost(reply: Reply[S, B], now: float) -> _Loaded:
+    blocked = max(reply.seconds - reply.cpu_seconds - reply.ready_seconds, 0)
+    return _Loaded(now, reply.seconds, reply.cpu_seconds, blocked, reply.nbytes)

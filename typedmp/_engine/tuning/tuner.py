@@ -66,7 +66,7 @@ def decide(measured: Measurements, last: Decision, budget: Budget) -> Decision:
     computes = measured.cpu_seconds >= measured.blocked_seconds
     need, wanted = _demand(measured, computes)
     limit, limited_by = _limit(measured, computes, budget)
-    workers = min(wanted, limit)
+    workers = min(max(wanted, first_decision(budget).workers), limit)
     ahead, most_ahead = _read_ahead(measured, workers, budget)
     depth = _depth(measured, computes)
     reason = _reason(measured, limited_by if wanted > limit else None)
@@ -125,7 +125,8 @@ def _depth(measured: Measurements, computes: bool) -> int:
 def _read_ahead(measured: Measurements, workers: int, budget: Budget) -> tuple[int, int]:
     """Enough batches to go on while the slowest loads, and the most that memory allows."""
     pace = max(measured.step_seconds or 0, measured.batch_seconds / workers, 1e-3)
-    wanted = max(math.ceil(2 * measured.slowest_seconds / pace), 2 * workers, LEAST_READ_AHEAD)
+    to_cover = 0 if measured.step_seconds is None else 2 * measured.slowest_seconds
+    wanted = max(math.ceil(to_cover / pace), 2 * workers, LEAST_READ_AHEAD)
     room = budget.memory - workers * measured.worker_bytes
     most = max(min(room // max(measured.batch_bytes, 1), MOST_READ_AHEAD), workers)
     return min(wanted, most), most

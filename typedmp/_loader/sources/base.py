@@ -200,6 +200,10 @@ class LoaderSource(ABC, Generic[W]):
     def prefetch(self) -> int:
         return self.options.prefetch_factor or 1 if self.options.num_workers else 1
 
+    def may_read_further(self) -> bool:
+        """Whether reading further ahead than torch would could change no batch."""
+        return False
+
     def agreement(self) -> Review | None:
         """What keeps the ranks in step, unless the sampler alone settles their lengths."""
         return None

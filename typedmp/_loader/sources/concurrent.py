@@ -14,10 +14,10 @@ from torch.utils.data import ConcatDataset
 
 from typedmp._engine import OnSample
 from typedmp._ipc import GRACE_SECONDS
-from typedmp._loader.sources.base import Replica
+from typedmp._loader.sources.base import LoaderReply, Replica
 from typedmp._loader.sources.fetching import (
+    FetchSettings,
     IndexRunner,
-    IndexSettings,
     IndexWork,
     Skipped,
     sample_key,
@@ -55,11 +55,12 @@ def is_async(dataset: object) -> bool:
 class ConcurrentRunner(IndexRunner):
     """Starts a batch's samples as soon as its task arrives, and collates them in their order."""
 
-    def __init__(self, replica: Replica, settings: IndexSettings) -> None:
+    def __init__(self, replica: Replica, settings: FetchSettings) -> None:
         super().__init__(replica, settings)
         self._gather = None
         self._is_async = is_async(replica.dataset)
         self._threads = _Threads(settings.concurrency)
+        self._waited = 0.0
         self._slots: asyncio.Semaphore | None = None
         self._started: dict[int, list[tuple[object, Future[_Fetched]]]] = {}
         """By the identity of the work: each index, with its result."""
@@ -73,6 +74,22 @@ class ConcurrentRunner(IndexRunner):
     def discard(self, work: IndexWork, /) -> None:
         for _, future in self._started.pop(id(work), ()):
             future.cancel()
+
+    def wait_for(self, work: IndexWork, seconds: float, /) -> bool:
+        began = time.perf_counter()
+        started = reversed(self._started.get(id(work), []))  # the last is likely to finish last
+        pending = (future for _, future in started if not future.done())
+        if (future := next(pending, None)) is None:
+            return True
+        concurrent.futures.wait([future], seconds)
+        self._waited += time.perf_counter() - began
+        return False
+
+    def run(self, work: IndexWork, on_sample: OnSample | None, /) -> LoaderReply:
+        reply, waited, self._waited = super().run(work, on_sample), self._waited, 0.0
+        reply.started -= waited
+        reply.fetch_seconds += waited
+        return reply
 
     def pause(self) -> None:
         concurrent.futures.wait([f for started in self._started.values() for _, f in started])

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import reprlib
 import time
+from abc import ABC
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
@@ -12,14 +13,13 @@ import numpy as np
 import torch
 
 from typedmp._data import default_collate, name_samples
-from typedmp._engine import OnSample, Remarks, Reply, RunnerPlace, SimpleRunner
+from typedmp._engine import OnSample, Remarks, Reply, SimpleRunner
 from typedmp._errors import add_note
 from typedmp._loader.checkpoint import own_state
 from typedmp._loader.checkpoint.shards import ShardState
 from typedmp._loader.sources.base import (
     EpochSettings,
     LoaderReply,
-    LoaderRunner,
     Replica,
     collated,
     length_or_none,
@@ -51,33 +51,18 @@ class IndexWork(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class IndexSettings(EpochSettings[IndexWork]):
-    """How to load a map-style dataset."""
+class FetchSettings(EpochSettings[IndexWork], ABC):
+    """How to fetch a map-style dataset's samples."""
 
     skips_errors: bool
     retries: int
     concurrency: int
 
-    def open(
-        self, replica: Replica, shard: int, state: ShardState, place: RunnerPlace
-    ) -> LoaderRunner[IndexWork]:
-        from typedmp._loader.sources import concurrent  # it subclasses this module's runner
-
-        replica.reseed_after_resume(shard, place.resumed)  # first: a dataset may load generators
-        if self.concurrency > 1 or concurrent.is_async(replica.dataset):
-            runner: IndexRunner = concurrent.ConcurrentRunner(replica, self)
-        else:
-            runner = IndexRunner(replica, self)
-        if place.resumed or not state.over:  # or else this copy has been through that epoch
-            runner.go_to(state)
-        replica.apply(self.changes)
-        return runner
-
 
 class IndexRunner(SimpleRunner[IndexWork, ShardState]):
     """Asks the dataset for one sample after another, or for a batch through `__getitems__`."""
 
-    def __init__(self, replica: Replica, settings: IndexSettings) -> None:
+    def __init__(self, replica: Replica, settings: FetchSettings) -> None:
         self._replica, self._dataset, self._settings = replica, replica.dataset, settings
         self._innermost = under_subsets(self._dataset)[0]
         self._is_plain = not (settings.seeded or settings.skips_errors or settings.retries)
@@ -114,7 +99,7 @@ class IndexRunner(SimpleRunner[IndexWork, ShardState]):
 
     def _load(self, work: IndexWork, on_sample: OnSample | None) -> LoaderReply:
         started, indices, batched = time.perf_counter(), work.indices, self._settings.batched
-        if self._gather is not None and not work.is_part and (batch := self._gather(indices)):
+        if self._gather is not None and (batch := self._gather(indices)):
             return Reply(
                 "batch", lambda: batch, len(indices), started, time.perf_counter() - started
             )

@@ -11,7 +11,7 @@ from typing import Any, Self, cast
 
 from torch.utils.data import BatchSampler, DistributedSampler
 
-from typedmp._engine import Ranks, Task
+from typedmp._engine import Ranks, RunnerPlace, Task
 from typedmp._loader.checkpoint import own_state
 from typedmp._loader.checkpoint.draws import FirstDraws, Generators
 from typedmp._loader.checkpoint.format import OwnOrder, Position, SavedOrder, Signature
@@ -22,15 +22,19 @@ from typedmp._loader.options import Options, Uneven
 from typedmp._loader.sources.base import (
     EpochFacts,
     LoaderEpoch,
+    LoaderRunner,
     LoaderSource,
     LoaderTask,
+    Replica,
     Review,
     WorkerIdentity,
     current_state,
     length_or_none,
 )
+from typedmp._loader.sources.concurrent import ConcurrentRunner, is_async
 from typedmp._loader.sources.fetching import (
-    IndexSettings,
+    FetchSettings,
+    IndexRunner,
     IndexWork,
     fetches_in_bulk,
     name_indices,
@@ -87,6 +91,24 @@ class _Step(Task[IndexWork, ShardState, object]):
 
     start: int = 0
     units: Sequence[object] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class IndexSettings(FetchSettings):
+    """Chooses and opens the runner for a map-style dataset."""
+
+    def open(
+        self, replica: Replica, shard: int, state: ShardState, place: RunnerPlace
+    ) -> LoaderRunner[IndexWork]:
+        replica.reseed_after_resume(shard, place.resumed)  # first: a dataset may load generators
+        if self.concurrency > 1 or is_async(replica.dataset):
+            runner: IndexRunner = ConcurrentRunner(replica, self)
+        else:
+            runner = IndexRunner(replica, self)
+        if place.resumed or not state.over:  # or else this copy has been through that epoch
+            runner.go_to(state)
+        replica.apply(self.changes)
+        return runner
 
 
 class IndexedSource(LoaderSource[IndexWork]):
@@ -206,6 +228,14 @@ class IndexedSource(LoaderSource[IndexWork]):
         batches = math.ceil(options.concurrency / (size if type(size) is int and size else 1))
         return max(super().prefetch(), batches + 1)
 
+    def may_read_further(self) -> bool:
+        # The loop may draw from a sampler's generator too, refill a list, or resize the batches.
+        sampler, size = self._steps.sampler, self._steps.size
+        is_known = not is_foreign(sampler) and sampler.__class__ is not list
+        is_drawn = self.facts.order_key is not None or getattr(sampler, "generator", None) is None
+        is_steady = self._steps.grouper is None or size == self.options.batch_size
+        return is_known and is_drawn and is_steady and not self.tracks_shards
+
     def agreement(self) -> Review | None:
         return self.lockstep(over_gloo=False) if self.options.skip_errors else None
 
@@ -218,12 +248,12 @@ class IndexedSource(LoaderSource[IndexWork]):
             units, width = self._take_from_backlog(width)
         else:
             units = self._read(width)
-        start, mine = self._place, units
-        share = width // ranks.size if len(units) == width else steps.share(len(units), self._size)
+        start, mine, count = self._place, units, len(units)
+        share = width // ranks.size if count == width else steps.share(count, self._size)
         if not share:
             self._backlog = list(units)  # a state holds them, for a resume with smaller batches
             return None
-        self._place += len(units)
+        self._place += count
         if ranks.size > 1:
             padded = itertools.chain(units, itertools.cycle(self._head))
             mine = list(itertools.islice(padded, ranks.rank, share * ranks.size, ranks.size))

@@ -128,12 +128,10 @@ class Order:
             units = self._first_or_private(source, count, late)
         else:
             units = source.take(count)
-        self.taken += len(units)
-        self.exhausted = len(units) < count
-        if self._grouping != "none":
-            self.finished = not units or (self.exhausted and self._grouping == "drop last")
-        self._at_rest = True
+        self.taken += (got := len(units))
+        self.exhausted, self.finished, self._at_rest = got < count, False, True
         if self.exhausted:
+            self.finished = self._grouping == "drop last" or (self._grouping != "none" and not got)
             self.forget_loaded_state()
         elif self.keeps_state and self._snapshot[1] is None:
             self.keeps_state = self.own_state()[1] is not None

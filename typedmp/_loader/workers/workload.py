@@ -164,7 +164,7 @@ class _InWorker(Generic[W]):
         self._runner, self._info, self._checks = runner, info, checks
         self.prepare, self.discard = runner.prepare, runner.discard
         self.pause, self.resume = runner.pause, runner.resume
-        self.current_state = runner.current_state
+        self.wait_for, self.current_state = runner.wait_for, runner.current_state
 
     def run(self, work: W, on_sample: OnSample | None, /) -> LoaderReply:
         if self._info is None:

@@ -31,26 +31,28 @@ FLUSH_SECONDS = 5.0
 """How long a worker may take to exit after a whole epoch, as with torch."""
 
 
-class _Handle:
+class _Handle(Generic[E, W, S]):
     """The training process's ends of one worker."""
 
     def __init__(self, number: int, process: WorkerProcess) -> None:
         self.number, self.process = number, process
         self.reader = BatchReader(process.tasks)
+        self.unsent: list[Command[E, S, W]] = []
+        """Tasks that wait for others, to share a message."""
         self.unanswered = 1
         """Its tasks, and at first its start. While there are any, a stop interrupts it."""
         self.leave_by: float | None = None
         """Set once it has been retired."""
 
 
-class _Running:
+class _Running(Generic[E, W, S]):
     """All that has to be stopped. It is apart from the executor, whose death stops it."""
 
     def __init__(self) -> None:
-        self.handles: dict[WorkerProcess, _Handle] = {}
+        self.handles: dict[WorkerProcess, _Handle[E, W, S]] = {}
         self.flushes = False
 
-    def stop(self, handles: Sequence[_Handle], seconds: float) -> list[WorkerProcess]:
+    def stop(self, handles: Sequence[_Handle[E, W, S]], seconds: float) -> list[WorkerProcess]:
         for handle in handles:
             handle.process.busy = handle.unanswered > 0
         try:
@@ -87,14 +89,14 @@ class ProcessExecutor(Generic[E, W, S, B]):
         backing()  # a bad setting is reported here, not once for each batch
         self._workload, self._context = workload, context
         self._payload: Payload[Workload[E, W, S, B]] | None = None
-        self._running = _Running()
-        self._handles: dict[int, _Handle] = {}
-        self._leaving: list[_Handle] = []
+        self._running = _Running[E, W, S]()
+        self._handles: dict[int, _Handle[E, W, S]] = {}
+        self._leaving: list[_Handle[E, W, S]] = []
         self._poller = Poller()
         self._awake: Sequence[WorkerProcess] = ()
         self._refused: list[tuple[int, Event[S, B]]] = []
         """Answers to tasks that could not be sent."""
-        self._serial = 0
+        self._serial, self._bundle = 0, 1
         self._dispatcher: Dispatcher | None = None
         self._stop = Finalizer(self, self._running.stop_all)
 
@@ -126,7 +128,9 @@ class ProcessExecutor(Generic[E, W, S, B]):
         self._payload = self._payload or Payload(self._workload)
         target = functools.partial(main, worker)
         process = WorkerProcess(self._context, f"typedmp-worker-{worker}", target, self._payload)
-        handle = self._handles[worker] = self._running.handles[process] = _Handle(worker, process)
+        handle = self._handles[worker] = self._running.handles[process] = _Handle[E, W, S](
+            worker, process
+        )
         process.start()
         self._poller.add(process)
         if not self.is_open:  # another thread closed the loader before this worker existed
@@ -145,26 +149,26 @@ class ProcessExecutor(Generic[E, W, S, B]):
             self._leaving.append(handle)
 
     def send(self, worker: int, command: Command[E, S, W], /) -> None:
-        handle = self._handles[worker]
-        returned = handle.reader.returned()
-        if not isinstance(command, RunTask):
-            return handle.process.tasks.post(wire.write_command(command, returned))
-        try:
-            message = wire.write_command(command, returned)
-            handle.unanswered += 1
-        except Exception as error:
-            add_note(error, "The sampler's indices could not be pickled for a worker.")
-            self._refused.append((worker, Answered(command.task_id, Reply("failed", error=error))))
-            message = wire.write_command(None, returned)
-        return handle.process.tasks.post(message)
+        handle, is_task = self._handles[worker], isinstance(command, RunTask)
+        if handle.unsent and not is_task:
+            self._post(handle)
+        handle.unsent.append(command)
+        handle.unanswered += is_task
+        if len(handle.unsent) >= self._bundle or not is_task:
+            self._post(handle)
+
+    def bundle(self, tasks: int, /) -> None:
+        self._bundle = tasks
 
     def sleep(self, timeout: float | None, /) -> None:
         self._awake = self._poller.wait(0 if self._refused else timeout)
 
-    def return_memory(self) -> None:
+    def flush(self) -> None:
         for handle in self._handles.values():
-            if handle.reader.has_large_slots and (returned := handle.reader.returned()):
-                handle.process.tasks.post(wire.write_command(None, returned))
+            if handle.unsent:
+                self._post(handle)
+            elif handle.reader.has_large_slots and (returned := handle.reader.returned()):
+                handle.process.tasks.post(wire.write_commands((), returned))
 
     def receive(self) -> Sequence[tuple[int, Event[S, B]]]:
         events, self._refused = self._refused, []
@@ -172,9 +176,10 @@ class ProcessExecutor(Generic[E, W, S, B]):
             handle = self._running.handles[process]
             messages, requests, ended = self._poller.receive(process)
             for message in messages:
-                event: Event[S, B] = wire.read_event(message, handle.reader)
-                handle.unanswered -= isinstance(event, (Answered, Ready))
-                events.append((handle.number, event))
+                arrived: list[Event[S, B]] = wire.read_events(message, handle.reader)
+                for event in arrived:
+                    handle.unanswered -= isinstance(event, (Answered, Ready))
+                    events.append((handle.number, event))
             for request in requests:
                 process.links.post(links.serve(self._dispatcher, self._serial, request))
             if ended:
@@ -203,6 +208,24 @@ class ProcessExecutor(Generic[E, W, S, B]):
     def close(self) -> None:
         self._dispatcher = self._payload = None
         self._stop()
+
+    def _post(self, handle: _Handle[E, W, S]) -> None:
+        commands, handle.unsent = handle.unsent, []
+        returned = handle.reader.returned()
+        try:
+            message = wire.write_commands(commands, returned)
+        except Exception as error:
+            tasks = [each for each in commands if isinstance(each, RunTask)]
+            if not tasks:
+                raise
+            add_note(error, "The sampler's indices could not be pickled for a worker.")
+            self._refused += [
+                (handle.number, Answered(task.task_id, Reply[S, B]("failed", error=error)))
+                for task in tasks
+            ]
+            handle.unanswered -= len(tasks)
+            message = wire.write_commands((), returned)
+        handle.process.tasks.post(message)
 
     def _reap(self) -> None:
         now = time.monotonic()

@@ -1,6 +1,6 @@
 """Commands and events as bytes, on a worker process's channel.
 
-Pickle imports a class each time that it meets one, which would be a fifth of a small batch's cost.
+Pickle imports a class each time that it meets one, which is slow beside a small batch.
 So the two messages of every batch, `RunTask` and `Answered`, travel as plain tuples.
 """
 
@@ -28,6 +28,7 @@ _Mishaps: TypeAlias = tuple[
 ]
 _Numbers: TypeAlias = tuple[int, float, float, float, float, float, float]
 _Answer: TypeAlias = tuple[int, Outcome, PackedBatch | None, _Numbers, S | None, _Mishaps | None]
+PackedEvent: TypeAlias = Event[S, B] | _Answer[S]
 
 
 def _refuse(_: object) -> NoReturn:
@@ -37,32 +38,36 @@ def _refuse(_: object) -> NoReturn:
 _WITHOUT_TENSORS = copyreg.dispatch_table | {Tensor: _refuse}
 
 
-def write_command(command: Command[E, S, W] | None, returned: list[ReturnedSlot]) -> bytes:
-    """A command, if any, and the slots that the training process has finished with."""
-    if not isinstance(command, RunTask):
-        return dumps((returned, command))
-    task: _Task[W] = command.task_id, command.shard, command.work, command.names_samples
+def write_commands(commands: Sequence[Command[E, S, W]], returned: list[ReturnedSlot]) -> bytes:
+    """Any number of commands, and the slots that the training process has finished with."""
+    tasks: list[_Task[W]] = [
+        (each.task_id, each.shard, each.work, each.names_samples)
+        for each in commands
+        if isinstance(each, RunTask)
+    ]
+    if len(tasks) < len(commands):
+        return dumps((returned, commands))
     try:
         pickler = pickle.Pickler(file := io.BytesIO(), 5)  # faster, and enough for plain indices
         pickler.dispatch_table = _WITHOUT_TENSORS
-        pickler.dump((returned, task))
+        pickler.dump((returned, tasks))
     except Exception:
-        return dumps((returned, task))
+        return dumps((returned, tasks))
     return file.getvalue()
 
 
-def read_command(message: Message, writer: BatchWriter) -> Command[E, S, W] | None:
+def read_commands(message: Message, writer: BatchWriter) -> list[Command[E, S, W]]:
     """Also gives the returned slots to `writer`."""
-    sent: tuple[list[ReturnedSlot], Command[E, S, W] | _Task[W] | None] = pickle.loads(message)
-    returned, command = sent
+    sent: tuple[list[ReturnedSlot], list[Command[E, S, W] | _Task[W]]] = pickle.loads(message)
+    returned, commands = sent
     if returned:
         writer.release(returned)
-    return RunTask(*command) if isinstance(command, tuple) else command
+    return [RunTask(*each) if isinstance(each, tuple) else each for each in commands]
 
 
-def write_event(event: Event[S, B], writer: BatchWriter, worker: int) -> bytes:
+def pack_event(event: Event[S, B], writer: BatchWriter, worker: int) -> PackedEvent[S, B]:
     if not isinstance(event, Answered):
-        return pickle.dumps(event, 5)
+        return event
     reply, packed, start = event.reply, None, time.perf_counter()
     if reply.batch is not None:
         try:
@@ -82,8 +87,11 @@ def write_event(event: Event[S, B], writer: BatchWriter, worker: int) -> bytes:
     )
     usual = reply.error is None and reply.remarks is None
     mishaps = None if usual else _mishaps(reply, f"DataLoader worker {worker}")
-    answer: _Answer[S] = event.task_id, reply.outcome, packed, numbers, reply.state, mishaps
-    return pickle.dumps(answer, 5)
+    return event.task_id, reply.outcome, packed, numbers, reply.state, mishaps
+
+
+def write_events(events: list[PackedEvent[S, B]]) -> bytes:
+    return pickle.dumps(events, 5)
 
 
 def _mishaps(reply: Reply[S, B], where: str) -> _Mishaps:
@@ -96,15 +104,19 @@ def _mishaps(reply: Reply[S, B], where: str) -> _Mishaps:
     )
 
 
-def read_event(message: Message, reader: BatchReader) -> Event[S, B]:
-    event: Event[S, B] | _Answer[S] = pickle.loads(message)
+def read_events(message: Message, reader: BatchReader) -> list[Event[S, B]]:
+    packed: list[PackedEvent[S, B]] = pickle.loads(message)
+    return [_unpack_event(event, reader) for event in packed]
+
+
+def _unpack_event(event: PackedEvent[S, B], reader: BatchReader) -> Event[S, B]:
     if not isinstance(event, tuple):
         return event
     task_id, outcome, packed, numbers, state, mishaps = event
     reply: Reply[S, B] = Reply(outcome, None, *numbers, 0, state)
     if packed is not None:
         arrived = reader.accept(packed)
-        reply.batch = cast("Callable[[], B]", arrived.open)  # what `write_event` packed
+        reply.batch = cast("Callable[[], B]", arrived.open)  # what `pack_event` packed
         reply.nbytes = arrived.nbytes
     if mishaps is not None:
         error, skipped, notices, step_seconds = mishaps

@@ -12,6 +12,9 @@ from typedmp._ipc import Message, WorkerEnd
 from typedmp._random import own_globals
 from typedmp._transport import BatchWriter, use_arena
 
+_LONGEST_HELD_SECONDS = 0.005
+"""An answer waits no longer than this, and one more batch, for others to share its message."""
+
 
 def main(number: int, end: WorkerEnd[Workload[E, W, S, B]]) -> None:
     worker = _WorkerLoop(number, end)
@@ -31,7 +34,11 @@ class _WorkerLoop(Generic[E, W, S, B]):
         link_for = LinkChannel(end.links).link_for
         self._host = Host[E, W, S, B](number, link_for, self._report, time.process_time)
         self._workload: Workload[E, W, S, B] | None = None
-        self._looks_ahead = False
+        self._looks_ahead = self._busy = False
+        self._unsent: list[wire.PackedEvent[S, B]] = []
+        self._bundle = 0
+        """How many tasks came in the last message. Their answers go back in one too."""
+        self._send_by = 0.0
 
     def serve(self) -> None:
         end, host = self._end, self._host
@@ -44,13 +51,14 @@ class _WorkerLoop(Generic[E, W, S, B]):
             host.workload = error
         while True:
             if not host.inbox:
-                end.set_busy(False)
+                self._send_events()
+                self._set_busy(False)
                 self._accept(end.tasks.receive())
                 continue
             if self._looks_ahead:
                 self._read_arrived(0)
             # Only the user's code is interrupted by a stop. Closing a dataset is left to finish.
-            end.set_busy(not isinstance(host.inbox[0], EndEpoch))
+            self._set_busy(not isinstance(host.inbox[0], EndEpoch))
             host.step()
 
     def leave(self) -> None:
@@ -68,11 +76,26 @@ class _WorkerLoop(Generic[E, W, S, B]):
             self._accept(message)
 
     def _accept(self, message: Message) -> None:
-        command: Command[E, S, W] | None = wire.read_command(message, self._writer)
-        if isinstance(command, BeginEpoch):
-            self._looks_ahead = command.tuning or command.concurrent
-        if command is not None:
+        commands: list[Command[E, S, W]] = wire.read_commands(message, self._writer)
+        self._bundle = len(commands) or self._bundle
+        for command in commands:
+            if isinstance(command, BeginEpoch):
+                self._looks_ahead = command.tuning or command.concurrent
             self._host.accept(command)
 
     def _report(self, event: Event[S, B]) -> None:
-        self._end.tasks.send(wire.write_event(event, self._writer, self._number))
+        self._unsent.append(wire.pack_event(event, self._writer, self._number))
+        if len(self._unsent) >= self._bundle or time.perf_counter() > self._send_by:
+            self._send_events()
+
+    def _send_events(self) -> None:
+        if self._unsent:
+            events, self._unsent = self._unsent, []
+            self._end.tasks.send(wire.write_events(events))
+
+    def _set_busy(self, busy: bool) -> None:
+        if busy != self._busy:
+            self._end.set_busy(busy)
+            self._busy = busy
+        if not self._unsent:
+            self._send_by = time.perf_counter() + _LONGEST_HELD_SECONDS

@@ -1,0 +1,116 @@
+"""A source of numbers, and an executor whose workers answer only when a test says so."""
+
+from collections import deque
+
+from typedmp._engine import Epoch, Meter, Reply, Rules, Task, WorkerPool
+from typedmp._engine.executors import messages
+
+
+class Numbers:
+    """Each task's work is the next number. A shard's state is the last number that it loaded."""
+
+    settings = dispatcher = None
+    first_shard = resumed = 0
+    movable = any_worker = False
+    repeatable = True
+
+    def __init__(self, items, shards):
+        self.items, self.states, self.asks = iter(items), [None] * shards, 0
+
+    def next_task(self, shard):
+        self.asks += 1
+        item = next(self.items, None)
+        if isinstance(item, Exception):
+            raise item
+        return None if item is None else Task(shard, item)
+
+    def describe(self, work):
+        return f"number {work}"
+
+    def merge(self, before, work, update):
+        return update
+
+    def split(self, work):
+        return ()
+
+    def upcoming(self):
+        return iter(())
+
+
+class ScriptedExecutor:
+    """Before each wait it asks `script` what happens. By default every worker answers one task."""
+
+    shared_bytes, flushes, drops_unwanted_tasks, is_open = 0, False, True, True
+
+    def __init__(self):
+        self.inboxes, self.commands, self.events = {}, [], []
+        self.script = lambda: [self.answer(each) for each, box in self.inboxes.items() if box]
+
+    def answer(self, worker, outcome="batch"):
+        task = self.inboxes[worker].popleft()
+        batch = (lambda: task.work) if outcome == "batch" else None
+        reply = Reply(outcome, batch, 1, state=task.work)
+        self.events.append((worker, messages.Answered(task.task_id, reply)))
+
+    def kill(self, worker):
+        self.inboxes[worker].clear()
+        self.events.append((worker, messages.Died()))
+
+    def held(self):
+        return {worker: [task.work for task in box] for worker, box in self.inboxes.items()}
+
+    def start_worker(self, worker):
+        self.inboxes[worker] = deque()
+        self.events.append((worker, messages.Ready()))
+
+    def stop_worker(self, worker, *, wait):
+        del self.inboxes[worker]
+
+    def send(self, worker, command):
+        self.commands.append((worker, command))
+        if isinstance(command, messages.RunTask):
+            self.inboxes[worker].append(command)
+
+    def sleep(self, timeout):
+        if not self.events:
+            self.script()
+            assert self.events, "the engine waits for an answer that cannot come"
+
+    def receive(self):
+        events, self.events = self.events, []
+        return events
+
+    def name(self, worker):
+        return f"worker {worker}"
+
+    def cause_of_death(self, worker):
+        return "was scripted away"
+
+    def close(self):
+        self.is_open = False
+
+    def begin(self, serial, dispatcher):
+        pass
+
+    def bundle(self, tasks):
+        pass
+
+    def flush(self):
+        pass
+
+
+class NoReview:
+    def review(self, reply):
+        return reply
+
+
+def start(items, shards=2, workers=2, **rules):
+    source, executor, meter = Numbers(items, shards), ScriptedExecutor(), Meter()
+    pool = WorkerPool(executor, workers, meter)
+    epoch = Epoch(source, pool, Rules(**{"prefetch": 2} | rules), NoReview(), meter)
+    epoch.start()
+    return epoch, source, executor
+
+
+def rest(epoch):
+    return list(iter(epoch.next, None))

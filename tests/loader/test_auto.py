@@ -1,0 +1,347 @@
+"""`num_workers="auto"` on real processes: it tunes, and never changes a batch."""
+
+import copy
+import json
+import multiprocessing
+import os
+import pickle
+import random
+import signal
+import sys
+import time
+
+import numpy as np
+import pytest
+import torch
+
+import typedmp
+from tests.faults.support import eventually
+from tests.loader.datasets import Augmented, Counting, Rewinding, draws, listed
+from typedmp.pipes import IterableWrapper
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks, and kills workers")
+
+
+def auto(dataset, batch_size=4, **options):
+    options = {"collate_fn": listed, "multiprocessing_context": "fork", "max_cores": 2} | options
+    return typedmp.DataLoader(dataset, batch_size, num_workers="auto", **options)
+
+
+def fixed(dataset, batch_size=4, **options):
+    return typedmp.DataLoader(dataset, batch_size, **{"collate_fn": listed} | options)
+
+
+def epochs(loader, count=3):
+    return [list(loader) for _ in range(count)]
+
+
+def pids():
+    return {each.pid for each in multiprocessing.active_children() if "typedmp" in each.name}
+
+
+class Waits(Augmented):
+    def __init__(self, length, seconds=0.01):
+        super().__init__(length)
+        self.seconds = multiprocessing.Value("d", seconds, lock=False)
+
+    def __getitem__(self, index):
+        time.sleep(self.seconds.value)
+        return index, *draws()
+
+
+class Logs(list):
+    """Notes each load in a file, which no comparison of the dataset can see."""
+
+    def __init__(self, items, path):
+        super().__init__(items)
+        self.path = str(path)
+
+    def __getitem__(self, index):
+        with open(self.path, "a") as log:
+            log.write(f"{index} {os.getpid()}\n")
+        return super().__getitem__(index)
+
+    def loads(self):
+        with open(self.path) as log:
+            return [tuple(map(int, line.split())) for line in log]
+
+
+def drawing_collate(samples):
+    return samples, draws()
+
+
+ORDERS = {
+    "shuffle": lambda: {"shuffle": True},
+    "drop last": lambda: {"shuffle": True, "drop_last": True},
+    "weighted": lambda: {"sampler": typedmp.WeightedRandomSampler([1, 2] * 20, 33)},
+    "computed": lambda: {"sampler": typedmp.LargeRandomSampler(range(41))},
+    "batches": lambda: {"batch_size": 1, "batch_sampler": [[3, 1, 4, 1], [5], [9, 2, 6]]},
+    "unbatched": lambda: {"batch_size": None},
+    "rank": lambda: {"shuffle": True, "distributed": (1, 3)},
+}
+
+
+@pytest.mark.parametrize("order", ORDERS)
+def test_the_batches_are_those_of_any_fixed_number_of_workers(order):
+    options = {"seed": 3, "collate_fn": drawing_collate}
+    with auto(Waits(41, 0.002), **options, **ORDERS[order]()) as loader:
+        assert epochs(loader) == epochs(fixed(Augmented(41), **options, **ORDERS[order]()))
+
+
+def test_without_a_seed_it_draws_one_from_torch_and_saves_it():
+    def run(seed):
+        torch.manual_seed(seed)
+        with auto(Augmented(), shuffle=True) as loader:
+            return list(loader), loader.state_dict(), list(loader)
+
+    first, state, second = run(1)
+    assert (run(1)[0], run(2)[0] != first) == (first, True)
+    for resumed in (auto(Augmented(), shuffle=True), fixed(Augmented(), shuffle=True)):
+        with resumed:
+            resumed.load_state_dict(state)
+            assert list(resumed) == second
+
+
+def test_it_adds_workers_while_they_wait_and_retires_them(monkeypatch):
+    monkeypatch.setattr("typedmp._engine.tuning.tuner.SURPLUS_SECONDS", 0.2)
+    monkeypatch.setattr("typedmp._engine.tuning.monitor._WINDOW_SECONDS", 0.2)
+    dataset, got = Waits(10**6, 0.02), []
+
+    def train_until(condition):
+        for batch in batches:
+            got.append(batch)
+            time.sleep(0.01)
+            if condition():
+                return
+
+    with auto(dataset, seed=0) as loader:
+        batches = iter(loader)
+        train_until(lambda: len(pids()) > 4)
+        dataset.seconds.value = 0
+        train_until(lambda: len(pids()) <= 2)
+        assert "workers" in loader.stats().tuning[-1]
+    assert got == list(fixed(Augmented(4 * len(got)), seed=0))
+
+
+def test_a_slow_sample_holds_up_no_other_batch(tmp_path):
+    class WaitsForTheRest(Logs):
+        def __getitem__(self, index):
+            if index == 200:
+                assert eventually(lambda: {201, 202, 203} <= {n for n, _ in self.loads()})
+            return super().__getitem__(index)
+
+    with auto(WaitsForTheRest(range(300), tmp_path / "log"), None) as loader:
+        assert list(loader) == list(range(300))
+
+
+def test_the_first_batch_is_loaded_by_several_workers(tmp_path):
+    dataset = Logs(range(16), tmp_path / "log")
+    with auto(dataset, 16) as loader:
+        assert next(iter(loader)) == list(range(16))
+        first = dataset.loads()[:16]
+    assert sorted(index for index, _ in first) == list(range(16))
+    assert len({pid for _, pid in first}) > 1
+
+
+class LosesItsValue:
+    def __init__(self, value=None):
+        self.value = value
+
+    def __reduce__(self):
+        return LosesItsValue, ()
+
+
+def test_samples_that_a_pickle_would_change_are_not_sent_between_workers():
+    dataset = [LosesItsValue(n) for n in range(8)]
+    with auto(dataset, 8, collate_fn=lambda samples: [s.value for s in samples]) as loader:
+        assert list(loader) == [list(range(8))]
+
+
+def read_into_the_next_epoch(loader, dataset):
+    for _ in loader:
+        time.sleep(0.01)
+    assert eventually(lambda: len(dataset.loads()) > len(dataset))
+
+
+def test_workers_stay_and_what_they_read_early_is_used(tmp_path):
+    dataset = Logs(range(24), tmp_path / "log")
+    with auto(dataset, shuffle=True, seed=1) as loader:
+        read_into_the_next_epoch(loader, dataset)
+        before, early = pids(), {index for index, _ in dataset.loads()[24:28]}
+        batches = iter(loader)
+        first = next(batches)
+        assert before <= pids()
+        assert early & set(first)
+        assert all(sum(n == index for n, _ in dataset.loads()[24:]) == 1 for index in first)
+        assert [first, *batches] == epochs(fixed(range(24), shuffle=True, seed=1), 2)[1]
+
+
+def test_a_sampler_whose_next_order_is_unknown_is_not_read_ahead(tmp_path):
+    class Backwards:
+        def __iter__(self):
+            return reversed(range(24))
+
+    dataset = Logs(range(24), tmp_path / "log")
+    with auto(dataset, sampler=Backwards()) as loader:
+        list(loader)
+        time.sleep(0.1)
+    assert len(dataset.loads()) == 24
+
+
+SCALE = 1
+
+
+class Changing:
+    kind = 0
+
+    def __init__(self):
+        self.epoch, self.rows, self.table = 0, list(range(12)), np.zeros(1 << 18)
+        self.shared, self.settings = torch.zeros(1).share_memory_(), {"a": [0]}
+        self.lock, self.transform = multiprocessing.Lock(), abs
+
+    def set_epoch(self, epoch):
+        self.epoch = epoch
+
+    def __len__(self):
+        return len(self.rows)
+
+    def __getitem__(self, index):
+        parts = self.epoch, self.table[-1], self.shared.item(), self.settings["a"][0], self.kind
+        return self.transform(self.rows[index] * SCALE), *parts, random.random()
+
+
+CHANGES = {
+    "nothing": (True, lambda d, loader, patch: None),
+    "dataset.set_epoch": (True, lambda d, loader, patch: d.set_epoch(5)),
+    "loader.set_epoch": (True, lambda d, loader, patch: loader.set_epoch(7)),
+    "shared tensor": (True, lambda d, loader, patch: d.shared.add_(1)),
+    "list": (False, lambda d, loader, patch: d.rows.reverse()),
+    "length": (False, lambda d, loader, patch: d.rows.append(99)),
+    "array": (False, lambda d, loader, patch: d.table.put(-1, 3)),
+    "nested": (False, lambda d, loader, patch: d.settings["a"].insert(0, 4)),
+    "function": (False, lambda d, loader, patch: setattr(d, "transform", str)),
+    "class": (False, lambda d, loader, patch: patch.setattr(Changing, "kind", 1)),
+    "global": (False, lambda d, loader, patch: patch.setitem(globals(), "SCALE", 2)),
+    "collate_fn": (False, lambda d, loader, patch: setattr(loader, "collate_fn", tuple)),
+    "seed": (False, lambda d, loader, patch: setattr(loader, "seed", 9)),
+}
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_a_change_between_epochs_shows_in_every_batch(name):
+    keeps_workers, change = CHANGES[name]
+
+    def run(build):
+        dataset = Changing()
+        with build(dataset, shuffle=True, seed=2) as loader, pytest.MonkeyPatch.context() as patch:
+            first = [time.sleep(0.005) or batch for batch in loader]
+            before = pids()
+            change(dataset, loader, patch)
+            return [first, list(loader)], bool(before & pids())
+
+    assert run(auto) == (run(fixed)[0], keeps_workers)
+
+
+def test_a_loaded_state_replaces_what_was_read_early():
+    with auto(Augmented(), shuffle=True, seed=1) as loader:
+        batches = iter(loader)
+        next(batches)
+        state, rest, following = loader.state_dict(), list(batches), list(loader)
+        loader.load_state_dict(state)
+        assert epochs(loader, 2) == [rest, following]
+
+
+def test_two_iterators_are_independent():
+    with auto(range(20)) as loader:
+        assert all(a == b for a, b in zip(loader, loader, strict=True))
+
+
+STREAMS = {
+    "pipe": lambda: (
+        IterableWrapper(range(200)).shuffle(buffer_size=9).map(Waits(0, 0.004).__getitem__)
+    ),
+    "dispatched": lambda: (
+        IterableWrapper(range(200)).sharding_round_robin_dispatch().map(Waits(0, 0.004).__getitem__)
+    ),
+    "iterable": Rewinding,
+    "stateful": Counting,
+}
+
+
+@pytest.mark.parametrize(("name", "shards"), [*zip(STREAMS, (8, 8, 2, 2), strict=True)])
+def test_a_stream_keeps_its_shards_wherever_they_run(name, shards):
+    context = {"multiprocessing_context": "fork", "persistent_workers": True}
+    with fixed(STREAMS[name](), num_workers=shards, seed=1, **context) as loader:
+        expected = epochs(loader, 2)
+    with auto(STREAMS[name](), seed=1) as loader:
+        batches = iter(loader)
+        first, state = next(batches), loader.state_dict()
+        assert [[first, *batches], list(loader)] == expected
+    with auto(STREAMS[name](), seed=1, max_cores=3) as loader:
+        loader.load_state_dict(state)
+        assert list(loader) == expected[0][1:]
+
+
+def test_restarts_and_skipped_samples(tmp_path):
+    class Hazardous(Augmented):
+        def __getitem__(self, index):
+            if index == 13 and os.getpid() != parent and not (tmp_path / "died").exists():
+                (tmp_path / "died").touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            return 1 // (index % 10 - 1), *draws()
+
+    parent, options = os.getpid(), {"seed": 1, "skip_errors": 3}
+    with auto(Hazardous(), worker_restarts=1, **options) as loader:
+        with pytest.warns(typedmp.LoaderWarning, match="Restarting a worker"):
+            got = epochs(loader, 2)
+        assert loader.stats().skipped == 6
+    assert got == epochs(fixed(Hazardous(), **options), 2)
+
+
+def test_a_timeout_is_not_put_off_by_tuning():
+    class Stalls(list):
+        def __getitem__(self, index):
+            return time.sleep(600 * (index == 9))
+
+    loader = auto(Stalls(range(10)), 1, timeout=2)
+    with loader, pytest.raises(typedmp.WorkerTimeout, match="sample 9"):
+        list(loader)
+
+
+def test_a_pause_stops_all_reading(tmp_path):
+    dataset = Logs(range(400), tmp_path / "log")
+    with auto(dataset) as loader:
+        batches = iter(loader)
+        first = next(batches)
+        batches.pause()
+        loads = dataset.loads()
+        time.sleep(0.1)
+        assert dataset.loads() == loads
+        batches.resume()
+        assert [first, *batches] == list(fixed(range(400)))
+
+
+def test_frameworks_read_a_number_that_keeps_the_setting():
+    loader = auto(range(4), max_cores=3)
+    assert json.dumps(loader.num_workers) == "3"
+    rebuilt = typedmp.DataLoader(range(4), num_workers=loader.num_workers)
+    later = typedmp.DataLoader(range(4))
+    later.num_workers = "auto"
+    copies = rebuilt, later, copy.copy(loader), pickle.loads(pickle.dumps(loader))
+    assert all(each.stats().automatic for each in copies)
+    loader.num_workers = 1
+    assert not loader.stats().automatic
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"num_workers": "many"}, 'a number or "auto"'),
+        ({"num_workers": "auto", "max_cores": 0}, "max_cores must be"),
+        ({"num_workers": "auto", "max_memory": 0}, "max_memory must be at least 1"),
+        ({"num_workers": "auto", "worker_method": "thread"}, "use concurrency="),
+    ],
+)
+def test_bad_options(options, words):
+    with pytest.raises(ValueError, match=words):
+        typedmp.DataLoader(range(4), **options)

@@ -88,6 +88,20 @@ class Raises(Stateful):
         return super().state_dict()
 
 
+class ItsOwnIterator(Stateful):
+    """Starts over in `__iter__`, so its state must be loaded after that."""
+
+    def __iter__(self):
+        self.at = 0
+        return self
+
+    def __next__(self):
+        if self.at == self.count:
+            raise StopIteration
+        self.at += 1
+        return self.at
+
+
 def shuffled():
     return numbers(30).shuffle(buffer_size=4)
 
@@ -105,6 +119,7 @@ PIPES = {
     "pipes in turn, in a dict": lambda: Chained(shuffled(), shuffled()),
     "pipes side by side": lambda: Zipped(shuffled(), shuffled().map(lambda x: 100 * x)),
     "a pipe built on the way": BuildsItsPipe,
+    "its own iterator": lambda: ItsOwnIterator(30),
     "no copy": lambda: Locked(shuffled()),
     "a state_dict that raises": lambda: IterableWrapper(Raises(30)),
     "not replicable": lambda: Unreplicable(shuffled()).batch(3),

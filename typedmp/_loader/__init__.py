@@ -5,6 +5,7 @@ from typedmp._loader.checkpoint.format import write as write_state
 from typedmp._loader.checkpoint.own_state import (
     SnapshotBudget,
     keeps_state,
+    reopen,
     restore,
     restore_iterator,
     snapshot,
@@ -36,6 +37,7 @@ __all__ = [
     "keeps_state",
     "pause_after",
     "read_state",
+    "reopen",
     "restore",
     "restore_iterator",
     "snapshot",

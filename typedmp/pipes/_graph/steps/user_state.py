@@ -9,8 +9,8 @@ from typedmp._engine import Plain
 from typedmp._loader import (
     SnapshotBudget,
     keeps_state,
+    reopen,
     restore,
-    restore_iterator,
     snapshot,
     snapshot_from_plain,
     snapshot_to_plain,
@@ -101,12 +101,12 @@ class StatefulReading(UserCode):
                 if saved := snapshot_from_plain(state):
                     ending.callback(restore(pipe, saved))
             if own:
-                ending.callback(restore(self._iterable, own))
-            iterator: Iterator[Any] = iter(self._iterable)
-            if own:
-                restore_iterator(iterator, own)
-            self._iterator = None if iterator is self._iterable else iterator
-            self._can_snapshot &= keeps_state(self._iterable) or keeps_state(iterator)
+                iterator, forget = reopen(self._iterable, own)
+                ending.callback(forget)
+            else:
+                iterator = iter(self._iterable)
+            self._iterator = iterator
+            self._can_snapshot &= any(map(keeps_state, (self._iterable, iterator)))
             return iterator
 
         with contextlib.ExitStack() as ending:

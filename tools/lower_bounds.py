@@ -13,8 +13,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 FOLDER = ROOT / ".venv-lower-bounds"
+# The frameworks' extras are bounded by the releases that the suite always runs.
+EXTRAS = "parquet", "zstd", "jaxtyping"
 # These are the tests that reach the dependencies.
-TESTS = "tests/parity", "tests/data", "tests/loader", "tests/pipes", "tests/cli/test_bench.py"
+TESTS = "tests/data", "tests/ipc", "tests/loader", "tests/pipes", "tests/cli"
 # `make matrix` covers the first two. The test tools themselves need a newer typing-extensions.
 LEFT_AS_THEY_ARE = "torch", "numpy", "typing-extensions"
 
@@ -22,7 +24,7 @@ LEFT_AS_THEY_ARE = "torch", "numpy", "typing-extensions"
 def oldest_releases() -> list[str]:
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     extras = project["optional-dependencies"]
-    needs: list[str] = [*project["dependencies"], *extras["parquet"], *extras["zstd"]]
+    needs: list[str] = [*project["dependencies"], *(n for name in EXTRAS for n in extras[name])]
     bounds = (need.partition(">=") for need in needs)
     return [f"{name}=={version}" for name, _, version in bounds if name not in LEFT_AS_THEY_ARE]
 

@@ -62,3 +62,7 @@ def test_an_automatic_loader_is_not_told_to_choose_its_workers(name):
 def test_it_goes_by_the_last_seconds_if_they_hold_enough_batches():
     assert "training step" in str(stats(**BUSY, recent=stats(wait_seconds=0)))
     assert "raise num_workers" in str(stats(**BUSY, recent=stats(wait_seconds=0, batches=3)))
+
+
+def test_an_automatic_loader_gets_time_to_tune():
+    assert "look again" in str(stats(**IDLE, automatic=True, wait_seconds=2, consume_seconds=1))

@@ -1,6 +1,6 @@
 """The sentence that `str(stats)` ends with: what holds training up, and what to change.
 
-Each remedy is followed and measured by a case of `python -m benchmarks.advice`.
+`python -m benchmarks.advice` follows the remedies, and measures what they gain.
 """
 
 import math
@@ -17,6 +17,8 @@ _FULL = 0.75
 # Handing a batch from a worker to the training process costs about this much.
 _HANDOVER_SECONDS = 0.0005
 _FEWEST_RECENT_BATCHES = 16
+# Workers that "auto" has only just added look idle.
+_SECONDS_TO_TUNE = 8
 _MOST_WORKERS, _MOST_CONCURRENCY, _MOST_PREFETCH = 64, 256, 32
 _REMEDIES = {
     "fetch": "make the dataset cheaper",
@@ -31,6 +33,8 @@ def advice(stats: "LoaderStats") -> str:
     now = recent if recent and recent.batches >= _FEWEST_RECENT_BATCHES else stats
     if now.wait_seconds <= _TOLERATED_WAIT * _elapsed(now):
         return "the bottleneck is the training step: nothing to change in the loader"
+    if stats.automatic and _elapsed(stats) < _SECONDS_TO_TUNE:
+        return "the bottleneck is not known while tuning starts: look again in a few seconds"
     if stats.workers and now.startup_seconds > now.wait_seconds / 2:
         return _for_slow_starts(stats)
     if now.cpu_seconds >= _FULL * now.cores * _elapsed(now):
@@ -65,8 +69,10 @@ def _for_idle_workers(now: "LoaderStats") -> str:
         return f"the bottleneck is handing batches over: {_REMEDIES['send']}"
     if now.fetch_seconds + now.collate_seconds < _FULL * now.wait_seconds:
         return "the bottleneck is handing over batches that are cheaper to make: set num_workers=0"
+    if now.automatic:
+        return "the bottleneck is loading, as far as tuning can take it: see stats.tuning for why"
     found = "the bottleneck is a few slow batches, which hold up those behind them"
-    if now.automatic or now.prefetch >= _MOST_PREFETCH:
+    if now.prefetch >= _MOST_PREFETCH:
         return f"{found}: make the slowest samples faster"
     deeper = min(4 * max(now.prefetch, 2), _MOST_PREFETCH)
     return f'{found}: raise prefetch_factor to {deeper}, or set num_workers="auto"'

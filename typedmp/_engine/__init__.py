@@ -37,7 +37,7 @@ from typedmp._engine.streams import (
 from typedmp._engine.trace import TraceFile
 from typedmp._engine.tuning.budget import find_budget
 from typedmp._engine.tuning.monitor import Monitor
-from typedmp._engine.warn import warn
+from typedmp._engine.user_warnings import warn
 
 __all__ = [
     "Cursor",

@@ -103,6 +103,8 @@ class Source(Protocol[E, W, S, B]):
     """Whether a task gives the same batch in every worker. If not, its shard's holder runs it."""
     movable: bool
     """Whether a shard is cheap to open again from its state, in another worker."""
+    may_go_on: bool
+    """Whether it may have more to give after its end, as a sampler that is refilled does."""
     repeatable: bool
     """Whether a task that was cut short can be run again by the same runner."""
 

@@ -196,7 +196,7 @@ class Epoch(Generic[E, W, S, B]):
     def _finish(self, workers: Workers[E, W, S, B]) -> NoReturn:
         if self.workers is not None:
             self.finished = True
-            if workers.reads_ahead or self._source.movable or self._transfer is not None:
+            if workers.reads_ahead or not self._source.may_go_on or self._transfer is not None:
                 self.close()
             else:  # Without workers, torch asks the sampler or dataset again at each later next().
                 self._meter.flush()

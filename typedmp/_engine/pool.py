@@ -21,7 +21,7 @@ from typedmp._engine.recovery import Recovery
 from typedmp._engine.stats import Meter
 from typedmp._engine.tuning.autopilot import Autopilot
 from typedmp._engine.tuning.monitor import Monitor
-from typedmp._engine.warn import warn
+from typedmp._engine.user_warnings import warn
 
 
 class WorkerPool(Generic[E, W, S, B]):

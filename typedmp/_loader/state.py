@@ -5,7 +5,7 @@ import sys
 import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import Protocol, cast
 
 from typedmp._engine import LoaderStats, Meter, Monitor, TraceFile, WorkerPool, find_budget, warn
 from typedmp._errors import StateError
@@ -96,7 +96,7 @@ class LoaderState:
         """Make the next epoch of a map-style dataset leave out its first batches, unloaded."""
         self.skip = batches
 
-    def save(self, options_now: Callable[[], Options]) -> dict[str, Any]:
+    def save(self, options_now: Callable[[], Options]) -> dict[str, object]:
         last, self._saving.is_set = self.last, True
         if self.loaded is None and last is not None and self._is_running(last):
             options = last.source.options

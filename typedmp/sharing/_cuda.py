@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, UntypedStorage
 
-from typedmp._devices.select import present_device
+from typedmp._devices import present_device
 from typedmp._ipc import Claim, DescriptorSink, Lendable, LoanKey, lender
 from typedmp._torch import cuda
 from typedmp._torch.cuda import Export

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from typedmp._devices.select import present_device
+from typedmp._devices import present_device
 from typedmp.sharing._cpu import HostPart
 from typedmp.sharing._handles import MpsHandle, content_of, require_device
 from typedmp.sharing._value import Part, SharedValue

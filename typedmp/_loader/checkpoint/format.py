@@ -131,7 +131,7 @@ def _from_text(text: str) -> Saved:
     return Saved(parts["loader"], parts["position"])
 
 
-def write(saved: Saved, slots: Iterable[int], by_rank: Mapping[int, Saved]) -> dict[str, Any]:
+def write(saved: Saved, slots: Iterable[int], by_rank: Mapping[int, Saved]) -> dict[str, object]:
     """`slots` are the keys of `ranks`. Those that `by_rank` lacks hold None.
 
     torch.distributed.checkpoint loads only the keys that a new loader's state has, and keeps one

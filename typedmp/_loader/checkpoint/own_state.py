@@ -7,7 +7,7 @@ import contextlib
 import pickle
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Protocol, TypeGuard, TypeVar
+from typing import Any, Protocol, TypeGuard, TypeVar, cast
 
 import torch
 
@@ -131,13 +131,12 @@ def reopen(source: Iterable[object], saved: bytes) -> tuple[Iterator[object], Ca
     return items, forget
 
 
-def bring_to(source: Any, saved: bytes, *, iterated: bool) -> Callable[[], None]:
+def bring_to(source: object, saved: bytes, *, iterated: bool) -> Callable[[], None]:
     """Give a source between two epochs this state, unless it has it. Returns as `restore` does.
 
     `iterated` says that the state may be from an epoch's end. Some sources have started over by
     then. Others take such a state for a place to resume at, and would give an empty epoch.
     """
-    # Any: it is iterable if `iterated`.
     if _is_at(source, None, saved):
         return lambda: None
     forget = restore(source, saved)
@@ -145,7 +144,7 @@ def bring_to(source: Any, saved: bytes, *, iterated: bool) -> Callable[[], None]
         return forget
     with borrowed_globals(), contextlib.suppress(StopIteration):
         try:
-            next(iter(source))
+            next(iter(cast("Iterable[object]", source)))  # since it was `iterated`
         finally:
             forget()
         return restore(source, saved)

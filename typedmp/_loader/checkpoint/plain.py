@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from typedmp._engine import Plain
 
@@ -50,7 +51,7 @@ def _take_apart(kind: type, value: Any) -> tuple[str, object]:
     raise TypeError(f"a {kind.__name__} is not plain data")
 
 
-def _array(parts: list[Any]) -> Any:
+def _array(parts: list[Any]) -> NDArray[np.generic]:
     dtype, shape, data = parts
     return np.frombuffer(data, dtype).reshape(shape).copy()
 

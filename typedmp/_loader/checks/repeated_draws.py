@@ -4,7 +4,6 @@ import contextlib
 import pickle
 import random
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -58,7 +57,7 @@ def _is_global_or_stateless(generator: object) -> bool:
     return isinstance(generator, random.SystemRandom) or any(generator is g for g in shared)
 
 
-def _state(generator: Any) -> bytes:  # Any: one of _GENERATORS
+def _state(generator: object) -> bytes:
     if isinstance(generator, torch.Generator):
         return generator.get_state().numpy().tobytes()
     if isinstance(generator, np.random.Generator):

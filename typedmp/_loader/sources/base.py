@@ -2,9 +2,9 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeAlias, TypeVar, cast
 
 from typedmp._engine import Dispatcher, Epoch, Lockstep, Ranks, Reply, Runner, RunnerPlace, Task
 from typedmp._loader.checkpoint import own_state
@@ -98,7 +98,8 @@ class LoaderSource(ABC, Generic[W]):
 
     kind: ClassVar[str]
     """Its name in a saved state."""
-    shards_move: ClassVar[bool] = False
+    has_cursors: ClassVar[bool] = False
+    """Whether shards can share one dataset object, since each has a cursor of its own."""
     can_resize_batches: ClassVar[bool] = False
     """Whether a state resumes under another batch size."""
     settings: EpochSettings[W]
@@ -109,8 +110,8 @@ class LoaderSource(ABC, Generic[W]):
         self.states: Sequence[ShardState] = ()
         self.first_shard = self.resumed = 0
         self.dispatcher: Dispatcher | None = None
-        self.any_worker = self.repeatable = False
-        self.movable = self.shards_move
+        self.any_worker = self.repeatable = self.movable = False
+        self.may_go_on = not self.has_cursors
         self.tracks_shards = True
         """Whether its shards have positions of their own."""
         self.base_seed = 0
@@ -319,8 +320,8 @@ def collated(replica: Replica, data: object, count: int, started: float) -> Load
     return Reply("batch", lambda: batch, count, started, fetched - started, collate_seconds)
 
 
-def length_or_none(source: Any) -> int | None:  # Any: it may have no length
+def length_or_none(source: object) -> int | None:
     try:
-        return len(source)
+        return len(cast("Sized", source))  # TypeError says that it is not
     except (TypeError, NotImplementedError):
         return None

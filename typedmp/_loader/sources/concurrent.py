@@ -6,9 +6,9 @@ import inspect
 import queue
 import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, cast
 
 from torch.utils.data import ConcatDataset
 
@@ -16,6 +16,7 @@ from typedmp._engine import OnSample
 from typedmp._ipc import GRACE_SECONDS
 from typedmp._loader.sources.base import LoaderReply, Replica
 from typedmp._loader.sources.fetching import (
+    Fetched,
     FetchSettings,
     IndexRunner,
     IndexWork,
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
     import asyncio
 
 
-class _Fetched(NamedTuple):
+class _Result(NamedTuple):
     """The outcome of one call of the dataset."""
 
     value: object
@@ -40,7 +41,7 @@ class _Fetched(NamedTuple):
     """Where `rng()` stood afterwards. `collate_fn` goes on from the last sample's."""
 
 
-_Job: TypeAlias = tuple[Future[_Fetched], Callable[[], _Fetched]]
+_Job: TypeAlias = tuple[Future[_Result], Callable[[], _Result]]
 
 
 def is_async(dataset: object) -> bool:
@@ -62,7 +63,7 @@ class ConcurrentRunner(IndexRunner):
         self._threads = _Threads(settings.concurrency)
         self._waited = 0.0
         self._slots: asyncio.Semaphore | None = None
-        self._started: dict[int, list[tuple[object, Future[_Fetched]]]] = {}
+        self._started: dict[int, list[tuple[object, Future[_Result]]]] = {}
         """By the identity of the work: each index, with its result."""
 
     def prepare(self, work: IndexWork, /) -> None:
@@ -101,7 +102,7 @@ class ConcurrentRunner(IndexRunner):
                 future.cancel()
         self._threads.close()
 
-    def _start(self, work: IndexWork) -> list[tuple[object, Future[_Fetched]]]:
+    def _start(self, work: IndexWork) -> list[tuple[object, Future[_Result]]]:
         indices = self._indices_of(work)
         if self._in_bulk():
             return [(indices, self._threads.submit(lambda: self._whole_batch(work, indices)))]
@@ -110,24 +111,24 @@ class ConcurrentRunner(IndexRunner):
             for offset, index in enumerate(indices)
         ]
 
-    def _submit(self, work: IndexWork, position: int, index: object) -> Future[_Fetched]:
+    def _submit(self, work: IndexWork, position: int, index: object) -> Future[_Result]:
         if work.loaded is not None and position in work.loaded:
-            known = Future[_Fetched]()
-            known.set_result(_Fetched(work.loaded[position], None, None))
+            known = Future[_Result]()
+            known.set_result(_Result(work.loaded[position], None, None))
             return known
         key = sample_key(work.key, position, index)
         if self._is_async:
             return self._replica.event_loop.submit(self._on_the_loop(key, index))
         return self._threads.submit(functools.partial(self._on_a_thread, key, index))
 
-    def _on_a_thread(self, key: int, index: object) -> _Fetched:
+    def _on_a_thread(self, key: int, index: object) -> _Result:
         locate(key)
         try:
-            return _Fetched(self._retrying(lambda: self._dataset[index]), None, current_rng.get())
+            return _Result(self._retrying(lambda: self._dataset[index]), None, current_rng.get())
         except Exception as error:
-            return _Fetched(None, error, current_rng.get())
+            return _Result(None, error, current_rng.get())
 
-    async def _on_the_loop(self, key: int, index: object) -> _Fetched:
+    async def _on_the_loop(self, key: int, index: object) -> _Result:
         import asyncio  # slow to import, and only an async dataset needs it
 
         self._slots = self._slots or asyncio.Semaphore(self._settings.concurrency)
@@ -136,21 +137,21 @@ class ConcurrentRunner(IndexRunner):
             try:
                 call = functools.partial(self._await_sample, index)
                 sample = await with_async_retries(call, self._settings.retries)
-                return _Fetched(sample, None, current_rng.get())
+                return _Result(sample, None, current_rng.get())
             except Exception as error:
-                return _Fetched(None, error, current_rng.get())
+                return _Result(None, error, current_rng.get())
 
     async def _await_sample(self, index: object) -> object:
         return await _awaited(self._dataset[index])
 
-    def _whole_batch(self, work: IndexWork, indices: object) -> _Fetched:
+    def _whole_batch(self, work: IndexWork, indices: Sequence[object]) -> _Result:
         skipped: Skipped = []
         locate(work.key, work.position)
         try:
             fetched = self._fetch_all(work, indices, skipped)
-            return _Fetched((fetched, skipped), None, current_rng.get())
+            return _Result((fetched, skipped), None, current_rng.get())
         except Exception as error:
-            return _Fetched(None, error, current_rng.get())
+            return _Result(None, error, current_rng.get())
 
     def _call_getitems(self, indices: object) -> object:
         samples = super()._call_getitems(indices)
@@ -161,10 +162,7 @@ class ConcurrentRunner(IndexRunner):
     def _owns_globals(self) -> bool:
         return False
 
-    # Any: as in `IndexRunner`.
-    def _fetch(
-        self, work: IndexWork, on_sample: OnSample | None, skipped: Skipped
-    ) -> tuple[Any, Any]:
+    def _fetch(self, work: IndexWork, on_sample: OnSample | None, skipped: Skipped) -> Fetched:
         if id(work) not in self._started:
             self._started[id(work)] = self._start(work)
         # Left in place until all are here, so that a wait that Ctrl-C ends can be taken up again.
@@ -175,11 +173,11 @@ class ConcurrentRunner(IndexRunner):
                 reseed(last.numbers[0])
             current_rng.set(last)
         if self._in_bulk():
-            whole: Any = results[0][1]
-            if whole.error is not None:
+            if (whole := results[0][1]).error is not None:
                 raise whole.error
-            skipped += whole.value[1]
-            return whole.value[0][0], whole.value[0][1]
+            fetched, left_out = cast("tuple[Fetched, Skipped]", whole.value)  # `_whole_batch`'s
+            skipped += left_out
+            return fetched
         for index, result in results:
             if result.error is not None:
                 self._skip_or_raise(result.error, index, skipped)
@@ -202,13 +200,13 @@ class _Threads:
         self._threads: list[threading.Thread] = []
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
 
-    def submit(self, call: Callable[[], _Fetched]) -> Future[_Fetched]:
+    def submit(self, call: Callable[[], _Result]) -> Future[_Result]:
         if len(self._threads) < self._most:
             thread = threading.Thread(target=_work, args=(self._jobs,), name="typedmp-fetch")
             thread.daemon = True
             thread.start()
             self._threads.append(thread)
-        self._jobs.put((future := Future[_Fetched](), call))
+        self._jobs.put((future := Future[_Result](), call))
         return future
 
     def close(self) -> None:

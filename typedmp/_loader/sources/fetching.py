@@ -7,7 +7,7 @@ import time
 from abc import ABC
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 import torch
@@ -29,8 +29,11 @@ from typedmp._loader.sources.retrying import with_retries
 from typedmp._random import borrowed_globals, locate, mix, reseed
 
 _SHOWN = 64
+_INTEGERS = (int, np.integer)
 
 Skipped: TypeAlias = list[tuple[str, BaseException]]
+Fetched: TypeAlias = tuple[Sequence[object], Sequence[object]]
+"""A batch's samples, and the indices of those that were not skipped."""
 
 
 class IndexWork(NamedTuple):
@@ -42,7 +45,8 @@ class IndexWork(NamedTuple):
     """The first sample's place in the epoch, over all ranks."""
     stride: int
     """The distance from one sample's place to the next's."""
-    indices: Any  # Any: whatever the sampler gives and the dataset takes
+    indices: object
+    """Whatever the sampler gives: usually a list, or one index if there is no batching."""
     saving: bool = False
     """Whether the program saves states, so that the dataset's own is worth its cost."""
     is_part: bool = False
@@ -98,10 +102,10 @@ class IndexRunner(SimpleRunner[IndexWork, ShardState]):
         return reply
 
     def _load(self, work: IndexWork, on_sample: OnSample | None) -> LoaderReply:
-        started, indices, batched = time.perf_counter(), work.indices, self._settings.batched
-        if self._gather is not None and (batch := self._gather(indices)):
+        started, batched = time.perf_counter(), self._settings.batched
+        if self._gather is not None and (batch := self._gather(work.indices)):
             return Reply(
-                "batch", lambda: batch, len(indices), started, time.perf_counter() - started
+                "batch", lambda: batch, len(batch[0]), started, time.perf_counter() - started
             )
         skipped: Skipped = []
         locate(work.key, work.position)
@@ -122,11 +126,7 @@ class IndexRunner(SimpleRunner[IndexWork, ShardState]):
             reply.remarks = Remarks(skipped)
         return reply
 
-    # Any: `__getitems__` may return anything, for indices of any kind.
-    def _fetch(
-        self, work: IndexWork, on_sample: OnSample | None, skipped: Skipped
-    ) -> tuple[Any, Any]:
-        """The samples, and the indices of those that were not skipped."""
+    def _fetch(self, work: IndexWork, on_sample: OnSample | None, skipped: Skipped) -> Fetched:
         indices = self._indices_of(work)
         if self._in_bulk():
             return self._fetch_all(work, indices, skipped)
@@ -155,10 +155,12 @@ class IndexRunner(SimpleRunner[IndexWork, ShardState]):
             on_sample(None)
         return samples, kept
 
-    def _indices_of(self, work: IndexWork) -> Any:
+    def _indices_of(self, work: IndexWork) -> Sequence[object]:
+        """They may be any iterable or, for `__getitems__`, anything. Only a list is indexed."""
         if not self._settings.batched:
             return [work.indices]
-        return work.indices[:] if work.indices.__class__ is Rows else work.indices
+        indices = cast("Sequence[object]", work.indices)
+        return indices[:] if indices.__class__ is Rows else indices
 
     def _in_bulk(self) -> bool:
         # A Subset always has `__getitems__`, which would hide which sample failed.
@@ -170,9 +172,10 @@ class IndexRunner(SimpleRunner[IndexWork, ShardState]):
             return self._dataset[index]
         return self._retrying(lambda: self._dataset[index])
 
-    def _fetch_all(self, work: IndexWork, indices: Any, skipped: Skipped) -> tuple[Any, Any]:
-        def fetch(some: object) -> object:
-            return self._retrying(functools.partial(self._call_getitems, some))
+    def _fetch_all(self, work: IndexWork, indices: Sequence[object], skipped: Skipped) -> Fetched:
+        def fetch(some: object) -> Sequence[object]:
+            samples = self._retrying(functools.partial(self._call_getitems, some))
+            return cast("Sequence[object]", samples)  # or whatever else `collate_fn` takes
 
         can_list = hasattr(indices, "__len__") and hasattr(indices, "__iter__")
         first = next(iter(indices), None) if can_list and self._settings.seeded else None
@@ -219,9 +222,10 @@ class IndexRunner(SimpleRunner[IndexWork, ShardState]):
         skipped.append((name_indices([index]), error))
 
 
-def sample_key(key: int, position: int, index: Any) -> int:  # Any: as in `IndexWork`
+def sample_key(key: int, position: int, index: object) -> int:
     # The index keeps apart ranks that each count positions from 0 with their own sampler.
-    return mix(key, position, int(index) if issubclass(index.__class__, int | np.integer) else 0)
+    is_number = issubclass(type(index), _INTEGERS)
+    return mix(key, position, int(cast("int", index)) if is_number else 0)
 
 
 def fetches_in_bulk(dataset: object) -> bool:
@@ -230,10 +234,10 @@ def fetches_in_bulk(dataset: object) -> bool:
     return bool(getattr(innermost, "__getitems__", None)) or Gather.of(dataset) is not None
 
 
-def name_indices(indices: Any) -> str:  # Any: as in `IndexWork`
+def name_indices(indices: object) -> str:
     if not (hasattr(indices, "__len__") and hasattr(indices, "__iter__")):
         return f"samples {reprlib.repr(indices)}"
-    listed = list(indices)
+    listed = list(cast("Iterable[object]", indices))  # checked just above
     shown = [str(i) if hasattr(i, "__index__") else reprlib.repr(i) for i in listed[:_SHOWN]]
     more = f" and {len(listed) - _SHOWN} more" if len(listed) > _SHOWN else ""
     return f"sample{'s' * (len(listed) != 1)} {', '.join(shown)}{more}"

@@ -4,7 +4,7 @@ import array
 import contextlib
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Any, Self, SupportsIndex, cast, overload
 
 import numpy as np
 import torch
@@ -23,12 +23,12 @@ from typedmp._torch.tensors import is_dense
 from typedmp._transport import OWN_SLOT_BYTES, reserve_tensor
 
 
-def under_subsets(dataset: Any) -> tuple[Any, list[Any]]:  # Any: a map-style dataset
+def under_subsets(dataset: object) -> tuple[object, list[Subset[object]]]:
     """The dataset at the bottom of any plain Subsets, and those, outermost first."""
-    subsets: list[Any] = []
+    subsets: list[Subset[object]] = []
     while is_stock(dataset, Subset, "__getitem__", "__getitems__"):
-        subsets.append(dataset)
-        dataset = dataset.dataset
+        subsets.append(cast("Subset[object]", dataset))  # checked just above
+        dataset = subsets[-1].dataset
     return dataset, subsets
 
 
@@ -43,12 +43,15 @@ class Rows(Sequence[object]):
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def __getitem__(self, place: Any) -> Any:  # Any: an int for an int, a list for a slice
+    @overload
+    def __getitem__(self, place: int) -> object: ...
+    @overload
+    def __getitem__(self, place: slice) -> list[object]: ...
+    def __getitem__(self, place: int | slice) -> object:
         return self.numbers[place].tolist()
 
     def __iter__(self) -> Iterator[object]:
-        indices: list[int] = self[:]
-        return iter(indices)
+        return iter(self[:])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Rows) and np.array_equal(self.numbers, other.numbers)
@@ -60,7 +63,7 @@ class Rows(Sequence[object]):
 class Gather:
     """Selects a batch's rows from each tensor of a TensorDataset."""
 
-    def __init__(self, table: Any, subsets: Sequence[Any]) -> None:
+    def __init__(self, table: TensorDataset, subsets: Sequence[Subset[object]]) -> None:
         self._table = table
         self._subsets = subsets
         self._columns: list[_Column] = []
@@ -71,8 +74,9 @@ class Gather:
         table, subsets = under_subsets(dataset)
         if not is_stock(table, TensorDataset, "__getitem__") or hasattr(table, "__getitems__"):
             return None
-        for_tuples = issubclass(tuple, tuple(collate_map()))
-        return None if for_tuples or not uses_stock_tensor_collate() else cls(table, subsets)
+        if issubclass(tuple, tuple(collate_map())) or not uses_stock_tensor_collate():
+            return None
+        return cls(cast("TensorDataset", table), subsets)  # checked just above
 
     def __call__(self, indices: Any) -> list[Tensor] | None:
         """None for anything unusual, a bad index too: going row by row then gives the answer."""
@@ -103,10 +107,10 @@ def _row_numbers(indices: Any) -> NDArray[np.int64]:
     )
 
 
-def _row_number(index: Any) -> int:
+def _row_number(index: object) -> int:
     if getattr(index, "ndim", 0) or "bool" in str(getattr(index, "dtype", index.__class__)):
         raise TypeError("this index selects something other than one row")
-    return operator.index(index)
+    return operator.index(cast("SupportsIndex", index))  # TypeError says that it is not
 
 
 class _Column:

@@ -5,9 +5,9 @@ import copy
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass
-from typing import Any, Self, cast
+from typing import Self, cast
 
 from torch.utils.data import BatchSampler, DistributedSampler
 
@@ -54,8 +54,8 @@ _MOST_PARTS = 31
 class Steps:
     """How a sampler's units are cut into steps, and each step is dealt out to the ranks."""
 
-    sampler: Any  # Any: anything that can be iterated, and perhaps measured
-    grouper: Any
+    sampler: Iterable[object]
+    grouper: BatchSampler | None
     """torch's `BatchSampler` around `sampler`, if there is one."""
     grouping: Grouping
     ranks: Ranks
@@ -63,8 +63,9 @@ class Steps:
 
     @classmethod
     def of(cls, options: Options, ranks: Ranks) -> Self:
-        outer: Any = options.index_sampler
-        if not (options.batched and is_stock(outer, BatchSampler, "__iter__")):
+        outer = options.index_sampler
+        is_plain = options.batched and is_stock(outer, BatchSampler, "__iter__")
+        if not (is_plain and isinstance(outer, BatchSampler)):
             return cls(outer, None, "none", ranks, options.uneven)
         grouping: Grouping = "drop last" if outer.drop_last else "keep last"
         return cls(outer.sampler, outer, grouping, ranks, options.uneven)
@@ -81,7 +82,7 @@ class Steps:
         return 0 if self.grouping == "drop last" and each + extra < size else each + extra
 
     def count(self) -> int:
-        whole, rest = divmod(len(self.sampler), self.size * self.ranks.size)
+        whole, rest = divmod(len(cast("Sized", self.sampler)), self.size * self.ranks.size)
         return whole + bool(self.share(rest, self.size))
 
 
@@ -305,7 +306,7 @@ class IndexedSource(LoaderSource[IndexWork]):
             return ()
         if self._steps.grouper is None and work.indices.__class__ is not list:
             return ()
-        indices = list[object](work.indices)[:-1]
+        indices = list(cast("Sequence[object]", work.indices))[:-1]  # checked just above
         size = math.ceil(len(indices) / _MOST_PARTS)
         return [
             work._replace(
@@ -328,9 +329,9 @@ class IndexedSource(LoaderSource[IndexWork]):
         with contextlib.suppress(Exception):  # the epoch itself will raise it
             facts = dataclasses.replace(self.facts, number=self.facts.number + 1)
             following = IndexedSource(self.options, facts)
-            if type(sampler) is DistributedSampler:
-                following._order.sampler = copy.copy(cast("Any", sampler))
-                following._order.sampler.epoch += 1
+            if is_stock(sampler, DistributedSampler):
+                following._order.sampler = guess = copy.copy(sampler)
+                vars(guess)["epoch"] += 1
             following.plan(())
             yield from iter(lambda: following.next_task(0), None)
 

@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 from typedmp._engine import (
     Cursor,
@@ -51,9 +51,14 @@ def is_pipe(dataset: object) -> bool:
     return hasattr(type(dataset), "__typedmp_stream__")
 
 
-def loadable(pipe: Any) -> LoadablePipe:  # Any: whatever `is_pipe` accepts
-    found: LoadablePipe = pipe.__typedmp_stream__()
-    return found
+class _Pipe(Protocol):
+    """What `is_pipe` accepts."""
+
+    def __typedmp_stream__(self) -> LoadablePipe: ...
+
+
+def loadable(pipe: _Pipe) -> LoadablePipe:
+    return pipe.__typedmp_stream__()
 
 
 class Home(NamedTuple):
@@ -69,10 +74,11 @@ class PipeSource(StreamSource):
     """A pipe, split over ranks and over each rank's shards."""
 
     kind = "pipe"
-    shards_move = True
+    has_cursors = True
 
     def __init__(self, options: Options, facts: EpochFacts) -> None:
         super().__init__(options, facts)
+        self.movable = options.automatic and loadable(options.dataset).reopens_cheaply()
         self._homes: Sequence[Home] | None = None
         """Set if the shards were saved by another number of ranks."""
         self._known: Sequence[Position] = ()
@@ -136,8 +142,10 @@ class PipeSource(StreamSource):
     def _default_shards(cls, options: Options) -> int:
         if not options.automatic:
             return options.num_workers or 1
-        # Ranks must agree on it, even if their machines differ.
-        most = max(_AUTOMATIC_SHARDS, 0 if options.distributed else options.num_workers)
+        most = _AUTOMATIC_SHARDS  # for ranks, which must agree even if their machines differ
+        if not options.distributed:
+            can_grow = loadable(options.dataset).reopens_cheaply()
+            most = max(most if can_grow else 1, options.num_workers)
         return min(most, cls.useful_workers(options) or most)
 
     def restore(self, saved: Position, known: Sequence[Position]) -> None:

@@ -272,9 +272,10 @@ class _Permuted:
         return skipped
 
 
-def _permutations(sampler: Any, key: int | None) -> Iterator[NDArray[np.int64]]:
+def _permutations(sampler: RandomSampler, key: int | None) -> Iterator[NDArray[np.int64]]:
     """The draws of a `RandomSampler`, which reads its dataset's length at these same moments."""
-    length, kept = len(sampler.data_source), sampler.generator if key is None else None
+    length = len(sampler.data_source)
+    kept: torch.Generator | None = vars(sampler)["generator"] if key is None else None
     generator = kept or torch.Generator().manual_seed(draw_seed(None) if key is None else key)
 
     def permutation() -> NDArray[np.int64]:

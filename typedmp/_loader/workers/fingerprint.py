@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
+from typing_extensions import Buffer
 
 SCALARS = (types.NoneType, bool, int, float, str)
 
@@ -102,7 +103,7 @@ class _Reader(pickle.Pickler):
             return _part, self._read_tensor(obj)
         if kind is np.memmap:
             self._sums.spend(obj.nbytes)
-            return _part, self._read_shared(np.ascontiguousarray(obj))
+            return _part, self._read_shared(np.ascontiguousarray(obj).data)
         if kind.__module__ == "multiprocessing.sharedctypes" and hasattr(obj, "get_obj"):
             return _part, self._read_shared(obj.get_obj())
         if hasattr(kind, "_b_base_") and hasattr(obj, "_wrapper"):  # the same, without a lock
@@ -130,7 +131,7 @@ class _Reader(pickle.Pickler):
             return (*self._read_shared(elements), tensor.data_ptr())
         return zlib.crc32(elements), str(tensor.dtype), tuple(tensor.shape)
 
-    def _read_shared(self, buffer: Any) -> tuple[object, ...]:
+    def _read_shared(self, buffer: Buffer) -> tuple[object, ...]:
         self._sums.shared = zlib.crc32(buffer, self._sums.shared)
         return ()
 

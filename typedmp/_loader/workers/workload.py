@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Generic
 
 import numpy as np
@@ -37,9 +37,9 @@ class LoaderWorkload(Generic[W]):
     ) -> None:
         options = source.options
         # Errors of pickling name the path from these three.
-        self.dataset: Any = options.dataset  # Any: its source indexes or iterates it
+        self.dataset: object = options.dataset
         self.worker_init_fn = options.worker_init_fn
-        self.collate_fn: Callable[[Any], object] = options.collate_fn
+        self.collate_fn = options.collate_fn
         if stock.is_stock_collate(self.collate_fn):
             self.collate_fn = default_collate
         self.placement, self.base_seed = options.placement, source.base_seed
@@ -48,10 +48,8 @@ class LoaderWorkload(Generic[W]):
         self._keeps_workers, self._persistent = options.keeps_workers, options.persistent_workers
         self._identities, self._most_workers = source.identities(), most_workers
         # A worker has several shards if a state had more than there are workers, or if they move.
-        self._shared = len(self._identities) > max(workers, 1) or (
-            options.automatic and source.movable
-        )
-        self._copies = self._shared and not source.movable
+        self._shared = len(self._identities) > max(workers, 1) or source.movable
+        self._copies = self._shared and not source.has_cursors
         self._ranks = Ranks.current()
         self._draws_repeat = source.repeatable and (
             options.automatic or len(self._identities) > 1 or not options.persistent_workers

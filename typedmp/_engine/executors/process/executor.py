@@ -14,7 +14,7 @@ from typedmp._engine.executors.messages import Answered, Command, Died, Event, R
 from typedmp._engine.executors.process import wire
 from typedmp._engine.executors.process.worker import main
 from typedmp._engine.streams import Dispatcher
-from typedmp._engine.warn import warn
+from typedmp._engine.user_warnings import warn
 from typedmp._errors import add_note
 from typedmp._ipc import (
     GRACE_SECONDS,

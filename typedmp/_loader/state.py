@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol, cast
 
+import torch
+
 from typedmp._engine import LoaderStats, Meter, Monitor, TraceFile, WorkerPool, find_budget, warn
 from typedmp._errors import StateError
 from typedmp._loader import epoch_numbers
@@ -50,6 +52,8 @@ class LoaderState:
         """The running epoch's, which is not worked out again for each state."""
         self._epochs: weakref.WeakSet[AnyEpoch] = weakref.WeakSet()
         self._last_shuffle: object = None
+        self._follows_an_epoch = False
+        """Whether the running epoch, or else the next, has another before it."""
         self._moved_on = self._ranks_have_met = self._set_up_by_lightning = False
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -73,6 +77,7 @@ class LoaderState:
             epoch_numbers.tell(epoch_numbers.sampler_listeners(options), number)
         while last is not None and last.source.after_the_epoch:
             last.source.after_the_epoch.pop()()
+        self._follows_an_epoch |= last is not None
         facts = self._facts_of_new_epoch(options)
         self._check_shuffle(options)
         self._open_trace(options)
@@ -105,6 +110,9 @@ class LoaderState:
         else:
             signature = kinds.signature(options := options_now())
             position = self._between(options) if self.loaded is None else self.loaded[0]
+            if not position["running"]:  # `set_epoch` may have been called since a load
+                position = position.copy()
+                position["set_epochs"] = epoch_numbers.read(options)
         saved = Saved(signature, position)
         others = self.loaded[1] if self.loaded is not None else ()
         by_rank = {each["rank"]: Saved(signature, each) for each in others}
@@ -141,6 +149,7 @@ class LoaderState:
         self.loaded, self.last = (position, others if position["running"] else ()), None
         self.epoch, self.shards, self.announced = position["epoch"], shards, None
         self.shared_seed, self.drawn_seed = position["shared_seed"], position["drawn_seed"]
+        self._follows_an_epoch = position["follows_an_epoch"]
         self._saving.is_set = True
 
     def stats(self, options: Options, kept: KeptWorkers | None) -> LoaderStats:
@@ -209,9 +218,13 @@ class LoaderState:
             source = kinds.source_class(options)(options, facts)
             position["shards"] = [None for _ in range(self.shards)] if self.shards else None
         else:
-            source = last.source
+            source, position["follows_an_epoch"] = last.source, True
             position["base_seed"] = source.base_seed if options.persistent_workers else None
-        position["set_epochs"] = epoch_numbers.read(options)
+        if self._seed(options) is None and self.shared_seed is None:
+            if options.automatic:
+                position["drawn_seed"] = _seed_to_come(options)
+            elif options.distributed:
+                position["shared_seed"] = _seed_to_come(options)
         position["generators"] = draws.save(source.generators())
         source.capture(position, last and last.epoch)
         return position
@@ -220,6 +233,7 @@ class LoaderState:
         place = options.place()
         position = start_of(epoch, place.rank, place.size)
         position["shared_seed"], position["drawn_seed"] = self.shared_seed, self.drawn_seed
+        position["follows_an_epoch"] = self._follows_an_epoch
         return position
 
     def _seed(self, options: Options) -> int | None:
@@ -287,6 +301,12 @@ class _Flag:
 
     def get(self) -> bool:
         return self.is_set
+
+
+def _seed_to_come(options: Options) -> int:
+    """The seed that the first epoch will draw. Saving a state must not change the generator."""
+    generator = torch.default_generator if options.generator is None else options.generator
+    return draw_seed(generator.clone_state())
 
 
 def _shards_to_keep(position: Position, options: Options) -> int | None:

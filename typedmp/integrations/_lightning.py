@@ -34,11 +34,6 @@ def skips_the_rest() -> bool:
     return bool(is_last) and completed < processed
 
 
-def is_loading_state() -> bool:
-    """Whether the caller of `load_state_dict` is Lightning, so the user cannot pass arguments."""
-    return _loop_in_setup() is not None
-
-
 def _read_from_loop(*paths: str) -> list[int]:
     """The loop's counters at these dotted paths, or nothing if they cannot be had."""
     if (loop := _loop_in_setup()) is None:

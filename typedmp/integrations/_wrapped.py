@@ -59,7 +59,7 @@ class WrappedLoader(Generic[B_co]):
         self._order_repeats = not is_foreign(sampler) or comes_from("accelerate", sampler)
         self._batches_per_step = _batches_per_step(wrapper)
         self._state_at_last_step: dict[str, Any] | None = None
-        self._resumes_in_mid_epoch = False
+        self._resumes = self._resumes_in_mid_epoch = False
         self._base = _BaseLoader(self.loader, self._batches_per_step)
         wrapper.base_dataloader = self._base
         wrapper.use_stateful_dataloader = False
@@ -73,10 +73,8 @@ class WrappedLoader(Generic[B_co]):
             )
         state_of(self.loader).skip_next(skip * self._batches_per_step if self._is_map_style else 0)
         wrapper.skip_batches = 0 if self._is_map_style else skip
-        base.replay_is_exact = (
-            self._resumes_in_mid_epoch and self._is_map_style and self._order_repeats
-        )
-        self._resumes_in_mid_epoch = base.was_iterated = False
+        base.replay_is_exact = self._resumes and self._is_map_style and self._order_repeats
+        self._resumes = self._resumes_in_mid_epoch = base.was_iterated = False
         for step, batch in enumerate(wrapper):
             if step == 0 and not base.was_iterated:
                 found = f"its {type(wrapper).__name__} does not read base_dataloader"
@@ -97,10 +95,8 @@ class WrappedLoader(Generic[B_co]):
         now = self.loader.state_dict()
         if self._state_at_last_step is None:
             return now
-        saved, generators = (
-            read_state(self._state_at_last_step)[0],
-            read_state(now)[0].position["generators"],
-        )
+        saved = read_state(self._state_at_last_step)[0]
+        generators = read_state(now)[0].position["generators"]
         position = saved.position
         if self._is_map_style and "torch" in position["generators"].keys() & generators:
             # The model draws from torch's generator too. Its state from before this step would
@@ -110,8 +106,11 @@ class WrappedLoader(Generic[B_co]):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.loader.load_state_dict(state)
-        self.wrapper.iteration = state["position"]["epoch"]
-        self._state_at_last_step, self._resumes_in_mid_epoch = None, state["position"]["running"]
+        # Not the given state's, which `strict_resume=False` may have moved to the next epoch.
+        position = read_state(self.loader.state_dict())[0].position
+        self.wrapper.iteration = position["epoch"]
+        self._state_at_last_step = None
+        self._resumes, self._resumes_in_mid_epoch = True, position["running"]
 
 
 class _BaseLoader:
@@ -127,7 +126,7 @@ class _BaseLoader:
         if not self.replay_is_exact:
             return self._noting_states(iter(self._loader))
         with warnings.catch_warnings():  # the loader cannot know that Accelerate's samplers repeat
-            warnings.filterwarnings("ignore", ".* has no usable state_dict", LoaderWarning)
+            warnings.filterwarnings("ignore", ".* has no usable state_dict, so", LoaderWarning)
             return self._noting_states(iter(self._loader))
 
     def __len__(self) -> int:

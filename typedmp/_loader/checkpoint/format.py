@@ -63,6 +63,8 @@ class Position(TypedDict):
 
     epoch: int
     running: bool
+    follows_an_epoch: bool
+    """Whether an earlier epoch may have left something in the sampler or the dataset."""
     next_epoch: int | None
     rank: int
     ranks: int
@@ -95,6 +97,7 @@ def start_of(epoch: int, rank: int, ranks: int) -> Position:
     return {
         "epoch": epoch,
         "running": False,
+        "follows_an_epoch": epoch > 0,
         "next_epoch": None,
         "rank": rank,
         "ranks": ranks,

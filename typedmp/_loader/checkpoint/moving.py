@@ -7,6 +7,7 @@ def at_start_of(epoch: int, position: Position) -> Position:
     moved = position.copy()
     moved["epoch"], moved["set_epochs"] = epoch, []
     if position["running"]:
+        moved["follows_an_epoch"] = True
         saved = position["shards"] or []
         # Shards that another number of ranks has dealt out are no guide to later epochs.
         dealt = any(shard and shard["home"] for shard in saved)

@@ -266,7 +266,7 @@ class LoaderSource(ABC, Generic[W]):
         lasting = self.options.keeps_workers or self.options.placement == "inline"
         return [
             state._replace(over=True)
-            if lasting and state.own and (self.repeatable or state.ended)
+            if lasting and (state.own or state.current) and (self.repeatable or state.ended)
             else ShardState()
             for state in epoch.scheduler.states()
         ]

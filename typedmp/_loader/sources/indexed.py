@@ -413,7 +413,7 @@ class IndexedSource(LoaderSource[IndexWork]):
             self._start_over(FirstDraws(self._generators), resuming=False)
         begun = order is not None and saved["running"] and order["origin"] > 0
         # A sampler with `set_epoch` promises that its order follows from that number.
-        carries_over = saved["epoch"] > 0 and not hasattr(sampler, "set_epoch")
+        carries_over = saved["follows_an_epoch"] and not hasattr(sampler, "set_epoch")
         if is_foreign(sampler) and not (own or current) and (begun or carries_over):
             warn_of_replay(sampler, begun=begun)
 

@@ -70,9 +70,10 @@ class IterableSource(StreamSource):
         states, options = super().load_shards(saved), self.options
         begun = any(each.behind and each.own is None and not each.over for each in states or ())
         lasting = options.keeps_workers or options.placement == "inline"
-        known = saved["dataset"] is not None or any(each.own for each in states or ())
+        kept = (each.own or each.current for each in states or ())
+        known = saved["dataset"] is not None or any(kept)
         explained = hasattr(options.dataset, "set_epoch") or stock.is_torch_pipe(options.dataset)
-        if begun or (saved["epoch"] > 0 and lasting and not (known or explained)):
+        if begun or (saved["follows_an_epoch"] and lasting and not (known or explained)):
             warn_of_replay(options.dataset, begun=begun)
         return states
 
@@ -127,7 +128,8 @@ class IterableSettings(StreamSettings):
 class IterableRunner(SimpleRunner[StreamWork, ShardState]):
     """Resumes from the dataset's own state, and replays the batches that came after that.
 
-    A state is never taken after the dataset's end, where one has started over and another has not.
+    A state from after the dataset's end is no place to resume at, since by then one dataset has
+    started over and another has not.
     """
 
     def __init__(
@@ -145,7 +147,7 @@ class IterableRunner(SimpleRunner[StreamWork, ShardState]):
         self._snapshots: own_state.Snapshots | None = None
         self._forget = forget_loaded_state
         self._behind = 0
-        self._first = state.own is None
+        self._first = self._has_no_snapshot = state.own is None
         if settings.pipe_seed is not None:
             stock.seed_torch_pipe(dataset, settings.pipe_seed)
         batcher.seed(-1)
@@ -162,15 +164,20 @@ class IterableRunner(SimpleRunner[StreamWork, ShardState]):
             batcher.first_samples = FirstSamples()
 
     def run(self, work: StreamWork, on_sample: OnSample | None, /) -> LoaderReply:
-        batcher, first, own = self._batcher, self._first, None
+        batcher, first, own, at_the_end = self._batcher, self._first, None, None
         reply = self._next(work.size)
         if batcher.ended:
             self._forget_loaded_state()
+            if self._snapshots is not None and self._has_no_snapshot:
+                # It ended in its first batch, so only this says what the next epoch starts from.
+                at_the_end = own_state.snapshot(self._dataset)
         elif self._snapshots is not None and reply.error is None:
             own = self._snapshots.take(self._dataset, batcher.items, saving=work.saving)
-        self._behind = self._behind if own is None else 0
+        if own is not None:
+            self._behind, self._has_no_snapshot = 0, False
         draws = self._draws.record if first else ()  # `merge` keeps what is left out here
-        reply.state = ShardState(batcher.count, self._behind, own, None, draws, batcher.ended)
+        state = ShardState(batcher.count, self._behind, own, None, draws, batcher.ended)
+        reply.state = state if at_the_end is None else state._replace(current=at_the_end)
         return reply
 
     def current_state(self) -> ShardState | None:

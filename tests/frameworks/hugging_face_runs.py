@@ -73,6 +73,17 @@ def seed_decides_order_and_draws(splitter, folder):
     assert len(set(draws)) == 48
 
 
+def automatic_workers_keep_the_processes_in_one_order(_, folder):
+    host = accelerator()
+    torch.manual_seed(host.process_index)
+    loader = prepare_loader(host, typedmp.DataLoader(Noisy(), 3, shuffle=True, num_workers="auto"))
+    ranks = everyones(epochs(loader))
+    loader.close()
+    orders = [indices(batch for rank in ranks for batch in rank[epoch]) for epoch in (0, 1)]
+    assert [sorted(order) for order in orders] == [list(range(24))] * 2
+    assert orders[0] != orders[1]
+
+
 def metrics_and_accumulation_see_the_end(_, folder):
     host = accelerator()
     host.gradient_accumulation_steps = 100
@@ -162,7 +173,9 @@ def load_state_goes_on_exactly(name, folder):
     for step in resume_points(per_epoch):
         with warnings.catch_warnings():
             if dataset is Counting:
-                warnings.filterwarnings("ignore", ".* resumes by replay", typedmp.LoaderWarning)
+                warnings.filterwarnings(
+                    "ignore", ".* has no usable state_dict", typedmp.LoaderWarning
+                )
             resumed = train(0 if name == "seedable" else 1, step)
         assert resumed == whole[step:], f"at step {step}"
 
@@ -244,6 +257,7 @@ def trainer_resumes_exactly(name, folder):
 CASES = {
     same_batches_as_accelerate_gives: PARITY,
     seed_decides_order_and_draws: ["Accelerate splits", "the loader splits"],
+    automatic_workers_keep_the_processes_in_one_order: ["map"],
     metrics_and_accumulation_see_the_end: ["map"],
     skipping_gives_the_rest: SKIPS,
     load_state_goes_on_exactly: RESUMES,

@@ -200,3 +200,14 @@ def test_a_transformers_without_a_hook_that_we_use_is_named(tmp_path, monkeypatc
 def test_the_trainer_takes_no_second_number_of_workers(tmp_path):
     with pytest.raises(ValueError, match="dataloader_num_workers"):
         adapt_trainer(trainer(tmp_path, Noisy()), num_workers=2)
+
+
+def test_the_trainer_trains_alike_with_an_automatic_number_of_workers(tmp_path):
+    def run(**options):
+        made = adapt_trainer(trainer(tmp_path, Noisy(), num_train_epochs=2), seed=1, **options)
+        return trained(made), made.callback_handler.train_dataloader
+
+    (expected, _), (result, loader) = run(), run(num_workers="auto")
+    assert result == expected
+    assert loader.stats().workers > 0
+    loader.close()

@@ -11,9 +11,11 @@ from tests.frameworks.lightning_runs import (
     fit,
     fit_and_resume,
     lightning,
+    make_trainer,
+    models,
     saver,
 )
-from tests.frameworks.support import Counting, Noisy, indices
+from tests.frameworks.support import Counting, Noisy, indices, rows
 
 LOADERS = {
     "plain": {},
@@ -104,3 +106,55 @@ def test_a_stream_without_a_length_loses_the_batch_that_lightning_read_ahead(tmp
 
     whole = fit(loader(), callbacks=[saver(tmp_path, "steps")])
     assert fit(loader(), resume=tmp_path / "step=2.ckpt").seen == whole.seen[3:]
+
+
+def grown(length, **options):
+    return typedmp.DataLoader(Noisy(length), 4, shuffle=True, seed=1, **options)
+
+
+@pytest.fixture(scope="module")
+def from_a_smaller_dataset(tmp_path_factory):
+    """A checkpoint from the second step of the second epoch."""
+    folder = tmp_path_factory.mktemp("smaller")
+    fit(grown(16), callbacks=[saver(folder, "steps")], max_steps=6)
+    return folder / "step=6.ckpt"
+
+
+def test_a_state_that_cannot_fit_names_a_way_that_lightnings_users_have(from_a_smaller_dataset):
+    with pytest.raises(typedmp.StateError, match=r"length is 16.*strict_resume ?= ?False"):
+        fit(grown(24), resume=from_a_smaller_dataset)
+
+
+def test_that_way_goes_on_with_the_next_epochs_order(from_a_smaller_dataset):
+    loader = grown(24)
+    loader.strict_resume = False
+    with pytest.warns(typedmp.LoaderWarning, match="length is 16"):
+        model = fit(loader, resume=from_a_smaller_dataset)
+    # Lightning keeps its own count of steps, and ends the interrupted epoch by that.
+    assert [len(model.epoch(number)) for number in range(EPOCHS)] == [0, 4, 6]
+    alone = grown(24)
+    alone.set_epoch(2)
+    assert model.epoch(1) == [rows(batch) for batch in alone][:4]
+    assert sorted(indices(model.epoch(2))) == list(range(24))
+
+
+LATER_FIT_LOOP = """
+class _FitLoop:
+    def setup_data(self, loader):
+        return list(loader)
+"""
+
+
+def test_a_lightning_that_counts_in_another_way_is_named():
+    module = {"__name__": lightning.loops.fit_loop.__name__}
+    exec(LATER_FIT_LOOP, module)
+    with pytest.warns(typedmp.LoaderWarning, match=r"insides of lightning \d.*counts in another"):
+        assert len(module["_FitLoop"]().setup_data(grown(8))) == 2
+
+
+def test_a_lightning_that_sets_its_loaders_up_elsewhere_is_named(monkeypatch):
+    loop = lightning.loops.fit_loop._FitLoop
+    trainer = make_trainer()
+    monkeypatch.delattr(loop, "setup_data")
+    with pytest.warns(typedmp.LoaderWarning, match=r"has no _FitLoop\.setup_data"):
+        assert trainer.predict(models.Recorder(), typedmp.DataLoader(Noisy(2)))

@@ -8,13 +8,9 @@ from torch.utils.data.datapipes.map import SequenceWrapper
 
 import typedmp
 from tests.parity.compare import describe
-from typedmp._loader.from_torch import from_torch as _from_torch
 
 ROWS = range(11)
-
-
-def from_torch(loader, **options):
-    return _from_torch(typedmp.DataLoader, loader, **options)
+from_torch = typedmp.DataLoader.from_torch
 
 
 class Stream(data.IterableDataset):

@@ -11,7 +11,7 @@ import torch
 
 import typedmp
 
-PATIENCE = 120
+PATIENCE = 400  # seconds: a process under Wine on a busy machine can take minutes to start
 
 
 class Mixed(typedmp.Dataset):

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+OUR_MODULES = "typedmp.", "tests."
 DESCRIPTORS = 256
 SOCKET_BUFFER_BYTES = 8192
 MOST_BYTES_IN_A_SEND = 2**31 - 1
@@ -22,7 +23,7 @@ MISSING_FROM_OS = "memfd_create", "pidfd_open", "posix_fallocate", "sched_getaff
 
 
 class OtherUnix(ModuleType):
-    """What `import sys` gives typedmp's modules. torch and the others must still see Linux."""
+    """What `import sys` gives typedmp and its tests. torch and the rest must still see Linux."""
 
     platform = "unix"
 
@@ -41,7 +42,7 @@ def hide_linux_from_typedmp() -> None:
 
     # Any: the arguments are passed on as they came.
     def import_module(name: str, globals: Any = None, *more: Any, **options: Any) -> ModuleType:
-        if name == "sys" and globals and globals.get("__name__", "").startswith("typedmp."):
+        if name == "sys" and globals and globals.get("__name__", "").startswith(OUR_MODULES):
             return other_unix
         return real_import(name, globals, *more, **options)
 

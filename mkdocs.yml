@@ -29,6 +29,7 @@ plugins:
           paths: [.]
           options:
             docstring_style: google
+            extensions: [tools/api_reference.py]
             filters: ["!^_"]
             inherited_members: true
             members_order: alphabetical

@@ -3,10 +3,9 @@
 import griffe
 
 from tests.docs.pages import ROOT
+from tools.api_reference import ApiReference
 
 _ARGUMENT_SECTIONS = "parameters", "other parameters", "attributes"
-# The library makes these and hands them over, so their constructors are not public.
-_NOT_BUILT_BY_USERS = "LoaderIterator", "PreparedLoader"
 
 
 def public_modules(module):
@@ -18,7 +17,12 @@ def public_modules(module):
 
 def own_exports():
     """Each exported class and function that typedmp defines, by its public name."""
-    package = griffe.load("typedmp", search_paths=[ROOT], allow_inspection=False)
+    package = griffe.load(
+        "typedmp",
+        search_paths=[ROOT],
+        allow_inspection=False,
+        extensions=griffe.Extensions(ApiReference()),
+    )
     for module in public_modules(package):
         for name in module.exports:
             exported = module[name]
@@ -40,8 +44,6 @@ def lacks(documented):
     texts = [source.docstring for source in sources if source.docstring]
     if not any(">>> " in text.value for text in texts):
         yield "an example"
-    if documented.name in _NOT_BUILT_BY_USERS:
-        return
     described = {
         entry.name.lstrip("*")
         for text in texts

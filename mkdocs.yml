@@ -28,10 +28,12 @@ plugins:
         python:
           paths: [.]
           options:
+            docstring_section_style: list
             docstring_style: google
             extensions: [tools/api_reference.py]
             filters: ["!^_"]
             inherited_members: true
+            line_length: 80
             members_order: alphabetical
             merge_init_into_class: true
             separate_signature: true

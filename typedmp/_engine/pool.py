@@ -111,6 +111,7 @@ class WorkerPool(Generic[E, W, S, B]):
             self._bundling, self.read_ahead = None, 2 * BUNDLE * self.size
             self.executor.bundle(BUNDLE)
             recovery.bundle = BUNDLE
+        self._assignment.hand_out()
         self.executor.flush()
         self._half_done -= 1
         timeout = self._rules.timeout and recovery.timeout_for(self._assignment.worker_of(task))
@@ -120,7 +121,8 @@ class WorkerPool(Generic[E, W, S, B]):
     def attend(self, room: int, /) -> None:
         if self._autopilot:
             self._autopilot.room = room
-        self._exchange(0)
+        if not self._autopilot or self._autopilot.is_due():
+            self._exchange(0)
 
     def current_state(self, shard: int, /) -> None:
         return None

@@ -9,6 +9,7 @@ from typedmp._engine.assignment import Assignment, WorkerRecord
 from typedmp._engine.contracts import B, E, Reply, S, Source, Task, W
 from typedmp._engine.executors.protocol import Executor
 from typedmp._engine.tuning.monitor import Monitor
+from typedmp._engine.tuning.tuner import BURST, SHORT_SECONDS
 
 _DECISION_SECONDS = 0.05
 _MEMORY_SECONDS = 5.0
@@ -35,12 +36,12 @@ class Autopilot(Generic[E, W, S, B]):
         """The same once that epoch has begun."""
         self._is_first = False
         self._first_batch: _SplitTask[W, S, B] | None = None
-        self._next_decision = self._next_memory_reading = 0.0
+        self._next_decision = self._next_memory_reading = self._next_visit = 0.0
 
     def begin(self, source: Source[E, W, S, B]) -> None:
         self._source, self._upcoming = source, source.upcoming()
         self._unclaimed, self._early = self._early, deque()
-        self._is_first, self.paused, self.room = True, False, 0
+        self._is_first, self.paused, self.room, self._next_visit = True, False, 0, 0
 
     def end(self) -> Sequence[Task[W, S, B]]:
         """Returns the tasks that are still wanted."""
@@ -64,8 +65,13 @@ class Autopilot(Generic[E, W, S, B]):
             self._assignment.queue += self._first_batch.parts
         else:
             self._assignment.submit(task)
-        self._assignment.hand_out()
+        if self.is_due():
+            self._hand_out()
         return task
+
+    def is_due(self) -> bool:
+        """Whether to spend time on the workers now, although no batch is missing."""
+        return time.perf_counter() >= self._next_visit
 
     def answered(self, task: Task[W, S, B], reply: Reply[S, B]) -> None:
         split, now = self._first_batch, time.perf_counter()
@@ -94,11 +100,13 @@ class Autopilot(Generic[E, W, S, B]):
         while len(self._early) < self.room and (task := next(self._upcoming, None)) is not None:
             self._early.append(task)
             self._assignment.submit(task)
-        self._assignment.hand_out()
+        self._hand_out()
         if now >= self._next_decision:
             self._next_decision = now + _DECISION_SECONDS
             self._decide(now)
-            self._assignment.hand_out()
+            self._hand_out()
+        in_bursts = self._assignment.depth == BURST and self._source and self._source.any_worker
+        self._next_visit = now + 2 * SHORT_SECONDS if in_bursts else 0
         return self._monitor.decision.read_ahead
 
     def can_do_without(self, worker: WorkerRecord[W, S, B]) -> bool:
@@ -113,6 +121,13 @@ class Autopilot(Generic[E, W, S, B]):
         self._assignment.remove_worker(worker)
         if not self._assignment.active():
             self._assignment.add_worker()
+
+    def _hand_out(self) -> None:
+        if self._assignment.queue:
+            self._executor.bundle(BURST)
+            self._assignment.hand_out()
+            self._executor.bundle(1)
+            self._executor.flush()
 
     def _withdraw(self, tasks: Sequence[Task[W, S, B]]) -> None:
         unwanted, assignment = set(tasks), self._assignment

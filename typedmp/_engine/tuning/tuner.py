@@ -9,6 +9,11 @@ SPARE = 1.15
 SURPLUS_SECONDS = 4.0
 """How long there must be too many workers, or too much read ahead, before any is given up."""
 
+SHORT_SECONDS = 0.005
+BURST = 8
+"""Where batches and steps are that short, workers are given this many tasks at a time, so that
+most steps pay for no message."""
+
 LEAST_READ_AHEAD = 4
 MOST_READ_AHEAD = 512
 
@@ -67,8 +72,8 @@ def decide(measured: Measurements, last: Decision, budget: Budget) -> Decision:
     need, wanted = _demand(measured, computes)
     limit, limited_by = _limit(measured, computes, budget)
     workers = min(max(wanted, first_decision(budget).workers), limit)
-    ahead, most_ahead = _read_ahead(measured, workers, budget)
     depth = _depth(measured, computes)
+    ahead, most_ahead = _read_ahead(measured, workers, depth, budget)
     reason = _reason(measured, limited_by if wanted > limit else None)
 
     if workers > last.workers and need > last.workers:
@@ -119,14 +124,18 @@ def _limit(measured: Measurements, computes: bool, budget: Budget) -> tuple[int,
 def _depth(measured: Measurements, computes: bool) -> int:
     """A second task keeps a worker busy through a step. Where workers are cheap, add those."""
     step = measured.step_seconds
+    if step is not None and max(step, measured.batch_seconds) < SHORT_SECONDS:
+        return BURST
     return 2 if step is not None and (computes or measured.batch_seconds < step) else 1
 
 
-def _read_ahead(measured: Measurements, workers: int, budget: Budget) -> tuple[int, int]:
+def _read_ahead(
+    measured: Measurements, workers: int, depth: int, budget: Budget
+) -> tuple[int, int]:
     """Enough batches to go on while the slowest loads, and the most that memory allows."""
     pace = max(measured.step_seconds or 0, measured.batch_seconds / workers, 1e-3)
     to_cover = 0 if measured.step_seconds is None else 2 * measured.slowest_seconds
-    wanted = max(math.ceil(to_cover / pace), 2 * workers, LEAST_READ_AHEAD)
+    wanted = max(math.ceil(to_cover / pace), max(depth, 2) * workers, LEAST_READ_AHEAD)
     room = budget.memory - workers * measured.worker_bytes
     most = max(min(room // max(measured.batch_bytes, 1), MOST_READ_AHEAD), workers)
     return min(wanted, most), most

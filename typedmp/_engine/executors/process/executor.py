@@ -214,18 +214,24 @@ class ProcessExecutor(Generic[E, W, S, B]):
         returned = handle.reader.returned()
         try:
             message = wire.write_commands(commands, returned)
+        except Exception:
+            sound = [command for command in commands if self._can_send(handle, command)]
+            message = wire.write_commands(sound, returned)
+        handle.process.tasks.post(message)
+
+    def _can_send(self, handle: _Handle[E, W, S], command: Command[E, S, W]) -> bool:
+        """A task that cannot be pickled is answered here, with that error."""
+        try:
+            wire.write_commands([command], [])
         except Exception as error:
-            tasks = [each for each in commands if isinstance(each, RunTask)]
-            if not tasks:
+            if not isinstance(command, RunTask):
                 raise
             add_note(error, "The sampler's indices could not be pickled for a worker.")
-            self._refused += [
-                (handle.number, Answered(task.task_id, Reply[S, B]("failed", error=error)))
-                for task in tasks
-            ]
-            handle.unanswered -= len(tasks)
-            message = wire.write_commands((), returned)
-        handle.process.tasks.post(message)
+            failed = Reply[S, B]("failed", error=error)
+            self._refused.append((handle.number, Answered(command.task_id, failed)))
+            handle.unanswered -= 1
+            return False
+        return True
 
     def _reap(self) -> None:
         now = time.monotonic()

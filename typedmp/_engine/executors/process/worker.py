@@ -77,7 +77,7 @@ class _WorkerLoop(Generic[E, W, S, B]):
 
     def _accept(self, message: Message) -> None:
         commands: list[Command[E, S, W]] = wire.read_commands(message, self._writer)
-        self._bundle = len(commands) or self._bundle
+        self._bundle = 1 if self._looks_ahead else len(commands) or self._bundle
         for command in commands:
             if isinstance(command, BeginEpoch):
                 self._looks_ahead = command.tuning or command.concurrent

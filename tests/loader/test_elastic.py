@@ -73,6 +73,26 @@ def test_a_pipe_needs_every_ranks_state_to_change_the_ranks():
         split_pipe(0, 1, 0).load_state_dict(states[0])
 
 
+@pytest.mark.parametrize(("dispatched", "ranks"), [(False, 5), (True, 3)])
+def test_a_pipe_with_too_few_shards_can_go_on_from_the_next_epoch(dispatched, ranks):
+    def build(rank, ranks):
+        numbers = IterableWrapper(range(60)).shuffle()
+        pipe = numbers.sharding_round_robin_dispatch() if dispatched else numbers.sharding_filter()
+        options = {"num_workers": 2, "worker_method": "thread", "uneven": "keep", "seed": 2}
+        return typedmp.DataLoader(pipe, 2, collate_fn=listed, distributed=(rank, ranks), **options)
+
+    saving = [build(rank, 2) for rank in range(2)]
+    states = [take(loader, 2) and loader.state_dict() for loader in saving]
+    for rank in range(ranks):
+        loader, fresh = build(rank, ranks), build(rank, ranks)
+        with pytest.raises(typedmp.StateError, match=r"a shard for each new rank.*strict=False"):
+            loader.load_state_dict(states)
+        with pytest.warns(typedmp.LoaderWarning, match="start of epoch 1"):
+            loader.load_state_dict(states, strict=False)
+        fresh.set_epoch(1)
+        assert take(loader) == take(fresh)
+
+
 @pytest.mark.parametrize("make", [Rewinding, lambda: IterableWrapper(range(23))])
 def test_a_state_from_an_epochs_end_frees_the_number_of_workers_or_says_so(make):
     def build(workers):

@@ -40,5 +40,6 @@ def misfit(chosen: Saved, states: Sequence[Saved], options: Options) -> str | No
         f"this state is the position of rank {saver.rank} of {saver.size}, and this is rank"
         f" {here.rank} of {here.size}. With a split pipe, a dataset that keeps state or"
         " in_order=False, each rank must save and load its own. A split pipe also resumes on"
-        " another number of ranks, from torch.distributed.checkpoint or a list of all ranks' states"
+        " another number of ranks, from torch.distributed.checkpoint or a list of all ranks'"
+        " states, if it was saved with a shard for each new rank"
     )

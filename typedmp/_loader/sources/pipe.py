@@ -21,7 +21,6 @@ from typedmp._engine import (
     SimpleRunner,
     warn,
 )
-from typedmp._errors import StateError
 from typedmp._loader.checkpoint.format import Position, SavedShard, Signature
 from typedmp._loader.checkpoint.shards import ShardState
 from typedmp._loader.options import Options
@@ -136,7 +135,12 @@ class PipeSource(StreamSource):
             return False
         ranks, saved_by = options.split(), known[0]["ranks"]
         needed = range(ranks.rank, saved_by, ranks.size) if ranks.can_talk else range(saved_by)
-        return set(needed) <= {position["rank"] for position in known}
+        if not set(needed) <= {position["rank"] for position in known}:
+            return False
+        # Each rank reaches the same answer from any one shard, so none has to ask the others.
+        home, _ = next(iter(_with_homes(known[0])))
+        source = cls(options, EpochFacts(known[0]["epoch"], options.seed, shared_seed=0))
+        return home.ranks * (1 if source._has_dispatcher(home) else home.shards) >= ranks.size
 
     @classmethod
     def _default_shards(cls, options: Options) -> int:
@@ -181,16 +185,9 @@ class PipeSource(StreamSource):
         by_rank = {position["rank"]: position for position in everyone}
         shards = [each for rank in range(saved_by) for each in _with_homes(by_rank[rank])]
         lots = [[each] for each in shards]
-        if (dispatcher := self._dispatcher_of(shards[0][0])) is not None:
-            dispatcher.close()  # It feeds all of its first rank's shards, so they stay together.
+        if self._has_dispatcher(shards[0][0]):
             shards.sort(key=lambda each: each[0])
             lots = [list(lot) for _, lot in itertools.groupby(shards, lambda each: each[0].rank)]
-        if len(lots) < ranks.size:
-            raise StateError(
-                f"this state has {len(lots)} parts that can go to different ranks, which is too few"
-                f" for {ranks.size}. Pass strict=False to load_state_dict, or strict_resume=False"
-                " to the loader, to go on from the next epoch."
-            )
         if len(lots) % ranks.size and self.options.uneven != "keep":
             warn(
                 f"The {len(lots)} saved parts of this pipe do not divide among {ranks.size} ranks,"
@@ -262,6 +259,12 @@ class PipeSource(StreamSource):
             skips_errors=options.skip_errors > 0,
             skip_limit=options.skip_errors,
         )
+
+    def _has_dispatcher(self, home: Home) -> bool:
+        """One feeds all the shards of its first rank, so those have to stay together."""
+        if (dispatcher := self._dispatcher_of(home)) is not None:
+            dispatcher.close()
+        return dispatcher is not None
 
     def _dispatcher_of(self, home: Home) -> Dispatcher | None:
         return loadable(self.options.dataset).dispatcher(self._epoch_of(home))

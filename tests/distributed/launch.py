@@ -54,7 +54,6 @@ def run_script(arguments, ranks, *, timeout=240, preload=()):
         *map(str, arguments),
     ]
     environment = os.environ | {
-        "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0",
         "NCCL_SOCKET_IFNAME": "lo",
         "OMP_NUM_THREADS": "1",
         "PYTHON_EXEC": python,  # what torchrun starts its ranks with

@@ -20,7 +20,7 @@ TESTS = (
 # Besides torch. These are typedmp's dependencies, and what those tests import.
 REQUIREMENTS = (
     *("numpy", "typing-extensions", "cloudpickle", "fsspec", "msgspec", "psutil"),
-    *("threadpoolctl", "tqdm", "pytest", "pytest-timeout", "hypothesis", "zstandard"),
+    *("threadpoolctl", "tqdm", "pytest", "pytest-timeout", "hypothesis", "zstandard", "pyarrow"),
 )
 
 

@@ -9,6 +9,7 @@ import gc
 import re
 import sys
 import time
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
@@ -167,6 +168,7 @@ def main() -> None:
     options = parser_for(__doc__, every, rounds=0).parse_args()
     seconds = _SECONDS * options.scale
     failures: list[str] = []
+    warnings.simplefilter("ignore")  # each case is badly set up on purpose
     gc.freeze()
 
     def rows() -> Iterator[list[str]]:

@@ -37,7 +37,10 @@ def advice(stats: "LoaderStats") -> str:
         return "the bottleneck is not known while tuning starts: look again in a few seconds"
     if stats.workers and now.startup_seconds > now.wait_seconds / 2:
         return _for_slow_starts(stats)
-    if now.cpu_seconds >= _FULL * now.cores * _elapsed(now):
+    if now.workers and now.concurrency == 1 and _is_cheaper_without_workers(now):
+        found = "the bottleneck is handing over batches that are cheaper to make"
+        return f"{found}: set num_workers=0, or {_REMEDIES['send']}"
+    if _cores_are_full(now):
         return f"the bottleneck is the processor, whose cores are all in use: {_less_work(now)}"
     if now.useful_workers is not None and now.workers >= now.useful_workers > 0 and _any_full(now):
         shards = "one shard" if now.useful_workers == 1 else f"{now.useful_workers} shards"
@@ -65,10 +68,6 @@ def _for_slow_starts(stats: "LoaderStats") -> str:
 
 def _for_idle_workers(now: "LoaderStats") -> str:
     """The training process waits although the workers have time to spare."""
-    if now.send_seconds > _loading(now) / 2:
-        return f"the bottleneck is handing batches over: {_REMEDIES['send']}"
-    if now.fetch_seconds + now.collate_seconds < _FULL * now.wait_seconds:
-        return "the bottleneck is handing over batches that are cheaper to make: set num_workers=0"
     if now.automatic:
         return "the bottleneck is loading, as far as tuning can take it: see stats.tuning for why"
     found = "the bottleneck is a few slow batches, which hold up those behind them"
@@ -111,6 +110,19 @@ def _less_work(now: "LoaderStats") -> str:
 def _costliest_stage(now: "LoaderStats") -> str:
     seconds = {"fetch": now.fetch_seconds, "collate": now.collate_seconds, "send": now.send_seconds}
     return max(seconds, key=seconds.__getitem__)
+
+
+def _is_cheaper_without_workers(now: "LoaderStats") -> bool:
+    """The training process would spend less time on making a batch than it waits for one."""
+    return now.fetch_seconds + now.collate_seconds < _FULL * (
+        now.wait_seconds - now.startup_seconds
+    )
+
+
+def _cores_are_full(now: "LoaderStats") -> bool:
+    """Whether by loading itself, or by the training step or other programs."""
+    crowded_out = now.core_wait_seconds > (1 - _FULL) * _loading(now)
+    return crowded_out or now.cpu_seconds >= _FULL * now.cores * _elapsed(now)
 
 
 def _computes(now: "LoaderStats") -> bool:

@@ -64,7 +64,7 @@ class Reply(Generic[S, B]):
     send_seconds: float = 0.0
     cpu_seconds: float = 0.0
     ready_seconds: float = 0.0
-    """Time in which the worker could have run, but had no core. Measured only while tuning."""
+    """Time in which the worker could have run, but had no core. Not read after every batch."""
     nbytes: int = 0
     state: S | None = None
     """The shard's state after this task, or None if it is as before."""

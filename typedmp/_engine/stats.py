@@ -54,6 +54,8 @@ class LoaderStats:
     """The loader's `num_workers` or, under `"auto"`, the number that tuning has chosen."""
     cpu_seconds: float = 0.0
     """Processor time of loading, summed over workers. The rest of their time was waiting."""
+    core_wait_seconds: float = 0.0
+    """Time in which workers could have run but had no core. Only Linux reports it."""
     startup_seconds: float = 0.0
     """The part of `wait_seconds` that was spent on each epoch's first batch."""
     epochs: int = 0
@@ -107,6 +109,7 @@ class Totals:
     collate_seconds: float = 0.0
     send_seconds: float = 0.0
     cpu_seconds: float = 0.0
+    core_wait_seconds: float = 0.0
     worker_seconds: dict[int, float] = field(default_factory=dict[int, float])
     step_seconds: dict[str, float] = field(default_factory=dict[str, float])
 
@@ -152,6 +155,7 @@ class Meter:
         totals.collate_seconds += reply.collate_seconds
         totals.send_seconds += reply.send_seconds
         totals.cpu_seconds += reply.cpu_seconds
+        totals.core_wait_seconds += reply.ready_seconds
         totals.nbytes += reply.nbytes
         busy = totals.worker_seconds
         busy[reply.worker] = busy.get(reply.worker, 0.0) + reply.seconds

@@ -31,6 +31,9 @@ from typedmp._ipc import seconds_waiting_for_a_core
 _INBOX_SECONDS = 0.002
 """How often a worker whose samples are in flight looks for new tasks."""
 
+_WORTH_A_READING_SECONDS = 0.005
+"""Asking the system how long a worker has waited for a core would slow quicker batches."""
+
 
 class Host(Generic[E, W, S, B]):
     """Carries out one worker's commands, in order."""
@@ -112,7 +115,8 @@ class Host(Generic[E, W, S, B]):
         self._cpu.start(since_last=True)  # threads of the runner's may have worked meanwhile
         reply = runner.run(task.work, self._name_sample if task.names_samples else None)
         reply.cpu_seconds = self._cpu.stop(reply.seconds)
-        if self._epoch is not None and self._epoch.tuning:
+        tuning = self._epoch is not None and self._epoch.tuning
+        if tuning or reply.seconds > _WORTH_A_READING_SECONDS:
             before, self._queued = self._queued, seconds_waiting_for_a_core()
             reply.ready_seconds = self._queued - before
         return reply
@@ -159,7 +163,7 @@ class Host(Generic[E, W, S, B]):
                 self._open(shard, state, epoch.resumed)
             self._cpu.always = epoch.tuning
             self._cpu.start()
-            self._queued = seconds_waiting_for_a_core() if epoch.tuning else 0.0
+            self._queued = seconds_waiting_for_a_core()
             if first:
                 self._report(Ready())
 

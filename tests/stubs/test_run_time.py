@@ -10,7 +10,7 @@ import torch
 from torch.utils.data import IterDataPipe, MapDataPipe
 
 from tests.stubs.environment import REPOSITORY
-from tests.stubs.programs import batches, canaries, existing_code, pipes, processes
+from tests.stubs.programs import batches, canaries, collectives, existing_code, pipes, processes
 from tests.typing.conformance import conforms
 
 HERE = Path(__file__).parent
@@ -19,13 +19,21 @@ MODULES = {
     ".".join(["torch", *parts]).removesuffix(".__init__"): path
     for path in sorted(STUBS.rglob("*.pyi"))
     for parts in [path.relative_to(STUBS).with_suffix("").parts]
+    if path.stem not in ("_inference", "_calls")  # torch has no such modules
 }
 PROGRAM_TESTS = [
     (program, name)
-    for program in (batches, canaries, existing_code, pipes, processes)
+    for program in (batches, canaries, collectives, existing_code, pipes, processes)
     for name in vars(program)
     if name.startswith("test_")
 ]
+# Left to itself, stubtest would also go through every module of a package that we do not stub.
+STUBTEST = """
+from mypy import stubtest
+build = stubtest.build_stubs
+stubtest.build_stubs = lambda modules, options, find_submodules: build(modules, options)
+raise SystemExit(stubtest.main())
+"""
 # Hooks that only raise AttributeError, and private helpers that some supported torch lacks.
 LEFT_OUT = {"__getattr__", "_rebuild_event", "_reduce_event"}
 
@@ -35,15 +43,18 @@ def defined_names(path):
     return {node.name for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)}
 
 
+@pytest.mark.xdist_group("stubs")
 def test_stubtest_passes(stubbed):
-    # stubtest finds a package's modules by itself, and refuses to be told them again.
-    modules = [module for module in MODULES if module.rpartition(".")[0] not in MODULES]
+    # The rest of torch.distributed is in torch's own files, which are not ours to hold to account.
+    ours = "|".join(defined_names(STUBS / "distributed/_calls.pyi"))
+    theirs = stubbed.root / "theirs.txt"
+    theirs.write_text(rf"torch\.distributed\.(?!({ours})$).*")
     release = tuple(int(part) for part in torch.__version__.split(".")[:2])
     allowlists = ["always"]
     if release != (2, 13):
         allowlists.append("older" if release < (2, 13) else "newer")
     result = stubbed.run(
-        *("-m", "mypy.stubtest", "--concise", *modules),
+        *("-c", STUBTEST, "--concise", *MODULES, f"--allowlist={theirs}"),
         *(f"--allowlist={HERE / 'allowlists' / name}.txt" for name in allowlists),
         f"--mypy-config-file={HERE / 'stubtest.ini'}",
     )
@@ -81,6 +92,15 @@ def test_no_function_or_class_is_hidden():
         - LEFT_OUT
     }
     assert not hidden, f"torch {torch.__version__}"
+
+
+def test_torch_distributed_hides_no_name_that_it_imports():
+    def imported(path):
+        nodes = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        lists = (node for node in nodes if isinstance(node, ast.ImportFrom))
+        return {name.name for node in lists for name in node.names if node.module != "datetime"}
+
+    assert imported(Path(torch.distributed.__file__)) <= imported(MODULES["torch.distributed"])
 
 
 @pytest.mark.parametrize(

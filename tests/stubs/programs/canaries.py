@@ -3,6 +3,7 @@
 from typing import assert_type
 
 import torch
+import torch.distributed as dist
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.data import IterDataPipe
@@ -34,6 +35,21 @@ def unstubbed_neighbours() -> None:
     assert_type(MP_STATUS_CHECK_INTERVAL.hex(), str)
     assert_type(DataChunkDF([]).as_str(), str)
     assert_type(RemovableHandle({}).id, int)
+
+
+def the_rest_of_torch_distributed(work: dist.Work) -> None:
+    from torch.distributed.device_mesh import DeviceMesh
+    from torch.distributed.elastic.utils import get_env_variable_or_raise
+
+    assert_type(get_env_variable_or_raise("RANK"), str)
+    assert_type(dist.init_device_mesh("cpu", (1,)), DeviceMesh)
+    assert_type(dist.get_rank(dist.group.WORLD), int)
+    assert_type(dist.get_backend(), dist.Backend)
+    assert_type(dist.distributed_c10d.get_world_size(), int)
+    assert_type(dist.FileStore("path").get("key"), bytes)
+    assert_type(work.is_completed(), bool)
+    assert_type(torch.mps.Event().query(), bool)
+    assert_type(torch.mps.profiler.is_capturing_metal(), bool)
 
 
 def mistakes(x: Tensor) -> None:

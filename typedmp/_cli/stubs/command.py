@@ -12,7 +12,8 @@ def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "stubs",
         help="turn the stubs for torch's own modules on or off",
-        description="Stubs for torch.utils.data, torch.multiprocessing and torch.cuda.nccl. "
+        description="Stubs for torch.utils.data, torch.multiprocessing, torch.distributed, "
+        "torch.mps, and CUDA's streams, events and nccl. "
         "They apply to the environment that this command runs in.",
     )
     actions = parser.add_subparsers(title="actions", required=True)

@@ -10,7 +10,7 @@ CORE_TESTS := tests/parity tests/data tests/loader
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup test quick lint types pytest core-tests core-types docs demo
-.PHONY: bench bench-peers soak lower-bounds matrix windows macos
+.PHONY: bench bench-peers primer soak lower-bounds matrix windows macos
 
 setup: $(READY)
 
@@ -58,6 +58,9 @@ docs: $(READY)
 
 demo: $(DEMO_READY)
 	$(BIN)/python -m examples.demo
+
+primer: $(READY)
+	$(BIN)/python -m tools.primer
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks

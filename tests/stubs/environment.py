@@ -49,11 +49,14 @@ class ScratchEnvironment:
         return Path(sysconfig.get_path(name, "venv", {"base": str(self.root)}))
 
 
-def make_environment(root: Path, *, stubs: bool = False) -> ScratchEnvironment:
-    """Create an environment at `root`, with the stubs installed if `stubs`. Nothing is copied."""
+def make_environment(root: Path, *, stubs: bool = False, borrow: bool = True) -> ScratchEnvironment:
+    """Create an environment at `root`, with the stubs installed if `stubs`. Nothing is copied.
+
+    Unless it is to `borrow` the running environment's packages, it sees only this checkout.
+    """
     venv.create(root, symlinks=sys.platform != "win32")
     environment = ScratchEnvironment(root)
-    borrowed = [REPOSITORY, *site.getsitepackages()]
+    borrowed = [REPOSITORY, *(site.getsitepackages() if borrow else [])]
     (environment.site / "borrowed.pth").write_text("".join(f"{folder}\n" for folder in borrowed))
     if stubs:
         result = environment.stubs("install")

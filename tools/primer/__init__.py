@@ -1,0 +1,1 @@
+"""Check other people's code with and without our types: `make primer`."""

@@ -20,7 +20,7 @@ RULES = tomllib.loads(Path(__file__).with_name("torch_spelling.toml").read_text(
 
 def respell(path: Path) -> str:
     """Return a file of mistakes as torch's user would write it, less those that cannot be made."""
-    rules = RULES[area_of(path)]
+    rules = RULES.get(path.stem) or RULES[area_of(path)]
     text = path.read_text()
     if rules.get("no_counterpart") == "all":
         return ""
@@ -85,7 +85,10 @@ def main() -> None:
         columns = [[len(marked_lines(file)) for file in files] for files in (MISTAKES, respelt)]
 
     columns += [result["all four"] for result in results.values()]
-    by_area = [*zip(map(area_of, MISTAKES), *columns, strict=True), ("total", *map(sum, columns))]
+    by_area = [
+        *zip((path.stem for path in MISTAKES), *columns, strict=True),
+        ("total", *map(sum, columns)),
+    ]
     print_table(["Area", "Mistakes", "Possible with torch", *results], by_area)
     by_checker = [[name, *(sum(result[name]) for result in results.values())] for name in CHECKERS]
     print_table(["Checker", *results], by_checker)

@@ -33,13 +33,14 @@ with _collector_paused():
     from typedmp._devices import to_device
     from typedmp._engine import LoaderStats
     from typedmp._errors import LoaderWarning, StateError, WorkerDied, WorkerTimeout
-    from typedmp._loader import DataLoader, LoaderIterator
+    from typedmp._loader import Batches, DataLoader, LoaderIterator, LoaderOptions
     from typedmp._random import rng
 
 __version__ = "0.2.0"
 
 __all__ = [
     "BatchSampler",
+    "Batches",
     "ChainDataset",
     "ConcatDataset",
     "DataLoader",
@@ -50,6 +51,7 @@ __all__ = [
     "LargeRandomSampler",
     "LargeWeightedSampler",
     "LoaderIterator",
+    "LoaderOptions",
     "LoaderStats",
     "LoaderWarning",
     "Pad",

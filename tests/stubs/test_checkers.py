@@ -9,6 +9,7 @@ import pytest
 
 from tests.stubs.environment import REPOSITORY
 from tests.typing.checkers import CASES, CHECKERS, MISTAKES, check, disagreements
+from tests.typing.messages import unreadable
 
 PROGRAMS = sorted((Path(__file__).parent / "programs").glob("[!_]*.py"))
 FRAMEWORKS = [importlib.util.find_spec(name) for name in ("lightning", "torchdata")]
@@ -20,8 +21,9 @@ SOURCE = sorted(
 )
 SOURCE_CHECKERS = ("mypy", "pyright")
 
-# mypy has no cache for a new environment, and reads all of torch and Lightning.
-pytestmark = pytest.mark.timeout(900)
+IN_USE = REPOSITORY / "tests/typing/cases/loader_in_use.py"
+
+pytestmark = pytest.mark.xdist_group("stubs")
 
 
 def short_name(path):
@@ -29,7 +31,15 @@ def short_name(path):
 
 
 @pytest.fixture(scope="module")
-def report(stubbed):
+def respelt(tmp_path_factory):
+    """A program for typedmp, with torch's imports."""
+    path = tmp_path_factory.mktemp("respelt") / "torch_in_use.py"
+    path.write_text(IN_USE.read_text().replace("from typedmp ", "from torch.utils.data "))
+    return path
+
+
+@pytest.fixture(scope="module")
+def report(stubbed, respelt):
     """The errors that a checker finds in everything, from one run."""
     if torchdata := FRAMEWORKS[1]:
         # torchdata is annotated, but mypy reads only packages that say so.
@@ -39,7 +49,7 @@ def report(stubbed):
     @functools.cache
     def run(checker):
         source = SOURCE if checker in SOURCE_CHECKERS else []
-        return check(checker, [*PROGRAMS, *CASES, *MISTAKES, *source], stubbed.python)
+        return check(checker, [respelt, *PROGRAMS, *CASES, *MISTAKES, *source], stubbed.python)
 
     return run
 
@@ -49,7 +59,19 @@ def report(stubbed):
 def test_errors_fall_on_the_marked_lines_alone(report, checker, path):
     if short_name(path) == "programs/frameworks" and not all(FRAMEWORKS):
         pytest.skip("needs lightning and torchdata")
-    problems = disagreements(path, report(checker))
+    problems = disagreements(path, report(checker), checker)
+    assert not problems, "\n".join(problems)
+
+
+@pytest.mark.parametrize("checker", CHECKERS)
+def test_torch_passes_the_programs_that_typedmp_does(report, checker, respelt):
+    problems = disagreements(respelt, report(checker))
+    assert not problems, "\n".join(problems)
+
+
+@pytest.mark.parametrize("checker", CHECKERS)
+def test_mistakes_get_short_messages_that_name_them(checker, stubbed, tmp_path):
+    problems = unreadable(checker, "torch", tmp_path, stubbed.python)
     assert not problems, "\n".join(problems)
 
 

@@ -1,5 +1,6 @@
 """Run mypy, pyright, ty and pyrefly over some files and read their reports in one form."""
 
+import contextlib
 import json
 import os
 import re
@@ -10,13 +11,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from filelock import FileLock
+
 ROOT = Path(__file__).parents[2]
 CASES = sorted((ROOT / "tests/typing/cases").glob("[!_]*.py"))
 MISTAKES = sorted((ROOT / "tests/typing/mistakes").glob("[!_]*.py"))
 CHECKERS = ("mypy", "pyright", "ty", "pyrefly")
 
 _TIMEOUT = 800
-_MARK = re.compile(r"#\s*error$")
+_MARK = re.compile(r"#\s*error(?:, but not on (?P<missed_by>.*))?$")
 # Strict modes also complain of untyped, unexported or unused code, which is not catching a mistake.
 _STYLE_RULES = re.compile(
     r"reportUnknown|reportMissingType|reportUnused(Expression|Variable|Import|Function|Class)"
@@ -50,9 +53,12 @@ def check(
     The checker itself always comes from this environment, and typedmp from this checkout.
     """
     paths = [str(Path(file).resolve()) for file in files]
-    with tempfile.TemporaryDirectory() as scratch:
-        found = _RUNNERS[checker](paths, str(python), Path(scratch))
-        return [diagnostic for diagnostic in found if str(diagnostic.path) in paths]
+    return [found for found in _RUNNERS[checker](paths, str(python)) if str(found.path) in paths]
+
+
+def report_as_text(checker: str, files: Iterable[Path], python: str | Path = sys.executable) -> str:
+    """Return what a checker prints for a person about `files`."""
+    return _run(checker, [str(file) for file in files], str(python))
 
 
 def area_of(path: Path) -> str:
@@ -60,15 +66,24 @@ def area_of(path: Path) -> str:
     return path.stem.partition("_")[0]
 
 
-def marked_lines(path: Path) -> set[int]:
-    """Return the numbers of the lines that end in `# error`."""
-    lines = path.read_text().splitlines()
-    return {number for number, line in enumerate(lines, 1) if _MARK.search(line)}
+def marked_lines(path: Path, checker: str | None = None) -> set[int]:
+    """Return the numbers of the lines that end in `# error`, which `checker` must reject.
+
+    `# error, but not on ty or pyrefly` marks a mistake that those checkers let through.
+    """
+    marks = map(_MARK.search, path.read_text().splitlines())
+    return {
+        number
+        for number, mark in enumerate(marks, 1)
+        if mark and checker not in (mark["missed_by"] or "").split(" or ")
+    }
 
 
-def disagreements(path: Path, diagnostics: Iterable[Diagnostic]) -> list[str]:
+def disagreements(
+    path: Path, diagnostics: Iterable[Diagnostic], checker: str | None = None
+) -> list[str]:
     """List errors on a file's unmarked lines, and marked lines that were let through."""
-    marked = marked_lines(path)
+    marked = marked_lines(path, checker)
     here = [diagnostic for diagnostic in diagnostics if diagnostic.path == path.resolve()]
     caught = {diagnostic.line for diagnostic in here if diagnostic.finds_a_fault}
     return [
@@ -99,21 +114,16 @@ def _at(path: str) -> Path:
     return (ROOT / path).resolve()
 
 
-def _mypy(paths: Sequence[str], python: str, scratch: Path) -> Iterator[Diagnostic]:
-    # Another environment has other packages, and would only spoil this one's cache.
-    cache = ROOT / ".mypy_cache" / "cases" if python == sys.executable else scratch
-    output = run_tool(
-        *("mypy", "--output=json", "--config-file", ROOT / "mypy.ini", "--cache-dir", cache),
-        *("--follow-imports=silent", "--python-executable", python, *paths),
-    )
-    by_name = {Path(path).name: Path(path) for path in paths}
-    for line in output.splitlines():
-        if line.startswith("{") and (found := json.loads(line))["severity"] == "error":
-            path = _at(found["file"])
-            if not path.is_relative_to(ROOT):
-                # Errors from the cache name the folder where an identical file was first seen.
-                path = by_name.get(path.name, path)
-            yield Diagnostic(path, found["line"], found["code"], found["message"])
+@contextlib.contextmanager
+def mypy_cache(python: str | Path) -> Iterator[Path]:
+    """Hold the cache for an environment, which is dear to build and takes one writer at a time."""
+    if python == sys.executable:
+        cache = ROOT / ".mypy_cache" / "cases"
+    else:  # its packages differ, and would only spoil this environment's cache
+        cache = Path(python).parents[1] / "mypy_cache"
+    cache.parent.mkdir(exist_ok=True)
+    with FileLock(cache.with_suffix(".lock")):
+        yield cache
 
 
 def pyright_settings() -> dict[str, object]:
@@ -126,11 +136,43 @@ def pyright_settings() -> dict[str, object]:
     }
 
 
-def _pyright(paths: Sequence[str], python: str, scratch: Path) -> Iterator[Diagnostic]:
-    settings = scratch / "pyrightconfig.json"
-    settings.write_text(json.dumps(pyright_settings()))
-    output = run_tool("pyright", "--outputjson", "-p", settings, "--pythonpath", python, *paths)
-    report = json.loads(output)
+def _run(checker: str, arguments: Sequence[str], python: str) -> str:
+    """Run a checker with the project's settings, against the packages of `python`."""
+    if checker == "mypy":
+        with mypy_cache(python) as cache:
+            return run_tool(
+                *("mypy", "--config-file", ROOT / "mypy.ini", "--cache-dir", cache),
+                *("--follow-imports=silent", "--python-executable", python, *arguments),
+            )
+    if checker == "ty":
+        return run_tool("ty", "check", "--python-version=3.11", "--python", python, *arguments)
+    with tempfile.TemporaryDirectory() as scratch:
+        if checker == "pyright":
+            settings = Path(scratch, "pyrightconfig.json")
+            settings.write_text(json.dumps(pyright_settings()))
+            return run_tool("pyright", "-p", settings, "--pythonpath", python, *arguments)
+        settings = Path(scratch, "pyrefly.toml")
+        settings.write_text(f'python-version = "3.11"\nsearch-path = [{json.dumps(str(ROOT))}]\n')
+        return run_tool(
+            *("pyrefly", "check", "--config", settings),
+            *("--python-interpreter-path", python, *arguments),
+        )
+
+
+def _mypy(paths: Sequence[str], python: str) -> Iterator[Diagnostic]:
+    output = _run("mypy", ["--output=json", *paths], python)
+    by_name = {Path(path).name: Path(path) for path in paths}
+    for line in output.splitlines():
+        if line.startswith("{") and (found := json.loads(line))["severity"] == "error":
+            path = _at(found["file"])
+            if not path.is_relative_to(ROOT):
+                # Errors from the cache name the folder where an identical file was first seen.
+                path = by_name.get(path.name, path)
+            yield Diagnostic(path, found["line"], found["code"], found["message"])
+
+
+def _pyright(paths: Sequence[str], python: str) -> Iterator[Diagnostic]:
+    report = json.loads(_run("pyright", ["--outputjson", *paths], python))
     if report["summary"]["filesAnalyzed"] < len(paths):
         raise RuntimeError(f"pyright left files out: {report['summary']}")
     for found in report["generalDiagnostics"]:
@@ -139,31 +181,22 @@ def _pyright(paths: Sequence[str], python: str, scratch: Path) -> Iterator[Diagn
             yield Diagnostic(_at(found["file"]), line, found.get("rule", ""), found["message"])
 
 
-def _ty(paths: Sequence[str], python: str, scratch: Path) -> Iterator[Diagnostic]:
-    output = run_tool(
-        *("ty", "check", "--output-format=gitlab", "--python-version=3.11", "--python", python),
-        *paths,
-    )
-    for found in json.loads(output):
+def _ty(paths: Sequence[str], python: str) -> Iterator[Diagnostic]:
+    for found in json.loads(_run("ty", ["--output-format=gitlab", *paths], python)):
         if found["severity"] not in ("info", "minor"):
             place = found["location"]
             line = place["positions"]["begin"]["line"]
             yield Diagnostic(_at(place["path"]), line, found["check_name"], found["description"])
 
 
-def _pyrefly(paths: Sequence[str], python: str, scratch: Path) -> Iterator[Diagnostic]:
-    settings = scratch / "pyrefly.toml"
-    settings.write_text(f'python-version = "3.11"\nsearch-path = [{json.dumps(str(ROOT))}]\n')
-    output = run_tool(
-        *("pyrefly", "check", "--output-format=json", "--config", settings),
-        *("--python-interpreter-path", python, *paths),
-    )
+def _pyrefly(paths: Sequence[str], python: str) -> Iterator[Diagnostic]:
+    output = _run("pyrefly", ["--output-format=json", *paths], python)
     for found in json.loads(output)["errors"]:
         if found["severity"] == "error":
             yield Diagnostic(_at(found["path"]), found["line"], found["name"], found["description"])
 
 
-_RUNNERS: dict[str, Callable[[Sequence[str], str, Path], Iterator[Diagnostic]]] = {
+_RUNNERS: dict[str, Callable[[Sequence[str], str], Iterator[Diagnostic]]] = {
     "mypy": _mypy,
     "pyright": _pyright,
     "ty": _ty,
@@ -178,7 +211,7 @@ def main() -> None:
     failed = False
     for checker in checkers:
         diagnostics = check(checker, files)
-        problems = [problem for file in files for problem in disagreements(file, diagnostics)]
+        problems = [each for file in files for each in disagreements(file, diagnostics, checker)]
         print(f"{checker}: {len(problems)} problems", *problems, sep="\n  ", flush=True)
         failed = failed or bool(problems)
     sys.exit(failed)

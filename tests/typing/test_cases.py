@@ -38,7 +38,7 @@ def case_names():
 @pytest.mark.parametrize("path", CASES + MISTAKES, ids=lambda p: f"{p.parent.name}/{p.stem}")
 @pytest.mark.parametrize("checker", CHECKERS)
 def test_errors_fall_on_the_marked_lines_alone(checker, path):
-    problems = disagreements(path, report(checker))
+    problems = disagreements(path, report(checker), checker)
     assert not problems, "\n".join(problems)
 
 

@@ -1,9 +1,11 @@
-"""What pyright's language server shows in an editor."""
+"""What pyright's language server shows in an editor, and what Jedi completes in Jupyter."""
 
 import textwrap
 
+import jedi
 import pytest
 
+from tests.typing.checkers import ROOT
 from tests.typing.language_server import open_editor
 from tests.typing.surface import public_modules, public_names
 
@@ -61,3 +63,17 @@ def test_every_public_name_shows_a_docstring(editor):
     shown = editor.documentation(f"import {', '.join(modules)}", [*modules, *public_names()])
     bare = [name for name, text in shown.items() if not text]
     assert not bare, "\n".join(bare)
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "for batch in DataLoader(samples, batch_size=2, collate_fn=collate_as(Batch)):\n    batch.",
+        "def train(loader: DataLoader[object, Batch]):\n  for batch in loader:\n    batch.",
+    ],
+    ids=["inferred", "annotated"],
+)
+def test_jedi_offers_the_fields_of_a_batch(typed):
+    here = jedi.InterpreterEnvironment()
+    found = jedi.Script(PROGRAM + typed, project=jedi.Project(ROOT), environment=here).complete()
+    assert {each.name for each in found if not each.name.startswith("_")} == {"image", "label"}

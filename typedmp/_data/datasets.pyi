@@ -42,7 +42,17 @@ _T_co = TypeVar("_T_co", covariant=True, default=Any)
 _Indices: TypeAlias = Sequence[int] | npt.NDArray[np.integer[Any]] | Tensor
 
 class TensorDataset(data.TensorDataset):
-    """A table whose columns are tensors: sample `i` is the tuple of their rows `i`."""
+    """A table whose columns are tensors: sample `i` is the tuple of their rows `i`.
+
+    Args:
+        *tensors: The columns, which agree in their first dimension.
+
+    Example:
+        >>> import torch
+        >>> from typedmp import TensorDataset
+        >>> TensorDataset(torch.arange(3), torch.ones(3))[2]
+        (tensor(2), tensor(1.))
+    """
 
     def __init__(self, *tensors: Tensor) -> None:
         """Take tensors that agree in their first dimension."""
@@ -52,7 +62,17 @@ class TensorDataset(data.TensorDataset):
 
 # Any: torch's parameter admits only unparameterised tuples and dicts.
 class StackDataset(data.StackDataset[Any], Generic[_T_co]):
-    """Datasets of one length side by side: a sample is a tuple, or with keywords a dict."""
+    """Datasets of one length side by side: a sample is a tuple, or with keywords a dict.
+
+    Args:
+        *args: The datasets, for samples that are tuples.
+        **kwargs: The datasets by name, for samples that are dicts.
+
+    Example:
+        >>> from typedmp import StackDataset
+        >>> StackDataset(word=["a", "b"], label=[0, 1])[1]
+        {'word': 'b', 'label': 1}
+    """
 
     # Any: each dataset has its own type of sample.
     datasets: tuple[Dataset[Any], ...] | dict[str, Dataset[Any]]
@@ -79,7 +99,16 @@ class StackDataset(data.StackDataset[Any], Generic[_T_co]):
     def __getitems__(self, indices: list[int]) -> list[_T_co]: ...
 
 class ConcatDataset(data.ConcatDataset[_T_co]):
-    """Map-style datasets end to end."""
+    """Map-style datasets end to end.
+
+    Args:
+        datasets: One or more map-style datasets, each with a length.
+
+    Example:
+        >>> from typedmp import ConcatDataset
+        >>> ConcatDataset([[0, 1], [2]])[2]
+        2
+    """
 
     @overload
     def __init__(self, datasets: Iterable[DeclaredMap[_T_co]]) -> None:
@@ -92,7 +121,19 @@ class ConcatDataset(data.ConcatDataset[_T_co]):
         """Return the running totals of the datasets' lengths."""
 
 class ChainDataset(data.ChainDataset, Generic[_T_co]):
-    """Iterable datasets end to end, each started only when its turn comes."""
+    """Iterable datasets end to end, each started only when its turn comes.
+
+    Args:
+        datasets: Instances of `IterableDataset`.
+
+    Example:
+        >>> from typedmp import ChainDataset, IterableDataset
+        >>> class Two(IterableDataset):
+        ...     def __iter__(self):
+        ...         return iter([0, 1])
+        >>> [n for n in ChainDataset([Two(), Two()])]
+        [0, 1, 0, 1]
+    """
 
     datasets: Iterable[Dataset[_T_co]]
     def __init__(self, datasets: Iterable[Stream[_T_co]]) -> None:
@@ -100,7 +141,17 @@ class ChainDataset(data.ChainDataset, Generic[_T_co]):
     def __iter__(self) -> Iterator[_T_co]: ...
 
 class Subset(data.Subset[_T_co]):
-    """The samples of a dataset at the given indices, in their order."""
+    """The samples of a dataset at the given indices, in their order.
+
+    Args:
+        dataset: A map-style dataset.
+        indices: Indices into it.
+
+    Example:
+        >>> from typedmp import Subset
+        >>> Subset(["a", "b", "c"], [2, 0])[0]
+        'c'
+    """
 
     @overload
     def __init__(self, dataset: DeclaredMap[_T_co], indices: _Indices) -> None:

@@ -26,10 +26,22 @@ __all__ = [
 ]
 
 # Generic only because torch's is, and code written for it says `DistributedSampler[int]`.
-_Index_co = TypeVar("_Index_co", covariant=True, bound=int, default=int)
+_Index_co = TypeVar("_Index_co", covariant=True, default=int)
 
 class RandomSampler(data.RandomSampler):
-    """Indices in a new random order on every pass."""
+    """Indices in a new random order in every epoch.
+
+    Args:
+        data_source: The dataset, of which only the length is used.
+        replacement: Whether an index may be drawn again before all have been.
+        num_samples: How many to draw; by default the dataset's length.
+        generator: The source of the random draws; by default torch's global one.
+
+    Example:
+        >>> from typedmp import RandomSampler
+        >>> sorted(RandomSampler(range(3)))
+        [0, 1, 2]
+    """
 
     generator: Generator | None
     def __init__(
@@ -42,7 +54,17 @@ class RandomSampler(data.RandomSampler):
         """Draw `num_samples` indices, by default as many as `data_source` has samples."""
 
 class SubsetRandomSampler(data.SubsetRandomSampler):
-    """The given indices in a new random order on every pass."""
+    """The given indices in a new random order in every epoch.
+
+    Args:
+        indices: The indices to shuffle.
+        generator: The source of the random draws; by default torch's global one.
+
+    Example:
+        >>> from typedmp import SubsetRandomSampler
+        >>> sorted(SubsetRandomSampler([7, 3]))
+        [3, 7]
+    """
 
     generator: Generator | None
     def __init__(
@@ -54,7 +76,19 @@ class SubsetRandomSampler(data.SubsetRandomSampler):
         """Take the indices to shuffle."""
 
 class WeightedRandomSampler(data.WeightedRandomSampler):
-    """Indices drawn with probabilities in proportion to their weights."""
+    """Indices drawn with probabilities in proportion to their weights.
+
+    Args:
+        weights: One for each sample. They need not add up to 1.
+        num_samples: How many indices to draw.
+        replacement: Whether an index may be drawn more than once.
+        generator: The source of the random draws; by default torch's global one.
+
+    Example:
+        >>> from typedmp import WeightedRandomSampler
+        >>> list(WeightedRandomSampler([0.0, 1.0], num_samples=3))
+        [1, 1, 1]
+    """
 
     generator: Generator | None
     def __init__(
@@ -68,7 +102,21 @@ class WeightedRandomSampler(data.WeightedRandomSampler):
         """Take one weight for each sample of the dataset, and the number of indices to draw."""
 
 class DistributedSampler(data.DistributedSampler[_Index_co]):
-    """One rank's share of a dataset. Call `set_epoch` before each pass to change the order."""
+    """One rank's shard of a dataset. Call `set_epoch` before each epoch to change the order.
+
+    Args:
+        dataset: The dataset, of which only the length is used.
+        num_replicas: The number of ranks; by default that of the default process group.
+        rank: This process's rank; by default its rank in that group.
+        shuffle: Whether to shuffle before splitting.
+        seed: Decides the order together with the epoch. Every rank must give the same.
+        drop_last: Make the shards equal by leaving samples out, and not by repeating some.
+
+    Example:
+        >>> from typedmp import DistributedSampler
+        >>> list(DistributedSampler(range(4), num_replicas=2, rank=1, shuffle=False))
+        [1, 3]
+    """
 
     # Any: the sampler uses only the dataset's length.
     dataset: Dataset[Any]
@@ -83,5 +131,5 @@ class DistributedSampler(data.DistributedSampler[_Index_co]):
     ) -> None:
         """Take the ranks from the default process group, unless they are given.
 
-        Shares are made equal by repeating samples, or with `drop_last` by leaving some out.
+        Shards are made equal by repeating samples, or with `drop_last` by leaving some out.
         """

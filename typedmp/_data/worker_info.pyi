@@ -25,6 +25,11 @@ class WorkerInfo(Protocol):
 def get_worker_info() -> WorkerInfo | None:
     """Describe the current worker, or return None outside one.
 
-    An iterable dataset calls this to pick its share of the data, and a `worker_init_fn` to reach
+    An iterable dataset calls this to pick its shard of the data, and a `worker_init_fn` to reach
     its worker's copy of the dataset.
+
+    Example:
+        >>> from typedmp import get_worker_info
+        >>> get_worker_info() is None
+        True
     """

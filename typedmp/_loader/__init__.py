@@ -1,5 +1,6 @@
 """`DataLoader`: its options, a source for each kind of dataset, its workers and its checkpoints."""
 
+from typedmp._loader.annotations import Batches, LoaderOptions
 from typedmp._loader.checkpoint.format import read as read_state
 from typedmp._loader.checkpoint.format import write as write_state
 from typedmp._loader.checkpoint.own_state import (
@@ -25,10 +26,12 @@ from typedmp._loader.sources.sampling import is_foreign
 
 __all__ = [
     "OPTION_NAMES",
+    "Batches",
     "DataLoader",
     "IndexedSource",
     "LoaderCore",
     "LoaderIterator",
+    "LoaderOptions",
     "Options",
     "SnapshotBudget",
     "check_options",

@@ -33,6 +33,11 @@ S_co = TypeVar("S_co", covariant=True, default=Any)
 B_co = TypeVar("B_co", covariant=True, default=Any)
 
 
+def _any_override_fits(method: Callable[..., None]) -> Callable[..., None]:
+    """Hide a method's parameters from checkers, since subclasses override it with narrower ones."""
+    return method
+
+
 class LoaderCore(torch.utils.data.DataLoader[S_co], Generic[S_co, B_co]):
     """The methods of `DataLoader`, apart from the overloads that infer its types."""
 
@@ -176,6 +181,7 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], Generic[S_co, B_co]):
         """
         return self._typedmp_state.save(lambda: Options.of(self))
 
+    @_any_override_fits
     def load_state_dict(
         self,
         state_dict: Mapping[str, object] | Sequence[Mapping[str, object]],

@@ -1,693 +1,1730 @@
-# Written by tools/loader_stub.py. Edit that, or the docstrings in loader.py, and run it again.
-# ruff: noqa: PYI021  (editors show these docstrings)
-# fmt: off
-# The overloads overlap by design: the first that fits decides.
-# pyright: reportOverlappingOverload=false
-# See `dataset`.
-# pyright: reportIncompatibleVariableOverride=false
-"""The public `DataLoader`. `LoaderCore` does the work, and loader.pyi gives the types."""
-
+# ruff: noqa: E501, PYI002, PYI008  (in the generated parts)
+# Each checker has a branch of its own below, and objects to those of the others.
+# mypy: disable-error-code="overload-overlap, overload-cannot-match, no-redef, assignment"
+# pyright: reportOverlappingOverload=false, reportInconsistentConstructor=false
+# pyright: reportInvalidTypeVarUse=false, reportRedeclaration=false, reportAssignmentType=false
+# torch declares narrower types for the dataset and the samplers.
+# pyright: reportIncompatibleVariableOverride=false, reportIncompatibleMethodOverride=false
+import os
+import sys
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import Field
 from multiprocessing.context import BaseContext
 from typing import (
     Any,
-    ClassVar,
+    Final,
     Generic,
     Literal,
     Never,
     Protocol,
-    TypeAlias,
+    Self,
+    TypedDict,
+    Unpack,
     overload,
-    type_check_only,
 )
 
-import numpy as np
-import numpy.typing as npt
 import torch
+import torch.utils.data
 from torch import Generator, Tensor
-from torch.utils.data import Dataset
 from typing_extensions import TypeVar
 
-from typedmp._data.shapes import Declared, Keyed
+from typedmp._loader import inference as _i
+from typedmp._loader.annotations import Distributed, LoaderOptions
 from typedmp._loader.core import LoaderCore
+from typedmp._loader.inference import NoValue as _No
 
-# Throughout, `Any` is what the types of the samples do not determine.
+# Throughout, `Any` is what the user's annotations do not determine.
 _S_co = TypeVar("_S_co", covariant=True, default=Any)
 _B_co = TypeVar("_B_co", covariant=True, default=Any)
+_D_co = TypeVar("_D_co", covariant=True, default=Any)
+
+# BEGIN written by tools/loader_stub.py
+# fmt: off
 _S = TypeVar("_S")
 _B = TypeVar("_B")
-
-@type_check_only
-class _NamedTuple(Protocol):
-    def _asdict(self) -> dict[str, Any]: ...
-
-@type_check_only
-class _Dataclass(Protocol):
-    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
-
-@type_check_only
-class LoadedDataset(Dataset[_S_co]):
-    """A loader's dataset. Like the loader, it has a length only if the one given had."""
-
-    def __getitem__(self, index: Any) -> _S_co: ...
-    def __len__(self) -> int: ...
-
-_NumPyNumber: TypeAlias = np.number[Any] | np.bool_
-_Number: TypeAlias = Tensor | npt.NDArray[Any] | _NumPyNumber | int | float
-# Everything fits `_X`, and only `Any` fits `Never`.
-_X: TypeAlias = object
-_TupleWithAny: TypeAlias = (
-    tuple[Never, *tuple[_X, ...]]
-    | tuple[_X, Never, *tuple[_X, ...]]
-    | tuple[_X, _X, Never, *tuple[_X, ...]]
-    | tuple[_X, _X, _X, Never, *tuple[_X, ...]]
-    | tuple[_X, _X, _X, _X, Never, *tuple[_X, ...]]
-    | tuple[_X, _X, _X, _X, _X, Never, *tuple[_X, ...]]
-    | tuple[_X, _X, _X, _X, _X, _X, Never, *tuple[_X, ...]]
-    | tuple[_X, _X, _X, _X, _X, _X, _X, Never, *tuple[_X, ...]]
-    | tuple[_X, _X, _X, _X, _X, _X, _X, _X, Never, *tuple[_X, ...]]
-    | tuple[_X, _X, _X, _X, _X, _X, _X, _X, _X, Never, *tuple[_X, ...]]
-    | tuple[_X, _X, _X, _X, _X, _X, _X, _X, _X, _X, Never, *tuple[_X, ...]]
-    | tuple[_X, _X, _X, _X, _X, _X, _X, _X, _X, _X, _X, Never, *tuple[_X, ...]]
-)
-
-_Opaque = TypeVar("_Opaque", bound=_NamedTuple)
-_Numeric = TypeVar("_Numeric", bound=_Number)
+_D = TypeVar("_D")
+_Fetched = TypeVar("_Fetched")
+_Free1 = TypeVar("_Free1")
+_Free2 = TypeVar("_Free2")
+_Free3 = TypeVar("_Free3")
+_Row = TypeVar("_Row", bound=tuple[Tensor, ...])
+_Unknown = TypeVar("_Unknown", bound=_i.NamedTupleOrAny)
+_Numbers = TypeVar("_Numbers", bound=_i.Number)
 _Text = TypeVar("_Text", bound=str)
-_VagueTuple = TypeVar("_VagueTuple", bound=_TupleWithAny)
-_NumericTuple = TypeVar("_NumericTuple", bound=tuple[_Number, ...])
-_Tuple = TypeVar("_Tuple", bound=tuple[object, ...])
-_VagueMapping = TypeVar("_VagueMapping", bound=Mapping[str, Never])
-_NumericMapping = TypeVar("_NumericMapping", bound=Mapping[str, _Number])
-_Mapping = TypeVar("_Mapping", bound=Mapping[str, object])
-_Array = TypeVar("_Array", bound=npt.NDArray[_NumPyNumber] | _NumPyNumber)
-_Unchanged = TypeVar("_Unchanged", bound=Tensor | str | bytes | int | float | _Dataclass)
+_VagueTuples = TypeVar("_VagueTuples", bound=_i.TupleWithAny)
+_NumberTuples = TypeVar("_NumberTuples", bound=tuple[_i.Number, ...])
+_Tuples = TypeVar("_Tuples", bound=tuple[object, ...])
+_VagueDicts = TypeVar("_VagueDicts", bound=_i.DictOf[Never])
+_NumberDicts = TypeVar("_NumberDicts", bound=_i.DictOf[_i.Number])
+_Dicts = TypeVar("_Dicts", bound=_i.DictOf[object] | _i.AnyTypedDict)
+_VagueMappings = TypeVar("_VagueMappings", bound=Mapping[str, Never])
+_NumberMappings = TypeVar("_NumberMappings", bound=Mapping[str, _i.Number])
+_Mappings = TypeVar("_Mappings", bound=Mapping[str, object])
+_Arrays = TypeVar("_Arrays", bound=_i.Array)
+_NotConverted = TypeVar("_NotConverted", bound=_i.NotConverted)
+_Loader_co = TypeVar("_Loader_co", covariant=True)
+_Loader_contra = TypeVar("_Loader_contra", contravariant=True)
 
-_Sampler: TypeAlias = Iterable[object] | None
-_BatchSampler: TypeAlias = Iterable[Iterable[object]] | None
-_WorkerInit: TypeAlias = Callable[[int], object] | None
-_Context: TypeAlias = BaseContext | str | None
-_WorkerMethod: TypeAlias = Literal["multiprocessing", "thread"]
-_Device: TypeAlias = torch.device | str | None
-_Uneven: TypeAlias = Literal["pad", "drop", "keep"]
+class _Keywords(TypedDict, total=False):
+    prefetch_factor: int | _No | None
+    persistent_workers: bool | _No
+    pin_memory_device: str | _No
+    in_order: bool | _No
+    seed: int | _No | None
+    skip_errors: int | _No
+    worker_restarts: int | _No
+    worker_method: Literal["multiprocessing", "thread"] | _No
+    device: torch.device | str | _No | None
+    distributed: Distributed | _No
+    uneven: Literal["pad", "drop", "keep"] | _No
+    concurrency: int | _No
+    retries: int | _No
+    snapshot_every_n_steps: int | _No | None
+    max_cores: float | _No | None
+    max_memory: int | _No | None
+    trace: str | os.PathLike[str] | _No | None
+    strict_resume: bool | _No
 
-class DataLoader(LoaderCore[_S_co, _B_co], Generic[_S_co, _B_co]):
-    """Iterate over a dataset in batches: `DataLoader[Sample, Batch]`.
+# mypy takes the first name for true, and pyrefly the second. ty goes by their values, and pyright
+# takes the last declaration of a name, in whichever branch it stands.
+MYPY: Final = False
+TYPE_CHECKING_WITH_PYREFLY: Final = False
 
-    It takes the arguments of `torch.utils.data.DataLoader`, is an instance of it, and with the
-    same seed yields the same batches.
+# Only the class `DataLoader` itself fits. A subclass must not come out of `__new__` as its base.
+class _NoSubclass(Protocol):
+    def _accepts(self, other: DataLoader[Any, Any, Any], /) -> None: ...
 
-    The type of a batch is what `collate_fn` returns. Without one it follows the sample: tensors,
-    arrays and numbers give `Tensor`, a tuple of them `list[Tensor]`, and a mapping of them
-    `Mapping[str, Tensor]`. Pass `collate_fn=collate_as(Batch)` for a type of your own.
+# pyrefly would solve the class's variables as `Any` from that, so it gets free ones to match. ty
+# must not see those. So `_Exactly[A, B]` stands for `B` on pyrefly, and for `A` on the others.
+if TYPE_CHECKING_WITH_PYREFLY:
+    class _Exactly(Protocol[_Loader_co, _Loader_contra]):
+        def _accepts(self, other: _Loader_contra, /) -> None: ...
+else:
+    from typing import Annotated as _Exactly
 
-    Args:
-        dataset: Anything with `__getitem__` and `__len__`, an `IterableDataset` or a pipe.
-        batch_size: Samples in a batch. With None, samples are yielded one by one.
-        shuffle: Draw a new order on every pass.
-        sampler: The indices to load, instead of `shuffle`.
-        batch_sampler: The indices of each batch, instead of `batch_size`, `shuffle`, `sampler`
-            and `drop_last`.
-        num_workers: How many workers load ahead. With 0, the caller's thread loads.
-        collate_fn: Makes a batch from a list of samples, or with `batch_size=None` from one.
-        pin_memory: Put tensors in page-locked memory, if there is an accelerator.
-        drop_last: Leave out a last batch that is short.
-        timeout: Seconds to wait for a worker's batch before `WorkerTimeout`; 0 for no limit.
-        worker_init_fn: Called in each worker with its id, after seeding and before loading.
-        multiprocessing_context: "fork", "spawn", "forkserver" or a context.
-        generator: The source of the shuffled order and of the workers' seeds.
-        prefetch_factor: Batches that each worker loads ahead; 2 by default.
-        persistent_workers: Keep the workers between passes.
-        pin_memory_device: Deprecated by torch, and accepted for compatibility.
-        in_order: With False, yield batches as they become ready.
-        seed: Makes the order and the random draws a function of this seed and the position.
-        skip_errors: How many samples that raise may be skipped.
-        worker_restarts: How many workers that die may be replaced.
-        worker_method: Whether workers are processes or threads.
-        device: Move each batch's tensors to this device.
-        distributed: Give each rank of the default process group its own share of the data.
-        uneven: With `distributed`, what to do when the shares differ in length.
-    """
+# The same on one checker. On the others, nothing fits.
+if TYPE_CHECKING_WITH_PYREFLY or not MYPY:
+    class _OnPyright: ...
+else:
+    class _OnPyright(_NoSubclass, Protocol): ...
+if not TYPE_CHECKING_WITH_PYREFLY:
+    class _OnTy(_NoSubclass, Protocol): ...
+else:
+    class _OnTy: ...
+# fmt: on
+# END
 
-    # torch declares this writable, but refuses an assignment.
+class _Changes(LoaderOptions, total=False):
+    collate_fn: Callable[[Any], object] | None
+
+class DataLoader(LoaderCore[_S_co, _B_co], Generic[_S_co, _B_co, _D_co]):
+    dataset: _i.DatasetAttribute[_S_co, _D_co]
+
+    # Any: subclasses override this with torchdata's signature, which is narrower than ours.
+    def load_state_dict(self, state_dict: Any, *args: Any, **kwargs: Any) -> None: ...
+    # Any: torch's loader does not know its batches.
+    @classmethod
+    def from_torch(
+        cls, loader: torch.utils.data.DataLoader[_S], **options: Unpack[_Changes]
+    ) -> DataLoader[_S, Any, Any]: ...
     @property
-    def dataset(self) -> LoadedDataset[_S_co]:  # type: ignore[override]
-        """The dataset that the loader was given."""
+    def sampler(self) -> _i.LoadedSampler: ...
+    @sampler.setter
+    def sampler(self, value: object) -> None: ...
+    # `| Any`: it is None only without batching, which a caller should not have to rule out.
+    @property
+    def batch_sampler(self) -> _i.LoadedSampler | Any: ...
+    @batch_sampler.setter
+    def batch_sampler(self, value: object) -> None: ...
 
-    @overload
-    def __init__(
-        self: DataLoader[_S, Any],
-        dataset: Declared[_S], batch_size: int | None = 1, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: _BatchSampler = None, num_workers: int = 0, *,
-        collate_fn: Never, pin_memory: bool = False, drop_last: bool = False, timeout: float = 0,
-        worker_init_fn: _WorkerInit = None, multiprocessing_context: _Context = None,
-        generator: Generator | None = None, prefetch_factor: int | None = None,
-        persistent_workers: bool = False, pin_memory_device: str = "", in_order: bool = True,
-        seed: int | None = None, skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_Opaque, Any],
-        dataset: Declared[_Opaque], batch_size: int = 1, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: _BatchSampler = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_Numeric, Tensor],
-        dataset: Declared[_Numeric], batch_size: int = 1, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: _BatchSampler = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_Text, list[str]],
-        dataset: Declared[_Text], batch_size: int = 1, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: _BatchSampler = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_VagueTuple, list[Any]],
-        dataset: Declared[_VagueTuple], batch_size: int = 1, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: _BatchSampler = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_NumericTuple, list[Tensor]],
-        dataset: Declared[_NumericTuple], batch_size: int = 1, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: _BatchSampler = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_Tuple, list[Any]],
-        dataset: Declared[_Tuple], batch_size: int = 1, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: _BatchSampler = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_VagueMapping, Mapping[str, Any]],
-        dataset: Declared[_VagueMapping], batch_size: int = 1, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: _BatchSampler = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_NumericMapping, Mapping[str, Tensor]],
-        dataset: Declared[_NumericMapping], batch_size: int = 1, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: _BatchSampler = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_Mapping, Mapping[str, Any]],
-        dataset: Declared[_Mapping], batch_size: int = 1, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: _BatchSampler = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_S, Any],
-        dataset: Declared[_S], batch_size: int = 1, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: _BatchSampler = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_S, _B],
-        dataset: Declared[_S], batch_size: int = 1, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: _BatchSampler = None, num_workers: int = 0,
-        collate_fn: Callable[[list[_S]], _B] = ..., pin_memory: bool = False,
-        drop_last: bool = False, timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_Opaque, Any],
-        dataset: Declared[_Opaque], batch_size: None, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: None = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_Array, Tensor],
-        dataset: Declared[_Array], batch_size: None, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: None = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_Unchanged, _Unchanged],
-        dataset: Declared[_Unchanged], batch_size: None, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: None = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_Tuple, list[Any]],
-        dataset: Declared[_Tuple], batch_size: None, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: None = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_Mapping, Mapping[str, Any]],
-        dataset: Declared[_Mapping], batch_size: None, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: None = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_S, Any],
-        dataset: Declared[_S], batch_size: None, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: None = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_S, _B],
-        dataset: Declared[_S], batch_size: None, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: None = None, num_workers: int = 0,
-        collate_fn: Callable[[_S], _B] = ..., pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_S, Any],
-        dataset: Declared[_S], batch_size: int | None = 1, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: _BatchSampler = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_S, Any],
-        dataset: Keyed[_S], batch_size: int | None = 1, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: _BatchSampler = None, num_workers: int = 0, *,
-        collate_fn: Never, pin_memory: bool = False, drop_last: bool = False, timeout: float = 0,
-        worker_init_fn: _WorkerInit = None, multiprocessing_context: _Context = None,
-        generator: Generator | None = None, prefetch_factor: int | None = None,
-        persistent_workers: bool = False, pin_memory_device: str = "", in_order: bool = True,
-        seed: int | None = None, skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_Opaque, Any],
-        dataset: Keyed[_Opaque], batch_size: int = 1, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: _BatchSampler = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_Numeric, Tensor],
-        dataset: Keyed[_Numeric], batch_size: int = 1, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: _BatchSampler = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_Text, list[str]],
-        dataset: Keyed[_Text], batch_size: int = 1, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: _BatchSampler = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_VagueTuple, list[Any]],
-        dataset: Keyed[_VagueTuple], batch_size: int = 1, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: _BatchSampler = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_NumericTuple, list[Tensor]],
-        dataset: Keyed[_NumericTuple], batch_size: int = 1, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: _BatchSampler = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_Tuple, list[Any]],
-        dataset: Keyed[_Tuple], batch_size: int = 1, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: _BatchSampler = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_VagueMapping, Mapping[str, Any]],
-        dataset: Keyed[_VagueMapping], batch_size: int = 1, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: _BatchSampler = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_NumericMapping, Mapping[str, Tensor]],
-        dataset: Keyed[_NumericMapping], batch_size: int = 1, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: _BatchSampler = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_Mapping, Mapping[str, Any]],
-        dataset: Keyed[_Mapping], batch_size: int = 1, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: _BatchSampler = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_S, Any],
-        dataset: Keyed[_S], batch_size: int = 1, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: _BatchSampler = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_S, _B],
-        dataset: Keyed[_S], batch_size: int = 1, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: _BatchSampler = None, num_workers: int = 0,
-        collate_fn: Callable[[list[_S]], _B] = ..., pin_memory: bool = False,
-        drop_last: bool = False, timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_Opaque, Any],
-        dataset: Keyed[_Opaque], batch_size: None, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: None = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_Array, Tensor],
-        dataset: Keyed[_Array], batch_size: None, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: None = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_Unchanged, _Unchanged],
-        dataset: Keyed[_Unchanged], batch_size: None, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: None = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_Tuple, list[Any]],
-        dataset: Keyed[_Tuple], batch_size: None, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: None = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_Mapping, Mapping[str, Any]],
-        dataset: Keyed[_Mapping], batch_size: None, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: None = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_S, Any],
-        dataset: Keyed[_S], batch_size: None, shuffle: bool | None = None, sampler: _Sampler = None,
-        batch_sampler: None = None, num_workers: int = 0, collate_fn: None = None,
-        pin_memory: bool = False, drop_last: bool = False, timeout: float = 0,
-        worker_init_fn: _WorkerInit = None, multiprocessing_context: _Context = None,
-        generator: Generator | None = None, *, prefetch_factor: int | None = None,
-        persistent_workers: bool = False, pin_memory_device: str = "", in_order: bool = True,
-        seed: int | None = None, skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_S, _B],
-        dataset: Keyed[_S], batch_size: None, shuffle: bool | None = None, sampler: _Sampler = None,
-        batch_sampler: None = None, num_workers: int = 0, collate_fn: Callable[[_S], _B] = ...,
-        pin_memory: bool = False, drop_last: bool = False, timeout: float = 0,
-        worker_init_fn: _WorkerInit = None, multiprocessing_context: _Context = None,
-        generator: Generator | None = None, *, prefetch_factor: int | None = None,
-        persistent_workers: bool = False, pin_memory_device: str = "", in_order: bool = True,
-        seed: int | None = None, skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
-    @overload
-    def __init__(
-        self: DataLoader[_S, Any],
-        dataset: Keyed[_S], batch_size: int | None = 1, shuffle: bool | None = None,
-        sampler: _Sampler = None, batch_sampler: _BatchSampler = None, num_workers: int = 0,
-        collate_fn: None = None, pin_memory: bool = False, drop_last: bool = False,
-        timeout: float = 0, worker_init_fn: _WorkerInit = None,
-        multiprocessing_context: _Context = None, generator: Generator | None = None, *,
-        prefetch_factor: int | None = None, persistent_workers: bool = False,
-        pin_memory_device: str = "", in_order: bool = True, seed: int | None = None,
-        skip_errors: int = 0, worker_restarts: int = 0,
-        worker_method: _WorkerMethod = "multiprocessing", device: _Device = None,
-        distributed: bool = False, uneven: _Uneven = "pad",
-    ) -> None: ...
+    # BEGIN written by tools/loader_stub.py
+    # fmt: off
+    if not MYPY:
+        @classmethod
+        def _accepts(cls, other: Self, /) -> None: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.Standard[_S, _D], *args: Any, collate_fn: Never, **options: Any,
+        ) -> DataLoader[_S, Any, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.Standard[_Unknown, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Unknown, Any, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.Standard[_Numbers, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Numbers, Tensor, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.Standard[_Text, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Text, list[str], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.Standard[_VagueTuples, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_VagueTuples, list[Any], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.Standard[_NumberTuples, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_NumberTuples, list[Tensor], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.Standard[_Tuples, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Tuples, list[Any], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.Standard[_VagueDicts, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_VagueDicts, dict[str, Any], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.Standard[_NumberDicts, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_NumberDicts, dict[str, Tensor], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.Standard[_Dicts, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Dicts, dict[str, Any], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.Standard[_VagueMappings, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_VagueMappings, Mapping[str, Any], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.Standard[_NumberMappings, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_NumberMappings, Mapping[str, Tensor], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.Standard[_Mappings, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Mappings, Mapping[str, Any], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.Standard[_Unknown, _D], batch_size: None, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Unknown, Any, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.Standard[_Arrays, _D], batch_size: None, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Arrays, Tensor, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.Standard[_NotConverted, _D], batch_size: None, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_NotConverted, _NotConverted, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.Standard[_Tuples, _D], batch_size: None, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Tuples, list[Any], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.Standard[_Dicts, _D], batch_size: None, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Dicts, dict[str, Any], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.Standard[_Mappings, _D], batch_size: None, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Mappings, Mapping[str, Any], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.Standard[_S, _D], batch_size: Any = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_S, Any, _D]: ...
+        @overload
+        def __new__(
+            cls: _OnTy, dataset: _i.Standard[_S, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: Callable[[list[_S]], _B] = ..., *args: Any, **options: Any,
+        ) -> DataLoader[_S, _B, _D]: ...
+        @overload
+        def __new__(
+            cls: _OnTy, dataset: _i.Standard[_S, _D], batch_size: None, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: Callable[[_S], _B] = ..., *args: Any, **options: Any,
+        ) -> DataLoader[_S, _B, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.WithAsyncGetItem[_S, _D], *args: Any, collate_fn: Never, **options: Any,
+        ) -> DataLoader[_S, Any, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.WithAsyncGetItem[_Unknown, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Unknown, Any, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.WithAsyncGetItem[_Numbers, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Numbers, Tensor, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.WithAsyncGetItem[_Text, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Text, list[str], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.WithAsyncGetItem[_VagueTuples, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_VagueTuples, list[Any], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.WithAsyncGetItem[_NumberTuples, _D], batch_size: int = 1,
+            shuffle: Any = ..., sampler: Any = ..., batch_sampler: Any = ...,
+            num_workers: Any = ..., collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_NumberTuples, list[Tensor], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.WithAsyncGetItem[_Tuples, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Tuples, list[Any], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.WithAsyncGetItem[_VagueDicts, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_VagueDicts, dict[str, Any], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.WithAsyncGetItem[_NumberDicts, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_NumberDicts, dict[str, Tensor], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.WithAsyncGetItem[_Dicts, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Dicts, dict[str, Any], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.WithAsyncGetItem[_VagueMappings, _D], batch_size: int = 1,
+            shuffle: Any = ..., sampler: Any = ..., batch_sampler: Any = ...,
+            num_workers: Any = ..., collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_VagueMappings, Mapping[str, Any], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.WithAsyncGetItem[_NumberMappings, _D], batch_size: int = 1,
+            shuffle: Any = ..., sampler: Any = ..., batch_sampler: Any = ...,
+            num_workers: Any = ..., collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_NumberMappings, Mapping[str, Tensor], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.WithAsyncGetItem[_Mappings, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Mappings, Mapping[str, Any], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.WithAsyncGetItem[_Unknown, _D], batch_size: None, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Unknown, Any, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.WithAsyncGetItem[_Arrays, _D], batch_size: None, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Arrays, Tensor, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.WithAsyncGetItem[_NotConverted, _D], batch_size: None, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_NotConverted, _NotConverted, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.WithAsyncGetItem[_Tuples, _D], batch_size: None, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Tuples, list[Any], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.WithAsyncGetItem[_Dicts, _D], batch_size: None, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Dicts, dict[str, Any], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.WithAsyncGetItem[_Mappings, _D], batch_size: None, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Mappings, Mapping[str, Any], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.WithAsyncGetItem[_S, _D], batch_size: Any = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_S, Any, _D]: ...
+        @overload
+        def __new__(
+            cls: _OnTy, dataset: _i.WithAsyncGetItem[_S, _D], batch_size: int = 1,
+            shuffle: Any = ..., sampler: Any = ..., batch_sampler: Any = ...,
+            num_workers: Any = ..., collate_fn: Callable[[list[_S]], _B] = ..., *args: Any,
+            **options: Any,
+        ) -> DataLoader[_S, _B, _D]: ...
+        @overload
+        def __new__(
+            cls: _OnTy, dataset: _i.WithAsyncGetItem[_S, _D], batch_size: None, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: Callable[[_S], _B] = ..., *args: Any, **options: Any,
+        ) -> DataLoader[_S, _B, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.MapStyle[_S, _D], *args: Any, collate_fn: Never, **options: Any,
+        ) -> DataLoader[_S, Any, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.MapStyle[_Unknown, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Unknown, Any, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.MapStyle[_Numbers, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Numbers, Tensor, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.MapStyle[_Text, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Text, list[str], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.MapStyle[_VagueTuples, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_VagueTuples, list[Any], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.MapStyle[_NumberTuples, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_NumberTuples, list[Tensor], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.MapStyle[_Tuples, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Tuples, list[Any], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.MapStyle[_VagueDicts, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_VagueDicts, dict[str, Any], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.MapStyle[_NumberDicts, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_NumberDicts, dict[str, Tensor], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.MapStyle[_Dicts, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Dicts, dict[str, Any], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.MapStyle[_VagueMappings, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_VagueMappings, Mapping[str, Any], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.MapStyle[_NumberMappings, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_NumberMappings, Mapping[str, Tensor], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.MapStyle[_Mappings, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Mappings, Mapping[str, Any], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.MapStyle[_Unknown, _D], batch_size: None, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Unknown, Any, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.MapStyle[_Arrays, _D], batch_size: None, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Arrays, Tensor, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.MapStyle[_NotConverted, _D], batch_size: None, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_NotConverted, _NotConverted, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.MapStyle[_Tuples, _D], batch_size: None, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Tuples, list[Any], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.MapStyle[_Dicts, _D], batch_size: None, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Dicts, dict[str, Any], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.MapStyle[_Mappings, _D], batch_size: None, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_Mappings, Mapping[str, Any], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
+            dataset: _i.MapStyle[_S, _D], batch_size: Any = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: None = None, *args: Any, **options: Any,
+        ) -> DataLoader[_S, Any, _D]: ...
+        @overload
+        def __new__(
+            cls: _OnTy, dataset: _i.MapStyle[_S, _D], batch_size: int = 1, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: Callable[[list[_S]], _B] = ..., *args: Any, **options: Any,
+        ) -> DataLoader[_S, _B, _D]: ...
+        @overload
+        def __new__(
+            cls: _OnTy, dataset: _i.MapStyle[_S, _D], batch_size: None, shuffle: Any = ...,
+            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
+            collate_fn: Callable[[_S], _B] = ..., *args: Any, **options: Any,
+        ) -> DataLoader[_S, _B, _D]: ...
+        @overload
+        def __new__(
+            cls: _OnPyright, *args: Any, **options: Any,
+        ) -> DataLoader[_S, _B, _D]: ...
+        @overload
+        def __new__(
+            cls, *args: Any, **options: Any,
+        ) -> Self: ...
+    if MYPY and not TYPE_CHECKING_WITH_PYREFLY:
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Any, _D_co],
+            dataset: _i.Standard[_S_co, _D_co, _B_co, _Unknown], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Tensor, _D_co],
+            dataset: _i.Standard[_S_co, _D_co, _B_co, _Numbers], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, list[str], _D_co],
+            dataset: _i.Standard[_S_co, _D_co, _B_co, _Text], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, list[Any], _D_co],
+            dataset: _i.Standard[_S_co, _D_co, _B_co, _VagueTuples], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, list[Tensor], _D_co],
+            dataset: _i.Standard[_S_co, _D_co, _B_co, _NumberTuples], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, list[Any], _D_co],
+            dataset: _i.Standard[_S_co, _D_co, _B_co, _Tuples], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, dict[str, Any], _D_co],
+            dataset: _i.Standard[_S_co, _D_co, _B_co, _VagueDicts], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, dict[str, Tensor], _D_co],
+            dataset: _i.Standard[_S_co, _D_co, _B_co, _NumberDicts], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, dict[str, Any], _D_co],
+            dataset: _i.Standard[_S_co, _D_co, _B_co, _Dicts], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Mapping[str, Any], _D_co],
+            dataset: _i.Standard[_S_co, _D_co, _B_co, _VagueMappings], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Mapping[str, Tensor], _D_co],
+            dataset: _i.Standard[_S_co, _D_co, _B_co, _NumberMappings], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Mapping[str, Any], _D_co],
+            dataset: _i.Standard[_S_co, _D_co, _B_co, _Mappings], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Any, _D_co],
+            dataset: _i.Standard[_S_co, _D_co, _B_co, _Unknown], batch_size: None,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Tensor, _D_co],
+            dataset: _i.Standard[_S_co, _D_co, _B_co, _Arrays], batch_size: None,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, _S_co, _D_co],
+            dataset: _i.Standard[_S_co, _D_co, _B_co, _NotConverted], batch_size: None,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, list[Any], _D_co],
+            dataset: _i.Standard[_S_co, _D_co, _B_co, _Tuples], batch_size: None,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, dict[str, Any], _D_co],
+            dataset: _i.Standard[_S_co, _D_co, _B_co, _Dicts], batch_size: None,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Mapping[str, Any], _D_co],
+            dataset: _i.Standard[_S_co, _D_co, _B_co, _Mappings], batch_size: None,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Any, _D_co], dataset: _i.Standard[_S_co, _D_co, _B_co, _S],
+            batch_size: int = 1, shuffle: bool | _No | None = None,
+            sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Any, Any], dataset: _i.Standard[_S_co, _D, _B_co, _S],
+            batch_size: int | _i.Nothing[Never] | None = 1,
+            shuffle: bool | _i.Nothing[Never] | None = None,
+            sampler: Iterable[object] | _i.Nothing[Never] | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _i.Nothing[Never] | None = None,
+            num_workers: int | Literal["auto"] | _i.Nothing[Never] = 0, collate_fn: None = None,
+            pin_memory: bool | _i.Nothing[Never] = False,
+            drop_last: bool | _i.Nothing[Never] = False, timeout: float | _i.Nothing[Never] = 0,
+            worker_init_fn: Callable[[int], object] | _i.Nothing[Never] | None = None,
+            multiprocessing_context: BaseContext | str | _i.Nothing[Never] | None = None,
+            generator: Generator | _i.Nothing[Never] | None = None, *,
+            prefetch_factor: int | _i.Nothing[Never] | None = None,
+            persistent_workers: bool | _i.Nothing[Never] = False,
+            pin_memory_device: str | _i.Nothing[Never] = "",
+            in_order: bool | _i.Nothing[Never] = True, seed: int | _i.Nothing[Never] | None = None,
+            skip_errors: int | _i.Nothing[Never] = 0, worker_restarts: int | _i.Nothing[Never] = 0,
+            worker_method: Literal["multiprocessing", "thread"] | _i.Nothing[Never] = "multiprocessing",
+            device: torch.device | str | _i.Nothing[Never] | None = None,
+            distributed: Distributed | _i.Nothing[Never] = False,
+            uneven: Literal["pad", "drop", "keep"] | _i.Nothing[Never] = "pad",
+            concurrency: int | _i.Nothing[Never] = 1, retries: int | _i.Nothing[Never] = 0,
+            snapshot_every_n_steps: int | _i.Nothing[Never] | None = 1,
+            max_cores: float | _i.Nothing[Never] | None = None,
+            max_memory: int | _i.Nothing[Never] | None = None,
+            trace: str | os.PathLike[str] | _i.Nothing[Never] | None = None,
+            strict_resume: bool | _i.Nothing[Never] = True, **unknown: _i.NoSuchOption[Never],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, _B_co, Any], dataset: _i.Standard[_S_co, _D, Any, _S],
+            batch_size: None, shuffle: bool | _i.Nothing[Never] | None = None,
+            sampler: Iterable[object] | _i.Nothing[Never] | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _i.Nothing[Never] | None = None,
+            num_workers: int | Literal["auto"] | _i.Nothing[Never] = 0,
+            collate_fn: Callable[[_S_co], _B_co] = ...,
+            pin_memory: bool | _i.Nothing[Never] = False,
+            drop_last: bool | _i.Nothing[Never] = False, timeout: float | _i.Nothing[Never] = 0,
+            worker_init_fn: Callable[[int], object] | _i.Nothing[Never] | None = None,
+            multiprocessing_context: BaseContext | str | _i.Nothing[Never] | None = None,
+            generator: Generator | _i.Nothing[Never] | None = None, *,
+            prefetch_factor: int | _i.Nothing[Never] | None = None,
+            persistent_workers: bool | _i.Nothing[Never] = False,
+            pin_memory_device: str | _i.Nothing[Never] = "",
+            in_order: bool | _i.Nothing[Never] = True, seed: int | _i.Nothing[Never] | None = None,
+            skip_errors: int | _i.Nothing[Never] = 0, worker_restarts: int | _i.Nothing[Never] = 0,
+            worker_method: Literal["multiprocessing", "thread"] | _i.Nothing[Never] = "multiprocessing",
+            device: torch.device | str | _i.Nothing[Never] | None = None,
+            distributed: Distributed | _i.Nothing[Never] = False,
+            uneven: Literal["pad", "drop", "keep"] | _i.Nothing[Never] = "pad",
+            concurrency: int | _i.Nothing[Never] = 1, retries: int | _i.Nothing[Never] = 0,
+            snapshot_every_n_steps: int | _i.Nothing[Never] | None = 1,
+            max_cores: float | _i.Nothing[Never] | None = None,
+            max_memory: int | _i.Nothing[Never] | None = None,
+            trace: str | os.PathLike[str] | _i.Nothing[Never] | None = None,
+            strict_resume: bool | _i.Nothing[Never] = True, **unknown: _i.NoSuchOption[Never],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, _B_co, Any], dataset: _i.Standard[_S_co, _D, Any, _S],
+            batch_size: int | _i.Nothing[Never] = 1,
+            shuffle: bool | _i.Nothing[Never] | None = None,
+            sampler: Iterable[object] | _i.Nothing[Never] | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _i.Nothing[Never] | None = None,
+            num_workers: int | Literal["auto"] | _i.Nothing[Never] = 0,
+            collate_fn: Callable[[list[_S_co]], _B_co] = ...,
+            pin_memory: bool | _i.Nothing[Never] = False,
+            drop_last: bool | _i.Nothing[Never] = False, timeout: float | _i.Nothing[Never] = 0,
+            worker_init_fn: Callable[[int], object] | _i.Nothing[Never] | None = None,
+            multiprocessing_context: BaseContext | str | _i.Nothing[Never] | None = None,
+            generator: Generator | _i.Nothing[Never] | None = None, *,
+            prefetch_factor: int | _i.Nothing[Never] | None = None,
+            persistent_workers: bool | _i.Nothing[Never] = False,
+            pin_memory_device: str | _i.Nothing[Never] = "",
+            in_order: bool | _i.Nothing[Never] = True, seed: int | _i.Nothing[Never] | None = None,
+            skip_errors: int | _i.Nothing[Never] = 0, worker_restarts: int | _i.Nothing[Never] = 0,
+            worker_method: Literal["multiprocessing", "thread"] | _i.Nothing[Never] = "multiprocessing",
+            device: torch.device | str | _i.Nothing[Never] | None = None,
+            distributed: Distributed | _i.Nothing[Never] = False,
+            uneven: Literal["pad", "drop", "keep"] | _i.Nothing[Never] = "pad",
+            concurrency: int | _i.Nothing[Never] = 1, retries: int | _i.Nothing[Never] = 0,
+            snapshot_every_n_steps: int | _i.Nothing[Never] | None = 1,
+            max_cores: float | _i.Nothing[Never] | None = None,
+            max_memory: int | _i.Nothing[Never] | None = None,
+            trace: str | os.PathLike[str] | _i.Nothing[Never] | None = None,
+            strict_resume: bool | _i.Nothing[Never] = True, **unknown: _i.NoSuchOption[Never],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Any, _D_co],
+            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _Unknown], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Tensor, _D_co],
+            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _Numbers], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, list[str], _D_co],
+            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _Text], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, list[Any], _D_co],
+            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _VagueTuples], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, list[Tensor], _D_co],
+            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _NumberTuples], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, list[Any], _D_co],
+            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _Tuples], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, dict[str, Any], _D_co],
+            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _VagueDicts], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, dict[str, Tensor], _D_co],
+            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _NumberDicts], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, dict[str, Any], _D_co],
+            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _Dicts], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Mapping[str, Any], _D_co],
+            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _VagueMappings], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Mapping[str, Tensor], _D_co],
+            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _NumberMappings], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Mapping[str, Any], _D_co],
+            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _Mappings], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Any, _D_co],
+            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _Unknown], batch_size: None,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Tensor, _D_co],
+            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _Arrays], batch_size: None,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, _S_co, _D_co],
+            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _NotConverted], batch_size: None,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, list[Any], _D_co],
+            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _Tuples], batch_size: None,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, dict[str, Any], _D_co],
+            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _Dicts], batch_size: None,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Mapping[str, Any], _D_co],
+            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _Mappings], batch_size: None,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Any, _D_co],
+            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _S], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Any, Any], dataset: _i.WithAsyncGetItem[_S_co, _D, _B_co, _S],
+            batch_size: int | _i.Nothing[Never] | None = 1,
+            shuffle: bool | _i.Nothing[Never] | None = None,
+            sampler: Iterable[object] | _i.Nothing[Never] | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _i.Nothing[Never] | None = None,
+            num_workers: int | Literal["auto"] | _i.Nothing[Never] = 0, collate_fn: None = None,
+            pin_memory: bool | _i.Nothing[Never] = False,
+            drop_last: bool | _i.Nothing[Never] = False, timeout: float | _i.Nothing[Never] = 0,
+            worker_init_fn: Callable[[int], object] | _i.Nothing[Never] | None = None,
+            multiprocessing_context: BaseContext | str | _i.Nothing[Never] | None = None,
+            generator: Generator | _i.Nothing[Never] | None = None, *,
+            prefetch_factor: int | _i.Nothing[Never] | None = None,
+            persistent_workers: bool | _i.Nothing[Never] = False,
+            pin_memory_device: str | _i.Nothing[Never] = "",
+            in_order: bool | _i.Nothing[Never] = True, seed: int | _i.Nothing[Never] | None = None,
+            skip_errors: int | _i.Nothing[Never] = 0, worker_restarts: int | _i.Nothing[Never] = 0,
+            worker_method: Literal["multiprocessing", "thread"] | _i.Nothing[Never] = "multiprocessing",
+            device: torch.device | str | _i.Nothing[Never] | None = None,
+            distributed: Distributed | _i.Nothing[Never] = False,
+            uneven: Literal["pad", "drop", "keep"] | _i.Nothing[Never] = "pad",
+            concurrency: int | _i.Nothing[Never] = 1, retries: int | _i.Nothing[Never] = 0,
+            snapshot_every_n_steps: int | _i.Nothing[Never] | None = 1,
+            max_cores: float | _i.Nothing[Never] | None = None,
+            max_memory: int | _i.Nothing[Never] | None = None,
+            trace: str | os.PathLike[str] | _i.Nothing[Never] | None = None,
+            strict_resume: bool | _i.Nothing[Never] = True, **unknown: _i.NoSuchOption[Never],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, _B_co, Any], dataset: _i.WithAsyncGetItem[_S_co, _D, Any, _S],
+            batch_size: None, shuffle: bool | _i.Nothing[Never] | None = None,
+            sampler: Iterable[object] | _i.Nothing[Never] | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _i.Nothing[Never] | None = None,
+            num_workers: int | Literal["auto"] | _i.Nothing[Never] = 0,
+            collate_fn: Callable[[_S_co], _B_co] = ...,
+            pin_memory: bool | _i.Nothing[Never] = False,
+            drop_last: bool | _i.Nothing[Never] = False, timeout: float | _i.Nothing[Never] = 0,
+            worker_init_fn: Callable[[int], object] | _i.Nothing[Never] | None = None,
+            multiprocessing_context: BaseContext | str | _i.Nothing[Never] | None = None,
+            generator: Generator | _i.Nothing[Never] | None = None, *,
+            prefetch_factor: int | _i.Nothing[Never] | None = None,
+            persistent_workers: bool | _i.Nothing[Never] = False,
+            pin_memory_device: str | _i.Nothing[Never] = "",
+            in_order: bool | _i.Nothing[Never] = True, seed: int | _i.Nothing[Never] | None = None,
+            skip_errors: int | _i.Nothing[Never] = 0, worker_restarts: int | _i.Nothing[Never] = 0,
+            worker_method: Literal["multiprocessing", "thread"] | _i.Nothing[Never] = "multiprocessing",
+            device: torch.device | str | _i.Nothing[Never] | None = None,
+            distributed: Distributed | _i.Nothing[Never] = False,
+            uneven: Literal["pad", "drop", "keep"] | _i.Nothing[Never] = "pad",
+            concurrency: int | _i.Nothing[Never] = 1, retries: int | _i.Nothing[Never] = 0,
+            snapshot_every_n_steps: int | _i.Nothing[Never] | None = 1,
+            max_cores: float | _i.Nothing[Never] | None = None,
+            max_memory: int | _i.Nothing[Never] | None = None,
+            trace: str | os.PathLike[str] | _i.Nothing[Never] | None = None,
+            strict_resume: bool | _i.Nothing[Never] = True, **unknown: _i.NoSuchOption[Never],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, _B_co, Any], dataset: _i.WithAsyncGetItem[_S_co, _D, Any, _S],
+            batch_size: int | _i.Nothing[Never] = 1,
+            shuffle: bool | _i.Nothing[Never] | None = None,
+            sampler: Iterable[object] | _i.Nothing[Never] | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _i.Nothing[Never] | None = None,
+            num_workers: int | Literal["auto"] | _i.Nothing[Never] = 0,
+            collate_fn: Callable[[list[_S_co]], _B_co] = ...,
+            pin_memory: bool | _i.Nothing[Never] = False,
+            drop_last: bool | _i.Nothing[Never] = False, timeout: float | _i.Nothing[Never] = 0,
+            worker_init_fn: Callable[[int], object] | _i.Nothing[Never] | None = None,
+            multiprocessing_context: BaseContext | str | _i.Nothing[Never] | None = None,
+            generator: Generator | _i.Nothing[Never] | None = None, *,
+            prefetch_factor: int | _i.Nothing[Never] | None = None,
+            persistent_workers: bool | _i.Nothing[Never] = False,
+            pin_memory_device: str | _i.Nothing[Never] = "",
+            in_order: bool | _i.Nothing[Never] = True, seed: int | _i.Nothing[Never] | None = None,
+            skip_errors: int | _i.Nothing[Never] = 0, worker_restarts: int | _i.Nothing[Never] = 0,
+            worker_method: Literal["multiprocessing", "thread"] | _i.Nothing[Never] = "multiprocessing",
+            device: torch.device | str | _i.Nothing[Never] | None = None,
+            distributed: Distributed | _i.Nothing[Never] = False,
+            uneven: Literal["pad", "drop", "keep"] | _i.Nothing[Never] = "pad",
+            concurrency: int | _i.Nothing[Never] = 1, retries: int | _i.Nothing[Never] = 0,
+            snapshot_every_n_steps: int | _i.Nothing[Never] | None = 1,
+            max_cores: float | _i.Nothing[Never] | None = None,
+            max_memory: int | _i.Nothing[Never] | None = None,
+            trace: str | os.PathLike[str] | _i.Nothing[Never] | None = None,
+            strict_resume: bool | _i.Nothing[Never] = True, **unknown: _i.NoSuchOption[Never],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Any, _D_co],
+            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _Unknown], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Tensor, _D_co],
+            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _Numbers], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, list[str], _D_co],
+            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _Text], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, list[Any], _D_co],
+            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _VagueTuples], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, list[Tensor], _D_co],
+            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _NumberTuples], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, list[Any], _D_co],
+            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _Tuples], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, dict[str, Any], _D_co],
+            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _VagueDicts], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, dict[str, Tensor], _D_co],
+            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _NumberDicts], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, dict[str, Any], _D_co],
+            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _Dicts], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Mapping[str, Any], _D_co],
+            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _VagueMappings], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Mapping[str, Tensor], _D_co],
+            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _NumberMappings], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Mapping[str, Any], _D_co],
+            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _Mappings], batch_size: int = 1,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Any, _D_co],
+            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _Unknown], batch_size: None,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Tensor, _D_co],
+            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _Arrays], batch_size: None,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, _S_co, _D_co],
+            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _NotConverted], batch_size: None,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, list[Any], _D_co],
+            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _Tuples], batch_size: None,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, dict[str, Any], _D_co],
+            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _Dicts], batch_size: None,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Mapping[str, Any], _D_co],
+            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _Mappings], batch_size: None,
+            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Any, _D_co], dataset: _i.MapStyle[_S_co, _D_co, _B_co, _S],
+            batch_size: int = 1, shuffle: bool | _No | None = None,
+            sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
+            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Any, Any], dataset: _i.MapStyle[_S_co, _D, _B_co, _S],
+            batch_size: int | _i.Nothing[Never] | None = 1,
+            shuffle: bool | _i.Nothing[Never] | None = None,
+            sampler: Iterable[object] | _i.Nothing[Never] | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _i.Nothing[Never] | None = None,
+            num_workers: int | Literal["auto"] | _i.Nothing[Never] = 0, collate_fn: None = None,
+            pin_memory: bool | _i.Nothing[Never] = False,
+            drop_last: bool | _i.Nothing[Never] = False, timeout: float | _i.Nothing[Never] = 0,
+            worker_init_fn: Callable[[int], object] | _i.Nothing[Never] | None = None,
+            multiprocessing_context: BaseContext | str | _i.Nothing[Never] | None = None,
+            generator: Generator | _i.Nothing[Never] | None = None, *,
+            prefetch_factor: int | _i.Nothing[Never] | None = None,
+            persistent_workers: bool | _i.Nothing[Never] = False,
+            pin_memory_device: str | _i.Nothing[Never] = "",
+            in_order: bool | _i.Nothing[Never] = True, seed: int | _i.Nothing[Never] | None = None,
+            skip_errors: int | _i.Nothing[Never] = 0, worker_restarts: int | _i.Nothing[Never] = 0,
+            worker_method: Literal["multiprocessing", "thread"] | _i.Nothing[Never] = "multiprocessing",
+            device: torch.device | str | _i.Nothing[Never] | None = None,
+            distributed: Distributed | _i.Nothing[Never] = False,
+            uneven: Literal["pad", "drop", "keep"] | _i.Nothing[Never] = "pad",
+            concurrency: int | _i.Nothing[Never] = 1, retries: int | _i.Nothing[Never] = 0,
+            snapshot_every_n_steps: int | _i.Nothing[Never] | None = 1,
+            max_cores: float | _i.Nothing[Never] | None = None,
+            max_memory: int | _i.Nothing[Never] | None = None,
+            trace: str | os.PathLike[str] | _i.Nothing[Never] | None = None,
+            strict_resume: bool | _i.Nothing[Never] = True, **unknown: _i.NoSuchOption[Never],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, _B_co, Any], dataset: _i.MapStyle[_S_co, _D, Any, _S],
+            batch_size: None, shuffle: bool | _i.Nothing[Never] | None = None,
+            sampler: Iterable[object] | _i.Nothing[Never] | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _i.Nothing[Never] | None = None,
+            num_workers: int | Literal["auto"] | _i.Nothing[Never] = 0,
+            collate_fn: Callable[[_S_co], _B_co] = ...,
+            pin_memory: bool | _i.Nothing[Never] = False,
+            drop_last: bool | _i.Nothing[Never] = False, timeout: float | _i.Nothing[Never] = 0,
+            worker_init_fn: Callable[[int], object] | _i.Nothing[Never] | None = None,
+            multiprocessing_context: BaseContext | str | _i.Nothing[Never] | None = None,
+            generator: Generator | _i.Nothing[Never] | None = None, *,
+            prefetch_factor: int | _i.Nothing[Never] | None = None,
+            persistent_workers: bool | _i.Nothing[Never] = False,
+            pin_memory_device: str | _i.Nothing[Never] = "",
+            in_order: bool | _i.Nothing[Never] = True, seed: int | _i.Nothing[Never] | None = None,
+            skip_errors: int | _i.Nothing[Never] = 0, worker_restarts: int | _i.Nothing[Never] = 0,
+            worker_method: Literal["multiprocessing", "thread"] | _i.Nothing[Never] = "multiprocessing",
+            device: torch.device | str | _i.Nothing[Never] | None = None,
+            distributed: Distributed | _i.Nothing[Never] = False,
+            uneven: Literal["pad", "drop", "keep"] | _i.Nothing[Never] = "pad",
+            concurrency: int | _i.Nothing[Never] = 1, retries: int | _i.Nothing[Never] = 0,
+            snapshot_every_n_steps: int | _i.Nothing[Never] | None = 1,
+            max_cores: float | _i.Nothing[Never] | None = None,
+            max_memory: int | _i.Nothing[Never] | None = None,
+            trace: str | os.PathLike[str] | _i.Nothing[Never] | None = None,
+            strict_resume: bool | _i.Nothing[Never] = True, **unknown: _i.NoSuchOption[Never],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, _B_co, Any], dataset: _i.MapStyle[_S_co, _D, Any, _S],
+            batch_size: int | _i.Nothing[Never] = 1,
+            shuffle: bool | _i.Nothing[Never] | None = None,
+            sampler: Iterable[object] | _i.Nothing[Never] | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _i.Nothing[Never] | None = None,
+            num_workers: int | Literal["auto"] | _i.Nothing[Never] = 0,
+            collate_fn: Callable[[list[_S_co]], _B_co] = ...,
+            pin_memory: bool | _i.Nothing[Never] = False,
+            drop_last: bool | _i.Nothing[Never] = False, timeout: float | _i.Nothing[Never] = 0,
+            worker_init_fn: Callable[[int], object] | _i.Nothing[Never] | None = None,
+            multiprocessing_context: BaseContext | str | _i.Nothing[Never] | None = None,
+            generator: Generator | _i.Nothing[Never] | None = None, *,
+            prefetch_factor: int | _i.Nothing[Never] | None = None,
+            persistent_workers: bool | _i.Nothing[Never] = False,
+            pin_memory_device: str | _i.Nothing[Never] = "",
+            in_order: bool | _i.Nothing[Never] = True, seed: int | _i.Nothing[Never] | None = None,
+            skip_errors: int | _i.Nothing[Never] = 0, worker_restarts: int | _i.Nothing[Never] = 0,
+            worker_method: Literal["multiprocessing", "thread"] | _i.Nothing[Never] = "multiprocessing",
+            device: torch.device | str | _i.Nothing[Never] | None = None,
+            distributed: Distributed | _i.Nothing[Never] = False,
+            uneven: Literal["pad", "drop", "keep"] | _i.Nothing[Never] = "pad",
+            concurrency: int | _i.Nothing[Never] = 1, retries: int | _i.Nothing[Never] = 0,
+            snapshot_every_n_steps: int | _i.Nothing[Never] | None = 1,
+            max_cores: float | _i.Nothing[Never] | None = None,
+            max_memory: int | _i.Nothing[Never] | None = None,
+            trace: str | os.PathLike[str] | _i.Nothing[Never] | None = None,
+            strict_resume: bool | _i.Nothing[Never] = True, **unknown: _i.NoSuchOption[Never],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, _B_co, Any], dataset: _i.WithGetItems[_S_co, _D_co, _Fetched],
+            batch_size: int = 1, shuffle: bool | _No | None = None,
+            sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, *,
+            collate_fn: Callable[[_Fetched], _B_co], pin_memory: bool | _No = False,
+            drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, _B_co, Any], dataset: _i.Tensors[_S_co, _D_co],
+            batch_size: int | None = 1, shuffle: bool | _No | None = None,
+            sampler: Iterable[object] | _No | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
+            num_workers: int | Literal["auto"] | _No = 0, *,
+            collate_fn: Callable[[list[_Row]], _B_co], pin_memory: bool | _No = False,
+            drop_last: bool | _No = False, timeout: float | _No = 0,
+            worker_init_fn: Callable[[int], object] | _No | None = None,
+            multiprocessing_context: BaseContext | str | _No | None = None,
+            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self, *args: _i.ADatasetAndEachOptionOnce[Never] | None,
+            **options: _i.ADatasetAndEachOptionOnce[Never] | None,
+        ) -> None: ...
+    elif TYPE_CHECKING_WITH_PYREFLY or not MYPY:
+        @_i.unquoted
+        def __init__(
+            self,
+            dataset: _i.Standard[_S_co, _D_co, object, _S] | _i.WithAsyncGetItem[_S_co, _D_co, object, _S] | _i.Indexable[_S_co, _D_co, object, _S] | _i.WithGetItems[_S_co, _D_co, _S] | _i.Tensors[object],
+            batch_size: int | None = 1, shuffle: bool | None = None,
+            sampler: Iterable[object] | None = None,
+            batch_sampler: Iterable[Iterable[object]] | None = None,
+            num_workers: int | Literal["auto"] = 0,
+            collate_fn: Callable[[list[_S_co]], _B_co] | Callable[[_S], _B_co] | None = None,
+            pin_memory: bool = False, drop_last: bool = False, timeout: float = 0,
+            worker_init_fn: Callable[[int], object] | None = None,
+            multiprocessing_context: BaseContext | str | None = None,
+            generator: Generator | None = None, *, prefetch_factor: int | None = None,
+            persistent_workers: bool = False, pin_memory_device: str = "", in_order: bool = True,
+            seed: int | None = None, skip_errors: int = 0, worker_restarts: int = 0,
+            worker_method: Literal["multiprocessing", "thread"] = "multiprocessing",
+            device: torch.device | str | None = None, distributed: Distributed = False,
+            uneven: Literal["pad", "drop", "keep"] = "pad", concurrency: int = 1, retries: int = 0,
+            snapshot_every_n_steps: int | None = 1, max_cores: float | None = None,
+            max_memory: int | None = None, trace: str | os.PathLike[str] | None = None,
+            strict_resume: bool = True,
+        ) -> None: ...
+    else:
+        @overload
+        def __init__(
+            self,
+            dataset: _i.Standard[_S_co, _D_co] | _i.WithAsyncGetItem[_S_co, _D_co] | _i.MapStyle[_S_co, _D_co],
+            batch_size: int = 1, shuffle: bool | None = None,
+            sampler: Iterable[object] | None = None,
+            batch_sampler: Iterable[Iterable[object]] | None = None,
+            num_workers: int | Literal["auto"] = 0,
+            collate_fn: Callable[[list[_S_co]], _B_co] | None = None, pin_memory: bool = False,
+            drop_last: bool = False, timeout: float = 0,
+            worker_init_fn: Callable[[int], object] | None = None,
+            multiprocessing_context: BaseContext | str | None = None,
+            generator: Generator | None = None, *, prefetch_factor: int | None = None,
+            persistent_workers: bool = False, pin_memory_device: str = "", in_order: bool = True,
+            seed: int | None = None, skip_errors: int = 0, worker_restarts: int = 0,
+            worker_method: Literal["multiprocessing", "thread"] = "multiprocessing",
+            device: torch.device | str | None = None, distributed: Distributed = False,
+            uneven: Literal["pad", "drop", "keep"] = "pad", concurrency: int = 1, retries: int = 0,
+            snapshot_every_n_steps: int | None = 1, max_cores: float | None = None,
+            max_memory: int | None = None, trace: str | os.PathLike[str] | None = None,
+            strict_resume: bool = True,
+        ) -> None: ...
+        @overload
+        def __init__(
+            self,
+            dataset: _i.Standard[_S_co, _D_co] | _i.WithAsyncGetItem[_S_co, _D_co] | _i.MapStyle[_S_co, _D_co],
+            batch_size: None, shuffle: bool | None = None, sampler: Iterable[object] | None = None,
+            batch_sampler: Iterable[Iterable[object]] | None = None,
+            num_workers: int | Literal["auto"] = 0,
+            collate_fn: Callable[[_S_co], _B_co] | None = None, pin_memory: bool = False,
+            drop_last: bool = False, timeout: float = 0,
+            worker_init_fn: Callable[[int], object] | None = None,
+            multiprocessing_context: BaseContext | str | None = None,
+            generator: Generator | None = None, *, prefetch_factor: int | None = None,
+            persistent_workers: bool = False, pin_memory_device: str = "", in_order: bool = True,
+            seed: int | None = None, skip_errors: int = 0, worker_restarts: int = 0,
+            worker_method: Literal["multiprocessing", "thread"] = "multiprocessing",
+            device: torch.device | str | None = None, distributed: Distributed = False,
+            uneven: Literal["pad", "drop", "keep"] = "pad", concurrency: int = 1, retries: int = 0,
+            snapshot_every_n_steps: int | None = 1, max_cores: float | None = None,
+            max_memory: int | None = None, trace: str | os.PathLike[str] | None = None,
+            strict_resume: bool = True,
+        ) -> None: ...
+        @overload
+        def __init__(
+            self, dataset: _i.WithGetItems[_S_co, _D_co, _Fetched], batch_size: int = 1,
+            shuffle: bool | None = None, sampler: Iterable[object] | None = None,
+            batch_sampler: Iterable[Iterable[object]] | None = None,
+            num_workers: int | Literal["auto"] = 0, *, collate_fn: Callable[[_Fetched], _B_co],
+            pin_memory: bool = False, drop_last: bool = False, timeout: float = 0,
+            worker_init_fn: Callable[[int], object] | None = None,
+            multiprocessing_context: BaseContext | str | None = None,
+            generator: Generator | None = None, prefetch_factor: int | None = None,
+            persistent_workers: bool = False, pin_memory_device: str = "", in_order: bool = True,
+            seed: int | None = None, skip_errors: int = 0, worker_restarts: int = 0,
+            worker_method: Literal["multiprocessing", "thread"] = "multiprocessing",
+            device: torch.device | str | None = None, distributed: Distributed = False,
+            uneven: Literal["pad", "drop", "keep"] = "pad", concurrency: int = 1, retries: int = 0,
+            snapshot_every_n_steps: int | None = 1, max_cores: float | None = None,
+            max_memory: int | None = None, trace: str | os.PathLike[str] | None = None,
+            strict_resume: bool = True,
+        ) -> None: ...
+        @overload
+        def __init__(
+            self, dataset: _i.Tensors[_S_co, _D_co], batch_size: int | None = 1,
+            shuffle: bool | None = None, sampler: Iterable[object] | None = None,
+            batch_sampler: Iterable[Iterable[object]] | None = None,
+            num_workers: int | Literal["auto"] = 0, *, collate_fn: Callable[[list[_Row]], _B_co],
+            pin_memory: bool = False, drop_last: bool = False, timeout: float = 0,
+            worker_init_fn: Callable[[int], object] | None = None,
+            multiprocessing_context: BaseContext | str | None = None,
+            generator: Generator | None = None, prefetch_factor: int | None = None,
+            persistent_workers: bool = False, pin_memory_device: str = "", in_order: bool = True,
+            seed: int | None = None, skip_errors: int = 0, worker_restarts: int = 0,
+            worker_method: Literal["multiprocessing", "thread"] = "multiprocessing",
+            device: torch.device | str | None = None, distributed: Distributed = False,
+            uneven: Literal["pad", "drop", "keep"] = "pad", concurrency: int = 1, retries: int = 0,
+            snapshot_every_n_steps: int | None = 1, max_cores: float | None = None,
+            max_memory: int | None = None, trace: str | os.PathLike[str] | None = None,
+            strict_resume: bool = True,
+        ) -> None: ...
+        @overload
+        def __init__(
+            self,
+            dataset: _i.Standard[_S_co, _D_co] | _i.WithAsyncGetItem[_S_co, _D_co] | _i.MapStyle[_S_co, _D_co],
+            batch_size: int = 1, shuffle: bool | None = None,
+            sampler: Iterable[object] | None = None,
+            batch_sampler: Iterable[Iterable[object]] | None = None,
+            num_workers: int | Literal["auto"] = 0,
+            collate_fn: Callable[[list[_S_co]], _B_co] | None = None, pin_memory: bool = False,
+            drop_last: bool = False, timeout: float = 0,
+            worker_init_fn: Callable[[int], object] | None = None,
+            multiprocessing_context: BaseContext | str | None = None,
+            generator: Generator | None = None, *, prefetch_factor: int | None = None,
+            persistent_workers: bool = False, pin_memory_device: str = "", in_order: bool = True,
+            seed: int | None = None, skip_errors: int = 0, worker_restarts: int = 0,
+            worker_method: Literal["multiprocessing", "thread"] = "multiprocessing",
+            device: torch.device | str | None = None, distributed: Distributed = False,
+            uneven: Literal["pad", "drop", "keep"] = "pad", concurrency: int = 1, retries: int = 0,
+            snapshot_every_n_steps: int | None = 1, max_cores: float | None = None,
+            max_memory: int | None = None, trace: str | os.PathLike[str] | None = None,
+            strict_resume: bool = True, **unknown: _i.UnknownOption,
+        ) -> None: ...
+    if sys.platform == "jedi":
+        def __init__(
+            self, dataset: object, batch_size: int | None = 1, shuffle: bool | None = None,
+            sampler: Iterable[object] | None = None,
+            batch_sampler: Iterable[Iterable[object]] | None = None,
+            num_workers: int | Literal["auto"] = 0, collate_fn: Callable[..., _B_co] = ...,
+            pin_memory: bool = False, drop_last: bool = False, timeout: float = 0,
+            worker_init_fn: Callable[[int], object] | None = None,
+            multiprocessing_context: BaseContext | str | None = None,
+            generator: Generator | None = None, *, prefetch_factor: int | None = None,
+            persistent_workers: bool = False, pin_memory_device: str = "", in_order: bool = True,
+            seed: int | None = None, skip_errors: int = 0, worker_restarts: int = 0,
+            worker_method: Literal["multiprocessing", "thread"] = "multiprocessing",
+            device: torch.device | str | None = None, distributed: Distributed = False,
+            uneven: Literal["pad", "drop", "keep"] = "pad", concurrency: int = 1, retries: int = 0,
+            snapshot_every_n_steps: int | None = 1, max_cores: float | None = None,
+            max_memory: int | None = None, trace: str | os.PathLike[str] | None = None,
+            strict_resume: bool = True,
+        ) -> None: ...
+    # fmt: on
+    # END

@@ -2,72 +2,16 @@
 
 import operator
 from collections.abc import Callable, Iterable
-from typing import Concatenate, Literal, ParamSpec, TypeVar, TypeVarTuple, cast, overload
+from typing import Concatenate, ParamSpec, TypeVar, cast
 
 from typedmp.multiprocessing import _ranks
 from typedmp.multiprocessing._ranks import Job, ProcessContext
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Ts = TypeVarTuple("Ts")
 
 
-@overload
-def spawn(
-    fn: Callable[[int], object],
-    args: tuple[()] = (),
-    nprocs: int = 1,
-    join: Literal[True] = True,
-    daemon: bool = False,
-    start_method: str = "spawn",
-) -> None: ...
-@overload
-def spawn(
-    fn: Callable[[int], object],
-    args: tuple[()] = (),
-    nprocs: int = 1,
-    *,
-    join: Literal[False],
-    daemon: bool = False,
-    start_method: str = "spawn",
-) -> ProcessContext: ...
-@overload
-def spawn(
-    fn: Callable[[int, *Ts], object],
-    args: tuple[*Ts],
-    nprocs: int = 1,
-    join: Literal[True] = True,
-    daemon: bool = False,
-    start_method: str = "spawn",
-) -> None: ...
-@overload
-def spawn(
-    fn: Callable[[int, *Ts], object],
-    args: tuple[*Ts],
-    nprocs: int = 1,
-    *,
-    join: Literal[False],
-    daemon: bool = False,
-    start_method: str = "spawn",
-) -> ProcessContext: ...
-@overload
-def spawn(
-    fn: Callable[[int], object],
-    args: tuple[()] = (),
-    nprocs: int = 1,
-    join: bool = True,
-    daemon: bool = False,
-    start_method: str = "spawn",
-) -> ProcessContext | None: ...
-@overload
-def spawn(
-    fn: Callable[[int, *Ts], object],
-    args: tuple[*Ts],
-    nprocs: int = 1,
-    join: bool = True,
-    daemon: bool = False,
-    start_method: str = "spawn",
-) -> ProcessContext | None: ...
+# _spawn.pyi has the overloads that check `args` against `fn`.
 def spawn(
     fn: Callable[..., object],
     args: Iterable[object] = (),

@@ -1,9 +1,23 @@
+# Some checkers have a branch of their own below.
+# mypy: disable-error-code="no-redef"
 from collections.abc import Callable
 from logging import Logger
 from multiprocessing.process import BaseProcess
-from typing import Any, Final, Literal, TypeVar, TypeVarTuple, overload
+from typing import (
+    Any,
+    Final,
+    Generic,
+    Literal,
+    Never,
+    Protocol,
+    TypeAlias,
+    TypeVar,
+    TypeVarTuple,
+    overload,
+    type_check_only,
+)
 
-from typing_extensions import deprecated
+from typing_extensions import TypeAliasType, deprecated
 
 __all__ = [
     "ProcessContext",
@@ -15,13 +29,65 @@ __all__ = [
     "start_processes",
 ]
 
+_T_co = TypeVar("_T_co", covariant=True)
 _Ts = TypeVarTuple("_Ts")
 _A = TypeVar("_A")
 _B = TypeVar("_B")
 _C = TypeVar("_C")
-_D = TypeVar("_D")
-_E = TypeVar("_E")
-_F = TypeVar("_F")
+
+# mypy takes the first name for true, and pyrefly the second. ty goes by their values, and pyright
+# takes the last declaration of a name, in whichever branch it stands.
+MYPY: Final = False
+TYPE_CHECKING_WITH_PYREFLY: Final = False
+
+# ty and pyrefly fit `*_Ts` to only one way of calling a function that has default values. For
+# them, such a function has an overload of its own, which checks the types of the first three
+# `args` and not their number.
+if MYPY and not TYPE_CHECKING_WITH_PYREFLY:
+    @type_check_only
+    class _Takes(Generic[*_Ts]): ...
+
+elif TYPE_CHECKING_WITH_PYREFLY or not MYPY:
+    @type_check_only
+    class _Takes(Protocol[*_Ts]):
+        @overload
+        def __call__(self, rank: int, /, *args: *_Ts) -> object: ...
+        @overload
+        def __call__(self, rank: int, /, *args: *tuple[*_Ts, Never]) -> object: ...
+
+else:
+    @type_check_only
+    class _Takes(Generic[*_Ts]): ...
+
+# No value fits with `Never`. mypy erases that to find the overload that it reports against.
+@type_check_only
+class _NoSuchOption(Protocol[_T_co]):
+    @property  # type: ignore[misc]  # only read here
+    def __class__(self) -> type[_T_co]: ...  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]  # the point of it
+
+_N: TypeAlias = Never
+_HasDefaults = TypeAliasType(
+    "_HasDefaults",
+    _Takes[()]
+    | _Takes[_A]
+    | _Takes[_A, _B]
+    | _Takes[_A, _B, _C]
+    | _Takes[_A, _B, _C, _N]
+    | _Takes[_A, _B, _C, _N, _N]
+    | _Takes[_A, _B, _C, _N, _N, _N]
+    | _Takes[_A, _B, _C, _N, _N, _N, _N]
+    | _Takes[_A, _B, _C, _N, _N, _N, _N, _N]
+    | _Takes[_A, _B, _C, _N, _N, _N, _N, _N, _N]
+    | _Takes[_A, _B, _C, _N, _N, _N, _N, _N, _N, _N]
+    | _Takes[_A, _B, _C, _N, _N, _N, _N, _N, _N, _N, _N]
+    | _Takes[_A, _B, _C, _N, _N, _N, _N, _N, _N, _N, _N, _N],
+    type_params=(_A, _B, _C),
+)
+_Args = TypeAliasType(
+    "_Args",
+    tuple[_A] | tuple[_A, _B] | tuple[_A, _B, _C, *tuple[object, ...]],
+    type_params=(_A, _B, _C),
+)
 
 ENV_VAR_PARALLEL_START: Final = "TORCH_MP_PARALLEL_START"
 log: Logger
@@ -73,143 +139,94 @@ def _wrap(
     fn: Callable[[int, *_Ts], object], i: int, args: tuple[*_Ts], error_file: str
 ) -> None: ...
 
-# The first six overloads check `args` against `fn`, and tell the result from `join`. The next six
-# serve ty and pyrefly, which fit `*_Ts` to only one way of calling a function that has defaults.
-# The last takes a list, which has no type for each position.
+# ty prints every overload when none fits, so they are few. `**unknown` makes mypy and pyright
+# name a misspelt keyword. `Any` is the result where an overload does not follow `join`.
 # fmt: off
 @overload
 def spawn(
-    fn: Callable[[int], object], args: tuple[()] = (),
-    nprocs: int = 1, join: Literal[True] = True, daemon: bool = False, start_method: str = "spawn",
+    fn: Callable[[int], object], args: tuple[()] = (), nprocs: int = 1, join: Literal[True] = True,
+    daemon: bool = False, start_method: str = "spawn",
 ) -> None:
     """Run `fn(index, *args)` in `nprocs` new interpreters, whatever `start_method` says."""
 @overload
 def spawn(
-    fn: Callable[[int], object], args: tuple[()] = (),
-    nprocs: int = 1, *, join: Literal[False], daemon: bool = False, start_method: str = "spawn",
-) -> ProcessContext: ...
-@overload
-def spawn(
-    fn: Callable[[int], object], args: tuple[()] = (),
-    nprocs: int = 1, join: bool = True, daemon: bool = False, start_method: str = "spawn",
-) -> ProcessContext | None: ...
-@overload
-def spawn(
-    fn: Callable[[int, *_Ts], object], args: tuple[*_Ts],
-    nprocs: int = 1, join: Literal[True] = True, daemon: bool = False, start_method: str = "spawn",
+    fn: Callable[[int, *_Ts], object], args: tuple[*_Ts], nprocs: int = 1,
+    join: Literal[True] = True, daemon: bool = False, start_method: str = "spawn",
 ) -> None:
     """Run `fn(index, *args)` in `nprocs` new interpreters, whatever `start_method` says."""
 @overload
 def spawn(
-    fn: Callable[[int, *_Ts], object], args: tuple[*_Ts],
-    nprocs: int = 1, *, join: Literal[False], daemon: bool = False, start_method: str = "spawn",
-) -> ProcessContext: ...
+    fn: Callable[[int, *_Ts], object], args: tuple[*_Ts] = ..., nprocs: int = 1, *,
+    join: Literal[False], daemon: bool = False, start_method: str = "spawn",
+) -> ProcessContext:
+    """Run `fn(index, *args)` in `nprocs` new interpreters, whatever `start_method` says."""
+if MYPY or TYPE_CHECKING_WITH_PYREFLY:  # the others try True and False in turn
+    @overload
+    def spawn(
+        fn: Callable[[int], object], args: tuple[()] = (), nprocs: int = 1,
+        join: bool = True, daemon: bool = False, start_method: str = "spawn",
+    ) -> ProcessContext | None:
+        """Run `fn(index, *args)` in `nprocs` new interpreters, whatever `start_method` says."""
 @overload
 def spawn(
-    fn: Callable[[int, *_Ts], object], args: tuple[*_Ts],
-    nprocs: int = 1, join: bool = True, daemon: bool = False, start_method: str = "spawn",
-) -> ProcessContext | None: ...
+    fn: Callable[[int, *_Ts], object], args: tuple[*_Ts], nprocs: int = 1, join: bool = True,
+    daemon: bool = False, start_method: str = "spawn", **unknown: _NoSuchOption[Never],
+) -> ProcessContext | None:
+    """Run `fn(index, *args)` in `nprocs` new interpreters, whatever `start_method` says."""
 @overload
 def spawn(
-    fn: Callable[[int, _A], object], args: tuple[_A],
-    nprocs: int = 1, join: bool = True, daemon: bool = False, start_method: str = "spawn",
-) -> Any: ...
+    fn: _HasDefaults[_A, _B, _C], args: _Args[_A, _B, _C], nprocs: int = 1, join: bool = True,
+    daemon: bool = False, start_method: str = "spawn", **unknown: Never,
+) -> Any:
+    """Run `fn(index, *args)` in `nprocs` new interpreters, whatever `start_method` says."""
 @overload
 def spawn(
-    fn: Callable[[int, _A, _B], object], args: tuple[_A, _B],
-    nprocs: int = 1, join: bool = True, daemon: bool = False, start_method: str = "spawn",
-) -> Any: ...
-@overload
-def spawn(
-    fn: Callable[[int, _A, _B, _C], object], args: tuple[_A, _B, _C],
-    nprocs: int = 1, join: bool = True, daemon: bool = False, start_method: str = "spawn",
-) -> Any: ...
-@overload
-def spawn(
-    fn: Callable[[int, _A, _B, _C, _D], object], args: tuple[_A, _B, _C, _D],
-    nprocs: int = 1, join: bool = True, daemon: bool = False, start_method: str = "spawn",
-) -> Any: ...
-@overload
-def spawn(
-    fn: Callable[[int, _A, _B, _C, _D, _E], object], args: tuple[_A, _B, _C, _D, _E],
-    nprocs: int = 1, join: bool = True, daemon: bool = False, start_method: str = "spawn",
-) -> Any: ...
-@overload
-def spawn(
-    fn: Callable[[int, _A, _B, _C, _D, _E, _F], object], args: tuple[_A, _B, _C, _D, _E, _F],
-    nprocs: int = 1, join: bool = True, daemon: bool = False, start_method: str = "spawn",
-) -> Any: ...
-@overload
-def spawn(
-    fn: Callable[..., object], args: list[Any],
-    nprocs: int = 1, join: bool = True, daemon: bool = False, start_method: str = "spawn",
-) -> Any: ...
+    fn: Callable[..., object], args: list[Any], nprocs: int = 1, join: bool = True,
+    daemon: bool = False, start_method: str = "spawn",
+) -> Any:
+    """Run `fn(index, *args)` in `nprocs` new interpreters, whatever `start_method` says."""
 
 @overload
 def start_processes(
-    fn: Callable[[int], object], args: tuple[()] = (),
-    nprocs: int = 1, join: Literal[True] = True, daemon: bool = False, start_method: str = "spawn",
+    fn: Callable[[int], object], args: tuple[()] = (), nprocs: int = 1, join: Literal[True] = True,
+    daemon: bool = False, start_method: str = "spawn",
 ) -> None:
     """Run `fn(index, *args)` in `nprocs` processes, started by `start_method`."""
 @overload
 def start_processes(
-    fn: Callable[[int], object], args: tuple[()] = (),
-    nprocs: int = 1, *, join: Literal[False], daemon: bool = False, start_method: str = "spawn",
-) -> ProcessContext: ...
-@overload
-def start_processes(
-    fn: Callable[[int], object], args: tuple[()] = (),
-    nprocs: int = 1, join: bool = True, daemon: bool = False, start_method: str = "spawn",
-) -> ProcessContext | None: ...
-@overload
-def start_processes(
-    fn: Callable[[int, *_Ts], object], args: tuple[*_Ts],
-    nprocs: int = 1, join: Literal[True] = True, daemon: bool = False, start_method: str = "spawn",
+    fn: Callable[[int, *_Ts], object], args: tuple[*_Ts], nprocs: int = 1,
+    join: Literal[True] = True, daemon: bool = False, start_method: str = "spawn",
 ) -> None:
     """Run `fn(index, *args)` in `nprocs` processes, started by `start_method`."""
 @overload
 def start_processes(
-    fn: Callable[[int, *_Ts], object], args: tuple[*_Ts],
-    nprocs: int = 1, *, join: Literal[False], daemon: bool = False, start_method: str = "spawn",
-) -> ProcessContext: ...
+    fn: Callable[[int, *_Ts], object], args: tuple[*_Ts] = ..., nprocs: int = 1, *,
+    join: Literal[False], daemon: bool = False, start_method: str = "spawn",
+) -> ProcessContext:
+    """Run `fn(index, *args)` in `nprocs` processes, started by `start_method`."""
+if MYPY or TYPE_CHECKING_WITH_PYREFLY:  # the others try True and False in turn
+    @overload
+    def start_processes(
+        fn: Callable[[int], object], args: tuple[()] = (), nprocs: int = 1,
+        join: bool = True, daemon: bool = False, start_method: str = "spawn",
+    ) -> ProcessContext | None:
+        """Run `fn(index, *args)` in `nprocs` processes, started by `start_method`."""
 @overload
 def start_processes(
-    fn: Callable[[int, *_Ts], object], args: tuple[*_Ts],
-    nprocs: int = 1, join: bool = True, daemon: bool = False, start_method: str = "spawn",
-) -> ProcessContext | None: ...
+    fn: Callable[[int, *_Ts], object], args: tuple[*_Ts], nprocs: int = 1, join: bool = True,
+    daemon: bool = False, start_method: str = "spawn", **unknown: _NoSuchOption[Never],
+) -> ProcessContext | None:
+    """Run `fn(index, *args)` in `nprocs` processes, started by `start_method`."""
 @overload
 def start_processes(
-    fn: Callable[[int, _A], object], args: tuple[_A],
-    nprocs: int = 1, join: bool = True, daemon: bool = False, start_method: str = "spawn",
-) -> Any: ...
+    fn: _HasDefaults[_A, _B, _C], args: _Args[_A, _B, _C], nprocs: int = 1, join: bool = True,
+    daemon: bool = False, start_method: str = "spawn", **unknown: Never,
+) -> Any:
+    """Run `fn(index, *args)` in `nprocs` processes, started by `start_method`."""
 @overload
 def start_processes(
-    fn: Callable[[int, _A, _B], object], args: tuple[_A, _B],
-    nprocs: int = 1, join: bool = True, daemon: bool = False, start_method: str = "spawn",
-) -> Any: ...
-@overload
-def start_processes(
-    fn: Callable[[int, _A, _B, _C], object], args: tuple[_A, _B, _C],
-    nprocs: int = 1, join: bool = True, daemon: bool = False, start_method: str = "spawn",
-) -> Any: ...
-@overload
-def start_processes(
-    fn: Callable[[int, _A, _B, _C, _D], object], args: tuple[_A, _B, _C, _D],
-    nprocs: int = 1, join: bool = True, daemon: bool = False, start_method: str = "spawn",
-) -> Any: ...
-@overload
-def start_processes(
-    fn: Callable[[int, _A, _B, _C, _D, _E], object], args: tuple[_A, _B, _C, _D, _E],
-    nprocs: int = 1, join: bool = True, daemon: bool = False, start_method: str = "spawn",
-) -> Any: ...
-@overload
-def start_processes(
-    fn: Callable[[int, _A, _B, _C, _D, _E, _F], object], args: tuple[_A, _B, _C, _D, _E, _F],
-    nprocs: int = 1, join: bool = True, daemon: bool = False, start_method: str = "spawn",
-) -> Any: ...
-@overload
-def start_processes(
-    fn: Callable[..., object], args: list[Any],
-    nprocs: int = 1, join: bool = True, daemon: bool = False, start_method: str = "spawn",
-) -> Any: ...
+    fn: Callable[..., object], args: list[Any], nprocs: int = 1, join: bool = True,
+    daemon: bool = False, start_method: str = "spawn",
+) -> Any:
+    """Run `fn(index, *args)` in `nprocs` processes, started by `start_method`."""
 # fmt: on

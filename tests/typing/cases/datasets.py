@@ -1,6 +1,6 @@
 """torch's datasets and samplers under typedmp's names."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, assert_type
 
 import numpy as np
@@ -65,7 +65,7 @@ def test_subsets() -> None:
 def test_random_split() -> None:
     train, test = random_split(Words(), [0.5, 0.5], torch.Generator().manual_seed(0))
     assert_type(train, Subset[str])
-    assert_type(DataLoader(test), DataLoader[str, list[str]])
+    assert_type(DataLoader(test), DataLoader[str, list[str], Subset[str]])
     rows, _ = random_split(stock.TensorDataset(torch.zeros(4)), [3, 1])
     assert_type(rows[0], tuple[Tensor, ...])
     assert_type(next(iter(DataLoader(rows))), list[Tensor])
@@ -80,7 +80,7 @@ def test_joined_datasets() -> None:
     assert_type(StackDataset(Words(), labels), StackDataset[tuple[str, int]])
     assert_type(next(iter(DataLoader(StackDataset(labels, labels)))), list[Tensor])
     named = StackDataset(word=Words(), label=labels)
-    assert_type(next(iter(DataLoader(named))), Mapping[str, Any])
+    assert_type(next(iter(DataLoader(named))), dict[str, Any])
 
 
 def test_they_mix_with_torchs() -> None:

@@ -1,5 +1,6 @@
 """The type of a batch, for each kind of sample, dataset and argument."""
 
+from collections import OrderedDict, UserDict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Generic, NamedTuple, TypedDict, TypeVar, assert_type
@@ -72,6 +73,11 @@ def first(batches: Iterable[T]) -> T:
     return next(iter(batches))
 
 
+def plain(loader: DataLoader[S, T]) -> DataLoader[S, T]:
+    """Leave out the dataset's class."""
+    return loader
+
+
 def unknown(value: object) -> Any:
     return value
 
@@ -88,7 +94,7 @@ def test_numbers_become_a_tensor() -> None:
     for batch in DataLoader(Repeat(0.5), batch_size=2):
         assert_type(batch, Tensor)
     assert_type(first(DataLoader(Repeat(np.int64(1)))), Tensor)
-    assert_type(DataLoader(Repeat[int](1)), DataLoader[int, Tensor])
+    assert_type(plain(DataLoader(Repeat[int](1))), DataLoader[int, Tensor])
 
 
 def test_strings_are_gathered() -> None:
@@ -97,7 +103,7 @@ def test_strings_are_gathered() -> None:
 
 def test_a_tuple_of_numbers_becomes_a_list_of_tensors() -> None:
     loader = DataLoader(Pairs(), batch_size=2, shuffle=True)
-    assert_type(loader, DataLoader[Pair, list[Tensor]])
+    assert_type(plain(loader), DataLoader[Pair, list[Tensor]])
     for image, label in loader:
         assert_type(image, Tensor)
         assert_type(label, Tensor)
@@ -111,37 +117,45 @@ def test_other_tuples_become_a_list() -> None:
 
 
 def test_mappings() -> None:
-    assert_type(first(DataLoader(Repeat({"image": ROW}))), Mapping[str, Tensor])
+    assert_type(first(DataLoader(Repeat({"image": ROW}))), dict[str, Tensor])
     mixed = Repeat[dict[str, Tensor | int]]({"image": ROW, "label": 1})
-    assert_type(first(DataLoader(mixed)), Mapping[str, Tensor])
-    assert_type(first(DataLoader(Repeat({"name": "a"}))), Mapping[str, Any])
-    assert_type(first(DataLoader(Repeat(Entry(image=ROW, name="a")))), Mapping[str, Any])
+    assert_type(first(DataLoader(mixed)), dict[str, Tensor])
+    assert_type(first(DataLoader(Repeat({"name": "a"}))), dict[str, Any])
+    assert_type(first(DataLoader(Repeat(Entry(image=ROW, name="a")))), dict[str, Any])
     assert_type(first(DataLoader(Repeat({1: ROW}))), Any)
+    for batch in DataLoader(Repeat(OrderedDict[str, Tensor](image=ROW))):
+        batch["doubled"] = batch.pop("image") * 2
+    view = Repeat[Mapping[str, Tensor]](UserDict(image=ROW))
+    assert_type(first(DataLoader(view)), Mapping[str, Tensor])
+    vague = DataLoader(Repeat[Mapping[str, Any]](UserDict(a="b")))
+    assert_type(first(vague), Mapping[str, Any])
 
 
 def test_records_are_not_guessed() -> None:
-    assert_type(DataLoader(Repeat(Point(ROW, ROW))), DataLoader[Point, Any])
-    assert_type(DataLoader(Repeat(Batch(ROW, ROW))), DataLoader[Batch, Any])
+    assert_type(plain(DataLoader(Repeat(Point(ROW, ROW)))), DataLoader[Point, Any])
+    assert_type(plain(DataLoader(Repeat[Batch](Batch(ROW, ROW)))), DataLoader[Batch, Any])
 
 
 def test_any_is_not_taken_for_a_tensor() -> None:
     assert_type(first(DataLoader(Repeat[Any]("a"))), Any)
     assert_type(first(DataLoader(unknown(["a"]))), Any)
-    assert_type(first(DataLoader(Repeat[tuple[Any, int]](("a", 1)))), list[Any])
-    assert_type(first(DataLoader(Repeat[tuple[Tensor, Any]]((ROW, "a")))), list[Any])
-    assert_type(first(DataLoader(Repeat[tuple[int, int, int, Any]]((1, 2, 3, "a")))), list[Any])
-    assert_type(first(DataLoader(Repeat[tuple[Any, ...]](("a",)))), list[Any])
-    assert_type(first(DataLoader(Repeat[dict[str, Any]]({"name": "a"}))), Mapping[str, Any])
+    assert_type(next(iter(DataLoader(Repeat[tuple[Any, int]](("a", 1))))), list[Any])
+    assert_type(next(iter(DataLoader(Repeat[tuple[Tensor, Any]]((ROW, "a"))))), list[Any])
+    assert_type(
+        next(iter(DataLoader(Repeat[tuple[int, int, int, Any]]((1, 2, 3, "a"))))), list[Any]
+    )
+    assert_type(next(iter(DataLoader(Repeat[tuple[Any, ...]](("a",))))), list[Any])
+    assert_type(next(iter(DataLoader(Repeat[dict[str, Any]]({"name": "a"})))), dict[str, Any])
 
 
 def test_a_list_is_a_dataset() -> None:
     numbers: list[int] = [1, 2, 3]
     pairs: Sequence[Pair] = [(ROW, 1)]
-    assert_type(DataLoader(numbers), DataLoader[int, Tensor])
+    assert_type(plain(DataLoader(numbers)), DataLoader[int, Tensor])
     assert_type(first(DataLoader(range(3))), Tensor)
     assert_type(first(DataLoader(["a", "b"])), list[str])
     assert_type(first(DataLoader(pairs)), list[Tensor])
-    assert_type(DataLoader(numbers, collate_fn=collate_as(Tensor)), DataLoader[int, Tensor])
+    assert_type(plain(DataLoader(numbers, collate_fn=collate_as(Tensor))), DataLoader[int, Tensor])
     assert_type(first(DataLoader(torch.zeros(4, 3))), Tensor)
 
 
@@ -153,7 +167,7 @@ def test_a_dataset_needs_no_base_class() -> None:
         def __getitem__(self, i: int) -> str:
             return "a"
 
-    assert_type(DataLoader(Plain()), DataLoader[str, list[str]])
+    assert_type(plain(DataLoader(Plain())), DataLoader[str, list[str]])
 
 
 def test_methods_count_when_the_base_class_says_nothing() -> None:
@@ -180,14 +194,14 @@ def test_keys_of_any_type() -> None:
 
 def test_torchs_own_datasets() -> None:
     table = stock.TensorDataset(torch.zeros(4, 3), torch.zeros(4))
-    assert_type(DataLoader(table), DataLoader[tuple[Tensor, ...], list[Tensor]])
-    assert_type(DataLoader(stock.Subset(Pairs(), [0])), DataLoader[Pair, list[Tensor]])
-    assert_type(DataLoader(Pairs() + Pairs()), DataLoader[Pair, list[Tensor]])
+    assert_type(plain(DataLoader(table)), DataLoader[tuple[Tensor, ...], list[Tensor]])
+    assert_type(plain(DataLoader(stock.Subset(Pairs(), [0]))), DataLoader[Pair, list[Tensor]])
+    assert_type(plain(DataLoader(Pairs() + Pairs())), DataLoader[Pair, list[Tensor]])
     assert_type(first(DataLoader(stock.Subset(Pairs(), [0]), collate_fn=total)), int)
 
 
 def test_iterable_datasets() -> None:
-    assert_type(DataLoader(Counter(), batch_size=2), DataLoader[int, Tensor])
+    assert_type(plain(DataLoader(Counter(), batch_size=2)), DataLoader[int, Tensor])
     assert_type(first(DataLoader(Counter(), batch_size=None)), int)
 
 
@@ -206,7 +220,7 @@ def test_a_batch_is_what_collate_fn_returns() -> None:
     def keep(samples: list[T]) -> list[T]:
         return samples
 
-    assert_type(DataLoader(Pairs(), collate_fn=total), DataLoader[Pair, int])
+    assert_type(plain(DataLoader(Pairs(), collate_fn=total)), DataLoader[Pair, int])
     assert_type(first(DataLoader(Pairs(), collate_fn=count)), int)
     assert_type(first(DataLoader(Pairs(), collate_fn=keep)), list[Pair])
     assert_type(first(DataLoader(Pairs(), collate_fn=lambda samples: len(samples))), int)
@@ -223,7 +237,7 @@ def test_collate_as() -> None:
         name: list[str]
 
     loader = DataLoader(Pairs(), batch_size=2, collate_fn=collate_as(Batch))
-    assert_type(loader, DataLoader[Pair, Batch])
+    assert_type(plain(loader), DataLoader[Pair, Batch])
     assert_type(first(loader).label, Tensor)
     assert_type(first(DataLoader(Pairs(), collate_fn=collate_as(Point))), Point)
     as_tuple = DataLoader(Pairs(), collate_fn=collate_as(tuple[Tensor, list[int]]))
@@ -244,7 +258,7 @@ def test_without_batching() -> None:
     for record in DataLoader(Repeat(Batch(ROW, ROW)), batch_size=None):
         assert_type(record, Batch)
     assert_type(first(DataLoader(Pairs(), None)), list[Any])
-    assert_type(first(DataLoader(Repeat({"label": 1}), batch_size=None)), Mapping[str, Any])
+    assert_type(first(DataLoader(Repeat({"label": 1}), batch_size=None)), dict[str, Any])
     assert_type(first(DataLoader(Repeat[Any]("a"), batch_size=None)), Any)
     assert_type(first(DataLoader(Pairs(), batch_size=None, collate_fn=label)), int)
 
@@ -306,6 +320,9 @@ def test_subclasses() -> None:
     class Inheriting(DataLoader[Pair, list[Tensor]]):
         def describe(self) -> str:
             return "pairs"
+
+        def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+            super().load_state_dict(state_dict, strict=False)
 
     assert_type(first(Totals(2)), int)
     assert_type(first(Forwarding[Pair, int](Pairs(), collate_fn=total)), int)

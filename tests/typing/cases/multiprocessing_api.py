@@ -109,3 +109,14 @@ def starts_processes(weights: Tensor, wait_for_them: bool) -> None:
         assert_type(pool.apply_async(repeat, ("a",), {"times": 2}, print).get(), str)
         assert_type(pool.apply_async(repeat, args=("a",), kwds={"times": 2}).get(), str)
         assert_type(pool.starmap(repeat, [("a", 2)]), list[str])
+
+
+def tune(rank: int, steps: int, verbose: bool = True, rate: float = 0.1) -> None: ...
+
+
+def default_values_and_any_start_method(method: str) -> None:
+    mp.get_context(method)
+    mp.set_start_method(method)
+    mp.spawn(tune, args=(2,), nprocs=2)
+    mp.spawn(tune, args=(2, False), nprocs=2, join=True)
+    mp.start_processes(tune, (2, False, 0.5), 2, False, start_method=method)

@@ -8,9 +8,11 @@ import torch
 from torch import Tensor
 
 from typedmp import (
+    Batches,
     DataLoader,
     Dataset,
     IterableDataset,
+    LoaderOptions,
     RandomSampler,
     Subset,
     TensorDataset,
@@ -131,7 +133,7 @@ def collate_fn_for_other_samples_of_a_stream() -> None:
 
 
 def collate_fn_without_batching() -> None:
-    DataLoader(Pairs(), batch_size=None, collate_fn=to_batch)  # error
+    DataLoader(Pairs(), batch_size=None, collate_fn=to_batch)  # error, but not on ty or pyrefly
 
 
 def misspelt_option() -> None:
@@ -190,3 +192,18 @@ def count_for_indices() -> None:
 
 def seed_for_a_samplers_generator() -> None:
     WeightedRandomSampler([0.5, 0.5], 2, generator=42)  # error
+
+
+def misspelt_attribute_of_the_dataset() -> None:
+    print(DataLoader(Pairs()).dataset.clases)  # error
+
+
+def loader_of_other_batches() -> None:
+    def evaluate(batches: Batches[Batch]) -> None: ...
+
+    loader = DataLoader(Pairs())
+    evaluate(loader)  # error
+
+
+def misspelt_key_of_the_options() -> LoaderOptions:
+    return LoaderOptions(num_worker=2)  # error

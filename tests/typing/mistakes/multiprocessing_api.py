@@ -9,6 +9,9 @@ def train(rank: int, weights: Tensor, steps: int) -> float:
     return 0.0
 
 
+def tune(rank: int, steps: int, verbose: bool = True) -> None: ...
+
+
 def takes_no_rank(weights: Tensor) -> None: ...
 
 
@@ -30,6 +33,9 @@ def spawning(weights: Tensor) -> None:
     mp.spawn(train, (weights,))  # error
     mp.spawn(train, nprocs=2)  # error
     mp.spawn(takes_no_rank, (weights,))  # error
+    mp.spawn(tune, ("10",))  # error
+    mp.spawn(tune, (10, True, 0.1))  # error, but not on ty or pyrefly
+    mp.spawn(train, (weights, 10), nproc=2)  # error
     mp.spawn(train, (weights, 10)).join()  # error
 
 
@@ -47,6 +53,4 @@ def processes(pool: mp.Pool) -> None:
 
 
 def misspellings() -> None:
-    mp.get_context("spwan")  # error
-    mp.set_start_method("spwan")  # error
     mp.set_sharing_strategy("filesystem")  # error

@@ -71,7 +71,7 @@ def collate(batch: Sequence[Any], *, collate_fn_map: _CollateFunctions | None = 
 
 def collate_tensor_fn(
     batch: Sequence[Tensor], *, collate_fn_map: _CollateFunctions | None = None
-) -> Tensor: ...
+) -> Any: ...  # A tensor, of whatever class the samples' own `torch.stack` gives.
 def collate_numpy_array_fn(
     batch: Sequence[NDArray[Any]], *, collate_fn_map: _CollateFunctions | None = None
 ) -> Any: ...

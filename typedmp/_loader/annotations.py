@@ -1,0 +1,82 @@
+"""Names for annotating functions that take a loader, or options for one."""
+
+import os
+from collections.abc import Callable, Iterable
+from multiprocessing.context import BaseContext
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict
+
+import torch
+from torch.distributed import ProcessGroup
+from torch.distributed.device_mesh import DeviceMesh
+from typing_extensions import TypeVar
+
+from typedmp._loader.loader import DataLoader
+
+# Any: a bare `Batches` says nothing of its batches.
+B = TypeVar("B", default=Any)
+
+# Any: the samples are of no concern to a loop.
+Batches: TypeAlias = DataLoader[Any, B]
+"""`Batches[B]` is any `DataLoader` that yields `B`, whatever its dataset and its samples.
+
+Example:
+    >>> from torch import Tensor
+    >>> from typedmp import Batches, DataLoader
+    >>> def total(batches: Batches[Tensor]) -> int:
+    ...     return sum(int(batch.sum()) for batch in batches)
+    >>> total(DataLoader(range(4), batch_size=2))
+    6
+"""
+
+
+class HasProcessGroup(Protocol):
+    """A `typedmp.distributed.Group`, which this folder may not import."""
+
+    def __typedmp_process_group__(self) -> ProcessGroup | None: ...
+
+
+Distributed: TypeAlias = bool | ProcessGroup | DeviceMesh | HasProcessGroup | tuple[int, int]
+
+
+class LoaderOptions(TypedDict, total=False):
+    """Keyword arguments for `DataLoader`, which keep the type of a batch through `**options`.
+
+    The keys are the loader's parameters, and all are optional. `dataset`, `collate_fn` and
+    `batch_size=None` decide the type of a batch, so they are passed directly.
+
+    Example:
+        >>> from typedmp import DataLoader, LoaderOptions
+        >>> options: LoaderOptions = {"batch_size": 2, "drop_last": True}
+        >>> list(DataLoader(range(5), **options))
+        [tensor([0, 1]), tensor([2, 3])]
+    """
+
+    batch_size: int
+    shuffle: bool | None
+    sampler: Iterable[object] | None
+    batch_sampler: Iterable[Iterable[object]] | None
+    num_workers: int | Literal["auto"]
+    pin_memory: bool
+    drop_last: bool
+    timeout: float
+    worker_init_fn: Callable[[int], object] | None
+    multiprocessing_context: BaseContext | str | None
+    generator: torch.Generator | None
+    prefetch_factor: int | None
+    persistent_workers: bool
+    pin_memory_device: str
+    in_order: bool
+    seed: int | None
+    skip_errors: int
+    worker_restarts: int
+    worker_method: Literal["multiprocessing", "thread"]
+    device: torch.device | str | None
+    distributed: Distributed
+    uneven: Literal["pad", "drop", "keep"]
+    concurrency: int
+    retries: int
+    snapshot_every_n_steps: int | None
+    max_cores: float | None
+    max_memory: int | None
+    trace: str | os.PathLike[str] | None
+    strict_resume: bool

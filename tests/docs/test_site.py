@@ -7,6 +7,10 @@ from tests.docs import reference
 from tests.docs.pages import ROOT
 
 
+def test_every_public_class_and_function_has_its_arguments_and_an_example():
+    assert list(reference.gaps()) == []
+
+
 def test_the_site_builds_with_every_public_name(tmp_path):
     command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)

@@ -13,6 +13,7 @@ machine away, it saves at the end of the current step and exits.
 """
 
 # torch.distributed.checkpoint has no `__all__`, and leaves the type of its paths open.
+# mypy: disable-error-code="attr-defined"
 # pyright: reportPrivateImportUsage=false, reportUnknownMemberType=false
 
 import argparse

@@ -70,6 +70,8 @@ class IterableSource(StreamSource):
         states, options = super().load_shards(saved), self.options
         begun = any(each.behind and each.own is None and not each.over for each in states or ())
         lasting = options.keeps_workers or options.placement == "inline"
+        if len(states or ()) > 1 and saved["base_seed"] is None and not options.automatic:
+            lasting = False  # the saved run's workers ended with each epoch, so they kept nothing
         kept = (each.own or each.current for each in states or ())
         known = saved["dataset"] is not None or any(kept)
         explained = hasattr(options.dataset, "set_epoch") or stock.is_torch_pipe(options.dataset)

@@ -10,7 +10,7 @@ class Numbers:
     """Each task's work is the next number. A shard's state is the last number that it loaded."""
 
     settings = dispatcher = None
-    first_shard = resumed = 0
+    first_shard = resume_key = 0
     movable = any_worker = False
     repeatable = True
 

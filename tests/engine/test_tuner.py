@@ -52,7 +52,7 @@ def simulate(cost, step, cores, seconds=40, memory=64 * GIB, nbytes=1 << 20, wor
             crowding = max(chosen.workers * cpu / (cpu + waiting) / cores, 1)
             took = cpu * crowding + waiting
             reply = Reply("batch", fetch_seconds=took, cpu_seconds=cpu, nbytes=nbytes)
-            reply.ready_seconds = cpu * (crowding - 1)
+            reply.core_wait_seconds = cpu * (crowding - 1)
             heapq.heappush(running, (now + took, issued, now, reply))
             issued += 1
         if delivered in done:

@@ -1,12 +1,13 @@
 """`concurrency=` and `retries=`, on datasets in memory. test_remote.py has a real server."""
 
 import asyncio
+import sys
 import threading
 
 import pytest
 
 import typedmp
-from tests.faults.support import eventually
+from tests.faults.support import Items, at, die, eventually, load
 from tests.loader.datasets import Counting, Stream, draws, listed
 from tests.loader.test_resume import seed_globals
 
@@ -116,12 +117,12 @@ def pauses(monkeypatch):
 
 @pytest.mark.parametrize("seed", [None, 1])
 def test_a_retry_makes_the_same_draws_after_growing_pauses(pauses, seed):
-    def load(failures):
+    def run(failures):
         seed_globals(0)
         dataset = FailsFirst(range(6), failures)
         return list(typedmp.DataLoader(dataset, 3, seed=seed, retries=3, collate_fn=listed))
 
-    assert load({1: 3}) == load({})
+    assert run({1: 3}) == run({})
     assert pauses == [0.05, 0.1, 0.2]
 
 
@@ -149,3 +150,11 @@ def test_a_sample_is_skipped_only_after_its_retries():
 def test_what_cannot_work_is_refused(dataset, options, words):
     with pytest.raises(ValueError, match=words):
         typedmp.DataLoader(dataset, **options)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks, and kills a worker")
+def test_the_sample_that_kills_its_worker_again_is_named():
+    dataset = Items(4, at(2, die))
+    loader = load(dataset, batch_size=4, num_workers=1, concurrency=4, worker_restarts=2)
+    with pytest.warns(typedmp.LoaderWarning), pytest.raises(typedmp.WorkerDied, match="sample 2,"):
+        list(loader)

@@ -22,7 +22,6 @@ from typedmp._engine.executors.process.executor import ProcessExecutor
 from typedmp._engine.executors.threads import ThreadExecutor
 from typedmp._engine.pool import WorkerPool
 from typedmp._engine.ranks import Lockstep, Ranks
-from typedmp._engine.scheduler import Scheduler
 from typedmp._engine.stats import LoaderStats, Meter
 from typedmp._engine.streams import (
     Cursor,
@@ -63,7 +62,6 @@ __all__ = [
     "Rules",
     "Runner",
     "RunnerPlace",
-    "Scheduler",
     "SimpleRunner",
     "Task",
     "ThreadExecutor",

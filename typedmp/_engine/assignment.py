@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Generic
 
@@ -80,7 +80,7 @@ class Assignment(Generic[E, W, S, B]):
         active = self.active()
         self._holders = [] if source.any_worker else _dealt(active, len(self._states))
         for worker in self.workers.values():
-            self._introduce(worker, source, source.resumed)
+            self._introduce(worker, source, source.resume_key)
 
     def active(self) -> list[WorkerRecord[W, S, B]]:
         return [worker for worker in self.workers.values() if not worker.retiring]
@@ -131,11 +131,10 @@ class Assignment(Generic[E, W, S, B]):
             self._executor.send(worker.number, CancelTasks(list(tasks)))
         return list(tasks.values())
 
-    def withdraw_all_but(self, kept: Iterable[Task[W, S, B]]) -> None:
-        wanted = set(kept)
-        self.queue = deque(task for task in self.queue if task in wanted)
+    def withdraw_where(self, is_unwanted: Callable[[Task[W, S, B]], bool]) -> None:
+        self.queue = deque(itertools.filterfalse(is_unwanted, self.queue))
         for worker in self.workers.values():
-            self.withdraw(worker, (n for n, task in worker.tasks.items() if task not in wanted))
+            self.withdraw(worker, (n for n, task in worker.tasks.items() if is_unwanted(task)))
 
     def relieve(self, slow_since: float) -> None:
         """Take back the tasks that wait behind one that a worker has been on since that time."""
@@ -147,7 +146,7 @@ class Assignment(Generic[E, W, S, B]):
     def add_worker(self) -> None:
         worker = self._start(next(n for n in itertools.count() if n not in self.workers))
         if self._source is not None:
-            self._introduce(worker, self._source, self._source.resumed)
+            self._introduce(worker, self._source, self._source.resume_key)
 
     def replace_worker(self, old: WorkerRecord[W, S, B]) -> None:
         """Start a worker in the place of this one, with its shards and its tasks."""
@@ -155,7 +154,7 @@ class Assignment(Generic[E, W, S, B]):
         new = self._start(old.number)
         self._holders = [new if holder is old else holder for holder in self._holders]
         if self._source is not None:
-            self._introduce(new, self._source, self._new_resumed(self._source))
+            self._introduce(new, self._source, self._new_resume_key(self._source))
         if self._holders:
             for task in old.tasks.values():
                 self._send(new, task)
@@ -184,8 +183,8 @@ class Assignment(Generic[E, W, S, B]):
         tasks = self.withdraw(old, (n for n, task in old.tasks.items() if task.shard == shard))
         self._executor.send(old.number, CloseShard(shard))
         self._holders[shard] = new
-        resumed = self._new_resumed(self._source)
-        self._executor.send(new.number, OpenShard(shard, self._states[shard], resumed))
+        resume_key = self._new_resume_key(self._source)
+        self._executor.send(new.number, OpenShard(shard, self._states[shard], resume_key))
         for task in tasks:
             self._send(new, task)
 
@@ -195,7 +194,7 @@ class Assignment(Generic[E, W, S, B]):
         return worker
 
     def _introduce(
-        self, worker: WorkerRecord[W, S, B], source: Source[E, W, S, B], resumed: int
+        self, worker: WorkerRecord[W, S, B], source: Source[E, W, S, B], resume_key: int
     ) -> None:
         states = {
             shard: state
@@ -203,12 +202,12 @@ class Assignment(Generic[E, W, S, B]):
             if source.any_worker or self._holders[shard] is worker
         }
         flags = source.repeatable, self._concurrent, self._tuning
-        command = BeginEpoch(self._serial, source.settings, states, resumed, *flags)
+        command = BeginEpoch(self._serial, source.settings, states, resume_key, *flags)
         self._executor.send(worker.number, command)
 
-    def _new_resumed(self, source: Source[E, W, S, B]) -> int:
+    def _new_resume_key(self, source: Source[E, W, S, B]) -> int:
         self._reopened += 1
-        return mix(source.resumed, self._serial, self._reopened)
+        return mix(source.resume_key, self._serial, self._reopened)
 
     def _send(self, worker: WorkerRecord[W, S, B], task: Task[W, S, B]) -> None:
         if not worker.tasks and not worker.unwanted:

@@ -63,7 +63,7 @@ class Reply(Generic[S, B]):
     collate_seconds: float = 0.0
     send_seconds: float = 0.0
     cpu_seconds: float = 0.0
-    ready_seconds: float = 0.0
+    core_wait_seconds: float = 0.0
     """Time in which the worker could have run, but had no core. Not read after every batch."""
     nbytes: int = 0
     state: S | None = None
@@ -96,7 +96,7 @@ class Source(Protocol[E, W, S, B]):
     states: Sequence[S]
     """Where each shard starts."""
     first_shard: int
-    resumed: int
+    resume_key: int
     """0 for an undisturbed start. Otherwise a number that differs from one resume to the next."""
     dispatcher: Dispatcher | None
     any_worker: bool
@@ -170,8 +170,8 @@ class RunnerPlace(NamedTuple):
 
     worker: int
     link: DispatcherLink
-    resumed: int
-    """As `Source.resumed`, and also new when a shard is opened again in mid-epoch."""
+    resume_key: int
+    """As `Source.resume_key`, and also new when a shard is opened again in mid-epoch."""
 
 
 class Workers(Protocol[E, W, S, B]):
@@ -186,7 +186,7 @@ class Workers(Protocol[E, W, S, B]):
         ...
 
     @property
-    def read_ahead(self) -> int | None:
+    def tuned_window(self) -> int | None:
         """How many batches to have in hand, if tuning chooses that."""
 
     def begin(self, source: Source[E, W, S, B], rules: "Rules", /) -> None:

@@ -50,19 +50,21 @@ class Epoch(Generic[E, W, S, B]):
         self.scheduler: Scheduler[E, W, S, B] = Scheduler(source, rules)
         self.workers: Workers[E, W, S, B] | None = workers
         """None once the epoch is closed."""
-        self.finished = False
+        self.finished: bool = False
         """Whether it ran to its end."""
-        self.asked = False
+        self.asked: bool = False
         """Whether the program has had any answer from it."""
-        self.delivered = 0
-        self.skipped = skipped
+        self.delivered: int = 0
+        self.skipped: int = skipped
         self._source, self._rules, self._reviewer, self._meter = source, rules, reviewer, meter
         self._transfer = transfer
         self._keep_workers = keep_workers
         self._pid = os.getpid() if workers.reads_ahead else None
-        # The dispatcher's clients, the device and the tuner cannot wait until a batch is missing.
+        # Whether to poll the workers after each delivery too: for a dispatcher, a device or tuning.
         self._attends = workers.reads_ahead and (
-            transfer is not None or source.dispatcher is not None or workers.read_ahead is not None
+            transfer is not None
+            or source.dispatcher is not None
+            or workers.tuned_window is not None
         )
         self._lock = threading.RLock()
         self._notices: deque[tuple[int, Notice]] = deque()
@@ -165,7 +167,7 @@ class Epoch(Generic[E, W, S, B]):
         waiting, self.scheduler.waiting = self.scheduler.waiting, False
         if self.workers is None or self.finished:
             return
-        self.scheduler.fail()
+        self.scheduler.set_failed(True)
         if not self.workers.usable or not (waiting or isinstance(error, Exception)):
             stopped = f"this iterator was stopped by {error!r}; call iter(loader) for a new one"
             died = isinstance(error, WorkerDied)
@@ -216,10 +218,13 @@ class Epoch(Generic[E, W, S, B]):
                 reply = self._read_remarks(shard, reply, reply.remarks)
             if reply.outcome != "end":
                 break
-        if self._notices:
+        if self._notices or self._held is not None:
             self._held = reply
             while self._notices:
                 self._reviewer.notice(*self._notices.popleft())
+            self.scheduler.set_failed(
+                False
+            )  # if one of them was raised, the reply is delivered now
         self._held = None
         return reply if self.workers is None else self._reviewer.review(reply)
 

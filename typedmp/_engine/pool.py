@@ -41,7 +41,7 @@ class WorkerPool(Generic[E, W, S, B]):
     ) -> None:
         """With a `monitor`, the pool tunes itself, and `workers` is only the number to start."""
         self.executor = executor
-        self.read_ahead = None if monitor is None else monitor.decision.read_ahead
+        self.tuned_window = None if monitor is None else monitor.decision.read_ahead
         self._first_workers, self._meter = workers, meter
         self._assignment = Assignment(executor, tuning=monitor is not None)
         self._autopilot = monitor and Autopilot(self._assignment, executor, monitor)
@@ -49,7 +49,7 @@ class WorkerPool(Generic[E, W, S, B]):
         self._recovery: Recovery[E, W, S, B] | None = None
         """None between epochs."""
         self._bundling: BundlingTest | None = None
-        self._waiting = False
+        self._waiting = self._lost_a_worker = False
         self._deadline: float | None = None
         self._half_done = 0
         """Above zero while a message is half read or written. If Ctrl-C lands then, it stays so:
@@ -57,7 +57,7 @@ class WorkerPool(Generic[E, W, S, B]):
 
     @property
     def usable(self) -> bool:
-        return not self._half_done and self.executor.is_open
+        return not (self._half_done or self._lost_a_worker) and self.executor.is_open
 
     @property
     def size(self) -> int:
@@ -72,7 +72,7 @@ class WorkerPool(Generic[E, W, S, B]):
             self._autopilot.begin(source)
         else:
             self.executor.bundle(1)
-            self.read_ahead = None
+            self.tuned_window = None
             self._bundling = (
                 BundlingTest(self._meter, rules.may_bundle) if rules.may_bundle else None
             )
@@ -108,7 +108,7 @@ class WorkerPool(Generic[E, W, S, B]):
                 return
         self._half_done += 1
         if self._bundling is not None and self._bundling.is_worthwhile():
-            self._bundling, self.read_ahead = None, 2 * BUNDLE * self.size
+            self._bundling, self.tuned_window = None, 2 * BUNDLE * self.size
             self.executor.bundle(BUNDLE)
             recovery.bundle = BUNDLE
         self._assignment.hand_out()
@@ -160,7 +160,7 @@ class WorkerPool(Generic[E, W, S, B]):
         self._half_done += 1
         self._recovery, self.executor.flushes = None, whole
         early = self._autopilot.end() if self._autopilot else ()
-        self._assignment.withdraw_all_but(early)
+        self._assignment.withdraw_where(lambda task: task not in early)
         self._assignment.hand_out()
         for number in () if early else self._assignment.workers:
             self.executor.send(number, EndEpoch())
@@ -176,10 +176,10 @@ class WorkerPool(Generic[E, W, S, B]):
         deadline, self._deadline = self._deadline or time.monotonic() + timeout, None
         while True:
             left = max(0.0, deadline - time.monotonic()) if timeout else None
-            read_ahead = self.read_ahead
+            window = self.tuned_window
             if self._exchange(self._autopilot.longest_sleep(left) if self._autopilot else left):
                 return True
-            if self.read_ahead != read_ahead:
+            if self.tuned_window != window:
                 self._deadline = deadline  # the scheduler adds tasks, and then waits on
                 return True
             if timeout and time.monotonic() >= deadline:
@@ -215,7 +215,7 @@ class WorkerPool(Generic[E, W, S, B]):
                         assert_never(event)
                 progress = True
             if self._autopilot:
-                self.read_ahead = self._autopilot.steer()
+                self.tuned_window = self._autopilot.steer()
             self._half_done -= 1
         except Exception:
             self._raise_unless_closed()
@@ -243,7 +243,7 @@ class WorkerPool(Generic[E, W, S, B]):
                 self._meter.totals.restarts += 1
                 warn(f"Restarting a worker: {errors[0]}")
             else:
-                self._half_done += worker.dead  # after a timeout, another next() waits again
+                self._lost_a_worker = worker.dead  # after a timeout, another next() waits again
                 raise errors.pop()  # left in a variable, it would keep itself and the workers alive
         except Exception:
             self._raise_unless_closed()

@@ -14,9 +14,9 @@ class Scheduler(Generic[E, W, S, B]):
     """
 
     def __init__(self, source: Source[E, W, S, B], rules: Rules) -> None:
-        self.waiting = False
+        self.waiting: bool = False
         """True while `take` only waits, so that an interrupt loses nothing."""
-        self.stopped = False
+        self.stopped: bool = False
         self._source = source
         self._in_order = rules.in_order
         self._prefetch = rules.prefetch
@@ -54,7 +54,7 @@ class Scheduler(Generic[E, W, S, B]):
                 self.waiting = True
                 workers.wait(task)
                 self.waiting = False
-                if workers.read_ahead is not None:
+                if workers.tuned_window is not None:
                     self._top_up(workers)
                 continue
             pending.remove(task)
@@ -82,9 +82,9 @@ class Scheduler(Generic[E, W, S, B]):
     def room_for_next_epoch(self) -> int:
         return self._window() - len(self._pending) if self._source_is_dry else 0
 
-    def fail(self) -> None:
-        """The reply last taken ended in an error: until the next `take`, a resume redoes it."""
-        self._failed = self._taken
+    def set_failed(self, failed: bool) -> None:
+        """If the reply last taken ended in an error, a resume redoes it until the next `take`."""
+        self._failed = self._taken if failed else None
 
     def undelivered(self) -> list[Task[W, S, B]]:
         return self._tasks() if self._failed is None else [self._failed[0], *self._tasks()]
@@ -122,7 +122,7 @@ class Scheduler(Generic[E, W, S, B]):
             self._top_up(workers)
 
     def _top_up(self, workers: Workers[E, W, S, B]) -> None:
-        if (batches := workers.read_ahead) is not None and self._turns:
+        if (batches := workers.tuned_window) is not None and self._turns:
             before, self._prefetch = self._window(), -(-batches // len(self._turns))
             self._owed += self._window() - before
         while self._owed > 0:

@@ -141,7 +141,7 @@ class Meter:
     """Adds up one loader's times, over all its epochs."""
 
     def __init__(self) -> None:
-        self.totals = Totals()
+        self.totals: Totals = Totals()
         self.tuning: deque[str] = deque(maxlen=_TUNING_NOTES)
         self.trace: TraceFile | None = None
         self._earlier = deque([Totals()], maxlen=_RECENT_SECONDS + 1)
@@ -155,7 +155,7 @@ class Meter:
         totals.collate_seconds += reply.collate_seconds
         totals.send_seconds += reply.send_seconds
         totals.cpu_seconds += reply.cpu_seconds
-        totals.core_wait_seconds += reply.ready_seconds
+        totals.core_wait_seconds += reply.core_wait_seconds
         totals.nbytes += reply.nbytes
         busy = totals.worker_seconds
         busy[reply.worker] = busy.get(reply.worker, 0.0) + reply.seconds

@@ -41,6 +41,7 @@ def _any_override_fits(method: Callable[..., None]) -> Callable[..., None]:
 class LoaderCore(torch.utils.data.DataLoader[S_co], Generic[S_co, B_co]):
     """The methods of `DataLoader`, apart from the overloads that infer its types."""
 
+    prefetch_factor: int | None
     # Lightning rebuilds a loader from plain attributes that have its parameters' names.
     seed: int | None
     skip_errors: int

@@ -18,6 +18,7 @@ _TORCH_LOADER: Any = DataLoader  # Any: torch leaves its methods partly untyped
 
 # A subclass that replaces one of these decides for itself which batches there are.
 _ITERATION = ("__iter__", "_get_iterator", "_index_sampler", "_auto_collation")
+_DEFAULT_PREFETCH = 2
 _ORDER = ("shuffle", "sampler")
 _BATCHING = ("batch_size", "drop_last", "batch_sampler")
 _NEED_WORKERS = ("prefetch_factor", "persistent_workers", "multiprocessing_context", "timeout")
@@ -74,14 +75,17 @@ def _other_arguments(loader: object) -> dict[str, Any]:
     base: Any = next(filter(_is_ours, type(loader).__mro__), _TORCH_LOADER)
     parameters = list(inspect.signature(base.__init__).parameters)[1:]
     names = [name for name in parameters if name not in _ORDER + _BATCHING]
-    return {name: getattr(loader, name) for name in names if hasattr(loader, name)}
+    arguments = {name: getattr(loader, name) for name in names if hasattr(loader, name)}
+    if arguments["prefetch_factor"] == _DEFAULT_PREFETCH:
+        arguments["prefetch_factor"] = None  # so that small batches may still be bundled
+    return arguments
 
 
 def _index_arguments(loader: Any) -> dict[str, Any]:
     """The arguments from which torch made the samplers, or else the samplers themselves."""
     batching = {"batch_size": loader.batch_size, "drop_last": loader.drop_last}
     if issubclass(type(dataset := loader.dataset), IterableDataset):
-        return batching
+        return batching | {"shuffle": vars(loader).get("_typedmp_options", {}).get("pipe_shuffle")}
     sampler, batches = loader.sampler, loader.batch_sampler
     if batches is not None and not _has(batches, BatchSampler, sampler=sampler, **batching):
         return {"batch_sampler": batches}

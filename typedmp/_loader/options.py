@@ -136,13 +136,13 @@ class Options:
             return "inline"
         return "thread" if self.worker_method == "thread" else "process"
 
-    def split(self) -> Ranks:
+    def data_ranks(self) -> Ranks:
         """The ranks among which the data is split."""
         return Ranks.of(self.distributed)
 
-    def place(self) -> Ranks:
+    def checkpoint_rank(self) -> Ranks:
         """Whose position a saved state is."""
-        return self.split() if self.distributed else Ranks.current()
+        return self.data_ranks() if self.distributed else Ranks.current()
 
     def samplers(self) -> list[object]:
         """The source of the indices and the samplers that it wraps, outermost first."""
@@ -159,7 +159,7 @@ class Options:
         _choose("worker_method", self.worker_method, get_args(WorkerMethod))
         _choose("uneven", self.uneven, get_args(Uneven))
         if not isinstance(self.distributed, bool):  # True may come before the process group
-            self.split()
+            self.data_ranks()
         check_device(self.device)
         if self.trace is not None:
             os.fspath(self.trace)

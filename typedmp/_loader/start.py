@@ -129,7 +129,7 @@ def _find_shards(source: AnySource, saved: Position | None, state: "LoaderState"
         states = source.load_shards(saved) if source.tracks_shards else None
         done = [shard["batches"] for shard in saved["shards"] or () if shard]
         origin = saved["order"]["origin"] if saved["order"] else 0
-        source.resumed = mix(saved["epoch"], origin, *done) or 1
+        source.resume_key = mix(saved["epoch"], origin, *done) or 1
     elif last is not None and last.source.tracks_shards:
         states = last.source.left_over(last.epoch)
         states = states if len(states) == count else None
@@ -169,9 +169,11 @@ def _bring_up_to_date(
 def _saved_base_seed(source: AnySource, saved: Position | None) -> int | None:
     if saved is None or saved["base_seed"] is None:
         return None
-    if source.is_own(saved) or source.facts.seed is not None:
+    if source.saved_by_this_rank(saved) or source.facts.seed is not None:
         return saved["base_seed"]
-    return mix(saved["base_seed"], source.options.place().rank) >> 2  # or all ranks draw alike
+    return (
+        mix(saved["base_seed"], source.options.checkpoint_rank().rank) >> 2
+    )  # or all ranks draw alike
 
 
 def _draw_seeds(source: AnySource, base_seed: int | None, running: Position | None) -> None:

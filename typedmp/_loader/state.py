@@ -12,7 +12,7 @@ import torch
 from typedmp._engine import LoaderStats, Meter, Monitor, TraceFile, WorkerPool, find_budget, warn
 from typedmp._errors import StateError
 from typedmp._loader import epoch_numbers
-from typedmp._loader.checkpoint import draws, fitting, moving
+from typedmp._loader.checkpoint import advancing, draws, fitting
 from typedmp._loader.checkpoint.format import Position, Saved, Signature, read, start_of, write
 from typedmp._loader.checks.repeated_epoch import REPEATED_EPOCH, shuffle_key
 from typedmp._loader.checks.reviewer import Warner
@@ -54,7 +54,12 @@ class LoaderState:
         self._last_shuffle: object = None
         self._follows_an_epoch = False
         """Whether the running epoch, or else the next, has another before it."""
-        self._moved_on = self._ranks_have_met = self._set_up_by_lightning = False
+        self._next_epoch_is_chosen = False
+        """Whether `epoch` was set since the last epoch began, and is not just the next number."""
+        self._ranks_have_met = False
+        """Whether the ranks have compared their loaders, and agreed on the seeds."""
+        self._set_up_by_lightning = False
+        """Whether Lightning began the last epoch while resuming, with no state for this loader."""
 
     def __reduce__(self) -> tuple[object, ...]:
         return LoaderState, (), {name: getattr(self, name) for name in _COPIED}
@@ -84,7 +89,7 @@ class LoaderState:
         self.last, kept = start_epoch(options, facts, self, kept)
         following = self.loaded[0]["next_epoch"] if self.loaded else None
         self.epoch = facts.number + 1 if following is None else following
-        self.announced, self._moved_on = following, following is not None
+        self.announced, self._next_epoch_is_chosen = following, following is not None
         self.loaded, self._signature, self.skip = None, None, 0
         self._epochs.add(self.last.epoch)
         return self.last.epoch, kept
@@ -93,9 +98,9 @@ class LoaderState:
         self._take_back_untouched()
         epoch_numbers.tell(epoch_numbers.listeners(options), epoch)
         if self.loaded is not None and self.loaded[0]["epoch"] != epoch:
-            self.loaded = moving.at_start_of(epoch, self.loaded[0]), ()
+            self.loaded = advancing.at_start_of(epoch, self.loaded[0]), ()
         self.epoch = self.announced = epoch
-        self._moved_on = True
+        self._next_epoch_is_chosen = True
 
     def skip_next(self, batches: int) -> None:
         """Make the next epoch of a map-style dataset leave out its first batches, unloaded."""
@@ -116,17 +121,17 @@ class LoaderState:
         saved = Saved(signature, position)
         others = self.loaded[1] if self.loaded is not None else ()
         by_rank = {each["rank"]: Saved(signature, each) for each in others}
-        slots = kinds.source_class(options).state_slots(options)
-        return write(saved, slots, {**by_rank, position["rank"]: saved})
+        rank_keys = kinds.source_class(options).rank_keys(options)
+        return write(saved, rank_keys, {**by_rank, position["rank"]: saved})
 
     def load(self, options: Options, state: object, *, strict: bool) -> None:
-        states, place = read(state), options.place()
+        states, place = read(state), options.checkpoint_rank()
         chosen = fitting.choose(states, place)
         position, lightning = chosen.position, _lightning()
         if position["running"] and lightning and lightning.skips_the_rest():
             samplers = len(epoch_numbers.sampler_listeners(options))
             persistent = options.persistent_workers
-            position = moving.after_its_epoch(position, persistent=persistent, samplers=samplers)
+            position = advancing.after_its_epoch(position, persistent=persistent, samplers=samplers)
         if (
             misfit := fitting.misfit(Saved(chosen.signature, position), states, options)
         ) is not None:
@@ -150,7 +155,7 @@ class LoaderState:
         self.epoch, self.shards, self.announced = position["epoch"], shards, None
         self.shared_seed, self.drawn_seed = position["shared_seed"], position["drawn_seed"]
         self._follows_an_epoch = position["follows_an_epoch"]
-        self._saving.is_set = True
+        self._saving.is_set, self._ranks_have_met = True, False  # ranks may load different seeds
 
     def stats(self, options: Options, kept: KeptWorkers | None) -> LoaderStats:
         running = {epoch.workers for epoch in list(self._epochs)} | {kept and kept.pool}
@@ -186,7 +191,9 @@ class LoaderState:
             self.event_loop.close()
 
     def _is_running(self, last: StartedEpoch) -> bool:
-        return not (last.epoch.finished or (self._moved_on and last.epoch.workers is None))
+        return not (
+            last.epoch.finished or (self._next_epoch_is_chosen and last.epoch.workers is None)
+        )
 
     def _during(self, last: StartedEpoch) -> Position:
         """The position after the last batch delivered."""
@@ -196,7 +203,7 @@ class LoaderState:
         position.update(
             {
                 "running": True,
-                "next_epoch": self.epoch if self._moved_on else None,
+                "next_epoch": self.epoch if self._next_epoch_is_chosen else None,
                 "rank_bound": not options.in_order,
                 "base_seed": source.base_seed,
                 "pipe_seed": source.pipe_seed,
@@ -230,7 +237,7 @@ class LoaderState:
         return position
 
     def _position(self, epoch: int, options: Options) -> Position:
-        place = options.place()
+        place = options.checkpoint_rank()
         position = start_of(epoch, place.rank, place.size)
         position["shared_seed"], position["drawn_seed"] = self.shared_seed, self.drawn_seed
         position["follows_an_epoch"] = self._follows_an_epoch
@@ -256,7 +263,7 @@ class LoaderState:
         if self._seed(options) is None and self.shared_seed is None:
             self.shared_seed = draw_seed(options.generator)
         ours = {**kinds.signature(options), "uneven": options.uneven, "epoch": self.epoch}
-        everyone = options.split().gather((ours, self.shared_seed, self.drawn_seed))
+        everyone = options.data_ranks().gather((ours, self.shared_seed, self.drawn_seed))
         first, self.shared_seed, self.drawn_seed = everyone[0]
         for rank, (theirs, _, _) in enumerate(everyone):
             for name, value in first.items():
@@ -279,8 +286,17 @@ class LoaderState:
     def _take_back_untouched(self) -> None:
         """An iterator dropped unread uses up no epoch and no loaded state: frameworks make some."""
         last = self.last
-        if last and last.epoch.workers is None and not last.epoch.asked and not self._moved_on:
-            self.epoch, self.loaded, self._moved_on = last.source.facts.number, last.loaded, True
+        if (
+            last
+            and last.epoch.workers is None
+            and not last.epoch.asked
+            and not self._next_epoch_is_chosen
+        ):
+            self.epoch, self.loaded, self._next_epoch_is_chosen = (
+                last.source.facts.number,
+                last.loaded,
+                True,
+            )
 
     def _check_shuffle(self, options: Options) -> None:
         before, self._last_shuffle = self._last_shuffle, shuffle_key(options)
@@ -312,7 +328,7 @@ def _seed_to_come(options: Options) -> int:
 def _shards_to_keep(position: Position, options: Options) -> int | None:
     """The number of shards that a position holds later epochs to."""
     saved = position["shards"]
-    moves_rank = position["running"] and position["ranks"] != options.place().size
+    moves_rank = position["running"] and position["ranks"] != options.checkpoint_rank().size
     if (
         not saved
         or any(each and each["home"] for each in saved)

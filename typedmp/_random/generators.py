@@ -52,13 +52,13 @@ GLOBALS: Mapping[str, Saveable] = {
 }
 
 
-class _Thread(threading.local):
+class _Ownership(threading.local):
     """Whether this thread may seed the global generators, which all threads share."""
 
     owns_globals = False
 
 
-_thread = _Thread()
+_thread = _Ownership()
 
 
 def own_globals() -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
 from typedmp._data import cached
-from typedmp.pipes._graph.steps.caching import Budget
+from typedmp.pipes._graph.steps.caching import CacheBudget
 from typedmp.pipes._graph.steps.grouping import count_batches
 
 
@@ -153,7 +153,7 @@ class Collected:
     def _table(self) -> dict[Any, Any]:
         if not self._loaded:
             table: dict[Any, Any] = {}
-            budget = Budget("to_map_datapipe", self.megabytes)
+            budget = CacheBudget("to_map_datapipe", self.megabytes)
             for key, value in self.read():
                 if key in table:
                     raise ValueError(f"to_map_datapipe met the key {key!r} twice")

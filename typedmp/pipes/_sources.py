@@ -11,7 +11,7 @@ from torch import Tensor
 from typedmp.pipes import _arguments as check
 from typedmp.pipes._graph import Node
 from typedmp.pipes._graph.steps.mixing import WeightedMix
-from typedmp.pipes._graph.steps.sources import Indexed
+from typedmp.pipes._graph.steps.sources import IndexedItems
 from typedmp.pipes._graph.steps.user_iterables import UserIterable
 from typedmp.pipes._map_pipe import BuiltMap, MapDataPipe
 from typedmp.pipes._methods.base import node_of
@@ -60,7 +60,7 @@ def _node_for(data: Any, deepcopy: bool) -> Node:
         data = list(data)
     elif not issubclass(kind, list | tuple | range | str | bytes | np.ndarray | Tensor):
         return UserIterable(text, data, deepcopy=deepcopy)
-    return Indexed(text, data, deepcopy=deepcopy)
+    return IndexedItems(text, data, deepcopy=deepcopy)
 
 
 class SequenceWrapper(BuiltMap[T_co]):

@@ -103,7 +103,7 @@ def cached(
     return CachedDataset(wrapped, SampleStore(len(wrapped), limit, path, key))
 
 
-class _Wrapper(Dataset[T_co], ABC):
+class _DatasetWrapper(Dataset[T_co], ABC):
     """A dataset with one sample for each of the dataset inside it."""
 
     dataset: Any
@@ -147,10 +147,10 @@ class _Wrapper(Dataset[T_co], ABC):
     def _load_many(self, indices: Sequence[_Index]) -> list[T_co]: ...
 
 
-class MappedDataset(_Wrapper[T_co]):
+class MappedDataset(_DatasetWrapper[T_co]):
     """What `.map(fn)` returns: a dataset whose samples have gone through `fn`."""
 
-    def __init__(self, dataset: _Wrapper[T], fn: Callable[[T], T_co]) -> None:
+    def __init__(self, dataset: _DatasetWrapper[T], fn: Callable[[T], T_co]) -> None:
         self.dataset = dataset
         self.fn: Callable[[Any], T_co] = fn  # Any: `T`, which the class does not keep
 
@@ -169,7 +169,7 @@ class _Warning(IntEnum):
     WRITE_FAILED = 2
 
 
-class CachedDataset(_Wrapper[T_co]):
+class CachedDataset(_DatasetWrapper[T_co]):
     """What `cached` returns."""
 
     def __init__(self, dataset: Indexed[T_co], store: SampleStore) -> None:

@@ -22,7 +22,7 @@ _INTACT = 0x2144DF1C
 _MISFITS_UNTIL_FULL = 32
 
 
-class _Location(NamedTuple):
+class _EntryLocation(NamedTuple):
     """Where an entry lies in the file of entries."""
 
     offset: int
@@ -36,11 +36,11 @@ class _Index:
     def __init__(self, file: SharedFile) -> None:
         self._file = file
 
-    def get(self, position: int) -> _Location | None:
+    def get(self, position: int) -> _EntryLocation | None:
         row = self._file.read(position * _ROW_BYTES, _ROW_BYTES)
-        return _Location._make(_ROW.unpack_from(row)) if zlib.crc32(row) == _INTACT else None
+        return _EntryLocation._make(_ROW.unpack_from(row)) if zlib.crc32(row) == _INTACT else None
 
-    def set(self, position: int, location: _Location) -> None:
+    def set(self, position: int, location: _EntryLocation) -> None:
         fields = _ROW.pack(*location)
         self._file.write(position * _ROW_BYTES, fields + zlib.crc32(fields).to_bytes(4, "little"))
 
@@ -99,7 +99,7 @@ class SampleStore:
             used = self.used_bytes()
             if used + size > self.limit or self._find(position) is not None:
                 return
-            location = _Location(_HEADER_BYTES + used, size, checksum)
+            location = _EntryLocation(_HEADER_BYTES + used, size, checksum)
             offset = location.offset
             for part in parts:
                 self._entries.write(offset, part)
@@ -113,10 +113,10 @@ class SampleStore:
         beyond_samples = self.length + number
         with self._entries.locked():
             first = self._index.get(beyond_samples) is None
-            self._index.set(beyond_samples, _Location(0, 0, 0))
+            self._index.set(beyond_samples, _EntryLocation(0, 0, 0))
         return first
 
-    def _find(self, position: int) -> _Location | None:
+    def _find(self, position: int) -> _EntryLocation | None:
         location = self._index.get(position)
         if location is not None or self._folder_index is None:
             return location

@@ -118,7 +118,7 @@ class Host(Generic[E, W, S, B]):
         tuning = self._epoch is not None and self._epoch.tuning
         if tuning or reply.seconds > _WORTH_A_READING_SECONDS:
             before, self._queued = self._queued, seconds_waiting_for_a_core()
-            reply.ready_seconds = self._queued - before
+            reply.core_wait_seconds = self._queued - before
         return reply
 
     def _name_sample(self, index: object) -> None:
@@ -138,7 +138,7 @@ class Host(Generic[E, W, S, B]):
             case BeginEpoch():
                 self._begin(command)
             case OpenShard():
-                self._open(command.shard, command.state, command.resumed)
+                self._open(command.shard, command.state, command.resume_key)
             case CloseShard():
                 self._runners.pop(command.shard).close()
             case Pause():
@@ -160,20 +160,20 @@ class Host(Generic[E, W, S, B]):
             self.close_runners()
         finally:
             for shard, state in epoch.states.items():
-                self._open(shard, state, epoch.resumed)
+                self._open(shard, state, epoch.resume_key)
             self._cpu.always = epoch.tuning
             self._cpu.start()
             self._queued = seconds_waiting_for_a_core()
             if first:
                 self._report(Ready())
 
-    def _open(self, shard: int, state: S, resumed: int) -> None:
+    def _open(self, shard: int, state: S, resume_key: int) -> None:
         try:
             if isinstance(self.workload, Exception):
                 raise self.workload
             if self._epoch is None:
                 raise RuntimeError("no epoch has begun")
-            place = RunnerPlace(self._worker, self._link_for(self._epoch.serial, shard), resumed)
+            place = RunnerPlace(self._worker, self._link_for(self._epoch.serial, shard), resume_key)
             self._runners[shard] = self.workload.open(self._epoch.settings, shard, state, place)
         except Exception as error:
             ends = self._epoch is None or not self._epoch.repeatable

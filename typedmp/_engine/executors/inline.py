@@ -22,7 +22,7 @@ _SEEDED_IN_THE_BACKGROUND = (
 class InlineWorkers(Generic[E, W, S, B]):
     """Stands in for a pool when there are no workers. It serves one epoch."""
 
-    read_ahead = None
+    tuned_window = None
 
     def __init__(
         self,
@@ -51,7 +51,7 @@ class InlineWorkers(Generic[E, W, S, B]):
         link_for = direct_links(source.dispatcher)
         with borrowed_globals() if self._seeded else contextlib.nullcontext():
             for shard, state in enumerate(source.states):
-                place = RunnerPlace(0, link_for(shard), source.resumed)
+                place = RunnerPlace(0, link_for(shard), source.resume_key)
                 self._runners.append(self._workload.open(source.settings, shard, state, place))
 
     def submit(self, task: Task[W, S, B], /) -> Task[W, S, B]:

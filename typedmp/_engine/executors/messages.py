@@ -15,7 +15,7 @@ class BeginEpoch(Generic[E, S]):
     """Counts this pool's epochs, so that a late request to an old dispatcher is recognised."""
     settings: E
     states: Mapping[int, S]
-    resumed: int
+    resume_key: int
     repeatable: bool
     """As `Source.repeatable`. If not, a shard that cannot be opened ends after its error."""
     concurrent: bool
@@ -30,7 +30,7 @@ class OpenShard(Generic[S]):
 
     shard: int
     state: S
-    resumed: int
+    resume_key: int
 
 
 @dataclass(slots=True)

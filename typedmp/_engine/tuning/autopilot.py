@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from typing import Generic
 
 from typedmp._engine.assignment import Assignment, WorkerRecord
+from typedmp._engine.bundling import BUNDLE
 from typedmp._engine.contracts import B, E, Reply, S, Source, Task, W
 from typedmp._engine.executors.protocol import Executor
 from typedmp._engine.tuning.monitor import Monitor
-from typedmp._engine.tuning.tuner import BURST, SHORT_SECONDS
+from typedmp._engine.tuning.tuner import SHORT_SECONDS
 
 _DECISION_SECONDS = 0.05
 _MEMORY_SECONDS = 5.0
@@ -49,8 +50,7 @@ class Autopilot(Generic[E, W, S, B]):
         return self._early
 
     def forget_next_epoch(self) -> None:
-        self._early.clear()
-        self._assignment.withdraw_all_but(())
+        self._withdraw(self._early)
 
     def submit(self, task: Task[W, S, B]) -> Task[W, S, B]:
         is_first, self._is_first = self._is_first, False
@@ -105,8 +105,8 @@ class Autopilot(Generic[E, W, S, B]):
             self._next_decision = now + _DECISION_SECONDS
             self._decide(now)
             self._hand_out()
-        in_bursts = self._assignment.depth == BURST and self._source and self._source.any_worker
-        self._next_visit = now + 2 * SHORT_SECONDS if in_bursts else 0
+        in_bundles = self._assignment.depth == BUNDLE and self._source and self._source.any_worker
+        self._next_visit = now + 2 * SHORT_SECONDS if in_bundles else 0
         return self._monitor.decision.read_ahead
 
     def can_do_without(self, worker: WorkerRecord[W, S, B]) -> bool:
@@ -124,19 +124,16 @@ class Autopilot(Generic[E, W, S, B]):
 
     def _hand_out(self) -> None:
         if self._assignment.queue:
-            self._executor.bundle(BURST)
+            self._executor.bundle(BUNDLE)
             self._assignment.hand_out()
             self._executor.bundle(1)
             self._executor.flush()
 
     def _withdraw(self, tasks: Sequence[Task[W, S, B]]) -> None:
-        unwanted, assignment = set(tasks), self._assignment
-        for waiting in (self._early, self._unclaimed, assignment.queue):
-            kept = [task for task in waiting if task not in unwanted]
-            waiting.clear()
-            waiting += kept
-        for worker in assignment.workers.values():
-            assignment.withdraw(worker, (n for n, task in worker.tasks.items() if task in unwanted))
+        unwanted = set(tasks)
+        self._early = deque(task for task in self._early if task not in unwanted)
+        self._unclaimed = deque(task for task in self._unclaimed if task not in unwanted)
+        self._assignment.withdraw_where(unwanted.__contains__)
 
     def _finish_first_batch(self, split: "_SplitTask[W, S, B]") -> None:
         replies = [part.reply for part in split.parts if part.reply is not None]

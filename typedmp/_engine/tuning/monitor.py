@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from typedmp._engine.contracts import B, Reply, S
 from typedmp._engine.stats import Meter
-from typedmp._engine.tuning.tuner import Budget, Measurements, decide, first_decision
+from typedmp._engine.tuning.tuner import Budget, Decision, Measurements, decide, first_decision
 
 _WINDOW_SECONDS = 2.0
 _LEAST_BATCHES = 4
@@ -29,9 +29,9 @@ class Monitor:
 
     def __init__(self, budget: Budget, meter: Meter) -> None:
         self.budget = budget
-        self.decision = first_decision(budget)
+        self.decision: Decision = first_decision(budget)
         self.worker_bytes = 0
-        self.usual_seconds = math.inf
+        self.usual_seconds: float = math.inf
         """The median time of a batch."""
         self._meter = meter
         self._loaded: deque[_Loaded] = deque(maxlen=_MOST_BATCHES)
@@ -74,7 +74,7 @@ class Monitor:
             blocked_seconds=sum(blocked) / count,
             slowest_seconds=max(slowest, longest_in_hand),
             unevenness=math.dist(seconds, [mean] * count) / math.sqrt(count) / mean,
-            step_seconds=self._step_seconds(now),
+            loop_seconds=self._loop_seconds(now),
             ready_workers=ready_workers,
             batch_bytes=max(nbytes),
             worker_bytes=self.worker_bytes,
@@ -85,7 +85,7 @@ class Monitor:
             why = new.reason if new.workers != last.workers else "the first choice"
             self._meter.tuning.append(f"{new.workers} workers, {new.read_ahead} ahead: {why}")
 
-    def _step_seconds(self, now: float) -> float | None:
+    def _loop_seconds(self, now: float) -> float | None:
         totals, steps = self._meter.totals, self._steps
         if totals.steps > steps[-1][1]:
             steps.append((now, totals.steps, totals.consume_seconds))
@@ -100,5 +100,5 @@ class Monitor:
 
 
 def _cost(reply: Reply[S, B], now: float) -> _Loaded:
-    blocked = max(reply.seconds - reply.cpu_seconds - reply.ready_seconds, 0)
+    blocked = max(reply.seconds - reply.cpu_seconds - reply.core_wait_seconds, 0)
     return _Loaded(now, reply.seconds, reply.cpu_seconds, blocked, reply.nbytes)

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass, replace
 
+from typedmp._engine.bundling import BUNDLE
+
 SPARE = 1.15
 """Workers are kept this far above the bare need, so that they catch up after a delay."""
 
@@ -10,9 +12,8 @@ SURPLUS_SECONDS = 4.0
 """How long there must be too many workers, or too much read ahead, before any is given up."""
 
 SHORT_SECONDS = 0.005
-BURST = 8
-"""Where batches and steps are that short, workers are given this many tasks at a time, so that
-most steps pay for no message."""
+"""Where batches and steps are this short, tasks go out in bundles, so that most steps pay for no
+message. A pool of fixed size is stricter, since there it changes how far the loader reads ahead."""
 
 LEAST_READ_AHEAD = 4
 MOST_READ_AHEAD = 512
@@ -40,7 +41,7 @@ class Measurements:
     slowest_seconds: float
     unevenness: float
     """The standard deviation of `batch_seconds`, over its mean."""
-    step_seconds: float | None
+    loop_seconds: float | None
     """The training loop's own time between two batches. None before its first step."""
     ready_workers: int
     batch_bytes: int = 0
@@ -96,7 +97,7 @@ def decide(measured: Measurements, last: Decision, budget: Budget) -> Decision:
 
 def _demand(measured: Measurements, computes: bool) -> tuple[float, int]:
     """The workers that would barely keep up with the loop, and those that would with ease."""
-    step = measured.step_seconds
+    step = measured.loop_seconds
     if step is None:  # Start some while the first batch loads. Most loops will need them.
         slow = measured.batch_seconds > 0.02
         return (math.inf, 16 if not computes else 1 << 20) if slow else (0.0, 1)
@@ -123,9 +124,9 @@ def _limit(measured: Measurements, computes: bool, budget: Budget) -> tuple[int,
 
 def _depth(measured: Measurements, computes: bool) -> int:
     """A second task keeps a worker busy through a step. Where workers are cheap, add those."""
-    step = measured.step_seconds
+    step = measured.loop_seconds
     if step is not None and max(step, measured.batch_seconds) < SHORT_SECONDS:
-        return BURST
+        return BUNDLE
     return 2 if step is not None and (computes or measured.batch_seconds < step) else 1
 
 
@@ -133,8 +134,8 @@ def _read_ahead(
     measured: Measurements, workers: int, depth: int, budget: Budget
 ) -> tuple[int, int]:
     """Enough batches to go on while the slowest loads, and the most that memory allows."""
-    pace = max(measured.step_seconds or 0, measured.batch_seconds / workers, 1e-3)
-    to_cover = 0 if measured.step_seconds is None else 2 * measured.slowest_seconds
+    pace = max(measured.loop_seconds or 0, measured.batch_seconds / workers, 1e-3)
+    to_cover = 0 if measured.loop_seconds is None else 2 * measured.slowest_seconds
     wanted = max(math.ceil(to_cover / pace), max(depth, 2) * workers, LEAST_READ_AHEAD)
     room = budget.memory - workers * measured.worker_bytes
     most = max(min(room // max(measured.batch_bytes, 1), MOST_READ_AHEAD), workers)
@@ -144,6 +145,6 @@ def _read_ahead(
 def _reason(measured: Measurements, limited_by: str | None) -> str:
     busy = measured.cpu_seconds / (measured.cpu_seconds + measured.blocked_seconds or 1)
     reason = f"a batch takes {measured.batch_seconds * 1000:.3g} ms, {busy:.0%} of it computing"
-    if measured.step_seconds is not None:
-        reason += f", and a step {measured.step_seconds * 1000:.3g} ms"
+    if measured.loop_seconds is not None:
+        reason += f", and a step {measured.loop_seconds * 1000:.3g} ms"
     return reason if limited_by is None else f"{reason}; held to {limited_by}"

@@ -65,7 +65,7 @@ class Payload(Generic[T]):
         self._received = b""
         try:
             data, *buffers = parts.map() if isinstance(parts, _InSegment) else parts
-            unpickler = pickle.Unpickler(_Reader(memoryview(data)), buffers=buffers)
+            unpickler = pickle.Unpickler(_PayloadReader(memoryview(data)), buffers=buffers)
             content: T = unpickler.load()
             adopt_classes(unpickler.load())
         finally:
@@ -149,7 +149,7 @@ def _take_set_aside(index: int) -> object:
     return _set_aside[index]
 
 
-class _Reader:
+class _PayloadReader:
     """A file on a buffer. `io.BytesIO` would copy all of it first."""
 
     def __init__(self, data: memoryview) -> None:

@@ -19,7 +19,7 @@ _MOST_ITEMS = 8
 _FILES = (io.FileIO, io.BufferedRandom, io.TextIOWrapper)
 
 
-class OpenFile(NamedTuple):
+class InheritedFile(NamedTuple):
     """A regular file that is open only for reading, as it was just before a fork."""
 
     descriptor: int
@@ -49,10 +49,10 @@ def _is_regular(status: os.stat_result) -> bool:
 
 if sys.platform == "win32":
 
-    def files_open_for_reading() -> list[OpenFile]:
+    def files_open_for_reading() -> list[InheritedFile]:
         return []
 
-    def reopen(files: Sequence[OpenFile]) -> list[str]:
+    def reopen(files: Sequence[InheritedFile]) -> list[str]:
         return []
 
 else:
@@ -60,21 +60,21 @@ else:
 
     _DESCRIPTORS = "/proc/self/fd" if sys.platform == "linux" else "/dev/fd"
 
-    def files_open_for_reading() -> list[OpenFile]:
+    def files_open_for_reading() -> list[InheritedFile]:
         """Call this before the fork, since the parent may read on while the child starts."""
-        files: list[OpenFile] = []
+        files: list[InheritedFile] = []
         for descriptor in map(int, os.listdir(_DESCRIPTORS) if os.path.isdir(_DESCRIPTORS) else ()):
             try:
                 if fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY:
                     continue
                 if _is_regular(status := os.fstat(descriptor)):
                     offset = os.lseek(descriptor, 0, os.SEEK_CUR)
-                    files.append(OpenFile(descriptor, (status.st_dev, status.st_ino), offset))
+                    files.append(InheritedFile(descriptor, (status.st_dev, status.st_ino), offset))
             except OSError:
                 continue  # closed since, as the listing's own descriptor is
         return files
 
-    def reopen(files: Sequence[OpenFile]) -> list[str]:
+    def reopen(files: Sequence[InheritedFile]) -> list[str]:
         """Open each file again under its old descriptor. Returns the reason for each failure."""
         failures: list[str] = []
         for file in files:
@@ -85,7 +85,7 @@ else:
                     failures.append(f"{_path_of(file.descriptor)} ({error.strerror})")
         return failures
 
-    def _reopen(file: OpenFile) -> None:
+    def _reopen(file: InheritedFile) -> None:
         # Linux's link also leads to a file that has been renamed or deleted.
         linked = f"{_DESCRIPTORS}/{file.descriptor}"
         path = linked if sys.platform == "linux" else _path_of(file.descriptor)

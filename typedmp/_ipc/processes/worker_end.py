@@ -51,7 +51,7 @@ class Forked(NamedTuple, Generic[T]):
     """What a forked worker inherits. Any other is sent the payload as its first message."""
 
     payload: Payload[T]
-    open_files: Sequence[open_files.OpenFile]
+    open_files: Sequence[open_files.InheritedFile]
     libraries: Sequence[thread_pools.Library]
 
 

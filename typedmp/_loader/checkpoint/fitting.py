@@ -29,7 +29,7 @@ def misfit(chosen: Saved, states: Sequence[Saved], options: Options) -> str | No
             return (
                 f"this state is from a loader whose {name} is {theirs!r}, but here it is {ours!r}"
             )
-    here, position = options.place(), chosen.position
+    here, position = options.checkpoint_rank(), chosen.position
     saver = Ranks(position["rank"], position["ranks"])
     if not position["rank_bound"] or here == saver:
         return None

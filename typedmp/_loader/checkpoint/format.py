@@ -134,8 +134,10 @@ def _from_text(text: str) -> Saved:
     return Saved(parts["loader"], parts["position"])
 
 
-def write(saved: Saved, slots: Iterable[int], by_rank: Mapping[int, Saved]) -> dict[str, object]:
-    """`slots` are the keys of `ranks`. Those that `by_rank` lacks hold None.
+def write(
+    saved: Saved, rank_keys: Iterable[int], by_rank: Mapping[int, Saved]
+) -> dict[str, object]:
+    """`rank_keys` are the keys of `ranks`. Those that `by_rank` lacks hold None.
 
     torch.distributed.checkpoint loads only the keys that a new loader's state has, and keeps one
     rank's value for each key. So all that varies is in strings, and each rank has its own keys.
@@ -147,7 +149,7 @@ def write(saved: Saved, slots: Iterable[int], by_rank: Mapping[int, Saved]) -> d
         "loader": saved.signature.copy(),
         "position": {"epoch": saved.position["epoch"], "running": saved.position["running"]},
     }
-    if ranks := dict[str, str | None].fromkeys(map(str, slots)):
+    if ranks := dict[str, str | None].fromkeys(map(str, rank_keys)):
         for rank, each in by_rank.items():
             if str(rank) in ranks:
                 ranks[str(rank)] = text if each is saved else _to_text(each)

@@ -1,5 +1,6 @@
 """The state that a dataset, a sampler or their iterator keeps, as for StatefulDataLoader.
 
+The *owner* is the dataset or sampler.
 A *snapshot* is the pickled pair of an object's state and its iterator's.
 """
 
@@ -30,15 +31,15 @@ class Stateful(Protocol):
     def load_state_dict(self, state: Any, /) -> object: ...  # Any: whatever it saved
 
 
-def keeps_state(source: object) -> TypeGuard[Stateful]:
+def keeps_state(owner: object) -> TypeGuard[Stateful]:
     """A module's `state_dict` holds its weights, and not a position."""
-    methods = (getattr(type(source), name, None) for name in ("state_dict", "load_state_dict"))
-    return all(map(callable, methods)) and not isinstance(source, torch.nn.Module)
+    methods = (getattr(type(owner), name, None) for name in ("state_dict", "load_state_dict"))
+    return all(map(callable, methods)) and not isinstance(owner, torch.nn.Module)
 
 
-def snapshot(source: object, iterator: object = None) -> bytes | None:
+def snapshot(owner: object, iterator: object = None) -> bytes | None:
     """None if they keep no state, or fail to give it, which must not stop a run."""
-    parts = None if iterator is source else source, iterator
+    parts = None if iterator is owner else owner, iterator
     try:
         states = [_picklable(part.state_dict()) if keeps_state(part) else None for part in parts]
         return None if all(state is None for state in states) else pickle.dumps(states)
@@ -81,11 +82,11 @@ class Snapshots:
         self._every, self._budget = every, SnapshotBudget()
         self._due_in = 0
 
-    def take(self, source: object, iterator: object, *, saving: bool) -> bytes | None:
+    def take(self, owner: object, iterator: object, *, saving: bool) -> bytes | None:
         """`saving` says that the program has asked for a state before, and so is worth any cost."""
 
         def take() -> bytes | None:
-            taken = snapshot(source, iterator)
+            taken = snapshot(owner, iterator)
             self._due_in, self.failed = self._every or 1, taken is None
             return taken
 
@@ -95,17 +96,17 @@ class Snapshots:
         return take() if saving and self._every else self._budget.spend_on(take)
 
 
-def restore(source: object, saved: bytes) -> Callable[[], None]:
-    """Load the source's state. Call the result when the epoch that resumes from it is over.
+def restore(owner: object, saved: bytes) -> Callable[[], None]:
+    """Load the owner's state. Call the result when the epoch that resumes from it is over.
 
-    Some sources, Hugging Face's among them, would start every later epoch from it too.
+    Some owners, Hugging Face's among them, would start every later epoch from it too.
     """
     state = pickle.loads(saved)[0]
-    if state is None or not keeps_state(source):
+    if state is None or not keeps_state(owner):
         return lambda: None
-    attributes: dict[str, object] = getattr(source, "__dict__", {})
+    attributes: dict[str, object] = getattr(owner, "__dict__", {})
     unset = [name for name, value in attributes.items() if value is None]
-    source.load_state_dict(state)
+    owner.load_state_dict(state)
     starts = [name for name in unset if attributes.get(name) is state]
 
     def forget() -> None:
@@ -120,39 +121,39 @@ def restore_iterator(iterator: object, saved: bytes) -> None:
         iterator.load_state_dict(state)
 
 
-def reopen(source: Iterable[object], saved: bytes) -> tuple[Iterator[object], Callable[[], None]]:
-    """Load the source, make its iterator and load that. Also returns what `restore` does."""
-    forget = restore(source, saved)
-    items = iter(source)
+def reopen(owner: Iterable[object], saved: bytes) -> tuple[Iterator[object], Callable[[], None]]:
+    """Load the owner, make its iterator and load that. Also returns what `restore` does."""
+    forget = restore(owner, saved)
+    items = iter(owner)
     restore_iterator(items, saved)
-    if items is source and pickle.loads(saved)[0] is None and not _is_at(source, items, saved):
-        items = iter(source)  # it keeps a loaded state for its next `__iter__`
+    if items is owner and pickle.loads(saved)[0] is None and not _is_at(owner, items, saved):
+        items = iter(owner)  # it keeps a loaded state for its next `__iter__`
         restore_iterator(items, saved)
     return items, forget
 
 
-def bring_to(source: object, saved: bytes, *, iterated: bool) -> Callable[[], None]:
-    """Give a source between two epochs this state, unless it has it. Returns as `restore` does.
+def bring_to(owner: object, saved: bytes, *, iterated: bool) -> Callable[[], None]:
+    """Give a owner between two epochs this state, unless it has it. Returns as `restore` does.
 
-    `iterated` says that the state may be from an epoch's end. Some sources have started over by
+    `iterated` says that the state may be from an epoch's end. Some owners have started over by
     then. Others take such a state for a place to resume at, and would give an empty epoch.
     """
-    if _is_at(source, None, saved):
+    if _is_at(owner, None, saved):
         return lambda: None
-    forget = restore(source, saved)
+    forget = restore(owner, saved)
     if not iterated:
         return forget
     with borrowed_globals(), contextlib.suppress(StopIteration):
         try:
-            next(iter(cast("Iterable[object]", source)))  # since it was `iterated`
+            next(iter(cast("Iterable[object]", owner)))  # since it was `iterated`
         finally:
             forget()
-        return restore(source, saved)
+        return restore(owner, saved)
     return lambda: None
 
 
-def _is_at(source: object, iterator: object, saved: bytes) -> bool:
-    return snapshot_to_plain(snapshot(source, iterator)) == snapshot_to_plain(saved)
+def _is_at(owner: object, iterator: object, saved: bytes) -> bool:
+    return snapshot_to_plain(snapshot(owner, iterator)) == snapshot_to_plain(saved)
 
 
 def snapshot_to_plain(saved: bytes | None) -> Plain:

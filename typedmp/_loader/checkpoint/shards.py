@@ -23,12 +23,12 @@ class ShardState(NamedTuple):
     """A pipe's position."""
     first_draws: Sequence[GeneratorStates] = ()
     ended: bool = False
-    over: bool = False
+    from_earlier_epoch: bool = False
     """Whether this is what an earlier epoch left in the dataset."""
     redo: list[tuple[object, ...]] | None = None
     """For a map-style dataset, the batches to replay: the first `behind` of a list that grows."""
     current: bytes | None = None
-    """With `over`, a later snapshot, which has what the training loop has changed since."""
+    """With `from_earlier_epoch`, a later snapshot, with what the training loop changed since."""
 
     def save(self) -> SavedShard:
         own, redo = snapshot_to_plain(self.own), None
@@ -39,7 +39,7 @@ class ShardState(NamedTuple):
         return {
             "batches": self.batches,
             "behind": self.batches if own is None else self.behind,
-            "over": self.over,
+            "over": self.from_earlier_epoch,
             "own": own,
             "first_draws": list(self.first_draws),
             "cursor": self.cursor,
@@ -60,7 +60,7 @@ class ShardState(NamedTuple):
             cursor=saved["cursor"],
             first_draws=saved["first_draws"],
             ended=saved["over"],
-            over=saved["over"],
+            from_earlier_epoch=saved["over"],
             redo=from_plain(saved["redo"]),
             current=snapshot_from_plain(saved["current"]) if trust_own else None,
         )

@@ -14,7 +14,7 @@ _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random, torch.
 
 
 @dataclass(frozen=True, eq=False)
-class _Found:
+class _KeptGenerator:
     """A generator, as it was when the worker started."""
 
     path: str
@@ -30,11 +30,11 @@ class RepeatedDrawsCheck:
     """Notices, in a worker, the use of a generator that is as the training process had it."""
 
     def __init__(self, dataset: object) -> None:
-        self._unused: list[_Found] = []
+        self._unused: list[_KeptGenerator] = []
         with contextlib.suppress(Exception):  # an object that resists a look must not stop a run
             for path, each in reachable(dataset):
                 if issubclass(type(each), _GENERATORS) and not _is_global_or_stateless(each):
-                    self._unused.append(_Found(path, each, _state(each), _seed(each)))
+                    self._unused.append(_KeptGenerator(path, each, _state(each), _seed(each)))
 
     def forget_reseeded(self) -> None:
         """Call after `worker_init_fn`, which may have given each worker draws of its own."""

@@ -40,7 +40,7 @@ class Replica(Protocol):
     def apply(self, changes: Sequence[Change], /) -> None:
         """Take over what has changed on the training process's dataset since the last epoch."""
 
-    def reseed_after_resume(self, shard: int, resumed: int, /) -> None:
+    def reseed_after_resume(self, shard: int, resume_key: int, /) -> None:
         """Keep a new worker process from repeating the epoch's first random draws."""
 
 
@@ -106,9 +106,9 @@ class LoaderSource(ABC, Generic[W]):
 
     def __init__(self, options: Options, facts: EpochFacts) -> None:
         self.options, self.facts = options, facts
-        self.ranks = options.split()
+        self.ranks = options.data_ranks()
         self.states: Sequence[ShardState] = ()
-        self.first_shard = self.resumed = 0
+        self.first_shard = self.resume_key = 0
         self.dispatcher: Dispatcher | None = None
         self.any_worker = self.repeatable = self.movable = False
         self.may_go_on = not self.has_cursors
@@ -144,9 +144,9 @@ class LoaderSource(ABC, Generic[W]):
         return options.pin_memory
 
     @classmethod
-    def state_slots(cls, options: Options) -> range:
+    def rank_keys(cls, options: Options) -> range:
         """The ranks whose keys this rank's state has."""
-        place = options.place()
+        place = options.checkpoint_rank()
         return range(place.rank, place.rank + 1) if place.size > 1 else range(0)
 
     @classmethod
@@ -167,7 +167,7 @@ class LoaderSource(ABC, Generic[W]):
     def restore(self, saved: Position, known: Sequence[Position]) -> None:
         """Go to a saved position, loading nothing. `known` has those of other ranks too."""
         current = saved["dataset"]
-        if current is not None and self.is_own(saved):
+        if current is not None and self.saved_by_this_rank(saved):
             self.bring_to(self.options.dataset, current)
 
     @abstractmethod
@@ -192,7 +192,10 @@ class LoaderSource(ABC, Generic[W]):
     def load_shards(self, saved: Position) -> list[ShardState] | None:
         if saved["shards"] is None:
             return None
-        return [ShardState.load(each, trust_own=self.is_own(saved)) for each in saved["shards"]]
+        return [
+            ShardState.load(each, trust_own=self.saved_by_this_rank(saved))
+            for each in saved["shards"]
+        ]
 
     @abstractmethod
     def plan(self, changes: Sequence[Change]) -> None:
@@ -265,7 +268,7 @@ class LoaderSource(ABC, Generic[W]):
         """
         lasting = self.options.keeps_workers or self.options.placement == "inline"
         return [
-            state._replace(over=True)
+            state._replace(from_earlier_epoch=True)
             if lasting and (state.own or state.current) and (self.repeatable or state.ended)
             else ShardState()
             for state in epoch.scheduler.states()
@@ -279,7 +282,7 @@ class LoaderSource(ABC, Generic[W]):
         if not own_state.keeps_state(dataset):
             return states
         is_the_shard = self.options.placement == "inline" and len(states) == 1
-        if is_the_shard and states[0].over:
+        if is_the_shard and states[0].from_earlier_epoch:
             return [states[0]._replace(current=own_state.snapshot(dataset))]
         if not (is_the_shard and (states[0].batches or states[0].own)):
             iterated = is_the_shard and not self.repeatable and position["epoch"] > 0
@@ -288,8 +291,8 @@ class LoaderSource(ABC, Generic[W]):
 
     # For the kinds' own use.
 
-    def is_own(self, saved: Position) -> bool:
-        return Ranks(saved["rank"], saved["ranks"]) == self.options.place()
+    def saved_by_this_rank(self, saved: Position) -> bool:
+        return Ranks(saved["rank"], saved["ranks"]) == self.options.checkpoint_rank()
 
     def bring_to(self, source: object, current: CurrentState) -> None:
         if (snapshot := own_state.snapshot_from_plain(current["state"])) is not None:

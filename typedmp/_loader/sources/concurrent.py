@@ -62,7 +62,7 @@ class ConcurrentRunner(IndexRunner):
         self._is_async = is_async(replica.dataset)
         self._threads = _Threads(settings.concurrency)
         self._waited = 0.0
-        self._slots: asyncio.Semaphore | None = None
+        self._semaphore: asyncio.Semaphore | None = None
         self._started: dict[int, list[tuple[object, Future[_Result]]]] = {}
         """By the identity of the work: each index, with its result."""
 
@@ -131,8 +131,8 @@ class ConcurrentRunner(IndexRunner):
     async def _on_the_loop(self, key: int, index: object) -> _Result:
         import asyncio  # slow to import, and only an async dataset needs it
 
-        self._slots = self._slots or asyncio.Semaphore(self._settings.concurrency)
-        async with self._slots:
+        self._semaphore = self._semaphore or asyncio.Semaphore(self._settings.concurrency)
+        async with self._semaphore:
             locate(key)
             try:
                 call = functools.partial(self._await_sample, index)
@@ -159,19 +159,33 @@ class ConcurrentRunner(IndexRunner):
             return samples
         return self._replica.event_loop.submit(_awaited(samples)).result()
 
+    def _fetch_one(self, key: int, position: int, index: object) -> object:
+        result = self._submit(IndexWork(key, position, 1, index), position, index).result()
+        self._go_on_from(result)
+        if result.error is not None:
+            raise result.error
+        return result.value
+
+    def _go_on_from(self, last: _Result) -> None:
+        """Put this thread's generators where `collate_fn` would find them without concurrency."""
+        if last.rng is not None:
+            if self._settings.seeded and last.rng.numbers is not None:
+                reseed(last.rng.numbers[0])
+            current_rng.set(last.rng)
+
     def _owns_globals(self) -> bool:
         return False
 
     def _fetch(self, work: IndexWork, on_sample: OnSample | None, skipped: Skipped) -> Fetched:
+        if on_sample is not None and not self._in_bulk():
+            return super()._fetch(work, on_sample, skipped)  # singly, to name one that is fatal
         if id(work) not in self._started:
             self._started[id(work)] = self._start(work)
         # Left in place until all are here, so that a wait that Ctrl-C ends can be taken up again.
         results = [(index, future.result()) for index, future in self._started[id(work)]]
         del self._started[id(work)]
-        if results and (last := results[-1][1].rng) is not None:
-            if self._settings.seeded and last.numbers is not None:
-                reseed(last.numbers[0])
-            current_rng.set(last)
+        if results:
+            self._go_on_from(results[-1][1])
         if self._in_bulk():
             if (whole := results[0][1]).error is not None:
                 raise whole.error

@@ -24,7 +24,7 @@ from typedmp._loader.sources.base import (
     collated,
     length_or_none,
 )
-from typedmp._loader.sources.gather import Gather, Rows, under_subsets
+from typedmp._loader.sources.gather import Rows, TensorGather, under_subsets
 from typedmp._loader.sources.retrying import with_retries
 from typedmp._random import borrowed_globals, locate, mix, reseed
 
@@ -71,7 +71,7 @@ class IndexRunner(SimpleRunner[IndexWork, ShardState]):
         self._innermost = under_subsets(self._dataset)[0]
         self._is_plain = not (settings.seeded or settings.skips_errors or settings.retries)
         stacks = settings.batched and replica.collate_fn is default_collate
-        self._gather = Gather.of(self._dataset) if stacks else None
+        self._gather = TensorGather.of(self._dataset) if stacks else None
         keeps_state = own_state.keeps_state(self._dataset)
         self._snapshots = own_state.Snapshots(settings.snapshot_every) if keeps_state else None
         self._batches = self._behind = 0
@@ -85,7 +85,7 @@ class IndexRunner(SimpleRunner[IndexWork, ShardState]):
                     self._load(IndexWork._make([*redone, False, False, None]), None)
         elif state.current is not None:
             own_state.restore(self._dataset, state.current)
-        self._batches = 0 if state.over else state.batches
+        self._batches = 0 if state.from_earlier_epoch else state.batches
 
     def run(self, work: IndexWork, on_sample: OnSample | None, /) -> LoaderReply:
         started = time.perf_counter()
@@ -231,7 +231,7 @@ def sample_key(key: int, position: int, index: object) -> int:
 def fetches_in_bulk(dataset: object) -> bool:
     """Whether one call loads a batch, so that its samples cannot be loaded apart."""
     innermost = under_subsets(dataset)[0]
-    return bool(getattr(innermost, "__getitems__", None)) or Gather.of(dataset) is not None
+    return bool(getattr(innermost, "__getitems__", None)) or TensorGather.of(dataset) is not None
 
 
 def name_indices(indices: object) -> str:

@@ -60,7 +60,7 @@ class Rows(Sequence[object]):
         return list, (self[:],)
 
 
-class Gather:
+class TensorGather:
     """Selects a batch's rows from each tensor of a TensorDataset."""
 
     def __init__(self, table: TensorDataset, subsets: Sequence[Subset[object]]) -> None:

@@ -14,8 +14,7 @@ from torch.utils.data import BatchSampler, DistributedSampler
 from typedmp._engine import Ranks, RunnerPlace, Task
 from typedmp._loader.checkpoint import own_state
 from typedmp._loader.checkpoint.draws import FirstDraws, Generators
-from typedmp._loader.checkpoint.format import OwnOrder, Position, SavedOrder, Signature
-from typedmp._loader.checkpoint.plain import from_plain, to_plain
+from typedmp._loader.checkpoint.format import Position, Signature
 from typedmp._loader.checkpoint.shards import ShardState
 from typedmp._loader.checks.replay import warn_of_replay
 from typedmp._loader.options import Options, Uneven
@@ -39,7 +38,8 @@ from typedmp._loader.sources.fetching import (
     fetches_in_bulk,
     name_indices,
 )
-from typedmp._loader.sources.sampling import Grouping, Order, generators_of, is_foreign
+from typedmp._loader.sources.sampling import Grouping, Order, Progress, generators_of, is_foreign
+from typedmp._loader.sources.saved_order import resume_by_replay, resume_from_snapshot, save_order
 from typedmp._loader.workers.relay import Change
 from typedmp._torch.loader import is_stock, is_torch_pipe
 
@@ -101,12 +101,14 @@ class IndexSettings(FetchSettings):
     def open(
         self, replica: Replica, shard: int, state: ShardState, place: RunnerPlace
     ) -> LoaderRunner[IndexWork]:
-        replica.reseed_after_resume(shard, place.resumed)  # first: a dataset may load generators
+        replica.reseed_after_resume(shard, place.resume_key)  # first: a dataset may load generators
         if self.concurrency > 1 or is_async(replica.dataset):
             runner: IndexRunner = ConcurrentRunner(replica, self)
         else:
             runner = IndexRunner(replica, self)
-        if place.resumed or not state.over:  # or else this copy has been through that epoch
+        if (
+            place.resume_key or not state.from_earlier_epoch
+        ):  # or else this copy has been through that epoch
             runner.go_to(state)
         replica.apply(self.changes)
         return runner
@@ -136,14 +138,7 @@ class IndexedSource(LoaderSource[IndexWork]):
         self._order = Order(
             steps.sampler, steps.grouping, draws, self.facts.order_key, copies=copies
         )
-        self._place = 0
-        """How many units came before the next step."""
-        self._backlog: list[object] = []
-        """Units from there on that have been read, and are in no task."""
-        self._delivered: list[list[int]] = []
-        """Ranges of the backlog that were delivered out of order before a resume."""
-        self._head: list[object] = []
-        """The epoch's first units, with which a last step is padded."""
+        self._progress = Progress(self._order, self.ranks.size)
 
     @classmethod
     def check(cls, options: Options) -> None:
@@ -186,14 +181,14 @@ class IndexedSource(LoaderSource[IndexWork]):
 
     @classmethod
     def length(cls, options: Options, shards: int | None) -> int:
-        if (ranks := options.split()).size > 1:
+        if (ranks := options.data_ranks()).size > 1:
             return Steps.of(options, ranks).count()
         return len(cast("Sized", options.index_sampler))  # or else it raises, as in torch
 
     @classmethod
-    def state_slots(cls, options: Options) -> range:
+    def rank_keys(cls, options: Options) -> range:
         alike = options.in_order and not own_state.keeps_state(options.dataset)
-        return range(0) if options.distributed and alike else super().state_slots(options)
+        return range(0) if options.distributed and alike else super().rank_keys(options)
 
     def open_sampler(self, *, keep: bool) -> None:
         if self._steps.grouper is None:  # a BatchSampler waits for its first batch
@@ -241,22 +236,22 @@ class IndexedSource(LoaderSource[IndexWork]):
         return self.lockstep(over_gloo=False) if self.options.skip_errors else None
 
     def next_task(self, shard: int, /) -> LoaderTask[IndexWork] | None:
-        steps, ranks = self._steps, self.ranks
+        steps, ranks, progress = self._steps, self.ranks, self._progress
         if not self._size or steps.grouping == "keep last":  # as torch's BatchSampler reads it
             self._size = steps.size
         width = self._size * ranks.size
-        if self._backlog or self._delivered:
-            units, width = self._take_from_backlog(width)
+        if progress.backlog or progress.delivered:
+            units, width = progress.take_from_backlog(width)
         else:
-            units = self._read(width)
-        start, mine, count = self._place, units, len(units)
+            units = progress.read(width)
+        start, mine, count = progress.place, units, len(units)
         share = width // ranks.size if count == width else steps.share(count, self._size)
         if not share:
-            self._backlog = list(units)  # a state holds them, for a resume with smaller batches
+            progress.backlog = list(units)  # a state holds them, for a resume with smaller batches
             return None
-        self._place += count
+        progress.place += count
         if ranks.size > 1:
-            padded = itertools.chain(units, itertools.cycle(self._head))
+            padded = itertools.chain(units, itertools.cycle(progress.head))
             mine = list(itertools.islice(padded, ranks.rank, share * ranks.size, ranks.size))
         position, saving = start + ranks.rank, self.tracks_shards and self.facts.is_saving()
         if steps.grouper is not None:
@@ -265,28 +260,6 @@ class IndexedSource(LoaderSource[IndexWork]):
             scale = _POSITIONS_PER_BATCH if self.options.batched else 1
             work = IndexWork(self._key, position * scale, 1, mine[0], saving)
         return _Step(shard, work, None, 1, start, units)
-
-    def _read(self, count: int, *, late: bool = True) -> Sequence[object]:
-        units = self._order.take(count, late=late)
-        if self.ranks.size > 1:
-            self._order.finished |= self._order.exhausted
-        if len(self._head) < self.ranks.size:
-            self._head += units[: self.ranks.size]
-        return units
-
-    def _take_from_backlog(self, width: int) -> tuple[Sequence[object], int]:
-        """A step's units, and its width, which is less just before some that were delivered."""
-        while self._delivered and self._delivered[0][0] <= self._place:
-            end = self._delivered.pop(0)[1]
-            del self._backlog[: end - self._place]
-            self._place = end
-        if self._delivered:
-            width = min(width, self._delivered[0][0] - self._place)
-        if len(self._backlog) < width:
-            self._backlog += self._read(width - len(self._backlog))
-        units = self._backlog[:width]
-        del self._backlog[:width]
-        return units, width
 
     def describe(self, work: IndexWork, /) -> str:
         return name_indices(work.indices if self.options.batched else [work.indices])
@@ -341,12 +314,13 @@ class IndexedSource(LoaderSource[IndexWork]):
     def capture(self, position: Position, epoch: LoaderEpoch[IndexWork] | None) -> None:
         super().capture(position, epoch)
         order, running = self._order, position["running"]
-        if epoch is not None and (running or order.exhausted):
+        if epoch is not None and (running or order.met_end):
             pending = epoch.scheduler.undelivered() if running else []
-            saved = self._saved_order([task for task in pending if isinstance(task, _Step)])
+            runs = [(task.start, task.units) for task in pending if isinstance(task, _Step)]
+            saved = save_order(self._progress, runs)
             position["order"] = saved if running or saved["own"] else None
-        if not (running and order.is_open) or order.exhausted:
-            iterated = order.exhausted or position["epoch"] > 0
+        if not (running and order.is_open) or order.met_end:
+            iterated = order.met_end or position["epoch"] > 0
             position["sampler"] = current_state(self._steps.sampler, iterated=iterated)
         if self.tracks_shards:
             position["rank_bound"] |= running
@@ -365,48 +339,22 @@ class IndexedSource(LoaderSource[IndexWork]):
                 " gave more than plain data. So the dataset's own state is not restored."
             )
 
-    def _saved_order(self, pending: Sequence[_Step]) -> SavedOrder:
-        pending = sorted(pending, key=lambda step: step.start)
-        origin = pending[0].start if pending else self._place
-        held = [*((step.start, step.units) for step in pending), (self._place, self._backlog)]
-        gaps = ([start + len(units), end] for (start, units), (end, _) in itertools.pairwise(held))
-        delivered = [gap for gap in gaps if gap[0] < gap[1]]
-        return {
-            "origin": origin,
-            "taken": self._place + len(self._backlog),
-            "delivered": [*delivered, *self._delivered],
-            "exhausted": self._order.exhausted,
-            "first_draws": self._order.draws.record,
-            "own": self._own_order(origin, held) if self._order.keeps_state else None,
-        }
-
-    def _own_order(
-        self, origin: int, held: Sequence[tuple[int, Sequence[object]]]
-    ) -> OwnOrder | None:
-        units: list[object] = []
-        for start, more in held:
-            units += [*[None] * (start - origin - len(units)), *more]
-        taken, snapshot = self._order.own_state()
-        state = own_state.snapshot_to_plain(snapshot)
-        ended_at_once = self._order.exhausted and snapshot is None
-        if state is None and not (ended_at_once and own_state.keeps_state(self._steps.sampler)):
-            return None
-        try:
-            plain = to_plain(units), to_plain(self._head)
-        except TypeError:
-            return None
-        return OwnOrder(state=state, taken=taken, units=plain[0], head=plain[1], one_rank=False)
-
     def restore(self, saved: Position, known: Sequence[Position]) -> None:
         super().restore(saved, known)
         order, sampler = saved["order"], self._steps.sampler
-        own = order and order["own"]
-        same_order = self.is_own(saved) or bool(self.options.distributed)
-        if own and not (self.is_own(saved) or (same_order and not own["one_rank"])):
-            own = None
+        # Under `distributed=` all ranks read one order, so any rank's snapshot of it will do.
+        saved_here = self.saved_by_this_rank(saved)
+        same_order = saved_here or bool(self.options.distributed)
+        snapshot = order and order["own"]
+        if snapshot and not (saved_here or (same_order and not snapshot["one_rank"])):
+            snapshot = None
         current = saved["sampler"] if same_order else None
-        if order is not None and (saved["running"] or own):
-            self._catch_up(order, own)
+        if order is not None and (saved["running"] or snapshot):
+            self._start_over(FirstDraws(self._generators, order["first_draws"]), resuming=True)
+            if snapshot:
+                resume_from_snapshot(self._progress, order, snapshot)
+            else:
+                resume_by_replay(self._progress, order, self._steps.size)
         if current is not None:
             self.bring_to(sampler, current)
         if not saved["running"]:
@@ -414,29 +362,5 @@ class IndexedSource(LoaderSource[IndexWork]):
         begun = order is not None and saved["running"] and order["origin"] > 0
         # A sampler with `set_epoch` promises that its order follows from that number.
         carries_over = saved["follows_an_epoch"] and not hasattr(sampler, "set_epoch")
-        if is_foreign(sampler) and not (own or current) and (begun or carries_over):
+        if is_foreign(sampler) and not (snapshot or current) and (begun or carries_over):
             warn_of_replay(sampler, begun=begun)
-
-    def _catch_up(self, saved: SavedOrder, own: OwnOrder | None) -> None:
-        """Read the sampler as far as it had been read, and keep what had not been delivered."""
-        self._start_over(FirstDraws(self._generators, saved["first_draws"]), resuming=True)
-        order, origin, taken = self._order, saved["origin"], saved["taken"]
-        self._place, self._delivered = origin, [list(each) for each in saved["delivered"]]
-        snapshot = own and own_state.snapshot_from_plain(own["state"])
-        if own is not None and not snapshot:
-            order.exhausted = order.keeps_state = True
-        elif own is not None and snapshot:
-            order.open(saved=(own["taken"], snapshot))
-            order.skip(taken - order.taken)
-        elif saved["first_draws"]:
-            order.open(self._steps.size)
-            if origin:
-                self._read(min(origin, self.ranks.size), late=False)
-            order.skip(origin - order.taken)
-            if taken > origin:
-                self._backlog += self._read(taken - origin, late=False)
-        while saved["exhausted"] and not order.exhausted:
-            self._backlog += order.take(1, late=False)
-        order.finished = order.exhausted
-        if own is not None:
-            self._backlog, self._head = from_plain(own["units"]), from_plain(own["head"])

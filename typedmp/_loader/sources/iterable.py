@@ -68,7 +68,10 @@ class IterableSource(StreamSource):
 
     def load_shards(self, saved: Position) -> list[ShardState] | None:
         states, options = super().load_shards(saved), self.options
-        begun = any(each.behind and each.own is None and not each.over for each in states or ())
+        begun = any(
+            each.behind and each.own is None and not each.from_earlier_epoch
+            for each in states or ()
+        )
         lasting = options.keeps_workers or options.placement == "inline"
         if len(states or ()) > 1 and saved["base_seed"] is None and not options.automatic:
             lasting = False  # the saved run's workers ended with each epoch, so they kept nothing
@@ -94,7 +97,7 @@ class IterableSource(StreamSource):
         )
 
     def merge(self, before: ShardState, work: StreamWork, update: ShardState, /) -> ShardState:
-        if before.over or not before.batches:
+        if before.from_earlier_epoch or not before.batches:
             return update
         own = before.own if update.own is None else update.own
         return update._replace(own=own, first_draws=update.first_draws or before.first_draws)
@@ -115,16 +118,22 @@ class IterableSettings(StreamSettings):
     def open(
         self, replica: Replica, shard: int, state: ShardState, place: RunnerPlace
     ) -> LoaderRunner[StreamWork]:
-        if state.own is not None and not state.over:  # a replay from the start needs the same draws
-            replica.reseed_after_resume(shard, place.resumed)
+        if (
+            state.own is not None and not state.from_earlier_epoch
+        ):  # a replay from the start needs the same draws
+            replica.reseed_after_resume(shard, place.resume_key)
         forget: Callable[[], None] | None = None
-        if state.over and place.resumed:  # or else this copy has been through that epoch
+        if (
+            state.from_earlier_epoch and place.resume_key
+        ):  # or else this copy has been through that epoch
             if state.own is not None:
                 IterableRunner(replica, self, shard, state).close()
             if state.current is not None:
                 forget = own_state.bring_to(replica.dataset, state.current, iterated=True)
         replica.apply(self.changes)
-        return IterableRunner(replica, self, shard, ShardState() if state.over else state, forget)
+        return IterableRunner(
+            replica, self, shard, ShardState() if state.from_earlier_epoch else state, forget
+        )
 
 
 class IterableRunner(SimpleRunner[StreamWork, ShardState]):
@@ -159,7 +168,7 @@ class IterableRunner(SimpleRunner[StreamWork, ShardState]):
             else:
                 batcher.items, self._forget = own_state.reopen(dataset, state.own)
         for _ in range(state.behind):
-            self._next(settings.batch_size)  # an error was raised the first time
+            self._next(settings.batch_size)  # replayed and dropped: any error was reported before
         if own_state.keeps_state(dataset) or own_state.keeps_state(batcher.items):
             self._snapshots = own_state.Snapshots(settings.snapshot_every)
         if settings.compares_shards and not state.batches:

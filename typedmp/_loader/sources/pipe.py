@@ -42,7 +42,7 @@ from typedmp._torch.loader import draw_seed
 _AUTOMATIC_SHARDS = 8
 """Under `num_workers="auto"`. Each shard has buffers of its own, and a short last batch."""
 
-_SLOTS = 1024
+_RANK_KEYS = 1024
 """A split pipe's state has keys for this many ranks, so that any number up to it finds them all."""
 
 
@@ -100,7 +100,7 @@ class PipeSource(StreamSource):
     @classmethod
     def length(cls, options: Options, shards: int | None) -> int:
         """Each shard makes its own batches, and so has its own short last one."""
-        ranks, pipe = options.split(), loadable(options.dataset)
+        ranks, pipe = options.data_ranks(), loadable(options.dataset)
         shards, size = shards or cls._default_shards(options), options.batch_size or 1
         rounded = math.floor if options.drop_last else math.ceil
 
@@ -116,24 +116,24 @@ class PipeSource(StreamSource):
     @classmethod
     def useful_workers(cls, options: Options) -> int | None:
         shards = loadable(options.dataset).useful_shards()
-        return None if shards is None else max(math.ceil(shards / options.split().size), 1)
+        return None if shards is None else max(math.ceil(shards / options.data_ranks().size), 1)
 
     @classmethod
     def pins_memory(cls, options: Options) -> bool:
         return options.pin_memory or loadable(options.dataset).pins_memory()
 
     @classmethod
-    def state_slots(cls, options: Options) -> range:
+    def rank_keys(cls, options: Options) -> range:
         if not options.distributed:
-            return super().state_slots(options)
-        ranks = options.split()
-        return range(ranks.rank, math.ceil(ranks.size / _SLOTS) * _SLOTS, ranks.size)
+            return super().rank_keys(options)
+        ranks = options.data_ranks()
+        return range(ranks.rank, math.ceil(ranks.size / _RANK_KEYS) * _RANK_KEYS, ranks.size)
 
     @classmethod
     def check_other_ranks(cls, options: Options, known: Sequence[Position]) -> bool:
         if not options.distributed:
             return False
-        ranks, saved_by = options.split(), known[0]["ranks"]
+        ranks, saved_by = options.data_ranks(), known[0]["ranks"]
         needed = range(ranks.rank, saved_by, ranks.size) if ranks.can_talk else range(saved_by)
         if not set(needed) <= {position["rank"] for position in known}:
             return False
@@ -317,7 +317,7 @@ class PipeSettings(StreamSettings):
     def open(
         self, replica: Replica, shard: int, state: ShardState, place: RunnerPlace
     ) -> LoaderRunner[StreamWork]:
-        replica.reseed_after_resume(shard, place.resumed)
+        replica.reseed_after_resume(shard, place.resume_key)
         replica.apply(self.changes)
         epoch, number = self.shards[shard]
         batcher = Batcher(replica, self, mix(self.key, epoch.rank, number), state.batches)

@@ -89,9 +89,9 @@ class Order:
         self.sampler = sampler  # Any: each of torch's has its own attributes
         self.draws = draws
         self.taken = 0
-        self.exhausted = False
+        self.met_end = False
         """Whether the last read met the end."""
-        self.finished = False
+        self.closed = False
         """Whether the sampler is not to be asked again."""
         self.keeps_state = False
         self.forget_loaded_state: Callable[[], None] = lambda: None
@@ -119,19 +119,19 @@ class Order:
 
     def take(self, count: int, *, late: bool = True) -> Sequence[object]:
         """`late` is False while a resume catches up."""
-        if self.finished:
+        if self.closed:
             return ()
         self._at_rest = False
-        self.finished = self._grouping != "none"  # a BatchSampler that has raised is over
+        self.closed = self._grouping != "none"  # a BatchSampler that has raised is over
         source = self._units or self.open(count)
         if self._first or self._private is not None:
             units = self._first_or_private(source, count, late)
         else:
             units = source.take(count)
         self.taken += (got := len(units))
-        self.exhausted, self.finished, self._at_rest = got < count, False, True
-        if self.exhausted:
-            self.finished = self._grouping == "drop last" or (self._grouping != "none" and not got)
+        self.met_end, self.closed, self._at_rest = got < count, False, True
+        if self.met_end:
+            self.closed = self._grouping == "drop last" or (self._grouping != "none" and not got)
             self.forget_loaded_state()
         elif self.keeps_state and self._snapshot[1] is None:
             self.keeps_state = self.own_state()[1] is not None
@@ -147,7 +147,7 @@ class Order:
 
         It is never from after the end, where one sampler has started over and another has not.
         """
-        if self.keeps_state and self._at_rest and not self.exhausted:
+        if self.keeps_state and self._at_rest and not self.met_end:
             self._snapshot = self.taken, own_state.snapshot(self.sampler, self._iterator)
         return self._snapshot
 
@@ -187,6 +187,43 @@ class Order:
         self._iterator = items
         self.keeps_state = any(map(own_state.keeps_state, (sampler, items)))
         return _Iterated(items, slices=self._grouping == "keep last", copies=self._copies)
+
+
+class Progress:
+    """How far an order has been cut into steps. A step is one batch for each rank."""
+
+    def __init__(self, order: Order, ranks: int) -> None:
+        self.order, self.ranks = order, ranks
+        self.place = 0
+        """How many units came before the next step."""
+        self.backlog: list[object] = []
+        """Units from there on that have been read, and are in no task."""
+        self.delivered: list[list[int]] = []
+        """Ranges of the backlog that were delivered out of order before a resume."""
+        self.head: list[object] = []
+        """The epoch's first units, with which a last step is padded."""
+
+    def read(self, count: int, *, late: bool = True) -> Sequence[object]:
+        units = self.order.take(count, late=late)
+        if self.ranks > 1:
+            self.order.closed |= self.order.met_end
+        if len(self.head) < self.ranks:
+            self.head += units[: self.ranks]
+        return units
+
+    def take_from_backlog(self, width: int) -> tuple[Sequence[object], int]:
+        """A step's units, and its width, which is less just before some that were delivered."""
+        while self.delivered and self.delivered[0][0] <= self.place:
+            end = self.delivered.pop(0)[1]
+            del self.backlog[: end - self.place]
+            self.place = end
+        if self.delivered:
+            width = min(width, self.delivered[0][0] - self.place)
+        if len(self.backlog) < width:
+            self.backlog += self.read(width - len(self.backlog))
+        units = self.backlog[:width]
+        del self.backlog[:width]
+        return units, width
 
 
 class _Iterated:

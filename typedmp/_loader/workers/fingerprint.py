@@ -44,7 +44,7 @@ def fingerprint(
     """
     sums = _Checksums(most_bytes, time.monotonic() + seconds)
     try:
-        _Reader(sums, stand_ins or {}).dump(value)
+        _ChecksumPickler(sums, stand_ins or {}).dump(value)
     except Exception:
         return None
     return Fingerprint(sums.private, sums.shared)
@@ -81,7 +81,7 @@ def _part(*_: object) -> None:
     """Stands in for a constructor. These pickles are never loaded."""
 
 
-class _Reader(pickle.Pickler):
+class _ChecksumPickler(pickle.Pickler):
     """Walks an object as pickle would, and takes by identity what pickle would refuse."""
 
     def __init__(self, sums: _Checksums, stand_ins: Mapping[int, object]) -> None:

@@ -72,7 +72,7 @@ class DatasetWatch:
         self._persistent, self._automatic = persistent, automatic
         self._marks = Marks(dataset, persistent=persistent)
         self._whole = self._read_whole()
-        self.is_as_before = self._whole is not None
+        self.is_as_before: bool = self._whole is not None
         """Whether nothing at all had changed at the last look, so that early batches are right."""
 
     def changes(self, announced: int | None) -> list[Change] | None:

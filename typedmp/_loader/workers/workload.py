@@ -150,9 +150,9 @@ class _Replica:
         if changes and self.receiver is not None and self._checks is not None:
             self._checks.warnings += self.receiver.apply(changes)
 
-    def reseed_after_resume(self, shard: int, resumed: int, /) -> None:
-        if resumed and self._base_seed is not None:
-            reseed(mix(self._base_seed, shard, resumed))
+    def reseed_after_resume(self, shard: int, resume_key: int, /) -> None:
+        if resume_key and self._base_seed is not None:
+            reseed(mix(self._base_seed, shard, resume_key))
 
 
 class _InWorker(Generic[W]):

@@ -83,7 +83,7 @@ def pack_event(event: Event[S, B], writer: BatchWriter, worker: int) -> PackedEv
         reply.collate_seconds,
         time.perf_counter() - start,
         reply.cpu_seconds,
-        reply.ready_seconds,
+        reply.core_wait_seconds,
     )
     usual = reply.error is None and reply.remarks is None
     mishaps = None if usual else _mishaps(reply, f"DataLoader worker {worker}")

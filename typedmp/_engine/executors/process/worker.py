@@ -59,6 +59,8 @@ class _WorkerLoop(Generic[E, W, S, B]):
                 self._read_arrived(0)
             # Only the user's code is interrupted by a stop. Closing a dataset is left to finish.
             self._set_busy(not isinstance(host.inbox[0], EndEpoch))
+            if not self._unsent:
+                self._send_by = time.perf_counter() + _LONGEST_HELD_SECONDS
             host.step()
 
     def leave(self) -> None:
@@ -97,5 +99,3 @@ class _WorkerLoop(Generic[E, W, S, B]):
         if busy != self._busy:
             self._end.set_busy(busy)
             self._busy = busy
-        if not self._unsent:
-            self._send_by = time.perf_counter() + _LONGEST_HELD_SECONDS

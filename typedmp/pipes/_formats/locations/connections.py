@@ -13,7 +13,7 @@ from .storage import inherited
 _SILENT_SECONDS = 60
 
 
-class Connection(Protocol):
+class UrlConnection(Protocol):
     """A way into one remote file. After `disconnect`, or an error, the next call connects anew."""
 
     version: dict[str, object]

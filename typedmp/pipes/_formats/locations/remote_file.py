@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from ..errors import MIB, FormatError
-from .connections import Connection, FsspecConnection, HttpConnection
+from .connections import FsspecConnection, HttpConnection, UrlConnection
 from .storage import Storage
 
 if TYPE_CHECKING:
@@ -25,12 +25,12 @@ class RemoteFile(io.RawIOBase):
 
     def __init__(self, url: str, storage: Storage) -> None:
         self._url, self._storage = url, storage
-        self._connection: Connection | None = None
+        self._connection: UrlConnection | None = None
         self._pid = os.getpid()
         self._version: dict[str, object] = {}
         self._position = 0
 
-    def _attempt(self, action: Callable[[Connection], T]) -> T:
+    def _attempt(self, action: Callable[[UrlConnection], T]) -> T:
         if self._connection is None or self._pid != os.getpid():
             self._disconnect()
             system, path = self._storage.file_system(self._url)
@@ -50,7 +50,7 @@ class RemoteFile(io.RawIOBase):
         if self._connection is not None:
             self._connection.disconnect()
 
-    def _call(self, action: Callable[[Connection], T]) -> T:
+    def _call(self, action: Callable[[UrlConnection], T]) -> T:
         return self._storage.retrying(self._url, lambda: self._attempt(action))
 
     def size(self) -> int | None:

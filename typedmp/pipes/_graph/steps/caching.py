@@ -36,7 +36,7 @@ def _sparse_size(tensor: torch.Tensor) -> int:
     return values.nbytes + values.size(0) * tensor.dim() * torch.int64.itemsize
 
 
-class Budget:
+class CacheBudget:
     """Raises when the items that a step keeps pass its size."""
 
     def __init__(self, name: str, megabytes: float | None) -> None:
@@ -79,7 +79,7 @@ class Cache(Same):
 
     def _fill(self, at: StepCursor, key: Hashable) -> Items:
         kept: list[Any] = []
-        budget = Budget("in_memory_cache", self._megabytes)
+        budget = CacheBudget("in_memory_cache", self._megabytes)
         # Shards fill their caches in different epochs, and must still agree on the order.
         for item in at.open(self.source, None, scope=at.scope.frozen(0)):
             budget.charge(item)

@@ -12,7 +12,7 @@ from typedmp.pipes._arguments import label as make_label
 from typedmp.pipes._graph.core import Has, Node, Shard
 from typedmp.pipes._graph.steps.elementwise import Map
 from typedmp.pipes._graph.steps.flattening import Contents, FlatMap, Listing
-from typedmp.pipes._graph.steps.sources import Indexed
+from typedmp.pipes._graph.steps.sources import IndexedItems
 
 # Any, throughout this file: the items, whose types `IterDataPipe` tracks.
 Reader: TypeAlias = Callable[[str, Any], Any]
@@ -74,7 +74,7 @@ def many_for_each(
 
 def opening(label: str, source: Node, opener: files.OpenFile) -> Node:
     """The nodes of `open_files`. A list of paths that has a pattern in it is expanded first."""
-    if isinstance(source, Indexed) and any(map(files.is_pattern, source.data)):
+    if isinstance(source, IndexedItems) and any(map(files.is_pattern, source.data)):
         lister = files.ListFiles(storage_options=opener.storage_options, retries=opener.retries)
         source = Listing("list_files()", source, lister.if_pattern, Has.NOTHING)
     return Map(label, source, opener, Has.WORK)

@@ -21,7 +21,7 @@ from typedmp.pipes._graph.steps.shuffling import seed_of
 _IMMUTABLE = frozenset({int, float, bool, str, bytes, type(None)})
 
 
-class Indexed(Node):
+class IndexedItems(Node):
     """The items of a list, an array or anything else that is read by index."""
 
     def __init__(self, label: str, data: Any, *, deepcopy: bool) -> None:

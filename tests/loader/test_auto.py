@@ -189,6 +189,11 @@ def test_a_sampler_whose_next_order_is_unknown_is_not_read_ahead(tmp_path):
 
 
 SCALE = 1
+CONFIG = {"offset": 0}
+
+
+def shifted(number):
+    return [number + CONFIG["offset"] for _ in os.environ.get("REPEATS", "x")]
 
 
 class Changing:
@@ -207,7 +212,7 @@ class Changing:
 
     def __getitem__(self, index):
         parts = self.epoch, self.table[-1], self.shared.item(), self.settings["a"][0], self.kind
-        return self.transform(self.rows[index] * SCALE), *parts, random.random()
+        return shifted(self.transform(self.rows[index] * SCALE)), *parts, random.random()
 
 
 CHANGES = {
@@ -219,9 +224,11 @@ CHANGES = {
     "length": (False, lambda d, loader, patch: d.rows.append(99)),
     "array": (False, lambda d, loader, patch: d.table.put(-1, 3)),
     "nested": (False, lambda d, loader, patch: d.settings["a"].insert(0, 4)),
-    "function": (False, lambda d, loader, patch: setattr(d, "transform", str)),
+    "function": (False, lambda d, loader, patch: setattr(d, "transform", float)),
     "class": (False, lambda d, loader, patch: patch.setattr(Changing, "kind", 1)),
     "global": (False, lambda d, loader, patch: patch.setitem(globals(), "SCALE", 2)),
+    "a helper's global": (False, lambda d, loader, patch: patch.setitem(CONFIG, "offset", 2)),
+    "environment": (False, lambda d, loader, patch: patch.setenv("REPEATS", "xx")),
     "collate_fn": (False, lambda d, loader, patch: setattr(loader, "collate_fn", tuple)),
     "seed": (False, lambda d, loader, patch: setattr(loader, "seed", 9)),
 }
@@ -240,6 +247,65 @@ def test_a_change_between_epochs_shows_in_every_batch(name):
             return [first, list(loader)], bool(before & pids())
 
     assert run(auto) == (run(fixed)[0], keeps_workers)
+
+
+class Caches(list):
+    scale = 1
+
+    def __getitem__(self, index):
+        return vars(self).setdefault("cache", {}).setdefault(index, index * self.scale)
+
+
+class AugmentsInPlace(list):
+    def __getitem__(self, index):
+        row = super().__getitem__(index)
+        row += 1
+        return row.tolist()
+
+
+class TakesItsShareInPlace(typedmp.IterableDataset):
+    files = range(12)
+
+    def __iter__(self):
+        worker = typedmp.get_worker_info()
+        self.files = self.files[worker.id :: worker.num_workers]
+        return iter(self.files)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda: Caches(range(12)), lambda: AugmentsInPlace(np.zeros((12, 2))), TakesItsShareInPlace],
+)
+def test_what_a_worker_changes_is_gone_in_the_next_epoch_as_with_torch(make):
+    def run(loader):
+        return [setattr(loader.dataset, "scale", epoch) or list(loader) for epoch in range(3)]
+
+    stock = torch.utils.data.DataLoader(make(), 4, num_workers=2, collate_fn=listed)
+    with auto(make()) as loader:
+        assert run(loader) == run(stock)
+
+
+def test_what_a_manager_holds_is_not_read_early():
+    class Asks(list):
+        def __getitem__(self, index):
+            return self.settings["epoch"]
+
+    with multiprocessing.get_context("fork").Manager() as manager:
+        dataset = Asks(range(8))
+        dataset.settings = manager.dict(epoch=0)
+        with auto(dataset) as loader:
+            for epoch in range(3):
+                dataset.settings["epoch"] = epoch
+                assert [time.sleep(0.02) or batch for batch in loader] == [[epoch] * 4] * 2
+
+
+def test_a_samplers_generator_gives_the_seed():
+    def order(seed):
+        sampler = typedmp.RandomSampler(range(20), generator=torch.Generator().manual_seed(seed))
+        with auto(range(20), sampler=sampler) as loader:
+            return list(loader)
+
+    assert order(0) == order(0) != order(1)
 
 
 def test_a_loaded_state_replaces_what_was_read_early():
@@ -270,7 +336,7 @@ STREAMS = {
 
 @pytest.mark.parametrize(("name", "shards"), [*zip(STREAMS, (8, 8, 2, 2), strict=True)])
 def test_a_stream_keeps_its_shards_wherever_they_run(name, shards):
-    context = {"multiprocessing_context": "fork", "persistent_workers": True}
+    context = {"multiprocessing_context": "fork"}
     with fixed(STREAMS[name](), num_workers=shards, seed=1, **context) as loader:
         expected = epochs(loader, 2)
     with auto(STREAMS[name](), seed=1) as loader:

@@ -35,7 +35,7 @@ OnSample: TypeAlias = Callable[[object], None]
 class Notice(NamedTuple):
     """Something that a runner saw, and that the training process may want to warn of."""
 
-    topic: Literal["warning", "first samples", "dropped samples"]
+    topic: Literal["warning", "first samples", "dropped samples", "changed dataset"]
     text: str
 
 

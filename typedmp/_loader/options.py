@@ -127,10 +127,6 @@ class Options:
         return isinstance(self.num_workers, AutoWorkers)
 
     @property
-    def keeps_workers(self) -> bool:
-        return self.num_workers > 0 and (self.persistent_workers or self.automatic)
-
-    @property
     def placement(self) -> Placement:
         if not self.num_workers:
             return "inline"

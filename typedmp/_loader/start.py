@@ -86,14 +86,14 @@ def start_epoch(
         source,
         workers,
         _rules(source),
-        EpochReviewer(options, state.warner, source.agreement()),
+        EpochReviewer(source, state.warner),
         state.meter,
         transfer,
-        keep_workers=options.keeps_workers,
+        keep_workers=source.keeps_workers,
         skipped=running["skipped"] if running else 0,
     )
     epoch.start()
-    if kept is None and options.keeps_workers and isinstance(workers, WorkerPool):
+    if kept is None and source.keeps_workers and isinstance(workers, WorkerPool):
         kept = KeptWorkers(workers, source.base_seed, _given_at_start(source), _watch(options))
     if running is not None:
         if options.placement == "inline" and not source.repeatable:
@@ -151,14 +151,18 @@ def _bring_up_to_date(
     if kept is None:
         return None, ()
     fits = kept.pool.usable and kept.started_with == _given_at_start(source)
-    if fits and state.loaded is None and source.options.keeps_workers:
+    if fits and state.loaded is None and source.keeps_workers:
         if kept.watch is None:
             return kept, ()
-        if (changes := kept.watch.changes(state.announced)) is not None:
+        if state.last is not None and state.last.source.workers_changed_dataset:
+            state.meter.tuning.append(
+                "new workers: they change their datasets. persistent_workers=True would keep them"
+            )
+        elif (changes := kept.watch.changes(state.announced)) is not None:
             if not kept.watch.is_as_before:
                 kept.pool.forget_next_epoch()
             return kept, changes
-        if source.options.automatic:
+        elif source.options.automatic:
             state.meter.tuning.append(
                 "new workers: the dataset has changed, or is large to compare"
             )
@@ -184,7 +188,7 @@ def _draw_seeds(source: AnySource, base_seed: int | None, running: Position | No
         return
     source.draw_pipe_seed(again=False)
     if facts.seed is not None:
-        base_seed = mix(facts.seed, WORKERS, 0 if options.keeps_workers else facts.number) >> 2
+        base_seed = mix(facts.seed, WORKERS, 0 if options.persistent_workers else facts.number) >> 2
     starts_workers = base_seed is None and options.num_workers > 0
     source.open_sampler(keep=not starts_workers)
     if base_seed is None:
@@ -220,7 +224,7 @@ def _watch(options: Options) -> DatasetWatch | None:
         return None
     return DatasetWatch(
         options.dataset,
-        options.collate_fn,
+        (options.collate_fn, options.worker_init_fn),
         persistent=options.persistent_workers,
         automatic=options.automatic,
     )
@@ -242,7 +246,7 @@ def _rules(source: AnySource) -> Rules:
 def _may_bundle(source: AnySource) -> bool:
     options = source.options
     # A worker that stays would draw for the extra batches of an epoch that is left early.
-    keeps_draws = options.keeps_workers and source.facts.seed is None
+    keeps_draws = source.keeps_workers and source.facts.seed is None
     # Timeouts and restarts have to know which batch a worker is on.
     watched = options.timeout > 0 or options.worker_restarts > 0
     return (

@@ -20,6 +20,7 @@ from typedmp._loader.options import Options
 from typedmp._loader.sources import kinds
 from typedmp._loader.sources.base import EpochFacts
 from typedmp._loader.sources.event_loop import EventLoop
+from typedmp._loader.sources.sampling import is_foreign
 from typedmp._loader.start import AnyEpoch, KeptWorkers, StartedEpoch, start_epoch
 from typedmp._torch.loader import draw_seed
 
@@ -169,7 +170,7 @@ class LoaderState:
             workers=workers,
             concurrency=options.concurrency,
             worker_method=options.worker_method,
-            persistent_workers=options.keeps_workers,
+            persistent_workers=kinds.source_class(options).keeps_workers_of(options),
             automatic=options.automatic,
             useful_workers=kinds.source_class(options).useful_workers(options),
             cores=find_budget(options.max_cores, options.max_memory).cores,
@@ -254,7 +255,7 @@ class LoaderState:
     def _facts_of_new_epoch(self, options: Options) -> EpochFacts:
         in_mid_epoch = self.loaded is not None and self.loaded[0]["running"]
         if options.automatic and self._seed(options) is None and not in_mid_epoch:
-            self.drawn_seed, self._ranks_have_met = draw_seed(options.generator), False
+            self.drawn_seed, self._ranks_have_met = draw_seed(_generator_for_seed(options)), False
         if options.distributed and not self._ranks_have_met:
             self._meet_ranks(options)
         return EpochFacts(self.epoch, self._seed(options), self.shared_seed, self._saving.get)
@@ -321,8 +322,14 @@ class _Flag:
 
 def _seed_to_come(options: Options) -> int:
     """The seed that the first epoch will draw. Saving a state must not change the generator."""
-    generator = torch.default_generator if options.generator is None else options.generator
-    return draw_seed(generator.clone_state())
+    return draw_seed(_generator_for_seed(options).clone_state())
+
+
+def _generator_for_seed(options: Options) -> torch.Generator:
+    """Under "auto" the seed gives the order, so a sampler's own generator has the first say."""
+    samplers = [each for each in options.samplers() if options.automatic and not is_foreign(each)]
+    given = [*(getattr(each, "generator", None) for each in samplers), options.generator]
+    return next((g for g in given if isinstance(g, torch.Generator)), torch.default_generator)
 
 
 def _shards_to_keep(position: Position, options: Options) -> int | None:

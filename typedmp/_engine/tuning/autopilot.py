@@ -7,7 +7,7 @@ from typing import Generic
 
 from typedmp._engine.assignment import Assignment, WorkerRecord
 from typedmp._engine.bundling import BUNDLE
-from typedmp._engine.contracts import B, E, Reply, S, Source, Task, W
+from typedmp._engine.contracts import B, E, Notice, Remarks, Reply, S, Source, Task, W
 from typedmp._engine.executors.protocol import Executor
 from typedmp._engine.tuning.monitor import Monitor
 from typedmp._engine.tuning.tuner import SHORT_SECONDS
@@ -85,6 +85,9 @@ class Autopilot(Generic[E, W, S, B]):
             if reply.outcome == "batch":
                 self._monitor.record(reply, now)
         else:
+            remarks = reply.remarks or Remarks()
+            if split.notices:
+                reply.remarks = remarks._replace(notices=[*split.notices, *remarks.notices])
             self._first_batch = None  # most of its work was done elsewhere, so it measures nothing
 
     def longest_sleep(self, timeout: float | None) -> float:
@@ -139,6 +142,7 @@ class Autopilot(Generic[E, W, S, B]):
         replies = [part.reply for part in split.parts if part.reply is not None]
         self._withdraw(split.parts)
         split.parts = []
+        split.notices = [n for reply in replies if reply.remarks for n in reply.remarks.notices]
         if self._source is not None:
             results = [reply.batch() for reply in replies if reply.batch is not None]
             split.task.work = self._source.join(split.task.work, results)
@@ -179,6 +183,8 @@ class _SplitTask(Generic[W, S, B]):
 
     def __init__(self, task: Task[W, S, B], parts: list[Task[W, S, B]]) -> None:
         self.task, self.parts = task, parts
+        self.notices: list[Notice] = []
+        """The parts', which go on with the whole task's reply."""
 
 
 def _went_wrong(reply: Reply[S, B] | None) -> bool:

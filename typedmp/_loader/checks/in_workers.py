@@ -5,10 +5,12 @@ import warnings
 from collections.abc import Sequence
 from typing import TextIO
 
+from typedmp._engine import Notice
 from typedmp._errors import LoaderWarning
 from typedmp._ipc import files_that_keep_sharing
 from typedmp._loader.checks.copied_memory import CopiedMemoryCheck
 from typedmp._loader.checks.repeated_draws import RepeatedDrawsCheck
+from typedmp._loader.workers.relay import OwnChanges
 
 
 class WorkerChecks:
@@ -16,6 +18,7 @@ class WorkerChecks:
 
     def __init__(self) -> None:
         self.warnings: list[str] = []
+        self.own_changes: OwnChanges | None = None
         self._draws: RepeatedDrawsCheck | None = None
         self._memory: CopiedMemoryCheck | None = None
         self._batches = 0
@@ -40,19 +43,20 @@ class WorkerChecks:
         if self._draws is not None:
             self._draws.forget_reseeded()
 
-    def after_batch(self) -> Sequence[str]:
+    def after_batch(self) -> Sequence[Notice]:
         self._batches += 1
         if self._draws is not None and not self._batches & (self._batches - 1):  # ever more rarely
             self.warnings += self._draws.look()
         if self._memory is not None and (text := self._memory.after_batch()):
             self.warnings.append(text)
-        if not self.warnings:
+        changed = self.own_changes is not None and self.own_changes.after_batch()
+        if not (self.warnings or changed):
             return ()
-        texts, self.warnings = self.warnings, []
-        return texts
+        notices, self.warnings = [Notice("warning", text) for text in self.warnings], []
+        return [*notices, Notice("changed dataset", "")] if changed else notices
 
     def close(self) -> None:
-        self._draws = self._memory = None
+        self._draws = self._memory = self.own_changes = None
 
     def _show(
         self,

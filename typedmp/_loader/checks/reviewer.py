@@ -4,8 +4,8 @@ from typing import assert_never
 
 from typedmp._engine import Notice, warn
 from typedmp._loader.checks.duplicates import DuplicatesCheck
-from typedmp._loader.options import Options
-from typedmp._loader.sources.base import LoaderReply, Review
+from typedmp._loader.sources.base import LoaderReply
+from typedmp._loader.sources.kinds import AnySource
 
 
 class Warner:
@@ -23,8 +23,9 @@ class Warner:
 class EpochReviewer:
     """The engine's `Reviewer`."""
 
-    def __init__(self, options: Options, warner: Warner, agreement: Review | None) -> None:
-        self._warner, self._agreement = warner, agreement
+    def __init__(self, source: AnySource, warner: Warner) -> None:
+        options = source.options
+        self._source, self._warner, self._agreement = source, warner, source.agreement()
         self._batch_size = options.batch_size or 1
         self._reported_length = options.reported_length
         self._duplicates = DuplicatesCheck()
@@ -39,6 +40,8 @@ class EpochReviewer:
                     self._warner.once(text, "duplicates")
             case "dropped samples":
                 self._add_dropped(int(notice.text))
+            case "changed dataset":
+                self._source.workers_changed_dataset = True
             case _:
                 assert_never(notice.topic)
 

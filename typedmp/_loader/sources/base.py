@@ -107,6 +107,7 @@ class LoaderSource(ABC, Generic[W]):
     def __init__(self, options: Options, facts: EpochFacts) -> None:
         self.options, self.facts = options, facts
         self.ranks = options.data_ranks()
+        self.keeps_workers = self.keeps_workers_of(options)
         self.states: Sequence[ShardState] = ()
         self.first_shard = self.resume_key = 0
         self.dispatcher: Dispatcher | None = None
@@ -114,6 +115,7 @@ class LoaderSource(ABC, Generic[W]):
         self.may_go_on = not self.has_cursors
         self.tracks_shards = True
         """Whether its shards have positions of their own."""
+        self.workers_changed_dataset = False
         self.base_seed = 0
         self.pipe_seed: int | None = None
         self.after_the_epoch: list[Callable[[], None]] = []
@@ -134,6 +136,11 @@ class LoaderSource(ABC, Generic[W]):
     @abstractmethod
     def length(cls, options: Options, shards: int | None) -> int:
         """The number of batches on this rank. `shards` is the number that a state has pinned."""
+
+    @classmethod
+    def keeps_workers_of(cls, options: Options) -> bool:
+        """Whether workers stay between epochs. "auto" keeps them where that cannot show."""
+        return options.num_workers > 0 and options.persistent_workers
 
     @classmethod
     def useful_workers(cls, options: Options) -> int | None:
@@ -266,7 +273,7 @@ class LoaderSource(ABC, Generic[W]):
         A stream that was left before its end counts for nothing: its state would start the next
         epoch in the middle.
         """
-        lasting = self.options.keeps_workers or self.options.placement == "inline"
+        lasting = self.keeps_workers or self.options.placement == "inline"
         return [
             state._replace(from_earlier_epoch=True)
             if lasting and (state.own or state.current) and (self.repeatable or state.ended)

@@ -124,7 +124,8 @@ class ConcurrentRunner(IndexRunner):
     def _on_a_thread(self, key: int, index: object) -> _Result:
         locate(key)
         try:
-            return _Result(self._retrying(lambda: self._dataset[index]), None, current_rng.get())
+            sample = self._retrying(lambda: self._resolved(self._dataset[index]))
+            return _Result(sample, None, current_rng.get())
         except Exception as error:
             return _Result(None, error, current_rng.get())
 
@@ -154,10 +155,13 @@ class ConcurrentRunner(IndexRunner):
             return _Result(None, error, current_rng.get())
 
     def _call_getitems(self, indices: object) -> object:
-        samples = super()._call_getitems(indices)
-        if not inspect.isawaitable(samples):
-            return samples
-        return self._replica.event_loop.submit(_awaited(samples)).result()
+        return self._resolved(super()._call_getitems(indices))
+
+    def _resolved(self, value: object) -> object:
+        """A plain wrapper may pass on an async dataset's coroutine."""
+        if not inspect.isawaitable(value):
+            return value
+        return self._replica.event_loop.submit(_awaited(value)).result()
 
     def _fetch_one(self, key: int, position: int, index: object) -> object:
         result = self._submit(IndexWork(key, position, 1, index), position, index).result()

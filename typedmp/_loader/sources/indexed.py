@@ -186,6 +186,11 @@ class IndexedSource(LoaderSource[IndexWork]):
         return len(cast("Sized", options.index_sampler))  # or else it raises, as in torch
 
     @classmethod
+    def keeps_workers_of(cls, options: Options) -> bool:
+        stateless = not own_state.keeps_state(options.dataset)
+        return super().keeps_workers_of(options) or (options.automatic and stateless)
+
+    @classmethod
     def rank_keys(cls, options: Options) -> range:
         alike = options.in_order and not own_state.keeps_state(options.dataset)
         return range(0) if options.distributed and alike else super().rank_keys(options)

@@ -72,7 +72,7 @@ class IterableSource(StreamSource):
             each.behind and each.own is None and not each.from_earlier_epoch
             for each in states or ()
         )
-        lasting = options.keeps_workers or options.placement == "inline"
+        lasting = self.keeps_workers or options.placement == "inline"
         if len(states or ()) > 1 and saved["base_seed"] is None and not options.automatic:
             lasting = False  # the saved run's workers ended with each epoch, so they kept nothing
         kept = (each.own or each.current for each in states or ())

@@ -114,6 +114,11 @@ class PipeSource(StreamSource):
         return (min if shortest else max)(map(batches, range(ranks.size)))
 
     @classmethod
+    def keeps_workers_of(cls, options: Options) -> bool:
+        is_all_ours = options.automatic and loadable(options.dataset).reopens_cheaply()
+        return super().keeps_workers_of(options) or is_all_ours
+
+    @classmethod
     def useful_workers(cls, options: Options) -> int | None:
         shards = loadable(options.dataset).useful_shards()
         return None if shards is None else max(math.ceil(shards / options.data_ranks().size), 1)

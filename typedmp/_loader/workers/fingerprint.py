@@ -5,6 +5,7 @@ import itertools
 import logging
 import math
 import mmap
+import os
 import pickle
 import sys
 import time
@@ -37,23 +38,20 @@ def fingerprint(
     most_bytes: float,
     seconds: float = math.inf,
     stand_ins: Mapping[int, object] | None = None,
+    *,
+    follows_code: bool = False,
 ) -> Fingerprint | None:
     """None for what is too large, or cannot be read. It runs none of the user's pickling code.
 
-    `stand_ins` has, by an object's id, what to read in place of its attributes.
+    `stand_ins` has, by an object's id, what to read in place of its attributes. With
+    `follows_code`, the program's own functions and classes count with the data that they name.
     """
     sums = _Checksums(most_bytes, time.monotonic() + seconds)
     try:
-        _ChecksumPickler(sums, stand_ins or {}).dump(value)
+        _ChecksumPickler(sums, stand_ins or {}, follows_code).dump(value)
     except Exception:
         return None
     return Fingerprint(sums.private, sums.shared)
-
-
-def scalars_read_by(function: types.FunctionType) -> list[object]:
-    """The values of the global numbers and strings that a function names."""
-    named = (function.__globals__.get(name) for name in function.__code__.co_names)
-    return [value for value in named if type(value) in SCALARS]
 
 
 class _Checksums:
@@ -84,19 +82,26 @@ def _part(*_: object) -> None:
 class _ChecksumPickler(pickle.Pickler):
     """Walks an object as pickle would, and takes by identity what pickle would refuse."""
 
-    def __init__(self, sums: _Checksums, stand_ins: Mapping[int, object]) -> None:
+    def __init__(
+        self, sums: _Checksums, stand_ins: Mapping[int, object], follows_code: bool
+    ) -> None:
         super().__init__(sums, 5, buffer_callback=sums.write_buffer)
-        self._sums, self._stand_ins = sums, stand_ins
+        self._sums, self._stand_ins, self._follows_code = sums, stand_ins, follows_code
 
     # Any: any object at all, and pickle's protocol is a reduction of any length.
     def reducer_override(self, obj: Any, /) -> Any:
         kind = type(cast("object", obj))  # not `type[Any]`, which pyright counts as unknown
         if obj is _part:
             return NotImplemented
+        if self._follows_code and issubclass(kind, type) and _is_the_programs(obj.__module__):
+            return _part, (id(obj),), [obj.__bases__, _members(obj)]
+        if any(each.__name__ == "BaseProxy" for each in kind.__mro__):  # it may change at any time
+            return _part, self._read_shared(os.urandom(8))
         if issubclass(kind, _BY_IDENTITY) or (kind is np.memmap and obj.mode == "r"):
             return _part, (id(obj),)
         if kind is types.FunctionType:
-            return _part, (id(obj),), [list(_closed_over(obj)), scalars_read_by(obj)]
+            follows = self._follows_code and _is_the_programs(obj.__module__)
+            return _part, (id(obj),), [list(_closed_over(obj)), follows and _globals_named_by(obj)]
         if kind is types.MethodType:
             return _part, (), [obj.__func__, obj.__self__]
         if issubclass(kind, torch.Tensor):
@@ -121,7 +126,7 @@ class _ChecksumPickler(pickle.Pickler):
         items = base and base.__iter__(obj)  # the base's, since the user's may load samples
         values = iter(obj.values()) if base is dict else ()
         state = self._stand_ins.get(id(obj)) or _attributes(obj)
-        return _part, (id(kind),), state, itertools.chain(items or (), values)
+        return _part, (kind,), state, itertools.chain(items or (), values)
 
     def _read_tensor(self, tensor: Any) -> tuple[object, ...]:  # Any: partly untyped in torch
         self._sums.spend(tensor.nbytes)
@@ -142,6 +147,36 @@ def _pickles_itself(kind: type) -> bool:
     methods = (getattr(kind, name, None) for name in _PICKLING_METHODS)
     in_python = any(isinstance(each, types.FunctionType) for each in methods)
     return in_python and library not in sys.stdlib_module_names and library != "numpy"
+
+
+def _is_the_programs(module: object) -> bool:
+    """Whether this module is neither Python's, nor typedmp's, nor an installed library's."""
+    name = str(module)
+    if (package := name.partition(".")[0]) in sys.stdlib_module_names or package == "typedmp":
+        return False
+    return "-packages" not in str(getattr(sys.modules.get(name), "__file__", ""))
+
+
+def _members(kind: type) -> list[object]:
+    """A class's functions and data, without what Python keeps there."""
+    members: Mapping[str, object] = vars(kind)
+    return [
+        getattr(member, "__func__", None) or getattr(member, "fget", member)
+        for name, member in members.items()
+        if isinstance(member, types.FunctionType) or not name.startswith(("__", "_abc"))
+    ]
+
+
+def _globals_named_by(function: types.FunctionType) -> list[object]:
+    """With those of the program's modules that it names, as in `config.scale`."""
+    names, codes = dict[str, None](), [function.__code__]
+    for code in codes:
+        names.update(dict.fromkeys(code.co_names))
+        codes += [each for each in code.co_consts if isinstance(each, types.CodeType)]
+    found: list[object] = [function.__globals__.get(name) for name in names]
+    modules = [each for each in found if isinstance(each, types.ModuleType)]
+    tables = [vars(module) for module in modules if _is_the_programs(module.__name__)]
+    return [*found, *(table.get(name) for table in tables for name in names)]
 
 
 def _attributes(value: object) -> list[object]:

@@ -6,6 +6,7 @@ that a worker has changed itself.
 """
 
 import math
+import os
 import pickle
 import types
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 import torch
 
 from typedmp._ipc import dumps
-from typedmp._loader.workers.fingerprint import SCALARS, Fingerprint, fingerprint, scalars_read_by
+from typedmp._loader.workers.fingerprint import SCALARS, Fingerprint, fingerprint
 from typedmp._loader.workers.wrappers import (
     DatasetPath,
     attributes,
@@ -66,9 +67,9 @@ class DatasetWatch:
     """The training process's side: what the workers have not seen yet."""
 
     def __init__(
-        self, dataset: object, collate_fn: object, *, persistent: bool, automatic: bool
+        self, dataset: object, functions: object, *, persistent: bool, automatic: bool
     ) -> None:
-        self._dataset, self._collate_fn = dataset, collate_fn
+        self._dataset, self._functions = dataset, functions
         self._persistent, self._automatic = persistent, automatic
         self._marks = Marks(dataset, persistent=persistent)
         self._whole = self._read_whole()
@@ -102,12 +103,33 @@ class DatasetWatch:
         """All but the attributes that `changes` sends."""
         if not self._automatic:
             return None
-        if self._persistent:
-            return fingerprint([self._dataset, self._collate_fn], _WHOLE_BYTES, _WHOLE_SECONDS)
-        tree = [each for _, each in walk(self._dataset, everything=True)]
-        stand_ins = {id(each): _without_scalars(each) for each in tree if attributes(each)}
-        parts = [self._dataset, self._collate_fn, [_of_its_class(each) for each in tree]]
-        return fingerprint(parts, _WHOLE_BYTES, _WHOLE_SECONDS, stand_ins)
+        stand_ins = {} if self._persistent else _stand_ins(self._dataset)
+        parts = [self._dataset, self._functions, dict(os.environ)]
+        return fingerprint(parts, _WHOLE_BYTES, _WHOLE_SECONDS, stand_ins, follows_code=True)
+
+
+class OwnChanges:
+    """Notices, in a worker, that loading changes its dataset by more than a counter.
+
+    torch's workers would lose that at the epoch's end, so "auto" must not keep these.
+    """
+
+    def __init__(self, dataset: object) -> None:
+        self._dataset, self._batches, self._next_look = dataset, 0, 1
+        self._at_start = self._read()
+        self._found = False
+
+    def after_batch(self) -> bool:
+        """Once True it stays so, since some of a worker's replies are thrown away."""
+        self._batches += 1
+        if self._batches == self._next_look and self._at_start is not None and not self._found:
+            self._next_look *= 4
+            self._found = self._read() != self._at_start
+        return self._found
+
+    def _read(self) -> int | None:
+        found = fingerprint(self._dataset, _WHOLE_BYTES, _WHOLE_SECONDS, _stand_ins(self._dataset))
+        return None if found is None else found.private
 
 
 class ChangeReceiver:
@@ -157,22 +179,13 @@ def _is_scalar(value: object) -> bool:
     return type(value) in SCALARS
 
 
-def _without_scalars(dataset: object) -> dict[str, object]:
+def _stand_ins(dataset: object) -> dict[int, object]:
+    """For each dataset in the tree, its attributes without the scalars, which are sent apart."""
     return {
-        name: ... if _is_scalar(value) else value for name, value in attributes(dataset).items()
+        id(each): [{name: v for name, v in attributes(each).items() if not _is_scalar(v)}]
+        for _, each in walk(dataset, everything=True)
+        if hasattr(each, "__dict__")
     }
-
-
-def _of_its_class(dataset: object) -> list[object]:
-    """The class attributes that hold data, and the global scalars that the methods read."""
-    members = [
-        member
-        for kind in type(dataset).__mro__
-        if not kind.__module__.startswith(("torch.", "typedmp.", "builtins", "typing"))
-        for name, member in vars(kind).items()
-        if isinstance(member, types.FunctionType) or not name.startswith(("__", "_abc"))
-    ]
-    return [scalars_read_by(m) if isinstance(m, types.FunctionType) else m for m in members]
 
 
 def _named_by_set_epoch(dataset: object) -> set[str]:

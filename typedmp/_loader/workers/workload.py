@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from typedmp._data import default_collate, stack_tensors
-from typedmp._engine import Notice, OnSample, Ranks, Remarks, RunnerPlace
+from typedmp._engine import OnSample, Ranks, Remarks, RunnerPlace
 from typedmp._loader.checkpoint.shards import ShardState
 from typedmp._loader.checks.in_workers import WorkerChecks
 from typedmp._loader.sources.base import (
@@ -22,7 +22,7 @@ from typedmp._loader.sources.base import (
     WorkerIdentity,
 )
 from typedmp._loader.sources.event_loop import EventLoop
-from typedmp._loader.workers.relay import Change, ChangeReceiver
+from typedmp._loader.workers.relay import Change, ChangeReceiver, OwnChanges
 from typedmp._loader.workers.wrappers import attributes, walk
 from typedmp._random import borrowed_globals, mix, reseed
 from typedmp._torch import loader as stock
@@ -45,7 +45,7 @@ class LoaderWorkload(Generic[W]):
         self.placement, self.base_seed = options.placement, source.base_seed
         self.event_loop = event_loop
         self.checks: WorkerChecks | None = None
-        self._keeps_workers, self._persistent = options.keeps_workers, options.persistent_workers
+        self._keeps_workers, self._persistent = source.keeps_workers, options.persistent_workers
         self._identities, self._most_workers = source.identities(), most_workers
         # A worker has several shards if a state had more than there are workers, or if they move.
         self._shared = len(self._identities) > max(workers, 1) or source.movable
@@ -130,6 +130,8 @@ class LoaderWorkload(Generic[W]):
             self.worker_init_fn(number)
         if checks is not None:
             checks.after_worker_init()
+            if self._keeps_workers and not self._persistent:
+                checks.own_changes = OwnChanges(dataset)
         return replica
 
 
@@ -170,10 +172,9 @@ class _InWorker(Generic[W]):
         else:
             with stock.worker_info_as(self._info):
                 reply = self._runner.run(work, on_sample)
-        if self._checks is not None and (texts := self._checks.after_batch()):
+        if self._checks is not None and (notices := self._checks.after_batch()):
             remarks = reply.remarks or Remarks()
-            notices = [*remarks.notices, *(Notice("warning", text) for text in texts)]
-            reply.remarks = remarks._replace(notices=notices)
+            reply.remarks = remarks._replace(notices=[*remarks.notices, *notices])
         return reply
 
     def close(self) -> None:

@@ -85,7 +85,8 @@ def _index_arguments(loader: Any) -> dict[str, Any]:
     """The arguments from which torch made the samplers, or else the samplers themselves."""
     batching = {"batch_size": loader.batch_size, "drop_last": loader.drop_last}
     if issubclass(type(dataset := loader.dataset), IterableDataset):
-        return batching | {"shuffle": vars(loader).get("_typedmp_options", {}).get("pipe_shuffle")}
+        ours: dict[str, object] = getattr(loader, "_typedmp_options", {})
+        return batching | {"shuffle": ours.get("pipe_shuffle")}
     sampler, batches = loader.sampler, loader.batch_sampler
     if batches is not None and not _has(batches, BatchSampler, sampler=sampler, **batching):
         return {"batch_sampler": batches}

@@ -95,7 +95,7 @@ class _ChecksumPickler(pickle.Pickler):
             return NotImplemented
         if self._follows_code and issubclass(kind, type) and _is_the_programs(obj.__module__):
             return _part, (id(obj),), [obj.__bases__, _members(obj)]
-        if any(each.__name__ == "BaseProxy" for each in kind.__mro__):  # it may change at any time
+        if hasattr(kind, "_callmethod"):  # a manager's proxy, whose object may change at any time
             return _part, self._read_shared(os.urandom(8))
         if issubclass(kind, _BY_IDENTITY) or (kind is np.memmap and obj.mode == "r"):
             return _part, (id(obj),)

@@ -45,7 +45,7 @@ class WrappedLoader(Generic[B_co]):
         effect = "Skipping batches and resuming may give the wrong batches"
         check_attributes("accelerate", wrapper, _WRAPPER_ATTRIBUTES, effect)
         self.wrapper: Any = wrapper
-        self.given_batch_size = loader.batch_size
+        self.given_batch_size: int | None = loader.batch_size
         self.loader: DataLoader[Any, B_co] = copy.copy(loader)
         share = {name: getattr(wrapper.base_dataloader, name) for name in _SHARE_ARGUMENTS}
         vars(self.loader).update(share)

@@ -152,3 +152,15 @@ def test_workers_give_each_row_once_and_resume(tmp_path):
     seen = [next(epoch) for _ in range(23)]
     second.load_state_dict(first.state_dict())
     assert seen + list(second) == records
+
+
+def test_numpy_scalars_become_plain_numbers():
+    record = {"name": "tea", "count": np.int64(3), "price": np.float32(1.5)}
+    [row] = IterableWrapper([record]).convert(AsTuple)
+    assert row == ("tea", 3, 1.5)
+    assert (type(row.count), type(row.price)) == (int, float)
+
+
+def test_a_decimal_that_a_float_would_round_is_not_an_int():
+    with pytest.raises(ValueError, match="field 'count'"):
+        list(IterableWrapper([["tea", f"{2**53 + 1}.0", "1"]]).convert(AsTuple))

@@ -288,3 +288,18 @@ def test_a_table_with_a_header_is_read_as_written(body, delimiter, encoding):
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter).writerows(table)
     assert rows(text.getvalue().encode(encoding)) == table
+
+
+@pytest.mark.parametrize(
+    ("first", "mark", "second"),
+    [
+        ('{"a": 1}', ",", '{"b": 2}'),
+        ('{"a": 1}', ",", "two words"),
+        ('[{"a": 1}]', "\t", "cat"),
+        ('{"a": "' + "x" * 5000 + '"}', "\t", "cat"),
+        ("<html>Hi</html>", ",", "spam"),
+    ],
+    ids=["two objects", "words", "array", "long", "markup"],
+)
+def test_a_table_may_start_with_a_cell_of_json_or_markup(first, mark, second):
+    assert rows(f"{first}{mark}{second}\n" * 3) == [[first, second]] * 3

@@ -65,6 +65,21 @@ def test_listing_matches_torch(tree, monkeypatch, root, masks, options):
     assert list(ListFiles(masks, **options)(root)) == list(FileLister(root, masks, **options))
 
 
+@pytest.mark.parametrize(
+    ("mask", "expected"),
+    [
+        ("{08..10}.csv", ["08.csv", "10.CSV"]),
+        ("{8..99999999999}.*", ["10.CSV", "108.csv", "8.csv"]),
+        ("*{0..1}{8..9}.csv", ["08.csv", "108.csv"]),
+        ("{0..3}.csv", ["{0..3}.csv"]),
+    ],
+)
+def test_masks_take_ranges(tmp_path, mask, expected):
+    for name in ("07.csv", "08.csv", "8.csv", "10.CSV", "108.csv", "{0..3}.csv"):
+        (tmp_path / name).touch()
+    assert list(ListFiles(mask)(tmp_path)) == [str(tmp_path / name) for name in expected]
+
+
 def test_listing_takes_upper_case_extensions_and_leaves_macos_metadata(tmp_path):
     for name, data in {"A.CSV": b"", "._A.CSV": b"\0\5\x16\7", "._mine.csv": b""}.items():
         (tmp_path / name).write_bytes(data)
@@ -163,7 +178,6 @@ def test_libraries_accept_the_streams(tmp_path):
         (lambda: OpenFile("w"), "mode must be"),
         (lambda: OpenFile("b", "utf-8"), "no encoding"),
         (lambda: ListFiles("sub/*.csv"), "base names"),
-        (lambda: ListFiles("{0..3}.csv"), "no ranges"),
         (lambda: LoadTar("w:gz"), "reading mode"),
         (lambda: Decompress("rar"), "file_type"),
         (lambda: ReadChunks(0), "at least 1"),

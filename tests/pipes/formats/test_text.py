@@ -24,11 +24,12 @@ def test_lines_are_the_same_in_any_encoding_and_mode(tmp_path, encoding, lines):
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-@pytest.mark.parametrize("line", ["一二三四五", "привет"])
+@pytest.mark.parametrize("line", ["一二三四五", "привет", "最近的天气很好", "가나다라"])
 def test_unmarked_utf16_that_starts_in_another_script_needs_its_encoding(encoding, line):
     data = f"{line}\r\n".encode(encoding)
-    with pytest.raises(FormatError, match="encoding="):
-        list(ReadLines().decoded(*in_memory(data)))
+    for unreadable in (data, data * 100, f"{line}\n".encode(encoding)):
+        with pytest.raises(FormatError, match="encoding="):
+            list(ReadLines().decoded(*in_memory(unreadable)))
     assert list(ReadLines(encoding=encoding).decoded(*in_memory(data))) == [line]
     assert list(ReadLines(encoding=encoding)(*in_memory(data))) == [line.encode()]
 
@@ -42,6 +43,10 @@ def test_lines_match_pythons_across_a_block_boundary(tail, overlap):
 
 def test_bytes_that_are_not_decoded_pass_unchanged():
     assert list(ReadLines()(*in_memory(b"caf\xe9 au\0lait\nb"))) == [b"caf\xe9 au\0lait", b"b"]
+
+
+def test_a_nul_among_the_first_bytes_does_not_make_a_file_utf16():
+    assert list(ReadLines()(*in_memory(b"a\0key\nvalue\n"))) == [b"a\0key", b"value"]
 
 
 def test_lines_can_be_skipped():

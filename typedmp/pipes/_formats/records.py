@@ -31,9 +31,9 @@ def _to_int(value: Any) -> int:
     with suppress(ValueError):
         if isinstance(value, str):
             return int(value)
-    # pandas writes 3.0 in a column that has gaps. Past 2**53 a float may have lost digits.
+    # pandas writes 3.0 in a column that has gaps. From 2**53 on, a float may have lost digits.
     number = float(value)
-    if not number.is_integer() or abs(number) > 2**53:
+    if not number.is_integer() or abs(number) >= 2**53:
         raise ValueError(value)
     return int(number)
 
@@ -44,6 +44,8 @@ def _to_bool(value: Any) -> bool:
 
 def _parse(parsers: list[Prepare], if_empty: Any, value: Any) -> Any:
     """A cell of a field that is not text. What cannot be parsed is left for msgspec to refuse."""
+    if parsers and isinstance(value, np.generic):
+        value = value.item()
     if type(value) is str:
         value = value.strip()
         if not value:

@@ -1,5 +1,6 @@
 """What the first bytes of a file say that it is, so that a wrong reader can name the right one."""
 
+import json
 import re
 
 from .errors import FormatError
@@ -38,7 +39,7 @@ _TEXT = {
     "HTML": r"\s*<(?i:!doctype html|html)\b[^\t]*\Z",
     "XML": r"\s*<\?xml [^\t]*\Z",
     "JSON Lines": r'\{\s*"[^"\n]*"\s*:[^\t\n]*\}\s*\n\s*\{',
-    "JSON": r'(\[\s*)?\{\s*"[^"\n]*"\s*:(?![^\n]*\}([\t;|]|,[^\s{"]))',
+    "JSON": r'(\[\s*)?\{\s*"[^"\n]*"\s*:(?![^\n]*\}\]?([\t;|]|,[^\s{"]))',
     "CSV": r"[^\s{\[][^\n]*([,;\t|])[^\n]*\n[^\n]*\1",
 }
 _APPLE_DOUBLE = b"\x00\x05\x16\x07"
@@ -79,8 +80,20 @@ def binary_type(head: bytes) -> str | None:
 
 def text_type(text: str) -> str | None:
     """The format that the start of a text suggests. Text has no signature, so this may be wrong."""
+    if _starts_with_json_cell(text):
+        return "CSV"
     head = text[: 8 * SIGNATURE_SIZE]
     return next((name for name, mark in _TEXT.items() if re.match(mark, head)), None)
+
+
+def _starts_with_json_cell(text: str) -> bool:
+    """Whether the first line goes on with another cell after a whole JSON object or array."""
+    line = text.partition("\n")[0]
+    try:
+        _, end = json.JSONDecoder(strict=False).raw_decode(line)
+    except (ValueError, RecursionError):
+        return False
+    return line[0] in "{[" and re.match(r" *[,;\t|].*\S", line[end:]) is not None
 
 
 def refuse_other_format(path: str, head: bytes) -> None:

@@ -33,9 +33,16 @@ def decode(path: str, handle: Handle, encoding: str | None, errors: str) -> io.T
         handle.close()
         raise
     shown, stated = json.detect_encoding(head), codecs.lookup(encoding or "utf-8").name
-    # Without a byte-order mark, a byte order that the user states is the better evidence.
-    as_stated = shown == "utf-8" or (shown.endswith(_ORDERS) and stated.endswith(_ORDERS))
-    return io.TextIOWrapper(buffered(handle, head), stated if as_stated else shown, errors)
+    # A name with a byte order means that the file has no mark, so `shown` is only a guess.
+    doubted = shown.endswith(_ORDERS) and (stated.endswith(_ORDERS) or _is_garbled(head, shown))
+    chosen = stated if shown == "utf-8" or doubted else shown
+    return io.TextIOWrapper(buffered(handle, head), chosen, errors)
+
+
+def _is_garbled(head: bytes, encoding: str) -> bool:
+    """Whether a wrong guess may have been made: it leaves no line end, and little ASCII."""
+    text = head.decode(encoding, "ignore")
+    return not {"\n", "\r"} & set(text) and len(text.encode("ascii", "ignore")) * 2 <= len(text)
 
 
 def undecodable(path: str, error: UnicodeError, line: int | None = None) -> FormatError:

@@ -74,8 +74,6 @@ class ListFiles(Storage):
                 f"masks match base names, so {self.masks!r} would match nothing: "
                 "put the folder in the root, or pass recursive=True"
             )
-        if any(map(has_range, masks)):
-            raise ValueError(f"masks take no ranges: put {self.masks!r} in the root's path")
         object.__setattr__(self, "masks", masks if self.masks else ())
 
     def __call__(self, root: StrPath) -> Generator[str, None, None]:
@@ -95,7 +93,8 @@ class ListFiles(Storage):
         lowered = _lower_extension(name)
         return not self.masks or any(
             fnmatch.fnmatch(name, mask) or fnmatch.fnmatch(lowered, _lower_extension(mask))
-            for mask in self.masks
+            for written in self.masks
+            for mask in {written, *expand_ranges(written, within=name)}
         )
 
     def _is_metadata(self, path: str, name: str) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from typing import NamedTuple
 
 _URL = re.compile(r"(\w+::)*[A-Za-z][\w+.-]+://")
@@ -65,8 +65,11 @@ def is_pattern(path: object) -> bool:
     return is_path(path) and (has_star(name := as_str(path)) or has_range(name))
 
 
-def expand_ranges(path: object) -> Generator[str, None, None]:
-    """`shard_expand`: each name that the ranges in `path` stand for. The last one runs fastest."""
+def expand_ranges(path: object, within: str | None = None) -> Generator[str, None, None]:
+    """`shard_expand`: each name that the ranges in `path` stand for. The last one runs fastest.
+
+    With `within`, only the numbers whose digits occur in that text, however long the ranges are.
+    """
     text = as_str(path)
     if (found := _RANGE.search(text)) is None:
         yield text
@@ -77,8 +80,13 @@ def expand_ranges(path: object) -> Generator[str, None, None]:
         raise ValueError(f"{text}: with leading zeros, both ends of {found[0]} need one length")
     if int(first) > int(last):
         raise ValueError(f"{text}: the range {found[0]} runs backwards")
-    for number in range(int(first), int(last) + 1):
-        for rest in expand_ranges(text[found.end() :]):
+    numbers: Sequence[int] = range(int(first), int(last) + 1)
+    if within is not None:
+        sizes = range(len(first), len(last) + 1)
+        seen = {int(run) for size in sizes for run in re.findall(f"(?=([0-9]{{{size}}}))", within)}
+        numbers = [number for number in seen if number in numbers]
+    for number in numbers:
+        for rest in expand_ranges(text[found.end() :], within):
             yield f"{text[: found.start()]}{number:0{len(first)}}{rest}"
 
 

@@ -10,7 +10,6 @@ from typing import Literal
 
 from ..errors import FormatError, check_count, over_limit
 from ..handles import AnyStream
-from ..signatures import describe, text_type
 from ..text import Numbered, TextReader, without_numbers
 from .csv_layout import Sample, is_unclosed_quote, ragged
 from .csv_syntax import Syntax, private_csv
@@ -81,8 +80,6 @@ class _TableReader(TextReader):
         lines = islice(chain([first], lines), skip, None)
         sample = Sample(path, lines, skip + 1)
         if not stated:
-            if (kind := text_type("".join(sample.lines))) not in (None, "CSV"):
-                raise FormatError(path, f"{describe(kind)}; if it is a table, pass delimiter=")
             syntax = replace(syntax, delimiter=sample.choose_delimiter(syntax))
         if may_have_title and self.skip_lines is None:
             sample.skip_title(syntax)

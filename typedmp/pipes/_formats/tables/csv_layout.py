@@ -12,6 +12,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from ..errors import MIB, FormatError, warn
+from ..signatures import describe, text_type
 from .csv_syntax import Syntax, private_csv
 
 _SAMPLE_LINES = 100
@@ -86,6 +87,11 @@ class Sample:
         text, taken = "".join(self.lines), (syntax.quotechar, syntax.escapechar)
         marks = [mark for mark in ",;\t|" if mark in text and mark not in taken]
         fits = {mark: self._fit(replace(syntax, delimiter=mark)) for mark in marks}
+        kind = text_type(text)
+        # A table's first cell may hold markup. Lines of JSON have regular commas too.
+        is_cell = kind in ("HTML", "XML") and _EXACT in fits.values() and len(self.lines) > 1
+        if kind not in (None, "CSV") and not is_cell:
+            raise FormatError(self.path, f"{describe(kind)}; if it is a table, pass delimiter=")
         default = "\t" if _TAB_EXTENSION.search(self.path) else ","
         if default == "\t":
             # The name settles it, unless the file is plainly something else.

@@ -37,7 +37,7 @@ def test_the_wheel_needs_no_development_dependency(wheel):
         metadata = email.message_from_bytes(archive.read(name))
     needs = [Requirement(text) for text in metadata.get_all("Requires-Dist")]
     always = {need.name for need in needs if need.marker is None}
-    plumbing = {"cloudpickle", "fsspec", "msgspec", "psutil", "threadpoolctl", "tqdm"}
+    plumbing = {"cloudpickle", "filelock", "fsspec", "msgspec", "psutil", "threadpoolctl", "tqdm"}
     assert always == {"torch", "numpy", "typing-extensions", *plumbing}
     assert [need.name for need in needs if not str(need.specifier).startswith(">=")] == []
     assert {"parquet", "zstd"} <= set(metadata.get_all("Provides-Extra"))

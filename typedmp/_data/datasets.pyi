@@ -170,8 +170,18 @@ def random_split(
 ) -> list[Subset[_T]]:
     """Split a dataset at random into subsets that do not overlap.
 
-    `lengths` are counts that add up to the dataset's length, or fractions that add up to 1. Pass a
-    seeded `generator` to get the same split in every run.
+    Args:
+        dataset: What to split.
+        lengths: Counts that add up to the dataset's length, or fractions that add up to 1.
+        generator: Pass a seeded one to get the same split in every run.
+
+    Raises:
+        ValueError: If `lengths` do not add up.
+
+    Example:
+        >>> from typedmp import random_split
+        >>> [len(part) for part in random_split(range(10), [0.8, 0.2])]
+        [8, 2]
     """
 
 @overload

@@ -43,7 +43,9 @@ class GroupState:
         if "cpu" not in self.backends and device.type not in self.backends:
             raise ValueError(f"the process group carries only {self.backends}, not {device}")
         # The devices whose tensors the backends take as they are. NCCL serves one GPU a rank.
-        self.direct_devices = {each for each in (CPU, device) if each.type in self.backends}
+        self.direct_devices: set[torch.device] = {
+            each for each in (CPU, device) if each.type in self.backends
+        }
         # Where objects, checks, single messages and tensors of other devices travel.
         self.control_device: torch.device = CPU if "cpu" in self.backends else device
         # Checked messages so far, by sender, receiver and tag.

@@ -201,7 +201,7 @@ class ProcessExecutor(Generic[E, W, S, B]):
     def private_bytes(self, worker: int, /) -> int:
         import psutil  # slow to import, and only tuning needs it
 
-        with contextlib.suppress(psutil.Error):
+        with contextlib.suppress(psutil.Error, OSError):  # not every system can tell
             return int(psutil.Process(self._handles[worker].process.pid).memory_full_info().uss)
         return 0
 

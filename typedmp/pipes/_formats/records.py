@@ -44,7 +44,7 @@ def _to_bool(value: Any) -> bool:
 
 def _parse(parsers: list[Prepare], if_empty: Any, value: Any) -> Any:
     """A cell of a field that is not text. What cannot be parsed is left for msgspec to refuse."""
-    if parsers and isinstance(value, np.generic):
+    if parsers and np.generic in value.__class__.__mro__:
         value = value.item()
     if type(value) is str:
         value = value.strip()

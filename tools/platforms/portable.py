@@ -11,8 +11,6 @@ TESTS = (
     "tests/cli/test_stubs.py",
     "tests/data/test_shared_list.py",
     "tests/devices/test_to_device.py",
-    "tests/pipes/formats/test_archives.py",
-    "tests/pipes/formats/test_methods.py",
     "tests/pipes/test_torchdata_steps.py",
     "tests/sharing/test_codec.py",
 )
@@ -20,7 +18,7 @@ TESTS = (
 # Besides torch. These are typedmp's dependencies, and what those tests import.
 REQUIREMENTS = (
     *("numpy", "typing-extensions", "cloudpickle", "fsspec", "msgspec", "psutil"),
-    *("threadpoolctl", "tqdm", "pytest", "pytest-timeout", "hypothesis", "zstandard", "pyarrow"),
+    *("threadpoolctl", "tqdm", "pytest", "pytest-timeout", "hypothesis"),
 )
 
 

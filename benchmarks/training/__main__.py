@@ -54,7 +54,7 @@ def draw(rows: list[dict[str, str]]) -> str:
         for row in rows
         if WORKLOADS[row["Workload"]].step_seconds
     }
-    caption = 'Tuned: settings chosen by hand for each workload. "auto": no other option.'
+    caption = 'Tuned: fixed settings that suit each workload. "auto": no other option.'
     title = "The share of a run that is spent in training steps"
     return chart.draw(shares, title, caption, shares=True)
 

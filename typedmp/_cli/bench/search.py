@@ -106,9 +106,9 @@ class _Search:
         """Of the setups about as fast as the fastest: the user's, or else the plainest."""
 
         def oddness(setup: Setup) -> tuple[bool, bool, bool, int, int]:
-            chosen_by_hand = setup.workers != "auto"
+            fixed = setup.workers != "auto"
             threads = setup.uses_threads
-            return setup != self._given, threads, chosen_by_hand, setup.wave, setup.concurrency
+            return setup != self._given, threads, fixed, setup.wave, setup.concurrency
 
         return min(self._good(), key=oddness)
 

@@ -123,6 +123,21 @@ def test_it_adds_workers_while_they_wait_and_retires_them(monkeypatch):
     assert got == list(fixed(Augmented(4 * len(got)), seed=0))
 
 
+def test_a_change_in_mid_epoch_reaches_no_worker_as_with_a_fixed_number():
+    class SlowsDown(list):
+        step = 0
+
+        def __getitem__(self, index):
+            time.sleep(0.03 * (index > 20))
+            return self.step
+
+    dataset = SlowsDown(range(80))
+    with auto(dataset, None) as loader:
+        for step in loader:
+            assert step == 0
+            dataset.step += 1
+
+
 def test_a_slow_sample_holds_up_no_other_batch(tmp_path):
     class WaitsForTheRest(Logs):
         def __getitem__(self, index):

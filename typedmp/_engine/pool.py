@@ -1,6 +1,7 @@
 """A loader's workers, for one epoch or for many."""
 
 import time
+from collections.abc import Callable
 from typing import Generic, assert_never
 
 from typedmp._engine.assignment import Assignment, WorkerRecord
@@ -77,6 +78,10 @@ class WorkerPool(Generic[E, W, S, B]):
                 BundlingTest(self._meter, rules.may_bundle) if rules.may_bundle else None
             )
         self._half_done -= 1
+
+    def grow_only_while(self, dataset_is_unchanged: Callable[[], bool]) -> None:
+        if self._autopilot:
+            self._autopilot.dataset_is_unchanged = dataset_is_unchanged
 
     def forget_next_epoch(self) -> None:
         """Throw away what has been read of the next epoch, since the dataset has changed."""
@@ -191,6 +196,8 @@ class WorkerPool(Generic[E, W, S, B]):
         try:
             self._waiting = True
             try:
+                if self._autopilot:
+                    self._autopilot.measure_memory()
                 self.executor.sleep(timeout)
             finally:
                 self._waiting = False

@@ -100,6 +100,7 @@ class Totals:
     restarts: int = 0
     epochs: int = 0
     nbytes: int = 0
+    returns: int = 0
     steps: int = 0
     """How many stretches `consume_seconds` is the sum of."""
     wait_seconds: float = 0.0
@@ -116,6 +117,7 @@ class Totals:
 
 _SUMS = {each.name for each in dataclasses.fields(Totals)} - {
     "nbytes",
+    "returns",
     "steps",
     "worker_seconds",
     "step_seconds",
@@ -174,6 +176,7 @@ class Meter:
     def waited(self, last_delivery: float, asked_at: float) -> float:
         """Count a call of `next()` that ends now, and the step before it. Returns the time."""
         totals, now = self.totals, time.perf_counter()
+        totals.returns += 1
         totals.wait_seconds += now - asked_at
         if last_delivery:
             totals.consume_seconds += asked_at - last_delivery

@@ -95,6 +95,8 @@ def start_epoch(
     epoch.start()
     if kept is None and source.keeps_workers and isinstance(workers, WorkerPool):
         kept = KeptWorkers(workers, source.base_seed, _given_at_start(source), _watch(options))
+        if kept.watch is not None:
+            workers.grow_only_while(kept.watch.is_unchanged)
     if running is not None:
         if options.placement == "inline" and not source.repeatable:
             draws.load(generators, running["generators"])  # a replay has just drawn from them

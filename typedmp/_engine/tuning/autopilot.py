@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Generic
 
 from typedmp._engine.assignment import Assignment, WorkerRecord
@@ -15,6 +15,7 @@ from typedmp._engine.tuning.tuner import SHORT_SECONDS
 _DECISION_SECONDS = 0.05
 _MEMORY_SECONDS = 5.0
 """Reading a worker's private memory takes milliseconds, so it is done rarely."""
+_COMPARISON_SECONDS = 10.0
 _STARTS_AT_ONCE = 4
 """A fork holds up the training process, so the workers that are running get work in between."""
 
@@ -26,6 +27,7 @@ class Autopilot(Generic[E, W, S, B]):
         self, assignment: Assignment[E, W, S, B], executor: Executor[E, W, S, B], monitor: Monitor
     ) -> None:
         self.paused = False
+        self.dataset_is_unchanged: Callable[[], bool] = lambda: True
         self.room = 0
         """How many batches of the next epoch may be in hand."""
         self._assignment, self._executor, self._monitor = assignment, executor, monitor
@@ -35,6 +37,7 @@ class Autopilot(Generic[E, W, S, B]):
         """Tasks of the next epoch that were started before it asked for them."""
         self._unclaimed: deque[Task[W, S, B]] = deque()
         """The same once that epoch has begun."""
+        self._compared_after, self._next_comparison = 0, 0.0
         self._is_first = False
         self._first_batch: _SplitTask[W, S, B] | None = None
         self._next_decision = self._next_memory_reading = self._next_visit = 0.0
@@ -42,6 +45,7 @@ class Autopilot(Generic[E, W, S, B]):
     def begin(self, source: Source[E, W, S, B]) -> None:
         self._source, self._upcoming = source, source.upcoming()
         self._unclaimed, self._early = self._early, deque()
+        self._compared_after, self._next_comparison = self._monitor.delivered, 0.0
         self._is_first, self.paused, self.room, self._next_visit = True, False, 0, 0
 
     def end(self) -> Sequence[Task[W, S, B]]:
@@ -93,6 +97,14 @@ class Autopilot(Generic[E, W, S, B]):
     def longest_sleep(self, timeout: float | None) -> float:
         until_decision = max(self._next_decision - time.perf_counter(), 0.001)
         return until_decision if timeout is None else min(timeout, until_decision)
+
+    def measure_memory(self) -> None:
+        """This changes no task or message, so an interrupt here is harmless."""
+        if (now := time.perf_counter()) >= self._next_memory_reading:
+            ready = [each for each in self._assignment.active() if each.ready and not each.dead]
+            if ready:
+                self._next_memory_reading = now + _MEMORY_SECONDS
+                self._monitor.worker_bytes = self._executor.private_bytes(ready[0].number)
 
     def steer(self) -> int:
         """Hand out work and, every so often, decide anew. Returns how far to read ahead."""
@@ -151,9 +163,6 @@ class Autopilot(Generic[E, W, S, B]):
     def _decide(self, now: float) -> None:
         assignment, monitor = self._assignment, self._monitor
         ready = [each for each in assignment.active() if each.ready and not each.dead]
-        if ready and now >= self._next_memory_reading:
-            self._next_memory_reading = now + _MEMORY_SECONDS
-            monitor.worker_bytes = self._executor.private_bytes(ready[0].number)
         longest = max((now - each.busy_since for each in ready if each.tasks), default=0)
         monitor.update(now, len(ready), longest)
         assignment.depth = monitor.decision.depth
@@ -163,14 +172,25 @@ class Autopilot(Generic[E, W, S, B]):
             most = monitor.budget.most_workers if source.any_worker else len(source.states)
             self._resize(min(monitor.decision.workers, most), now)
 
+    def _may_grow(self, now: float) -> bool:
+        """A new worker copies the dataset as it is now, which must be as the others have it."""
+        delivered = self._monitor.delivered
+        if delivered != self._compared_after and now >= self._next_comparison:
+            if self.dataset_is_unchanged():
+                self._compared_after = delivered  # only the training loop could change it
+            else:
+                self._next_comparison = now + _COMPARISON_SECONDS
+                self._monitor.note("no more workers for now: the loop has changed the dataset")
+        return delivered == self._compared_after
+
     def _resize(self, wanted: int, now: float) -> None:
         assignment = self._assignment
         living = sorted(number for number, each in assignment.workers.items() if not each.dead)
         for place, number in enumerate(living):
             assignment.workers[number].retiring = place >= wanted
-        for _ in range(min(wanted - len(assignment.workers), _STARTS_AT_ONCE)):
-            assignment.add_worker()
-        if len(assignment.workers) < wanted:
+        if len(assignment.workers) < wanted and self._may_grow(now):
+            for _ in range(min(wanted - len(assignment.workers), _STARTS_AT_ONCE)):
+                assignment.add_worker()
             self._next_decision = now
         assignment.spread_shards()
         for worker in list(assignment.workers.values()):

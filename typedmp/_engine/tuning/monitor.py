@@ -39,6 +39,15 @@ class Monitor:
         self._steps: deque[tuple[float, int, float]] = deque([(0.0, 0, 0.0)])
         """At each decision: the time, and the number and total length of the steps so far."""
 
+    @property
+    def delivered(self) -> int:
+        """How many calls of `next()` have returned to the training loop."""
+        return self._meter.totals.returns
+
+    def note(self, text: str) -> None:
+        if text not in list(self._meter.tuning)[-1:]:
+            self._meter.tuning.append(text)
+
     def record(self, reply: Reply[S, B], now: float) -> None:
         self._loaded.append(_cost(reply, now))
 

@@ -99,6 +99,14 @@ class DatasetWatch:
         is_same = old is not None and self._whole is not None and old.private == self._whole.private
         return changes if self._persistent or is_same else None
 
+    def is_unchanged(self) -> bool:
+        """Whether the dataset is as the workers have it, as far as that can be seen."""
+        now = Marks(self._dataset, persistent=self._persistent)
+        if any(now.changed_since(self._marks, path) for path in now.tables):
+            return False
+        whole = self._whole and self._read_whole()
+        return whole is None or self._whole is None or whole.private == self._whole.private
+
     def _read_whole(self) -> Fingerprint | None:
         """All but the attributes that `changes` sends."""
         if not self._automatic:

@@ -60,6 +60,12 @@ else:
     class _OnTy: ...
 """
 ACCEPTS = "@classmethod\ndef _accepts(cls, other: Self, /) -> None: ...\n"
+# Jedi solves no variable inside a union or a protocol. It alone does not know the platform.
+INIT_FOR_JEDI = """\
+def __init__(
+    self, *args: object, collate_fn: Callable[..., _B_co], **options: object
+) -> None: ...
+"""
 
 
 class Option(NamedTuple):
@@ -358,13 +364,6 @@ def init_for_mypy(loader: Loader) -> Iterator[str]:
     yield spell("__init__", ["self", f"*args: {misfit}", f"**options: {misfit}"], "None")
 
 
-def init_for_jedi(loader: Loader) -> str:
-    """Return the `__init__` for Jedi, which alone reads a branch for a platform that is none."""
-    # It solves no variable inside a union or a protocol.
-    call = Call("", "object", "int | None = 1", "Callable[..., _B_co]")
-    return plain_init(loader, call).removeprefix("@overload\n")
-
-
 def variable(name: str, bound: str | None = None) -> str:
     """Return the declaration of a type variable."""
     return f'{name} = TypeVar("{name}"{f", bound={bound}" if bound else ""})\n'
@@ -392,7 +391,7 @@ def constructor(loader: Loader) -> str:
         "if MYPY and not TYPE_CHECKING_WITH_PYREFLY:\n": init_for_mypy(loader),
         "elif TYPE_CHECKING_WITH_PYREFLY or not MYPY:\n": [init_for_ty_and_pyrefly(loader)],
         "else:\n": init_for_pyright(loader),
-        'if sys.platform == "jedi":\n': [init_for_jedi(loader)],
+        'if sys.platform == "jedi":\n': [INIT_FOR_JEDI],
     }
     return "".join(head + textwrap.indent("".join(body), "    ") for head, body in branches.items())
 

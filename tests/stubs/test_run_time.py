@@ -82,6 +82,16 @@ def test_functional_methods_take_what_their_classes_take(pipe):
     assert checked >= {name for name in stubbed if not hasattr(pipe, name)} - {"routed_decode"}
 
 
+@pytest.mark.parametrize("name", ["spawn", "start_processes"])
+def test_spawn_takes_what_the_real_function_takes(name):
+    real = list(inspect.signature(getattr(torch.multiprocessing, name)).parameters)
+    stub = ast.parse(MODULES["torch.multiprocessing.spawn"].read_text(encoding="utf-8"))
+    overloads = [node.args for node in ast.walk(stub) if getattr(node, "name", "") == name]
+    named = {tuple(each.arg for each in args.args + args.kwonlyargs) for args in overloads}
+    # 2.9.0 has a seventh parameter, since withdrawn. The overload for a list names only two.
+    assert named == {tuple(real[:6]), tuple(real[:2])}
+
+
 def test_no_function_or_class_is_hidden():
     # A stub hides every name that it omits, and stubtest lets private ones go.
     hidden = {

@@ -159,15 +159,21 @@ def _run(checker: str, arguments: Sequence[str], python: str) -> str:
         )
 
 
+def _same_file_among(paths: Sequence[str], moved: Path) -> Path:
+    """Return the path with the same name as `moved` whose end is most like its end."""
+    namesakes = [path for path in paths if Path(path).name == moved.name] or [str(moved)]
+    backwards = str(moved)[::-1]
+    return Path(max(namesakes, key=lambda path: len(os.path.commonprefix([path[::-1], backwards]))))
+
+
 def _mypy(paths: Sequence[str], python: str) -> Iterator[Diagnostic]:
     output = _run("mypy", ["--output=json", *paths], python)
-    by_name = {Path(path).name: Path(path) for path in paths}
     for line in output.splitlines():
         if line.startswith("{") and (found := json.loads(line))["severity"] == "error":
             path = _at(found["file"])
-            if not path.is_relative_to(ROOT):
+            if not (path.is_relative_to(ROOT) or str(path) in paths):
                 # Errors from the cache name the folder where an identical file was first seen.
-                path = by_name.get(path.name, path)
+                path = _same_file_among(paths, path)
             yield Diagnostic(path, found["line"], found["code"], found["message"])
 
 

@@ -1,6 +1,6 @@
 # ruff: noqa: E501, PYI002, PYI008  (in the generated parts)
 # Each checker has a branch of its own below, and objects to those of the others.
-# mypy: disable-error-code="overload-overlap, overload-cannot-match, no-redef, assignment"
+# mypy: disable-error-code="overload-overlap, overload-cannot-match, no-redef, assignment, override"
 # pyright: reportOverlappingOverload=false, reportInconsistentConstructor=false
 # pyright: reportInvalidTypeVarUse=false, reportRedeclaration=false, reportAssignmentType=false
 # torch declares narrower types for the dataset and the samplers.
@@ -1709,22 +1709,7 @@ class DataLoader(LoaderCore[_S_co, _B_co], Generic[_S_co, _B_co, _D_co]):
         ) -> None: ...
     if sys.platform == "jedi":
         def __init__(
-            self, dataset: object, batch_size: int | None = 1, shuffle: bool | None = None,
-            sampler: Iterable[object] | None = None,
-            batch_sampler: Iterable[Iterable[object]] | None = None,
-            num_workers: int | Literal["auto"] = 0, collate_fn: Callable[..., _B_co] = ...,
-            pin_memory: bool = False, drop_last: bool = False, timeout: float = 0,
-            worker_init_fn: Callable[[int], object] | None = None,
-            multiprocessing_context: BaseContext | str | None = None,
-            generator: Generator | None = None, *, prefetch_factor: int | None = None,
-            persistent_workers: bool = False, pin_memory_device: str = "", in_order: bool = True,
-            seed: int | None = None, skip_errors: int = 0, worker_restarts: int = 0,
-            worker_method: Literal["multiprocessing", "thread"] = "multiprocessing",
-            device: torch.device | str | None = None, distributed: Distributed = False,
-            uneven: Literal["pad", "drop", "keep"] = "pad", concurrency: int = 1, retries: int = 0,
-            snapshot_every_n_steps: int | None = 1, max_cores: float | None = None,
-            max_memory: int | None = None, trace: str | os.PathLike[str] | None = None,
-            strict_resume: bool = True,
+            self, *args: object, collate_fn: Callable[..., _B_co], **options: object
         ) -> None: ...
     # fmt: on
     # END

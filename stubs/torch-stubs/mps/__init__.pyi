@@ -29,7 +29,7 @@ __all__ = [
 _Device: TypeAlias = int | str | torch.device
 
 _is_in_bad_fork: Callable[[], bool]
-_default_mps_generator: torch.Generator
+_default_mps_generator: torch.Generator | None
 
 @type_check_only
 class _Kernel(Protocol):

@@ -30,7 +30,7 @@ __all__ = [
 ]
 
 _T_co = TypeVar("_T_co", covariant=True)
-_Ts = TypeVarTuple("_Ts")
+_T = TypeVarTuple("_T")
 _A = TypeVar("_A")
 _B = TypeVar("_B")
 _C = TypeVar("_C")
@@ -40,34 +40,34 @@ _C = TypeVar("_C")
 MYPY: Final = False
 TYPE_CHECKING_WITH_PYREFLY: Final = False
 
-# ty and pyrefly fit `*_Ts` to only one way of calling a function that has default values. For
+# ty and pyrefly fit `*_T` to only one way of calling a function that has default values. For
 # them, such a function has an overload of its own, which checks the types of the first three
 # `args` and not their number.
 if MYPY and not TYPE_CHECKING_WITH_PYREFLY:
     @type_check_only
-    class _Takes(Generic[*_Ts]): ...
+    class _Takes(Generic[*_T]): ...
 
 elif TYPE_CHECKING_WITH_PYREFLY or not MYPY:
     @type_check_only
-    class _Takes(Protocol[*_Ts]):
+    class _Takes(Protocol[*_T]):
         @overload
-        def __call__(self, rank: int, /, *args: *_Ts) -> object: ...
+        def __call__(self, rank: int, /, *args: *_T) -> object: ...
         @overload
-        def __call__(self, rank: int, /, *args: *tuple[*_Ts, Never]) -> object: ...
+        def __call__(self, rank: int, /, *args: *tuple[*_T, Never]) -> object: ...
 
 else:
     @type_check_only
-    class _Takes(Generic[*_Ts]): ...
+    class _Takes(Generic[*_T]): ...
 
 # No value fits with `Never`. mypy erases that to find the overload that it reports against.
 @type_check_only
-class _NoSuchOption(Protocol[_T_co]):
+class _Unknown(Protocol[_T_co]):
     @property  # type: ignore[misc]  # only read here
     def __class__(self) -> type[_T_co]: ...  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]  # the point of it
 
 _N: TypeAlias = Never
-_HasDefaults = TypeAliasType(
-    "_HasDefaults",
+_Defaults = TypeAliasType(
+    "_Defaults",
     _Takes[()]
     | _Takes[_A]
     | _Takes[_A, _B]
@@ -135,98 +135,86 @@ class ProcessContext:
 @deprecated("Use ProcessContext.")
 class SpawnContext(ProcessContext): ...
 
-def _wrap(
-    fn: Callable[[int, *_Ts], object], i: int, args: tuple[*_Ts], error_file: str
-) -> None: ...
+def _wrap(fn: Callable[[int, *_T], object], i: int, args: tuple[*_T], error_file: str) -> None: ...
 
 # ty prints every overload when none fits, so they are few. `**unknown` makes mypy and pyright
 # name a misspelt keyword. `Any` is the result where an overload does not follow `join`.
 # fmt: off
 @overload
+def spawn(fn: Callable[[int], object], args: tuple[()] = (), nprocs: int = 1, join: Literal[True] = True,
+    daemon: bool = ..., start_method: str = ...,
+) -> None: ...
+@overload
 def spawn(
-    fn: Callable[[int], object], args: tuple[()] = (), nprocs: int = 1, join: Literal[True] = True,
-    daemon: bool = False, start_method: str = "spawn",
+    fn: Callable[[int, *_T], object], args: tuple[*_T], nprocs: int = 1,
+    join: Literal[True] = True, daemon: bool = ..., start_method: str = ...,
 ) -> None:
     """Run `fn(index, *args)` in `nprocs` new interpreters, whatever `start_method` says."""
 @overload
 def spawn(
-    fn: Callable[[int, *_Ts], object], args: tuple[*_Ts], nprocs: int = 1,
-    join: Literal[True] = True, daemon: bool = False, start_method: str = "spawn",
-) -> None:
-    """Run `fn(index, *args)` in `nprocs` new interpreters, whatever `start_method` says."""
-@overload
-def spawn(
-    fn: Callable[[int, *_Ts], object], args: tuple[*_Ts] = ..., nprocs: int = 1, *,
-    join: Literal[False], daemon: bool = False, start_method: str = "spawn",
+    fn: Callable[[int, *_T], object], args: tuple[*_T] = ..., nprocs: int = 1, *,
+    join: Literal[False], daemon: bool = ..., start_method: str = ...,
 ) -> ProcessContext:
     """Run `fn(index, *args)` in `nprocs` new interpreters, whatever `start_method` says."""
 if MYPY or TYPE_CHECKING_WITH_PYREFLY:  # the others try True and False in turn
     @overload
     def spawn(
         fn: Callable[[int], object], args: tuple[()] = (), nprocs: int = 1,
-        join: bool = True, daemon: bool = False, start_method: str = "spawn",
+        join: bool = True, daemon: bool = ..., start_method: str = ...,
     ) -> ProcessContext | None:
         """Run `fn(index, *args)` in `nprocs` new interpreters, whatever `start_method` says."""
 @overload
 def spawn(
-    fn: Callable[[int, *_Ts], object], args: tuple[*_Ts], nprocs: int = 1, join: bool = True,
-    daemon: bool = False, start_method: str = "spawn", **unknown: _NoSuchOption[Never],
+    fn: Callable[[int, *_T], object], args: tuple[*_T], nprocs: int = 1, join: bool = True,
+    daemon: bool = ..., start_method: str = ..., **unknown: _Unknown[Never],
 ) -> ProcessContext | None:
     """Run `fn(index, *args)` in `nprocs` new interpreters, whatever `start_method` says."""
 @overload
 def spawn(
-    fn: _HasDefaults[_A, _B, _C], args: _Args[_A, _B, _C], nprocs: int = 1, join: bool = True,
-    daemon: bool = False, start_method: str = "spawn", **unknown: Never,
+    fn: _Defaults[_A, _B, _C], args: _Args[_A, _B, _C], nprocs: int = 1, join: bool = True,
+    daemon: bool = ..., start_method: str = ...,
 ) -> Any:
     """Run `fn(index, *args)` in `nprocs` new interpreters, whatever `start_method` says."""
 @overload
-def spawn(
-    fn: Callable[..., object], args: list[Any], nprocs: int = 1, join: bool = True,
-    daemon: bool = False, start_method: str = "spawn",
-) -> Any:
+def spawn(fn: Callable[..., object], args: list[Any], *a: Any, **k: Any) -> Any:
     """Run `fn(index, *args)` in `nprocs` new interpreters, whatever `start_method` says."""
 
 @overload
+def start_processes(fn: Callable[[int], object], args: tuple[()] = (), nprocs: int = 1, join: Literal[True] = True,
+    daemon: bool = ..., start_method: str = ...,
+) -> None: ...
+@overload
 def start_processes(
-    fn: Callable[[int], object], args: tuple[()] = (), nprocs: int = 1, join: Literal[True] = True,
-    daemon: bool = False, start_method: str = "spawn",
+    fn: Callable[[int, *_T], object], args: tuple[*_T], nprocs: int = 1,
+    join: Literal[True] = True, daemon: bool = ..., start_method: str = ...,
 ) -> None:
     """Run `fn(index, *args)` in `nprocs` processes, started by `start_method`."""
 @overload
 def start_processes(
-    fn: Callable[[int, *_Ts], object], args: tuple[*_Ts], nprocs: int = 1,
-    join: Literal[True] = True, daemon: bool = False, start_method: str = "spawn",
-) -> None:
-    """Run `fn(index, *args)` in `nprocs` processes, started by `start_method`."""
-@overload
-def start_processes(
-    fn: Callable[[int, *_Ts], object], args: tuple[*_Ts] = ..., nprocs: int = 1, *,
-    join: Literal[False], daemon: bool = False, start_method: str = "spawn",
+    fn: Callable[[int, *_T], object], args: tuple[*_T] = ..., nprocs: int = 1, *,
+    join: Literal[False], daemon: bool = ..., start_method: str = ...,
 ) -> ProcessContext:
     """Run `fn(index, *args)` in `nprocs` processes, started by `start_method`."""
 if MYPY or TYPE_CHECKING_WITH_PYREFLY:  # the others try True and False in turn
     @overload
     def start_processes(
         fn: Callable[[int], object], args: tuple[()] = (), nprocs: int = 1,
-        join: bool = True, daemon: bool = False, start_method: str = "spawn",
+        join: bool = True, daemon: bool = ..., start_method: str = ...,
     ) -> ProcessContext | None:
         """Run `fn(index, *args)` in `nprocs` processes, started by `start_method`."""
 @overload
 def start_processes(
-    fn: Callable[[int, *_Ts], object], args: tuple[*_Ts], nprocs: int = 1, join: bool = True,
-    daemon: bool = False, start_method: str = "spawn", **unknown: _NoSuchOption[Never],
+    fn: Callable[[int, *_T], object], args: tuple[*_T], nprocs: int = 1, join: bool = True,
+    daemon: bool = ..., start_method: str = ..., **unknown: _Unknown[Never],
 ) -> ProcessContext | None:
     """Run `fn(index, *args)` in `nprocs` processes, started by `start_method`."""
 @overload
 def start_processes(
-    fn: _HasDefaults[_A, _B, _C], args: _Args[_A, _B, _C], nprocs: int = 1, join: bool = True,
-    daemon: bool = False, start_method: str = "spawn", **unknown: Never,
+    fn: _Defaults[_A, _B, _C], args: _Args[_A, _B, _C], nprocs: int = 1, join: bool = True,
+    daemon: bool = ..., start_method: str = ...,
 ) -> Any:
     """Run `fn(index, *args)` in `nprocs` processes, started by `start_method`."""
 @overload
-def start_processes(
-    fn: Callable[..., object], args: list[Any], nprocs: int = 1, join: bool = True,
-    daemon: bool = False, start_method: str = "spawn",
-) -> Any:
+def start_processes(fn: Callable[..., object], args: list[Any], *a: Any, **k: Any) -> Any:
     """Run `fn(index, *args)` in `nprocs` processes, started by `start_method`."""
 # fmt: on

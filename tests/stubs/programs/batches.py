@@ -174,9 +174,7 @@ def mistakes() -> None:
         batch.to("cpu")  # error
     DataLoader(Samples[str]("a"), collate_fn=total)  # error
     DataLoader(Samples[str]("a"), collate_fn=firsts)  # error
-    DataLoader(
-        Samples[int](1), batch_size=2, collate_fn=describe
-    )  # error, but not on ty or pyrefly
+    DataLoader(Samples[int](1), 2, collate_fn=describe)  # error, but not on ty or pyrefly
     DataLoader(pairs, num_worker=2)  # error
     DataLoader(pairs, generator=42)  # error
     DataLoader(pairs, worker_init_fn=lambda: None)  # error

@@ -39,7 +39,7 @@ def unstubbed_neighbours() -> None:
 
 def the_rest_of_torch_distributed(work: dist.Work) -> None:
     from torch.distributed.device_mesh import DeviceMesh
-    from torch.distributed.elastic.utils import get_env_variable_or_raise
+    from torch.distributed.elastic.utils.api import get_env_variable_or_raise
 
     assert_type(get_env_variable_or_raise("RANK"), str)
     assert_type(dist.init_device_mesh("cpu", (1,)), DeviceMesh)

@@ -801,15 +801,7 @@ class DataLoader(Generic[_S_co, _B_co, _D_co]):
         ) -> None: ...
     if sys.platform == "jedi":
         def __init__(
-            self, dataset: object, batch_size: int | None = 1, shuffle: bool | None = None,
-            sampler: Iterable[object] | None = None,
-            batch_sampler: Iterable[Iterable[object]] | None = None, num_workers: int = 0,
-            collate_fn: Callable[..., _B_co] = ..., pin_memory: bool = False,
-            drop_last: bool = False, timeout: float = 0,
-            worker_init_fn: Callable[[int], object] | None = None,
-            multiprocessing_context: BaseContext | str | None = None,
-            generator: Generator | None = None, *, prefetch_factor: int | None = None,
-            persistent_workers: bool = False, pin_memory_device: str = "", in_order: bool = True,
+            self, *args: object, collate_fn: Callable[..., _B_co], **options: object
         ) -> None: ...
     # fmt: on
     # END
@@ -854,7 +846,7 @@ class _BaseDataLoaderIter(Generic[_B_co]):
     _index_sampler: Any
     _IterableDataset_len_called: int | None
     _num_workers: int
-    _num_yielded: int
+    _num_yielded: Any  # An int, which typedmp's iterator makes a property.
     _persistent_workers: bool
     _pg: ProcessGroup | None
     _pin_memory: bool

@@ -160,10 +160,12 @@ def _run(checker: str, arguments: Sequence[str], python: str) -> str:
 
 
 def _same_file_among(paths: Sequence[str], moved: Path) -> Path:
-    """Return the path with the same name as `moved` whose end is most like its end."""
-    namesakes = [path for path in paths if Path(path).name == moved.name] or [str(moved)]
-    backwards = str(moved)[::-1]
-    return Path(max(namesakes, key=lambda path: len(os.path.commonprefix([path[::-1], backwards]))))
+    """Return the path that shares the longest ending with `moved`, if one has its name."""
+    for start in range(1, len(moved.parts)):
+        end = moved.parts[start:]
+        if found := next((p for p in map(Path, paths) if p.parts[-len(end) :] == end), None):
+            return found
+    return moved
 
 
 def _mypy(paths: Sequence[str], python: str) -> Iterator[Diagnostic]:

@@ -93,14 +93,13 @@ def launch(
 # name a misspelt keyword. `Any` is the result where an overload does not follow `join`.
 # fmt: off
 @overload
-def spawn(
-    fn: Callable[[int], object], args: tuple[()] = (), nprocs: int = 1, join: Literal[True] = True,
-    daemon: bool = False, start_method: str = "spawn",
+def spawn(fn: Callable[[int, *_Ts], object], args: tuple[*_Ts], nprocs: int = 1,
+    join: Literal[True] = True, daemon: bool = False, start_method: str = "spawn",
 ) -> None: ...
 @overload
 def spawn(
-    fn: Callable[[int, *_Ts], object], args: tuple[*_Ts], nprocs: int = 1,
-    join: Literal[True] = True, daemon: bool = False, start_method: str = "spawn",
+    fn: Callable[[int], object], args: tuple[()] = (), nprocs: int = 1, join: Literal[True] = True,
+    daemon: bool = False, start_method: str = "spawn",
 ) -> None: ...
 @overload
 def spawn(

@@ -141,13 +141,13 @@ def _wrap(fn: Callable[[int, *_T], object], i: int, args: tuple[*_T], error_file
 # name a misspelt keyword. `Any` is the result where an overload does not follow `join`.
 # fmt: off
 @overload
-def spawn(fn: Callable[[int], object], args: tuple[()] = (), nprocs: int = 1, join: Literal[True] = True,
-    daemon: bool = ..., start_method: str = ...,
+def spawn(fn: Callable[[int, *_T], object], args: tuple[*_T], nprocs: int = 1,
+    join: Literal[True] = True, daemon: bool = ..., start_method: str = ...,
 ) -> None: ...
 @overload
 def spawn(
-    fn: Callable[[int, *_T], object], args: tuple[*_T], nprocs: int = 1,
-    join: Literal[True] = True, daemon: bool = ..., start_method: str = ...,
+    fn: Callable[[int], object], args: tuple[()] = (), nprocs: int = 1, join: Literal[True] = True,
+    daemon: bool = ..., start_method: str = ...,
 ) -> None:
     """Run `fn(index, *args)` in `nprocs` new interpreters, whatever `start_method` says."""
 @overload
@@ -180,13 +180,13 @@ def spawn(fn: Callable[..., object], args: list[Any], *a: Any, **k: Any) -> Any:
     """Run `fn(index, *args)` in `nprocs` new interpreters, whatever `start_method` says."""
 
 @overload
-def start_processes(fn: Callable[[int], object], args: tuple[()] = (), nprocs: int = 1, join: Literal[True] = True,
-    daemon: bool = ..., start_method: str = ...,
+def start_processes(fn: Callable[[int, *_T], object], args: tuple[*_T], nprocs: int = 1,
+    join: Literal[True] = True, daemon: bool = ..., start_method: str = ...,
 ) -> None: ...
 @overload
 def start_processes(
-    fn: Callable[[int, *_T], object], args: tuple[*_T], nprocs: int = 1,
-    join: Literal[True] = True, daemon: bool = ..., start_method: str = ...,
+    fn: Callable[[int], object], args: tuple[()] = (), nprocs: int = 1, join: Literal[True] = True,
+    daemon: bool = ..., start_method: str = ...,
 ) -> None:
     """Run `fn(index, *args)` in `nprocs` processes, started by `start_method`."""
 @overload

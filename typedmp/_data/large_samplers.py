@@ -86,7 +86,7 @@ class LargeRandomSampler(ComputedSampler):
 
     def __init__(self, data_source: Sized) -> None:
         len(data_source)  # so that a wrong argument fails here, and not in the first epoch
-        self.data_source = data_source
+        self.data_source: Sized = data_source
 
     def __len__(self) -> int:
         return len(self.data_source)
@@ -134,7 +134,7 @@ class LargeWeightedSampler(ComputedSampler):
         weights: Sequence[float] | npt.NDArray[np.number[Any]] | Tensor,
         num_samples: int,
     ) -> None:
-        self.num_samples = operator.index(num_samples)
+        self.num_samples: int = operator.index(num_samples)
         if self.num_samples < 1:
             raise ValueError(f"num_samples must be at least 1, not {num_samples}")
         if isinstance(weights, Tensor):

@@ -107,7 +107,7 @@ def test_changing_a_sample_never_changes_the_cache(place, width):
 
 def test_a_full_cache_keeps_what_it_has(place):
     source = Counted(10, 2**16 - 100)  # a little under 1 MiB each
-    dataset = cached(source, size=4, **place)
+    dataset = cached(source, megabytes=4, **place)
     for order in (range(10), reversed(range(10))):
         assert all(dataset[index][0][-1] == index for index in order)
     assert source.loads.tolist() == [1] * 4 + [2] * 6
@@ -117,7 +117,7 @@ def test_a_full_cache_keeps_what_it_has(place):
 def test_a_full_cache_stops_pickling_but_a_few_large_samples_do_not_fill_it():
     large = bytes(2 << 20)
     samples = [large, 1] * 40 + [large] * 40 + [threading.Lock()]
-    dataset = cached(samples, size=1)
+    dataset = cached(samples, megabytes=1)
     assert list(dataset) == samples
     samples[79] = 2
     assert dataset[79] == 1
@@ -237,7 +237,12 @@ def test_bad_arguments_are_refused(tmp_path):
     ]:
         with pytest.raises(TypeError, match=message):
             cached(dataset)
-    for options in ({"size": -1}, {"size": float("nan")}, {"key": "k"}, {"folder": tmp_path}):
+    for options in (
+        {"megabytes": -1},
+        {"megabytes": float("nan")},
+        {"key": "k"},
+        {"folder": tmp_path},
+    ):
         with pytest.raises(ValueError, match=next(iter(options))):
             cached([1], **options)
     with pytest.raises(TypeError, match="cannot store sample 1 of list"):

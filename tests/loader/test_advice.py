@@ -3,6 +3,7 @@
 import pytest
 
 from typedmp import LoaderStats
+from typedmp._engine import LoaderSetup
 
 BUSY = {"worker_shares": (1.0, 1.0), "fetch_seconds": 40}
 IDLE = {"worker_shares": (0.3, 0.3)}
@@ -13,7 +14,9 @@ def stats(**changes):
     counts = {"batches": 100, "samples": 100, "skipped": 0, "restarts": 0, "shared_memory_bytes": 0}
     times = {"wait_seconds": 10, "consume_seconds": 10, "fetch_seconds": 0, "collate_seconds": 0}
     settings = {"workers": 2, "cores": 8, "prefetch": 2, "epochs": 1, "send_seconds": 0}
-    return LoaderStats(**counts | times | settings | changes)
+    given = counts | times | settings | changes
+    setup = {name: given.pop(name) for name in LoaderSetup.__annotations__ if name in given}
+    return LoaderStats(**given, _setup=LoaderSetup(**setup))
 
 
 STARTS = {"startup_seconds": 9, "epochs": 10}

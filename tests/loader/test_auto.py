@@ -409,9 +409,9 @@ def test_frameworks_read_a_number_that_keeps_the_setting():
     later = typedmp.DataLoader(range(4))
     later.num_workers = "auto"
     copies = rebuilt, later, copy.copy(loader), pickle.loads(pickle.dumps(loader))
-    assert all(each.stats().automatic for each in copies)
+    assert all(each.stats()._setup.automatic for each in copies)
     loader.num_workers = 1
-    assert not loader.stats().automatic
+    assert not loader.stats()._setup.automatic
 
 
 @pytest.mark.parametrize(

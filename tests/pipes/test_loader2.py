@@ -195,7 +195,7 @@ def test_stats_count_the_items_and_name_the_steps(workers):
     with DataLoader2(pipe, reading_service=MultiProcessingReadingService(workers)) as loader:
         assert sorted(loader) == list(pipe)
         stats = loader.stats()
-    assert (stats.batches, stats.automatic) == (8, workers == "auto")
+    assert (stats.batches, stats._setup.automatic) == (8, workers == "auto")
     assert stats.step_seconds["map(<lambda>)"] > 0.02
     assert "batch(2)" in stats.step_seconds
 

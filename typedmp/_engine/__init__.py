@@ -22,7 +22,7 @@ from typedmp._engine.executors.process.executor import ProcessExecutor
 from typedmp._engine.executors.threads import ThreadExecutor
 from typedmp._engine.pool import WorkerPool
 from typedmp._engine.ranks import Lockstep, Ranks
-from typedmp._engine.stats import LoaderStats, Meter
+from typedmp._engine.stats import LoaderSetup, LoaderStats, Meter
 from typedmp._engine.streams import (
     Cursor,
     CursorReport,
@@ -46,6 +46,7 @@ __all__ = [
     "Epoch",
     "InlineWorkers",
     "LoadablePipe",
+    "LoaderSetup",
     "LoaderStats",
     "Lockstep",
     "Meter",

@@ -3,6 +3,9 @@
 `python -m benchmarks.advice` follows the remedies, and measures what they gain.
 """
 
+# `LoaderStats._setup` is kept for this module, and from users.
+# pyright: reportPrivateUsage=false
+
 import math
 import statistics
 from typing import TYPE_CHECKING
@@ -33,17 +36,23 @@ def advice(stats: "LoaderStats") -> str:
     now = recent if recent and recent.batches >= _FEWEST_RECENT_BATCHES else stats
     if now.wait_seconds <= _TOLERATED_WAIT * _elapsed(now):
         return "the bottleneck is the training step: nothing to change in the loader"
-    if stats.automatic and _elapsed(stats) < _SECONDS_TO_TUNE:
+    if stats._setup.automatic and _elapsed(stats) < _SECONDS_TO_TUNE:
         return "the bottleneck is not known while tuning starts: look again in a few seconds"
     if stats.workers and now.startup_seconds > now.wait_seconds / 2:
         return _for_slow_starts(stats)
-    if now.workers and now.concurrency == 1 and _is_cheaper_without_workers(now):
+    if now.workers and now._setup.concurrency == 1 and _is_cheaper_without_workers(now):
         found = "the bottleneck is handing over batches that are cheaper to make"
         return f"{found}: set num_workers=0, or {_REMEDIES['send']}"
     if _cores_are_full(now):
         return f"the bottleneck is the processor, whose cores are all in use: {_less_work(now)}"
-    if now.useful_workers is not None and now.workers >= now.useful_workers > 0 and _any_full(now):
-        shards = "one shard" if now.useful_workers == 1 else f"{now.useful_workers} shards"
+    if (
+        now._setup.useful_workers is not None
+        and now.workers >= now._setup.useful_workers > 0
+        and _any_full(now)
+    ):
+        shards = (
+            "one shard" if now._setup.useful_workers == 1 else f"{now._setup.useful_workers} shards"
+        )
         return (
             f"the bottleneck is a pipe of {shards}, which no more workers can share:"
             f" split the data into more shards, or {_less_work(now)}"
@@ -55,11 +64,11 @@ def advice(stats: "LoaderStats") -> str:
 
 def _for_slow_starts(stats: "LoaderStats") -> str:
     found = "the bottleneck is the wait for each epoch's first batch"
-    if stats.automatic:
+    if stats._setup.automatic:
         return f"{found}: use longer epochs"
     each_start = stats.startup_seconds / max(stats.epochs, 1)
     starting_workers = each_start - _loading(stats) / max(stats.batches, 1)
-    if not stats.persistent_workers and starting_workers > each_start / 2:
+    if not stats._setup.persistent_workers and starting_workers > each_start / 2:
         remedy = "set persistent_workers=True"
     else:
         remedy = 'set num_workers="auto", which reads into the next epoch'
@@ -68,33 +77,37 @@ def _for_slow_starts(stats: "LoaderStats") -> str:
 
 def _for_idle_workers(now: "LoaderStats") -> str:
     """The training process waits although the workers have time to spare."""
-    if now.automatic:
+    if now._setup.automatic:
         return "the bottleneck is loading, as far as tuning can take it: see stats.tuning for why"
     found = "the bottleneck is a few slow batches, which hold up those behind them"
-    if now.prefetch >= _MOST_PREFETCH:
+    if now._setup.prefetch >= _MOST_PREFETCH:
         return f"{found}: make the slowest samples faster"
-    deeper = min(4 * max(now.prefetch, 2), _MOST_PREFETCH)
+    deeper = min(4 * max(now._setup.prefetch, 2), _MOST_PREFETCH)
     return f'{found}: raise prefetch_factor to {deeper}, or set num_workers="auto"'
 
 
 def _for_computing(now: "LoaderStats") -> str:
     found = f"the bottleneck is computing in {_costliest_stage(now)}"
-    if now.worker_method == "thread" and now.workers > 1 and now.cpu_seconds < 1.2 * _elapsed(now):
+    if (
+        now._setup.worker_method == "thread"
+        and now.workers > 1
+        and now.cpu_seconds < 1.2 * _elapsed(now)
+    ):
         return f"{found}, on threads that take turns: leave out worker_method, to use processes"
-    workers = min(_enough_workers(now), math.floor(now.cores))
+    workers = min(_enough_workers(now), math.floor(now._setup.cores))
     worth_a_worker = now.workers or _loading(now) > 2 * _HANDOVER_SECONDS * now.batches
-    if workers > now.workers and worth_a_worker and not now.automatic:
+    if workers > now.workers and worth_a_worker and not now._setup.automatic:
         return f"{found}: raise num_workers to {workers}, or {_less_work(now)}"
     return f"{found}: {_less_work(now)}"
 
 
 def _for_waiting(now: "LoaderStats") -> str:
     found = "the bottleneck is waiting inside the dataset, as for a disk or a network"
-    if now.concurrency > 1:
-        more = min(math.ceil(now.concurrency * _shortfall(now)), _MOST_CONCURRENCY)
-        if more > now.concurrency:
+    if now._setup.concurrency > 1:
+        more = min(math.ceil(now._setup.concurrency * _shortfall(now)), _MOST_CONCURRENCY)
+        if more > now._setup.concurrency:
             return f"{found}: raise concurrency to {more}"
-    if not now.automatic and (workers := _enough_workers(now)) > now.workers:
+    if not now._setup.automatic and (workers := _enough_workers(now)) > now.workers:
         return f"{found}: raise num_workers to {workers}"
     return f"{found}: read faster storage, or set concurrency if the dataset is thread-safe"
 
@@ -122,21 +135,21 @@ def _is_cheaper_without_workers(now: "LoaderStats") -> bool:
 def _cores_are_full(now: "LoaderStats") -> bool:
     """Whether by loading itself, or by the training step or other programs."""
     crowded_out = now.core_wait_seconds > (1 - _FULL) * _loading(now)
-    return crowded_out or now.cpu_seconds >= _FULL * now.cores * _elapsed(now)
+    return crowded_out or now.cpu_seconds >= _FULL * now._setup.cores * _elapsed(now)
 
 
 def _computes(now: "LoaderStats") -> bool:
     """Whether loading needs the processor for most of its time."""
-    if now.worker_method == "thread" and now.workers:
+    if now._setup.worker_method == "thread" and now.workers:
         return now.cpu_seconds >= _FULL * _elapsed(now)
-    if now.concurrency > 1:  # the threads of one process share its interpreter
+    if now._setup.concurrency > 1:  # the threads of one process share its interpreter
         return now.cpu_seconds >= _FULL * _elapsed(now) * max(now.workers, 1)
     return now.cpu_seconds >= _loading(now) / 2
 
 
 def _enough_workers(now: "LoaderStats") -> int:
     needed = now.workers * _shortfall(now) if now.workers else max(_shortfall(now) - 1, 1)
-    return min(math.ceil(needed), now.useful_workers or _MOST_WORKERS, _MOST_WORKERS)
+    return min(math.ceil(needed), now._setup.useful_workers or _MOST_WORKERS, _MOST_WORKERS)
 
 
 def _shortfall(now: "LoaderStats") -> float:

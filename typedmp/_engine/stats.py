@@ -19,6 +19,26 @@ _TUNING_NOTES = 20
 
 
 @dataclass(frozen=True, kw_only=True)
+class LoaderSetup:
+    """The loader's settings that its advice depends on."""
+
+    concurrency: int = 1
+    """The loader's `concurrency`."""
+    worker_method: str = "multiprocessing"
+    """The loader's `worker_method`."""
+    persistent_workers: bool = False
+    """Whether workers stay between epochs."""
+    automatic: bool = False
+    """Whether `num_workers` is `"auto"`."""
+    useful_workers: int | None = None
+    """For a pipe, the most workers that get any data, if that is known."""
+    cores: float = 1.0
+    """The cores that this loader may use."""
+    prefetch: int = 0
+    """How many batches are read ahead for each worker."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class LoaderStats:
     """A loader's totals since it was made. `str()` names the bottleneck and what to change.
 
@@ -64,24 +84,11 @@ class LoaderStats:
     """For each worker, the share of the time in which it was loading."""
     step_seconds: Mapping[str, float] = field(default_factory=dict[str, float])
     """For a pipe, each step's own time, summed over workers. It is estimated from samples."""
-    concurrency: int = 1
-    """The loader's `concurrency`."""
-    worker_method: str = "multiprocessing"
-    """The loader's `worker_method`."""
-    persistent_workers: bool = False
-    """Whether workers stay between epochs."""
-    automatic: bool = False
-    """Whether `num_workers` is `"auto"`."""
-    useful_workers: int | None = None
-    """For a pipe, the most workers that get any data, if that is known."""
-    cores: float = 1.0
-    """The cores that this loader may use."""
-    prefetch: int = 0
-    """How many batches are read ahead for each worker."""
     tuning: tuple[str, ...] = ()
     """The latest choices of `num_workers="auto"`, oldest first, each with its reason."""
     recent: "LoaderStats | None" = None
     """The same figures for about the last five seconds of loading. None inside `recent` itself."""
+    _setup: LoaderSetup = field(default=LoaderSetup(), repr=False)
 
     def __str__(self) -> str:
         if not self.batches:
@@ -130,13 +137,7 @@ class LoaderFacts(TypedDict):
 
     shared_memory_bytes: int
     workers: int
-    concurrency: int
-    worker_method: str
-    persistent_workers: bool
-    automatic: bool
-    useful_workers: int | None
-    cores: float
-    prefetch: int
+    _setup: LoaderSetup
 
 
 class Meter:

@@ -9,7 +9,16 @@ from typing import Protocol, cast
 
 import torch
 
-from typedmp._engine import LoaderStats, Meter, Monitor, TraceFile, WorkerPool, find_budget, warn
+from typedmp._engine import (
+    LoaderSetup,
+    LoaderStats,
+    Meter,
+    Monitor,
+    TraceFile,
+    WorkerPool,
+    find_budget,
+    warn,
+)
 from typedmp._errors import StateError
 from typedmp._loader import epoch_numbers
 from typedmp._loader.checkpoint import advancing, draws, fitting
@@ -165,9 +174,7 @@ class LoaderState:
         if (monitor := self.monitor(options)) is not None:
             workers = max((pool.size for pool in pools), default=monitor.decision.workers)
             prefetch = -(-monitor.decision.read_ahead // max(workers, 1))
-        return self.meter.stats(
-            shared_memory_bytes=sum(pool.executor.shared_bytes for pool in pools),
-            workers=workers,
+        setup = LoaderSetup(
             concurrency=options.concurrency,
             worker_method=options.worker_method,
             persistent_workers=kinds.source_class(options).keeps_workers_of(options),
@@ -176,6 +183,8 @@ class LoaderState:
             cores=find_budget(options.max_cores, options.max_memory).cores,
             prefetch=prefetch,
         )
+        shared = sum(pool.executor.shared_bytes for pool in pools)
+        return self.meter.stats(shared_memory_bytes=shared, workers=workers, _setup=setup)
 
     def monitor(self, options: Options) -> Monitor | None:
         """What tuning knows so far, under `num_workers="auto"`."""

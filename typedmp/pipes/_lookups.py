@@ -114,8 +114,8 @@ class Cached:
     def of(cls, source: Lookup, megabytes: float | None) -> Self:
         keys = keys_of(source)
         if keys == range(len(source)):
-            return cls(cached(source, size=megabytes), None)
-        kept = cached(Mapped(keys, source.__getitem__), size=megabytes)
+            return cls(cached(source, megabytes=megabytes), None)
+        kept = cached(Mapped(keys, source.__getitem__), megabytes=megabytes)
         return cls(kept, {key: position for position, key in enumerate(keys)})
 
     def __getitem__(self, index: Any) -> object:

@@ -34,7 +34,7 @@ _Folder: TypeAlias = str | os.PathLike[str] | None
 def cached(
     dataset: DeclaredMap[T],
     *,
-    size: float | None = 4096,
+    megabytes: float | None = 4096,
     folder: _Folder = None,
     key: str | None = None,
 ) -> "CachedDataset[T]": ...
@@ -42,12 +42,16 @@ def cached(
 def cached(
     dataset: Indexed[T],
     *,
-    size: float | None = 4096,
+    megabytes: float | None = 4096,
     folder: _Folder = None,
     key: str | None = None,
 ) -> "CachedDataset[T]": ...
 def cached(
-    dataset: object, *, size: float | None = 4096, folder: _Folder = None, key: str | None = None
+    dataset: object,
+    *,
+    megabytes: float | None = 4096,
+    folder: _Folder = None,
+    key: str | None = None,
 ) -> "CachedDataset[object]":
     """Wrap a map-style dataset so that each sample is loaded once, for all workers and epochs.
 
@@ -57,8 +61,8 @@ def cached(
 
     Args:
         dataset: A dataset with a length and integer indices, whose samples can be pickled.
-        size: The most MiB to store, or None for no limit. A full cache keeps what it has, and the
-            other samples are loaded in every epoch.
+        megabytes: The most MiB to store, or None for no limit. A full cache keeps what it has, and
+            the other samples are loaded in every epoch.
         folder: Where to keep the cache, so that it outlives the run and serves every rank. By
             default it is kept in shared memory.
         key: Required with `folder`. Any text that changes whenever the samples would, such as
@@ -66,8 +70,8 @@ def cached(
 
     Raises:
         TypeError: `dataset` is iterable-style, has no length, or has an `async` `__getitem__`.
-        ValueError: `size` is negative, only one of `folder` and `key` is given, or the folder's
-            cache has another key, length or format.
+        ValueError: `megabytes` is negative, only one of `folder` and `key` is given, or the
+            folder's cache has another key, length or format.
         PermissionError: Another user could have written to the folder.
 
     Example:
@@ -90,14 +94,14 @@ def cached(
         raise TypeError(f"cached() needs the dataset's length, but {kind.__name__} has no __len__")
     if inspect.iscoroutinefunction(getattr(kind, "__getitem__")):  # noqa: B009  (for the checkers)
         raise TypeError(f"cached() cannot wrap {kind.__name__}, whose __getitem__ is async")
-    if size is not None and not size >= 0:
-        raise ValueError(f"size is a number of MiB or None, and cannot be {size}")
+    if megabytes is not None and not megabytes >= 0:
+        raise ValueError(f"megabytes is a number or None, and cannot be {megabytes}")
     if (folder is None) != (key is None) or not isinstance(cast("object", key), str | None):
         raise ValueError(
             "folder and key go together. The key is any text that changes whenever the samples"
             " would, such as 'train-v2-224px': it keeps a later run from reading stale samples."
         )
-    limit = math.inf if size is None else size * 2**20
+    limit = math.inf if megabytes is None else megabytes * 2**20
     path = None if folder is None else Path(folder).expanduser().absolute()
     wrapped: Any = dataset  # Any: checked above
     return CachedDataset(wrapped, SampleStore(len(wrapped), limit, path, key))
@@ -265,7 +269,7 @@ class CachedDataset(_DatasetWrapper[T_co]):
                 self._warn(
                     _Warning.WRITE_FAILED,
                     f"cached() could not store a sample of {name} ({error}). It keeps what it has,"
-                    " and loads the rest in every epoch. Free some space, or lower size.",
+                    " and loads the rest in every epoch. Free some space, or lower megabytes.",
                 )
 
     def _warn(self, topic: _Warning, text: str) -> None:

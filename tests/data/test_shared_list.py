@@ -118,6 +118,9 @@ def test_a_message_holds_no_copy(many):
 
 @pytest.mark.parametrize("method", ["fork", "forkserver"])
 def test_records_of_a_local_class_reach_workers(method):
+    if method not in torch.multiprocessing.get_all_start_methods():
+        pytest.skip(f"this platform has no {method}")
+
     def build():
         @dataclasses.dataclass
         class Point:

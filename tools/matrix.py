@@ -114,6 +114,9 @@ def install(leg: Leg) -> None:
     uv = ["uv", "pip", "install", "--python", python]
     command = uv if shutil.which("uv") else pip
     subprocess.run([*command, "--quiet", "-r", listing, "--editable", "."], cwd=ROOT, check=True)
+    if leg.whole_suite:
+        bare = [*command, "--quiet", "--no-deps", "-r", "requirements-no-deps.txt"]
+        subprocess.run(bare, cwd=ROOT, check=True)
     listing.replace(installed)
 
 

@@ -65,7 +65,7 @@ jobs:
         id: install
         run: |
           python -m pip install -r requirements-dev.txt
-          python -m pip install --no-deps --editable .
+          python -m pip install --no-deps -r requirements-no-deps.txt --editable .
 
       - name: Lint
         run: |

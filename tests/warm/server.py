@@ -64,9 +64,11 @@ def adopt(streams, unbuffered, folder, environment):
         setattr(sys, name, stream)
         setattr(sys, f"__{name}__", stream)
     os.chdir(folder)
+    # The first is the checkout. It stays, or a spawned process could not import typedmp.
+    inherited = os.environ["PYTHONPATH"].split(os.pathsep)[1:]
     sys.path[:] = [
         *filter(None, environment.get("PYTHONPATH", "").split(os.pathsep)),
-        *(path for path in sys.path if path not in os.environ["PYTHONPATH"].split(os.pathsep)),
+        *(path for path in sys.path if path not in inherited),
     ]
     os.environ.clear()
     os.environ.update(environment)

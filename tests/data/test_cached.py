@@ -173,9 +173,13 @@ def test_workers_give_the_warning_once_and_in_the_training_process():
 )
 def test_a_seeded_run_is_the_same_on_an_empty_cache_and_on_a_full_one(options):
     dataset = cached(Counted()).map(add_keyed_noise)
-    empty, full = (list(DataLoader(dataset, 4, True, seed=1, **options)) for _ in range(2))
-    assert_same(empty, full)
-    assert dataset.dataset.dataset.loads.tolist() == [1] * 12
+    loads = dataset.dataset.dataset.loads
+    empty = list(DataLoader(dataset, 4, True, seed=1, **options))
+    filling = loads.tolist()
+    assert_same(empty, list(DataLoader(dataset, 4, True, seed=1, **options)))
+    assert loads.tolist() == filling
+    # Reading into the next epoch can ask for a sample that another worker is still loading.
+    assert set(filling) <= ({1, 2} if options.get("num_workers") == "auto" else {1})
 
 
 @on_posix

@@ -1,7 +1,7 @@
 """Random keys from a seed and a position, and `rng()`, which draws from the current key."""
 
 from contextvars import ContextVar
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,7 +18,8 @@ def mix(key: int, *numbers: int) -> int:
     return key
 
 
-class SampleRng(NamedTuple):
+@dataclass(slots=True)
+class SampleRng:
     """What `rng()` answers with. Most samples never call it, so the generator is made late."""
 
     numbers: tuple[int, ...] | None

@@ -119,8 +119,9 @@ class BatchWriter:
         if slot is None or self._common_filled + nbytes > _COMMON_BYTES:
             if slot is not None:
                 self._pool.release(slot.number)
+            touched = nbytes if slot is None else _COMMON_BYTES  # the last one was filled too
             self._common, self._common_filled = None, 0
-            if (slot := self._take(_COMMON_BYTES, touched=nbytes)) is None:
+            if (slot := self._take(_COMMON_BYTES, touched=touched)) is None:
                 return None
             self._common = slot
         if slot not in self._used:

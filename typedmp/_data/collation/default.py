@@ -89,8 +89,8 @@ class _Routes:
         return (self._by_class.get(type(first)) or self._find(first))(column)
 
     def _leaf(self, function: Callable[..., Any]) -> _Collate:
-        chosen, table = _QUICKER.get(id(function), function), stock.collate_map()
-        return lambda column: chosen(column, collate_fn_map=table)
+        table = stock.collate_map()
+        return _QUICKER.get(id(function)) or (lambda column: function(column, collate_fn_map=table))
 
     def _find(self, first: object) -> _Collate:
         for kinds, function in self.table.items():

@@ -21,6 +21,7 @@ def stats(**changes):
 
 STARTS = {"startup_seconds": 9, "epochs": 10}
 INLINE = {"workers": 0, "fetch_seconds": 10, "cpu_seconds": 10}
+THREADS = {"worker_method": "thread", "worker_shares": (0.7, 0.7), "cpu_seconds": 19}
 CASES = {
     "no time": ({"wait_seconds": 0, "consume_seconds": 0}, "the training step"),
     "fast": ({"wait_seconds": 0.5, "fetch_seconds": 9}, "the training step: nothing to change"),
@@ -37,6 +38,8 @@ CASES = {
     "send": (BUSY | {"cpu_seconds": 39, "cores": 2, "send_seconds": 50}, "a few large tensors"),
     "pipe": (BUSY | {"cpu_seconds": 39, "cores": 2, "step_seconds": {"a": 1, "b": 9}}, "step, b"),
     "threads": (BUSY | {"cpu_seconds": 20, "worker_method": "thread"}, "to use processes"),
+    "threads that slow the step": (THREADS | {"fetch_seconds": 28}, "to use processes"),
+    "stragglers on threads": (THREADS | {"fetch_seconds": 19}, "raise prefetch_factor to 8"),
     "waiting": (BUSY, "or a network: raise num_workers to 5"),
     "concurrent": (BUSY | {"concurrency": 10}, "raise concurrency to 24"),
     "one shard": (

@@ -57,6 +57,9 @@ def advice(stats: "LoaderStats") -> str:
             f"the bottleneck is a pipe of {shards}, which no more workers can share:"
             f" split the data into more shards, or {_less_work(now)}"
         )
+    if _threads_take_turns(now):  # they slow the training step too, and so may look idle
+        found = f"the bottleneck is computing in {_costliest_stage(now)}"
+        return f"{found}, on threads that take turns: leave out worker_method, to use processes"
     if now.workers and now.worker_shares and statistics.fmean(now.worker_shares) < _FULL:
         return _for_idle_workers(now)
     return _for_computing(now) if _computes(now) else _for_waiting(now)
@@ -88,12 +91,6 @@ def _for_idle_workers(now: "LoaderStats") -> str:
 
 def _for_computing(now: "LoaderStats") -> str:
     found = f"the bottleneck is computing in {_costliest_stage(now)}"
-    if (
-        now._setup.worker_method == "thread"
-        and now.workers > 1
-        and now.cpu_seconds < 1.2 * _elapsed(now)
-    ):
-        return f"{found}, on threads that take turns: leave out worker_method, to use processes"
     workers = min(_enough_workers(now), math.floor(now._setup.cores))
     worth_a_worker = now.workers or _loading(now) > 2 * _HANDOVER_SECONDS * now.batches
     if workers > now.workers and worth_a_worker and not now._setup.automatic:
@@ -145,6 +142,13 @@ def _computes(now: "LoaderStats") -> bool:
     if now._setup.concurrency > 1:  # the threads of one process share its interpreter
         return now.cpu_seconds >= _FULL * _elapsed(now) * max(now.workers, 1)
     return now.cpu_seconds >= _loading(now) / 2
+
+
+def _threads_take_turns(now: "LoaderStats") -> bool:
+    """Whether several threads load at once, and the GIL holds them to one core between them."""
+    on_threads = now._setup.worker_method == "thread" and now.workers > 1
+    on_one_core = _computes(now) and now.cpu_seconds < 1.2 * _elapsed(now)
+    return on_threads and on_one_core and _loading(now) > 1.2 * now.cpu_seconds
 
 
 def _enough_workers(now: "LoaderStats") -> int:

@@ -89,6 +89,14 @@ def test_what_is_not_tokens_is_refused(document):
         list(IterableWrapper([document]).pack(4))
 
 
+@pytest.mark.parametrize("kind", [list, lambda ids: np.array(ids, np.uint64)])
+def test_an_id_beyond_int64_is_refused(kind):
+    [row] = IterableWrapper([kind([(1 << 63) - 1])]).pack(1)
+    assert row.tokens.tolist() == [(1 << 63) - 1]
+    with pytest.raises(ValueError, match=str(1 << 63)):
+        list(IterableWrapper([kind([1 << 63])]).pack(1))
+
+
 def test_the_loader_stacks_rows():
     [batch] = typedmp.DataLoader(IterableWrapper(documents([5, 7])).pack(4), 3)
     assert type(batch) is Packed

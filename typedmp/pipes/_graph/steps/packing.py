@@ -60,6 +60,8 @@ def _as_tokens(document: Any) -> _Tokens:
     except ValueError:  # Lists of different lengths, say.
         tokens = np.empty((), object)
     if tokens.ndim == 1 and (tokens.dtype.kind in "iu" or not tokens.size):
+        if tokens.dtype == np.uint64 and tokens.max(initial=0) >= 1 << 63:
+            raise ValueError(f"pack gives int64 tokens, which cannot hold the id {tokens.max()}")
         checked: _Tokens = tokens
         return checked
     found = f" of {tokens.dtype} with shape {tokens.shape}" if tokens.ndim else ""

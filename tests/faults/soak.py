@@ -303,6 +303,7 @@ def main():
     args = parser.parse_args()
     warnings.simplefilter("error")
     for text in (
+        "a worker or rank gets no data",
         "drop_last has dropped",
         "Going on without a worker",
         "Restarting a worker",

@@ -4,6 +4,7 @@ import gc
 import importlib.util
 import multiprocessing
 import os
+import signal
 
 import psutil
 import pytest
@@ -15,6 +16,8 @@ for interface, addresses in psutil.net_if_addrs().items():
 # Idle OpenMP threads would spin on the cores that the tests' workers need.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+# A shell starts a background job with SIGINT ignored, and the tests of Ctrl-C would wait for ever.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Otherwise each process from a fork server would import torch for itself.
 if "forkserver" in multiprocessing.get_all_start_methods():

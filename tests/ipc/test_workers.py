@@ -126,14 +126,6 @@ def interrupt_a_program(_):
     return program.returncode, signal.pthread_sigmask(signal.SIG_BLOCK, [])
 
 
-@pytest.fixture
-def _interruptible():
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
-@pytest.mark.usefixtures("_interruptible")
 def test_a_workers_subprocesses_can_be_interrupted():
     def interrupt_a_fork(_):
         if not (child := os.fork()):

@@ -337,15 +337,6 @@ def test_a_worker_has_time_to_flush_after_a_whole_epoch(loader_class, tmp_path):
     assert (tmp_path / "flushed").exists()
 
 
-@pytest.fixture
-def _hears_ctrl_c():
-    """A shell starts a background job with SIGINT ignored, and its children inherit that."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
-@pytest.mark.usefixtures("_hears_ctrl_c")
 def test_a_workers_subprocess_can_be_interrupted(loader_class):
     def interrupt(_):
         with subprocess.Popen(["sleep", "20"]) as child:

@@ -294,7 +294,7 @@ def test_a_wheels_own_stubs_come_before_a_folder_beside_it(tmp_path, monkeypatch
 def test_a_user_install_gets_the_stubs_in_the_users_packages(tmp_path, monkeypatch):
     monkeypatch.setattr("site.getusersitepackages", lambda: str(tmp_path))
     monkeypatch.setattr("torch.__file__", str(tmp_path / "torch/__init__.py"))
-    monkeypatch.setattr(sys, "base_prefix", "the Python behind a virtual environment")
+    monkeypatch.setattr("sys.base_prefix", "the Python behind a virtual environment")
     assert environment.current_environment().site != tmp_path
-    monkeypatch.setattr(sys, "base_prefix", sys.prefix)
+    monkeypatch.setattr("sys.base_prefix", sys.prefix)
     assert environment.current_environment().site == tmp_path

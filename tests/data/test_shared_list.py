@@ -1,7 +1,7 @@
 import copy
+import ctypes
 import dataclasses
 import gc
-import mmap
 import multiprocessing
 import os
 import pickle
@@ -173,6 +173,8 @@ def warnings_of_a_forked_reader(dataset, read):
 
     here, there = multiprocessing.Pipe()
     worker = multiprocessing.get_context("fork").Process(target=work, args=(there,))
+    # Reusing what earlier tests freed counts as copying: docs/memory.md gives that limit.
+    ctypes.CDLL(None).malloc_trim(0)
     gc.disable()  # a collection in either process would copy the pages of every record
     try:
         worker.start()
@@ -182,13 +184,6 @@ def warnings_of_a_forked_reader(dataset, read):
         gc.enable()
     worker.join()
     return said
-
-
-def new_pages(_):
-    """Not through malloc, which would first hand out, and so copy, what the parent had freed."""
-    pages = mmap.mmap(-1, 4 << 20, flags=mmap.MAP_PRIVATE)
-    np.frombuffer(pages, np.uint8).fill(1)
-    return pages
 
 
 class Untouchable:
@@ -224,5 +219,5 @@ def test_a_worker_that_copies_a_list_says_so_once(many):
     assert text.startswith("dataset.dataset.records holds about")
     assert "SharedList" in text
     # Memory that the worker allocates is no copy.
-    assert not warnings_of_a_forked_reader(dataset, new_pages)
+    assert not warnings_of_a_forked_reader(dataset, lambda _: np.ones(1 << 19))
     assert not warnings_of_a_forked_reader(Records(many), lambda n: len(many[n::32]))

@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from typedmp._ipc.memory.native import libc, window_at
+from typedmp._ipc.memory.native import map_memory, window_at
 from typedmp._ipc.memory.regions import KEY_SIZE, RegionSource
 from typedmp._ipc.memory.segment import open_nameless
 from typedmp._ipc.sockets import lender
@@ -34,23 +34,17 @@ create = open_nameless
 read = os.pread
 write = os.pwrite
 
-
-class _Mapping:
-    """Pages that stay mapped for as long as this object lives."""
-
-
-_mappings: weakref.WeakSet[_Mapping] = weakref.WeakSet()
+_mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 
 
 def private_copy(descriptor: int, offset: int, size: int) -> memoryview:
     if size >= _MAPPED_FROM_BYTES and len(_mappings) < _MOST_MAPPINGS:
         before = offset % mmap.PAGESIZE
-        # Python's mmap would hold a descriptor for each mapping.
-        access, length = mmap.PROT_READ | mmap.PROT_WRITE, before + size
-        address = libc().mmap(None, length, access, mmap.MAP_PRIVATE, descriptor, offset - before)
-        if address != -1:
-            _mappings.add(mapping := _Mapping())
-            weakref.finalize(mapping, libc().munmap, address, length).atexit = False
+        with contextlib.suppress(OSError):  # not every file system can be mapped
+            address, mapping = map_memory(
+                descriptor, before + size, copy_on_write=True, offset=offset - before
+            )
+            _mappings.add(mapping)
             return window_at(address + before, size, owner=mapping)
     copy = np.empty(size, np.uint8).data
     done = 0

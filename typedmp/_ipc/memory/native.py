@@ -8,8 +8,11 @@ import sys
 from collections.abc import Callable
 from typing import TypeAlias
 
-Mapping: TypeAlias = tuple[int, Callable[[], object]]
-"""An address, and the function that unmaps it."""
+import numpy as np
+
+Mapping: TypeAlias = tuple[int, mmap.mmap]
+"""An address, and the object that keeps it mapped. No Python code runs when that object dies, so a
+Ctrl-C can neither leak the mapping nor be lost."""
 
 # One type for every length: ctypes is slow to make a new one.
 _BYTES = ctypes.c_char * (1 << 48)
@@ -36,26 +39,37 @@ def window_at(address: int, nbytes: int, *, owner: object) -> memoryview:
     return window
 
 
+def _address_of(mapping: mmap.mmap) -> int:
+    return np.frombuffer(mapping, np.uint8).ctypes.data
+
+
 if sys.platform == "win32":
 
     def map_memory(source: int | str, size: int, *, copy_on_write: bool) -> Mapping:
         """Map the memory of that name, which Windows creates if there is none."""
         access = mmap.ACCESS_COPY if copy_on_write else mmap.ACCESS_WRITE
         mapping = mmap.mmap(-1, size, tagname=str(source), access=access)
-        return ctypes.addressof(ctypes.c_char.from_buffer(mapping)), mapping.close
+        return _address_of(mapping), mapping
 
 else:
 
-    def map_memory(source: int | str, size: int, *, copy_on_write: bool) -> Mapping:
-        """Map the file behind a descriptor. Unlike Python's mmap, this keeps no descriptor."""
-        sharing = mmap.MAP_PRIVATE if copy_on_write else mmap.MAP_SHARED
-        address = _mmap(None, size, sharing, int(source))
-        return address, functools.partial(libc().munmap, address, size)
+    def map_memory(
+        source: int | str, size: int, *, copy_on_write: bool, offset: int = 0
+    ) -> Mapping:
+        """Map the file behind a descriptor.
 
-    def _mmap(address: int | None, size: int, flags: int, descriptor: int) -> int:
+        Python's mmap would keep a descriptor open for each mapping of a file. So it only reserves
+        the addresses, and the file is laid over them.
+        """
+        reserved = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE, prot=mmap.PROT_READ)
+        sharing = mmap.MAP_PRIVATE if copy_on_write else mmap.MAP_SHARED
+        _map_over(address := _address_of(reserved), size, sharing, int(source), offset)
+        return address, reserved
+
+    def _map_over(address: int, size: int, sharing: int, descriptor: int, offset: int) -> None:
         access = mmap.PROT_READ | mmap.PROT_WRITE
-        mapped: int = libc().mmap(address, size, access, flags, descriptor, 0)
-        return _checked(mapped, f"cannot map {size} bytes of shared memory")
+        mapped: int = libc().mmap(address, size, access, sharing | _MAP_FIXED, descriptor, offset)
+        _checked(mapped, f"cannot map {size} bytes of shared memory")
 
     def _checked(result: int, failure: str) -> int:
         if result == -1:
@@ -70,7 +84,6 @@ else:
         pointer, size, number = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
         library.mmap.restype = ctypes.c_ssize_t
         library.mmap.argtypes = (pointer, size, number, number, number, ctypes.c_int64)
-        library.munmap.argtypes = (pointer, size)
         library.madvise.argtypes = (pointer, size, number)
         return library
 
@@ -85,7 +98,7 @@ def make_copy_on_write(address: int, size: int, descriptor: int) -> None:
         arguments = ctypes.c_void_p(address), ctypes.c_size_t(size), _VM_INHERIT_COPY
         _checked(libc().minherit(*arguments), "cannot make shared memory private")
     elif sys.platform != "win32":
-        _mmap(address, size, mmap.MAP_PRIVATE | _MAP_FIXED, descriptor)
+        _map_over(address, size, mmap.MAP_PRIVATE, descriptor, 0)
 
 
 def prefault(address: int, nbytes: int) -> None:
@@ -93,3 +106,9 @@ def prefault(address: int, nbytes: int) -> None:
     if sys.platform == "linux":
         # Kernels before 5.14 refuse the advice, and then fault the pages in as usual.
         libc().madvise(address, nbytes, _MADV_POPULATE_WRITE)
+
+
+def release_free_heap() -> None:
+    """Give the pages that `malloc` holds in reserve back to the system. Only glibc can."""
+    if sys.platform == "linux" and hasattr(libc(), "malloc_trim"):
+        libc().malloc_trim(ctypes.c_size_t(0))

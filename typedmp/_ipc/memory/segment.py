@@ -4,7 +4,6 @@ import os
 import sys
 import tempfile
 import uuid
-import weakref
 from typing import Literal, Self, TypeAlias, cast, get_args
 
 from typedmp._ipc import cpython
@@ -38,9 +37,7 @@ class Segment:
         self.source: Source | None = source
         """Set this to None to close the descriptor. The segment can then not be passed on."""
         mapped = source if isinstance(source, str) else source.number
-        self.address, unmap = native.map_memory(mapped, size, copy_on_write=copy_on_write)
-        # At exit, other threads and later handlers may still read the memory.
-        weakref.finalize(self, unmap).atexit = False
+        self.address, self._mapping = native.map_memory(mapped, size, copy_on_write=copy_on_write)
 
     @classmethod
     def create(cls, size: int) -> Self:

@@ -1,5 +1,4 @@
 import copy
-import ctypes
 import dataclasses
 import gc
 import multiprocessing
@@ -173,8 +172,6 @@ def warnings_of_a_forked_reader(dataset, read):
 
     here, there = multiprocessing.Pipe()
     worker = multiprocessing.get_context("fork").Process(target=work, args=(there,))
-    # Reusing what earlier tests freed counts as copying: docs/memory.md gives that limit.
-    ctypes.CDLL(None).malloc_trim(0)
     gc.disable()  # a collection in either process would copy the pages of every record
     try:
         worker.start()
@@ -221,3 +218,12 @@ def test_a_worker_that_copies_a_list_says_so_once(many):
     # Memory that the worker allocates is no copy.
     assert not warnings_of_a_forked_reader(dataset, lambda _: np.ones(1 << 19))
     assert not warnings_of_a_forked_reader(Records(many), lambda n: len(many[n::32]))
+
+
+@on_linux
+def test_reusing_heap_that_the_parent_freed_is_no_copy():
+    dataset = Records(list(map(record, range(200_000))))
+    np.ones(3 << 20)  # once this is freed, glibc serves smaller blocks from its heap
+    blocks = [np.ones(1 << 19) for _ in range(30)]
+    del blocks[:-1]  # the last keeps the heap from shrinking
+    assert not warnings_of_a_forked_reader(dataset, lambda _: np.ones(1 << 19))

@@ -6,7 +6,7 @@ from typedmp._ipc.finalizer import Finalizer
 from typedmp._ipc.forks import after_fork_in_child, before_fork
 from typedmp._ipc.machine import seconds_waiting_for_a_core, usable_cores, usable_memory
 from typedmp._ipc.memory.files import FileOffer, SharedFile, send_by
-from typedmp._ipc.memory.native import copy_memory, memory_at, window_at
+from typedmp._ipc.memory.native import copy_memory, memory_at, release_free_heap, window_at
 from typedmp._ipc.memory.passing import borrow_region, forget_inherited, inherit_region
 from typedmp._ipc.memory.private_folder import open_private
 from typedmp._ipc.memory.regions import (
@@ -105,6 +105,7 @@ __all__ = [
     "receive_descriptors",
     "reduce_by_value",
     "reduce_storage",
+    "release_free_heap",
     "seconds_waiting_for_a_core",
     "send_by",
     "send_descriptors",

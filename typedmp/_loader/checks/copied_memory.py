@@ -13,7 +13,7 @@ from typing import Any, cast
 import numpy as np
 
 from typedmp._data import reachable
-from typedmp._ipc import anonymous_bytes, unshared_anonymous_bytes
+from typedmp._ipc import anonymous_bytes, release_free_heap, unshared_anonymous_bytes
 
 # Any worker copies some of the interpreter's pages, and a smaller dataset does no harm.
 _WORTH_A_WARNING = 32 << 20
@@ -27,14 +27,16 @@ class CopiedMemoryCheck:
     """Made in a forked worker as it starts, and asked after each batch."""
 
     def __init__(self, dataset: object) -> None:
-        self._dataset = dataset
-        self._batches = 0
-        self._suspect: tuple[str, int] | None = None
-        self._done = False
-        try:
-            self._inherited = anonymous_bytes()
-        except OSError:  # no /proc
-            self._inherited = 0
+        self._batches = self._inherited = 0
+        self._suspect = "", 0
+        with contextlib.suppress(Exception):  # an object that resists a look must not stop a run
+            sizes = ((path, _estimated_size(value)) for path, value in reachable(dataset))
+            self._suspect = max(sizes, key=lambda found: found[1], default=self._suspect)
+            if self._suspect[1] >= _WORTH_A_WARNING:
+                # Or else allocating from the heap that the parent had freed would count as copying.
+                release_free_heap()
+                self._inherited = anonymous_bytes()
+        self._done = not self._inherited
 
     def after_batch(self) -> str | None:
         """Return the warning's text, at most once."""
@@ -43,18 +45,12 @@ class CopiedMemoryCheck:
             return None
         try:
             return self._look()
-        except Exception:  # an object that resists a look must not stop a run
+        except Exception:  # not every system tells
             self._done = True
             return None
 
     def _look(self) -> str | None:
-        if self._suspect is None:
-            sizes = ((path, _estimated_size(value)) for path, value in reachable(self._dataset))
-            self._suspect = max(sizes, key=lambda found: found[1], default=("", 0))
         path, size = self._suspect
-        if size < _WORTH_A_WARNING or not self._inherited:
-            self._done = True
-            return None
         # A new page adds to both figures, and a copied one to the first alone.
         copied = unshared_anonymous_bytes() - (anonymous_bytes() - self._inherited)
         if copied < _WORTH_A_WARNING:

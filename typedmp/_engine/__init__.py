@@ -4,6 +4,8 @@
 """
 
 from typedmp._engine.contracts import (
+    Direct,
+    Loaded,
     Notice,
     OnSample,
     Remarks,
@@ -41,11 +43,13 @@ from typedmp._engine.user_warnings import warn
 __all__ = [
     "Cursor",
     "CursorReport",
+    "Direct",
     "Dispatcher",
     "DispatcherLink",
     "Epoch",
     "InlineWorkers",
     "LoadablePipe",
+    "Loaded",
     "LoaderSetup",
     "LoaderStats",
     "Lockstep",

@@ -89,6 +89,25 @@ class Task(Generic[W, S, B]):
     attempts: int = 1
 
 
+Loaded: TypeAlias = tuple[B, int, float, float]
+"""A batch, its number of samples, and the seconds that fetching and collating it took."""
+
+
+class Direct(Protocol[S, B]):
+    """Loads a batch in the training process, without the cost of a task and a reply."""
+
+    def read(self) -> bool:
+        """Find the next batch's work. False if it has to be a task."""
+        ...
+
+    def load(self) -> Loaded[B] | Reply[S, B]:
+        """Run the user's code, and change no position. A failure comes as a reply."""
+        ...
+
+    def advance(self) -> None:
+        """Count the batch as done. Until then, it is the source's next task."""
+
+
 class Source(Protocol[E, W, S, B]):
     """One epoch of a dataset, as the training process sees it."""
 
@@ -110,6 +129,9 @@ class Source(Protocol[E, W, S, B]):
 
     def next_task(self, shard: int, /) -> Task[W, S, B] | None:
         """The scheduler calls this when torch's loader would read its sampler."""
+
+    def direct(self) -> Direct[S, B] | None:
+        """Asked for when there are no workers, once a batch has been delivered."""
 
     def describe(self, work: W, /) -> str:
         """Name the samples of a task in an error."""

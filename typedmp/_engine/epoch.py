@@ -10,7 +10,19 @@ from collections.abc import Callable, Sequence
 from typing import Generic, NoReturn, Protocol, cast
 
 from typedmp._devices import DeviceTransfer
-from typedmp._engine.contracts import B, E, Notice, Remarks, Reply, Rules, S, Source, W, Workers
+from typedmp._engine.contracts import (
+    B,
+    Direct,
+    E,
+    Notice,
+    Remarks,
+    Reply,
+    Rules,
+    S,
+    Source,
+    W,
+    Workers,
+)
 from typedmp._engine.scheduler import Scheduler
 from typedmp._engine.stats import Meter
 from typedmp._errors import WorkerDied, add_note
@@ -19,6 +31,9 @@ _log = logging.getLogger("typedmp")
 
 _TRANSFERS_AHEAD = 2
 """How many batches may be on their way to the device before they are asked for."""
+
+_QUICK_SECONDS = 0.001
+"""While batches take less than this, a task and a reply for each would be much of their cost."""
 
 
 class Reviewer(Protocol[S, B]):
@@ -66,6 +81,9 @@ class Epoch(Generic[E, W, S, B]):
             or source.dispatcher is not None
             or workers.tuned_window is not None
         )
+        self._may_go_direct = not workers.reads_ahead and transfer is None and meter.trace is None
+        self._direct: Direct[S, B] | None = None
+        """Set only while no task is pending."""
         self._lock = threading.RLock()
         self._notices: deque[tuple[int, Notice]] = deque()
         self._held: Reply[S, B] | None = None
@@ -175,6 +193,13 @@ class Epoch(Generic[E, W, S, B]):
             self.close(workers_too=True)
 
     def _next_batch(self, workers: Workers[E, W, S, B]) -> B:
+        direct, self._direct = self._direct, None
+        if direct is not None and (loaded := self.scheduler.take_directly(direct)) is not None:
+            batch, samples, fetching, collating = loaded
+            self._meter.delivered_directly(samples, fetching, collating)
+            if fetching + collating < _QUICK_SECONDS:
+                self._direct = direct
+            return batch
         if self.finished:
             self.finished = False
             self.scheduler.reopen_shards()
@@ -189,6 +214,9 @@ class Epoch(Generic[E, W, S, B]):
         else:
             batch = cast("B", self._transfer.apply(reply.batch()))  # it keeps a batch's type
         self._meter.delivered(reply.samples, first=not self.delivered)
+        if self._may_go_direct and reply.seconds < _QUICK_SECONDS:
+            self._direct = direct or self._source.direct()
+            self._may_go_direct = self._direct is not None
         if self._attends and self.workers is not None and workers.usable:
             workers.attend(self.scheduler.room_for_next_epoch())
             if self._transfer is not None:
@@ -222,9 +250,8 @@ class Epoch(Generic[E, W, S, B]):
             self._held = reply
             while self._notices:
                 self._reviewer.notice(*self._notices.popleft())
-            self.scheduler.set_failed(
-                False
-            )  # if one of them was raised, the reply is delivered now
+            # If one of them was raised as an error before, the reply is delivered now.
+            self.scheduler.set_failed(False)
         self._held = None
         return reply if self.workers is None else self._reviewer.review(reply)
 

@@ -3,7 +3,19 @@
 from collections import deque
 from typing import Generic
 
-from typedmp._engine.contracts import B, E, Reply, Rules, S, Source, Task, W, Workers
+from typedmp._engine.contracts import (
+    B,
+    Direct,
+    E,
+    Loaded,
+    Reply,
+    Rules,
+    S,
+    Source,
+    Task,
+    W,
+    Workers,
+)
 
 
 class Scheduler(Generic[E, W, S, B]):
@@ -69,6 +81,22 @@ class Scheduler(Generic[E, W, S, B]):
                 self._turns.rotate(-self._turns.index(task.shard))
             self._replace_taken(workers)
             return task.shard, reply
+        return None
+
+    def take_directly(self, direct: Direct[S, B]) -> Loaded[B] | None:
+        """Load the next batch with no task. None if it is left to `take`, as a failure is."""
+        self._taken = self._failed = None
+        if not direct.read():
+            return None
+        self.waiting = True
+        loaded = direct.load()
+        self.waiting = False
+        if isinstance(loaded, tuple):
+            direct.advance()
+            return loaded
+        if (task := self._source.next_task(0)) is not None:
+            task.reply = loaded
+            self._pending.append(task)
         return None
 
     def reopen_shards(self) -> None:

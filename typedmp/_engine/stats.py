@@ -165,6 +165,14 @@ class Meter:
         if self.trace is not None:
             self.trace.add_reply(reply)
 
+    def delivered_directly(self, samples: int, fetching: float, collating: float) -> None:
+        totals = self.totals
+        totals.batches += 1
+        totals.samples += samples
+        totals.fetch_seconds += fetching
+        totals.collate_seconds += collating
+        totals.cpu_seconds += fetching + collating
+
     def timed_steps(self, seconds: Mapping[str, float]) -> None:
         for step, more in seconds.items():
             self.totals.step_seconds[step] = self.totals.step_seconds.get(step, 0.0) + more

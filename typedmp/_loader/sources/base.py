@@ -6,7 +6,17 @@ from collections.abc import Callable, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeAlias, TypeVar, cast
 
-from typedmp._engine import Dispatcher, Epoch, Lockstep, Ranks, Reply, Runner, RunnerPlace, Task
+from typedmp._engine import (
+    Direct,
+    Dispatcher,
+    Epoch,
+    Lockstep,
+    Ranks,
+    Reply,
+    Runner,
+    RunnerPlace,
+    Task,
+)
 from typedmp._loader.checkpoint import own_state
 from typedmp._loader.checkpoint.draws import Generators
 from typedmp._loader.checkpoint.format import CurrentState, Position, Signature
@@ -223,6 +233,9 @@ class LoaderSource(ABC, Generic[W]):
 
     @abstractmethod
     def next_task(self, shard: int, /) -> LoaderTask[W] | None: ...
+
+    def direct(self) -> Direct[ShardState, object] | None:
+        return None
 
     @abstractmethod
     def describe(self, work: W, /) -> str: ...

@@ -92,8 +92,7 @@ class IndexRunner(SimpleRunner[IndexWork, ShardState]):
         try:
             reply = self._load(work, on_sample)
         except Exception as error:
-            seconds = time.perf_counter() - started
-            reply = LoaderReply("failed", started=started, fetch_seconds=seconds, error=error)
+            reply = loading_failed(error, started)
         if self._snapshots is not None:
             own = self._snapshots.take(self._dataset, None, saving=work.saving)
             self._batches += 1
@@ -118,10 +117,7 @@ class IndexRunner(SimpleRunner[IndexWork, ShardState]):
         try:
             reply = collated(self._replica, samples if batched else samples[0], count, started)
         except Exception as error:
-            if indices.__class__ is list:
-                name_samples(error, samples, indices)
-            add_note(error, f"Raised while collating {name_indices(indices)}.")
-            reply = LoaderReply("failed", started=started, error=error)
+            reply = collation_failed(error, samples, indices, started)
         if skipped:
             reply.remarks = Remarks(skipped)
         return reply
@@ -131,12 +127,7 @@ class IndexRunner(SimpleRunner[IndexWork, ShardState]):
         if self._in_bulk():
             return self._fetch_all(work, indices, skipped)
         if self._is_plain and on_sample is None and indices.__class__ is list:
-            dataset, unread = self._dataset, iter(indices)
-            try:
-                return [dataset[index] for index in unread], indices
-            except Exception as error:
-                blame(error, [indices[-1 - len(list(unread))]])
-                raise
+            return fetch_in_turn(self._dataset, indices), indices
         samples: list[object] = []
         kept: list[object] = []
         for offset, index in enumerate(indices):
@@ -220,6 +211,29 @@ class IndexRunner(SimpleRunner[IndexWork, ShardState]):
         if not self._settings.skips_errors:
             raise error
         skipped.append((name_indices([index]), error))
+
+
+def fetch_in_turn(dataset: Any, indices: Sequence[object]) -> list[object]:  # Any: as `Replica`
+    unread = iter(indices)
+    try:
+        return [dataset[index] for index in unread]
+    except Exception as error:
+        blame(error, [indices[-1 - len(list(unread))]])
+        raise
+
+
+def loading_failed(error: Exception, started: float) -> LoaderReply:
+    seconds = time.perf_counter() - started
+    return Reply("failed", started=started, fetch_seconds=seconds, error=error)
+
+
+def collation_failed(
+    error: Exception, samples: Sequence[object], indices: Sequence[object], started: float
+) -> LoaderReply:
+    if indices.__class__ is list:
+        name_samples(error, samples, indices)
+    add_note(error, f"Raised while collating {name_indices(indices)}.")
+    return Reply("failed", started=started, error=error)
 
 
 def sample_key(key: int, position: int, index: object) -> int:

@@ -31,6 +31,7 @@ from typedmp._loader.sources.base import (
     length_or_none,
 )
 from typedmp._loader.sources.concurrent import ConcurrentRunner, is_async
+from typedmp._loader.sources.direct import DirectBatches
 from typedmp._loader.sources.fetching import (
     FetchSettings,
     IndexRunner,
@@ -106,9 +107,8 @@ class IndexSettings(FetchSettings):
             runner: IndexRunner = ConcurrentRunner(replica, self)
         else:
             runner = IndexRunner(replica, self)
-        if (
-            place.resume_key or not state.from_earlier_epoch
-        ):  # or else this copy has been through that epoch
+        # Otherwise this copy has been through that epoch itself.
+        if place.resume_key or not state.from_earlier_epoch:
             runner.go_to(state)
         replica.apply(self.changes)
         return runner
@@ -265,6 +265,15 @@ class IndexedSource(LoaderSource[IndexWork]):
             scale = _POSITIONS_PER_BATCH if self.options.batched else 1
             work = IndexWork(self._key, position * scale, 1, mine[0], saving)
         return _Step(shard, work, None, 1, start, units)
+
+    def direct(self) -> DirectBatches | None:
+        options, steps = self.options, self._steps
+        if steps.grouper is None or is_foreign(steps.sampler) or is_async(options.dataset):
+            return None
+        is_alone = self.ranks.size == len(self.states) == 1 and not self.tracks_shards
+        if not is_alone or self.facts.seed is not None or options.skip_errors or options.retries:
+            return None
+        return DirectBatches(options, self._progress, steps.grouper, self._size, self._key)
 
     def describe(self, work: IndexWork, /) -> str:
         return name_indices(work.indices if self.options.batched else [work.indices])

@@ -196,7 +196,7 @@ class Progress:
         self.order, self.ranks = order, ranks
         self.place = 0
         """How many units came before the next step."""
-        self.backlog: list[object] = []
+        self.backlog: Sequence[object] = ()
         """Units from there on that have been read, and are in no task."""
         self.delivered: list[list[int]] = []
         """Ranges of the backlog that were delivered out of order before a resume."""
@@ -215,15 +215,16 @@ class Progress:
         """A step's units, and its width, which is less just before some that were delivered."""
         while self.delivered and self.delivered[0][0] <= self.place:
             end = self.delivered.pop(0)[1]
-            del self.backlog[: end - self.place]
-            self.place = end
+            self.place, self.backlog = end, self.backlog[end - self.place :]
         if self.delivered:
             width = min(width, self.delivered[0][0] - self.place)
         if len(self.backlog) < width:
-            self.backlog += self.read(width - len(self.backlog))
-        units = self.backlog[:width]
-        del self.backlog[:width]
+            self.add_to_backlog(self.read(width - len(self.backlog)))
+        units, self.backlog = self.backlog[:width], self.backlog[width:]
         return units, width
+
+    def add_to_backlog(self, units: Sequence[object]) -> None:
+        self.backlog = [*self.backlog, *units]
 
 
 class _Iterated:

@@ -68,14 +68,16 @@ def resume_by_replay(progress: Progress, saved: SavedOrder, batch_size: int) -> 
             progress.read(min(origin, progress.ranks), late=False)  # for `head`
         order.skip(origin - order.taken)
         if saved["taken"] > origin:
-            progress.backlog += progress.read(saved["taken"] - origin, late=False)
+            progress.add_to_backlog(progress.read(saved["taken"] - origin, late=False))
     _settle(progress, saved)
 
 
 def _settle(progress: Progress, saved: SavedOrder) -> None:
     """Run the sampler into its end if the saved run had, since it may draw or change there."""
     order = progress.order
+    rest: list[object] = []
     while saved["exhausted"] and not order.met_end:
-        progress.backlog += order.take(1, late=False)
+        rest += order.take(1, late=False)
+    progress.add_to_backlog(rest)
     order.closed = order.met_end
     progress.place, progress.delivered = saved["origin"], [[*each] for each in saved["delivered"]]

@@ -76,6 +76,6 @@ def test_a_death_names_the_batches_that_may_be_to_blame():
     loader = build()
     loader.dataset.fatal = 500
     with pytest.raises(
-        typedmp.WorkerDied, match=r"samples \d+, \d+, or one of its next \d batches"
+        typedmp.WorkerDied, match=r"samples \d+, \d+, or one of its next \d+ batches"
     ):
         list(loader)

@@ -190,8 +190,8 @@ class Assignment(Generic[E, W, S, B]):
 
     def _start(self, number: int) -> WorkerRecord[W, S, B]:
         self._executor.start_worker(number)
-        worker = self.workers[number] = WorkerRecord[W, S, B](number)
-        return worker
+        self.workers[number] = WorkerRecord(number)
+        return self.workers[number]
 
     def _introduce(
         self, worker: WorkerRecord[W, S, B], source: Source[E, W, S, B], resume_key: int

@@ -1,6 +1,6 @@
 """Decides when a pool of fixed size sends several small batches in one message.
 
-Where batches and steps both take a fraction of a millisecond, most of the time goes into waking
+Where batches and steps both take a millisecond or so, much of the time goes into waking
 processes. Bundles divide that cost, but need more batches in flight than `prefetch_factor` gives.
 """
 
@@ -8,11 +8,11 @@ from collections.abc import Callable
 
 from typedmp._engine.stats import Meter
 
-BUNDLE = 8
+BUNDLE = 16
 """Batches in one message. Each worker then has two bundles in hand."""
 
-_BATCHES_TO_JUDGE_BY = 48
-_SHORT_SECONDS = 0.001
+_BATCHES_TO_JUDGE_BY = 24
+_SHORT_SECONDS = 0.002
 _SMALL_BYTES = 256 << 10
 
 

@@ -9,6 +9,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import cast
 
+from torch import Tensor
+
 _OPAQUE = (type, types.ModuleType, io.IOBase)
 _PLAIN = frozenset({str, bytes, int, float, bool, type(None)})
 
@@ -70,5 +72,7 @@ def _attributes(holder: object) -> Iterator[tuple[str, object]]:
 
 
 def _slots(kind: type) -> list[tuple[str, types.MemberDescriptorType]]:
-    members = (item for base in kind.__mro__ for item in vars(base).items())
+    # A tensor has none, and a forked worker would copy the pages of its thousand methods.
+    bases = (base for base in kind.__mro__ if base not in Tensor.__mro__)
+    members = (item for base in bases for item in vars(base).items())
     return [(name, each) for name, each in members if type(each) is types.MemberDescriptorType]

@@ -83,7 +83,7 @@ class BatchReader:
         self.has_large_slots = False
         """If so, send `returned()` to the worker before each wait, so that it needs fewer."""
         self._slots: dict[int, _MappedSlot] = {}
-        self._uses = SlotUses[_MappedSlot]()
+        self._uses: SlotUses[_MappedSlot] = SlotUses()
         self._lendable: dict[int, _MappedSlot] = {}
         self._batches = 0
         channel.on_segment = self._attach
@@ -114,7 +114,7 @@ class BatchReader:
     def close(self) -> None:
         """Once the worker has stopped, unmap each slot as soon as no batch lies in it."""
         slots, self._slots, self._lendable = self._lendable, {}, {}
-        self._uses = SlotUses[_MappedSlot]()
+        self._uses = SlotUses()
         for slot in slots.values():
             slot.make_private_if_lent()
             slot.segment.source = None

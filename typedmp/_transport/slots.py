@@ -86,7 +86,7 @@ class SlotPool:
         self._slots: dict[int, Slot] = {}
         self._free: list[Slot] = []
         self._retired: list[int] = []
-        self._uses = SlotUses[int]()
+        self._uses: SlotUses[int] = SlotUses()
         self._made = 0
         self.batches = 0
         self._sizes: set[int] = set()

@@ -168,7 +168,7 @@ def run_worker(
     # A collection would write to, and so copy, every page inherited from the training process.
     gc.freeze()
     keep_private(sockets.present())
-    end = WorkerEnd[T](sockets)
+    end: WorkerEnd[T] = WorkerEnd(sockets)
     exit_with(training_pid)
     try:
         with contextlib.suppress(StopWorker, EOFError, ConnectionError):

@@ -89,7 +89,7 @@ class ProcessExecutor(Generic[E, W, S, B]):
         backing()  # a bad setting is reported here, not once for each batch
         self._workload, self._context = workload, context
         self._payload: Payload[Workload[E, W, S, B]] | None = None
-        self._running = _Running[E, W, S]()
+        self._running: _Running[E, W, S] = _Running()
         self._handles: dict[int, _Handle[E, W, S]] = {}
         self._leaving: list[_Handle[E, W, S]] = []
         self._poller = Poller()
@@ -128,9 +128,8 @@ class ProcessExecutor(Generic[E, W, S, B]):
         self._payload = self._payload or Payload(self._workload)
         target = functools.partial(main, worker)
         process = WorkerProcess(self._context, f"typedmp-worker-{worker}", target, self._payload)
-        handle = self._handles[worker] = self._running.handles[process] = _Handle[E, W, S](
-            worker, process
-        )
+        handle: _Handle[E, W, S] = _Handle(worker, process)
+        self._handles[worker] = self._running.handles[process] = handle
         process.start()
         self._poller.add(process)
         if not self.is_open:  # another thread closed the loader before this worker existed

@@ -12,7 +12,7 @@ from typedmp._ipc import Message, WorkerEnd
 from typedmp._random import own_globals
 from typedmp._transport import BatchWriter, use_arena
 
-_LONGEST_HELD_SECONDS = 0.005
+_LONGEST_HELD_SECONDS = 0.02
 """An answer waits no longer than this, and one more batch, for others to share its message."""
 
 
@@ -32,7 +32,7 @@ class _WorkerLoop(Generic[E, W, S, B]):
         self._number, self._end = number, end
         self._writer = BatchWriter(end.tasks, self._read_arrived)
         link_for = LinkChannel(end.links).link_for
-        self._host = Host[E, W, S, B](number, link_for, self._report, time.process_time)
+        self._host: Host[E, W, S, B] = Host(number, link_for, self._report, time.process_time)
         self._workload: Workload[E, W, S, B] | None = None
         self._looks_ahead = self._busy = False
         self._unsent: list[wire.PackedEvent[S, B]] = []

@@ -4,7 +4,9 @@ import itertools
 import sys
 
 import pytest
+import torch
 
+import typedmp
 from tests.faults.support import mapped_slots
 from typedmp._ipc import Segment
 
@@ -40,3 +42,19 @@ def test_no_interrupt_leaks_a_mapping():
         if not interrupted:
             break
     assert step > 10
+
+
+def test_no_python_code_runs_when_a_cached_sample_is_freed():
+    dataset = typedmp.cached([torch.ones(300_000)])
+    held = [dataset[0], dataset[0]]
+    calls = []
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code))
+    held.clear()
+    sys.setprofile(None)
+    assert not calls
+
+
+def test_running_out_of_addresses_names_the_cause():
+    first = Segment.create(4096)
+    with pytest.raises(OSError, match=f"cannot map {1 << 60} bytes of shared memory"):
+        Segment(first.source, 1 << 60)

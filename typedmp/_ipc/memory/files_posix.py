@@ -34,7 +34,8 @@ create = open_nameless
 read = os.pread
 write = os.pwrite
 
-_mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+# No WeakSet, whose callback is Python code, in which a Ctrl-C would be dropped.
+_mappings: set[weakref.ref[mmap.mmap]] = set()
 
 
 def private_copy(descriptor: int, offset: int, size: int) -> memoryview:
@@ -44,7 +45,7 @@ def private_copy(descriptor: int, offset: int, size: int) -> memoryview:
             address, mapping = map_memory(
                 descriptor, before + size, copy_on_write=True, offset=offset - before
             )
-            _mappings.add(mapping)
+            _mappings.add(weakref.ref(mapping, _mappings.discard))
             return window_at(address + before, size, owner=mapping)
     copy = np.empty(size, np.uint8).data
     done = 0

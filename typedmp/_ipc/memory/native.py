@@ -23,6 +23,8 @@ _MADV_POPULATE_WRITE = 23
 _MFD_CLOEXEC = 1
 _VM_INHERIT_COPY = 1
 
+_CANNOT_MAP = "cannot map {} bytes of shared memory"
+
 copy_memory: Callable[[int, int | bytes, int], object] = ctypes.memmove
 """`copy_memory(to_address, from_address_or_bytes, nbytes)`."""
 
@@ -61,7 +63,10 @@ else:
         Python's mmap would keep a descriptor open for each mapping of a file. So it only reserves
         the addresses, and the file is laid over them.
         """
-        reserved = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE, prot=mmap.PROT_READ)
+        try:
+            reserved = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE, prot=mmap.PROT_READ)
+        except OSError as error:
+            raise OSError(error.errno, f"{_CANNOT_MAP.format(size)}: {error.strerror}") from None
         sharing = mmap.MAP_PRIVATE if copy_on_write else mmap.MAP_SHARED
         _map_over(address := _address_of(reserved), size, sharing, int(source), offset)
         return address, reserved
@@ -69,7 +74,7 @@ else:
     def _map_over(address: int, size: int, sharing: int, descriptor: int, offset: int) -> None:
         access = mmap.PROT_READ | mmap.PROT_WRITE
         mapped: int = libc().mmap(address, size, access, sharing | _MAP_FIXED, descriptor, offset)
-        _checked(mapped, f"cannot map {size} bytes of shared memory")
+        _checked(mapped, _CANNOT_MAP.format(size))
 
     def _checked(result: int, failure: str) -> int:
         if result == -1:

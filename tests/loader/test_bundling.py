@@ -79,3 +79,16 @@ def test_a_death_names_the_batches_that_may_be_to_blame():
         typedmp.WorkerDied, match=r"samples \d+, \d+, or one of its next \d+ batches"
     ):
         list(loader)
+
+
+def test_reading_ahead_shrinks_again_when_batches_grow():
+    class Growing(Noisy):
+        def __getitem__(self, index):
+            return bytes(300_000 if index >= 200 else 1)
+
+    options = {"collate_fn": list, "num_workers": 2, "multiprocessing_context": "fork"}
+    batches = iter(typedmp.DataLoader(Growing(range(400)), **options))
+    in_hand = [len(batches._epoch.scheduler.undelivered()) for _ in batches]
+    assert len(in_hand) == 400
+    assert max(in_hand[:200]) == 2 * 2 * bundling.BUNDLE
+    assert set(in_hand[300:390]) == {4}

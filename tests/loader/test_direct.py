@@ -1,12 +1,16 @@
 """With no workers, quick batches skip the task and the reply. Nothing but speed may show that."""
 
+import gc
 import math
+import time
+import weakref
 
 import pytest
 import torch
+from torch.utils.data import Subset, TensorDataset
 
 import typedmp
-from typedmp._engine import epoch
+from typedmp._engine import Meter, epoch
 from typedmp._loader.sources.direct import DirectBatches
 
 SHAPES = [
@@ -145,3 +149,63 @@ def test_rng_gives_the_same_draws(both_ways):
 
     batches = both_ways(lambda: outcomes(iter(make(Dice(), {}))))
     assert len({draw for batch in batches for draw in batch}) == 22
+
+
+def test_a_batch_that_ctrl_c_keeps_from_the_loop_is_in_the_state(both_ways):
+    def run():
+        loader = make(Numbers(), {})
+        batches = iter(loader)
+        next(batches), next(batches)
+        with pytest.MonkeyPatch.context() as patch:  # the last thing that `next` does
+            patch.setattr(Meter, "waited", lambda *_: raising(KeyboardInterrupt)())
+            with pytest.raises(KeyboardInterrupt):
+                next(batches)
+        resumed = make(Numbers(), {})
+        resumed.load_state_dict(loader.state_dict())
+        return next(iter(resumed)).tolist()
+
+    assert both_ways(run) == [8, 9, 10, 11]
+
+
+def test_closing_during_a_load_drops_that_batch(both_ways):
+    def run():
+        loader = make(Numbers(lambda: loader.close()), {})
+        return len(outcomes(iter(loader)))
+
+    assert both_ways(run) == 2
+
+
+def test_an_error_in_a_subsets_indices_is_raised_once(both_ways):
+    def run():
+        rows = Subset(TensorDataset(torch.arange(22)), Numbers(raising(OSError)))
+        batches = iter(make(rows, {}))
+        with pytest.raises(OSError, match="at ten"):
+            list(batches)
+        return next(batches)[0].tolist()
+
+    assert both_ways(run) == [12, 13, 14, 15]
+
+
+def test_a_closed_loader_lets_go_of_tensors_that_were_replaced(both_ways):
+    def run():
+        loader = make(table := TensorDataset(torch.arange(22)), {})
+        old, batches = weakref.ref(table.tensors[0]), iter(loader)
+        next(batches), next(batches)
+        table.tensors = (torch.arange(22),)
+        loader.close()
+        gc.collect()
+        return old()
+
+    assert both_ways(run) is None
+
+
+def test_waiting_after_quick_batches_is_not_counted_as_computing():
+    class Stalls(Numbers):
+        def __getitem__(self, index):
+            time.sleep(0.05 * (index in (10, 11)))
+            return index
+
+    loader = typedmp.DataLoader(Stalls())
+    list(loader)
+    stats = loader.stats()
+    assert stats.fetch_seconds - stats.cpu_seconds > 0.04

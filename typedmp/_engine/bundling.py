@@ -1,7 +1,7 @@
 """Decides when a pool of fixed size sends several small batches in one message.
 
-Where batches and steps both take a millisecond or so, much of the time goes into waking
-processes. Bundles divide that cost, but need more batches in flight than `prefetch_factor` gives.
+Where batches and steps both take a millisecond or so, much of the time goes into waking processes.
+Bundles divide that cost, but need more batches in flight than `prefetch_factor` gives.
 """
 
 from collections.abc import Callable
@@ -17,16 +17,16 @@ _SMALL_BYTES = 256 << 10
 
 
 class BundlingTest:
-    """Looks at each run of batches of one epoch, until one shows that bundles would pay."""
+    """Looks at each run of batches of one epoch, to see whether bundles pay."""
 
     def __init__(self, meter: Meter, is_allowed: Callable[[], bool]) -> None:
         self._meter, self._is_allowed = meter, is_allowed
         self._before = self._sums()
 
-    def is_worthwhile(self) -> bool:
-        """Call when the loop has to wait for a batch."""
+    def is_worthwhile(self) -> bool | None:
+        """None until the next run of batches has been delivered."""
         if self._meter.totals.batches - self._before[0] < _BATCHES_TO_JUDGE_BY:
-            return False
+            return None
         before, self._before = self._before, self._sums()
         batches, loading, step, nbytes = (a - b for a, b in zip(self._before, before, strict=True))
         is_short = max(loading, step) < _SHORT_SECONDS * batches

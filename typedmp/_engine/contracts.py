@@ -96,8 +96,8 @@ Loaded: TypeAlias = tuple[B, int, float, float]
 class Direct(Protocol[S, B]):
     """Loads a batch in the training process, without the cost of a task and a reply."""
 
-    def read(self) -> bool:
-        """Find the next batch's work. False if it has to be a task."""
+    def claim(self) -> bool:
+        """Take the next batch's work from the sampler. False if it has to be a task after all."""
         ...
 
     def load(self) -> Loaded[B] | Reply[S, B]:
@@ -106,6 +106,9 @@ class Direct(Protocol[S, B]):
 
     def advance(self) -> None:
         """Count the batch as done. Until then, it is the source's next task."""
+
+    def go_back(self) -> None:
+        """Undo `advance`, since the batch did not reach the training loop."""
 
 
 class Source(Protocol[E, W, S, B]):
@@ -131,7 +134,7 @@ class Source(Protocol[E, W, S, B]):
         """The scheduler calls this when torch's loader would read its sampler."""
 
     def direct(self) -> Direct[S, B] | None:
-        """Asked for when there are no workers, once a batch has been delivered."""
+        """A way to load, with no workers, the batches that follow the one last delivered."""
 
     def describe(self, work: W, /) -> str:
         """Name the samples of a task in an error."""

@@ -82,6 +82,7 @@ class Epoch(Generic[E, W, S, B]):
             or workers.tuned_window is not None
         )
         self._may_go_direct = not workers.reads_ahead and transfer is None and meter.trace is None
+        """Also False once the source has said that it has no direct way."""
         self._direct: Direct[S, B] | None = None
         """Set only while no task is pending."""
         self._lock = threading.RLock()
@@ -114,11 +115,11 @@ class Epoch(Generic[E, W, S, B]):
             asked_at = time.perf_counter()
             try:
                 batch = self._next_batch(self.workers)
+                self._last_delivery = self._meter.waited(self._last_delivery, asked_at)
             except BaseException as error:
                 self._after(error)
-                raise
-            finally:
                 self._last_delivery = self._meter.waited(self._last_delivery, asked_at)
+                raise
             self.delivered += 1
             if self._allowed is not None:
                 self._allowed -= 1
@@ -155,7 +156,7 @@ class Epoch(Generic[E, W, S, B]):
 
     def close(self, *, workers_too: bool = False) -> None:
         """End the epoch. Another thread may call this while one waits in `next`."""
-        workers, self.workers, self._held = self.workers, None, None
+        workers, self.workers, self._held, self._direct = self.workers, None, None, None
         if workers is None or self._is_forked_copy():
             return
         self.scheduler.stop()
@@ -193,7 +194,7 @@ class Epoch(Generic[E, W, S, B]):
             self.close(workers_too=True)
 
     def _next_batch(self, workers: Workers[E, W, S, B]) -> B:
-        direct, self._direct = self._direct, None
+        direct, self._direct = self._direct, None  # only a quick batch puts it back
         if direct is not None and (loaded := self.scheduler.take_directly(direct)) is not None:
             batch, samples, fetching, collating = loaded
             self._meter.delivered_directly(samples, fetching, collating)

@@ -50,7 +50,7 @@ class WorkerPool(Generic[E, W, S, B]):
         self._recovery: Recovery[E, W, S, B] | None = None
         """None between epochs."""
         self._bundling: BundlingTest | None = None
-        self._waiting = self._lost_a_worker = False
+        self._waiting = self._lost_a_worker = self._bundles = False
         self._deadline: float | None = None
         self._half_done = 0
         """Above zero while a message is half read or written. If Ctrl-C lands then, it stays so:
@@ -73,7 +73,7 @@ class WorkerPool(Generic[E, W, S, B]):
             self._autopilot.begin(source)
         else:
             self.executor.bundle(1)
-            self.tuned_window = None
+            self.tuned_window, self._bundles = None, False
             self._bundling = (
                 BundlingTest(self._meter, rules.may_bundle) if rules.may_bundle else None
             )
@@ -97,6 +97,8 @@ class WorkerPool(Generic[E, W, S, B]):
                 task = self._autopilot.submit(task)
             else:
                 self._assignment.submit(task)
+            if self._bundles and self._bundling and self._bundling.is_worthwhile() is False:
+                self._bundle(1, read_ahead=self._rules.prefetch)
         except Exception:
             self._raise_unless_closed()
         self._half_done -= 1
@@ -112,9 +114,9 @@ class WorkerPool(Generic[E, W, S, B]):
                 self._recover(worker, recovery)
                 return
         self._half_done += 1
-        if self._bundling is not None and self._bundling.is_worthwhile():
-            self._bundling, self.tuned_window = None, 2 * BUNDLE * self.size
-            self.executor.bundle(BUNDLE)
+        # Bundles begin only when the loop has to wait, since they could gain nothing otherwise.
+        if not self._bundles and self._bundling is not None and self._bundling.is_worthwhile():
+            self._bundle(BUNDLE, read_ahead=2 * BUNDLE)
             recovery.bundle = BUNDLE
         self._assignment.hand_out()
         self.executor.flush()
@@ -175,6 +177,10 @@ class WorkerPool(Generic[E, W, S, B]):
         self._recovery = None
         self.executor.flushes |= whole
         self.executor.close()
+
+    def _bundle(self, tasks: int, *, read_ahead: int) -> None:
+        self._bundles, self.tuned_window = tasks > 1, read_ahead * self.size
+        self.executor.bundle(tasks)
 
     def _exchange_until_progress(self, timeout: float) -> bool:
         """False if no worker got anything done within `timeout`, where 0 means no limit."""

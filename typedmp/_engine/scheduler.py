@@ -44,6 +44,7 @@ class Scheduler(Generic[E, W, S, B]):
         self._taken: tuple[Task[W, S, B], S] | None = None
         """The task last taken, and its shard's state before it."""
         self._failed: tuple[Task[W, S, B], S] | None = None
+        self._taken_directly: Direct[S, B] | None = None
 
     def start(self, workers: Workers[E, W, S, B]) -> None:
         if workers.reads_ahead:
@@ -53,7 +54,7 @@ class Scheduler(Generic[E, W, S, B]):
     def take(self, workers: Workers[E, W, S, B]) -> tuple[int, Reply[S, B]] | None:
         """Wait for the next reply, and return it with its shard. None at the end."""
         pending = self._pending
-        self._taken = self._failed = None
+        self._taken = self._failed = self._taken_directly = None
         while not self.stopped:
             if not pending and (workers.reads_ahead or not self._ask(workers)):
                 return None
@@ -85,16 +86,19 @@ class Scheduler(Generic[E, W, S, B]):
 
     def take_directly(self, direct: Direct[S, B]) -> Loaded[B] | None:
         """Load the next batch with no task. None if it is left to `take`, as a failure is."""
-        self._taken = self._failed = None
-        if not direct.read():
+        self._taken = self._failed = self._taken_directly = None
+        if not direct.claim():
             return None
         self.waiting = True
         loaded = direct.load()
         self.waiting = False
-        if isinstance(loaded, tuple):
+        if self.stopped:
+            return None
+        if not isinstance(loaded, Reply):
+            self._taken_directly = direct
             direct.advance()
             return loaded
-        if (task := self._source.next_task(0)) is not None:
+        if (task := self._source.next_task(0)) is not None:  # the same batch, as it did not advance
             task.reply = loaded
             self._pending.append(task)
         return None
@@ -113,6 +117,8 @@ class Scheduler(Generic[E, W, S, B]):
     def set_failed(self, failed: bool) -> None:
         """If the reply last taken ended in an error, a resume redoes it until the next `take`."""
         self._failed = self._taken if failed else None
+        if failed and self._taken_directly is not None:
+            self._taken_directly.go_back()
 
     def undelivered(self) -> list[Task[W, S, B]]:
         return self._tasks() if self._failed is None else [self._failed[0], *self._tasks()]
@@ -130,7 +136,7 @@ class Scheduler(Generic[E, W, S, B]):
 
     def stop(self) -> None:
         """Keep the position, and let go of all batches."""
-        self.stopped = True
+        self.stopped, self._taken_directly = True, None
         for task in self._tasks():
             task.reply = None
 

@@ -171,7 +171,7 @@ class Meter:
         totals.samples += samples
         totals.fetch_seconds += fetching
         totals.collate_seconds += collating
-        totals.cpu_seconds += fetching + collating
+        totals.cpu_seconds += fetching + collating  # as `CpuTimer` counts a very short batch
 
     def timed_steps(self, seconds: Mapping[str, float]) -> None:
         for step, more in seconds.items():

@@ -48,6 +48,8 @@ class InlineWorkers(Generic[E, W, S, B]):
 
     def begin(self, source: Source[E, W, S, B], rules: Rules, /) -> None:
         self._source, self._states = source, list(source.states)
+        # The timer does not see direct batches, and so cannot tell that they have become slow.
+        self._cpu.always = source.direct() is not None
         link_for = direct_links(source.dispatcher)
         with borrowed_globals() if self._seeded else contextlib.nullcontext():
             for shard, state in enumerate(source.states):

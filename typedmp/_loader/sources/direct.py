@@ -30,23 +30,25 @@ class DirectBatches:
         self._collate_fn = default_collate if is_default else options.collate_fn
         self._gather = TensorGather.of(options.dataset) if is_default else None
         self._progress, self._grouper, self._size, self._key = progress, grouper, size, key
+        self._claimed = progress.place, progress.backlog
 
-    def read(self) -> bool:
+    def claim(self) -> bool:
         progress = self._progress
         if progress.backlog or progress.delivered or self._grouper.batch_size != self._size:
             return False
         if getattr(self._innermost, "__getitems__", None):
             return False
         progress.backlog = progress.read(self._size)
-        return not progress.order.met_end
+        self._claimed = progress.place, progress.backlog
+        return not progress.order.met_end  # the last batch may be short, or be dropped
 
     def load(self) -> Loaded[object] | LoaderReply:
         indices, started = self._progress.backlog, time.perf_counter()
-        if self._gather is not None and (columns := self._gather(indices)):
-            return columns, self._size, time.perf_counter() - started, 0.0
-        indices = indices[:] if indices.__class__ is Rows else indices
-        locate(self._key, self._progress.place)
         try:
+            if self._gather is not None and (columns := self._gather(indices)):
+                return columns, self._size, time.perf_counter() - started, 0.0
+            indices = indices[:] if indices.__class__ is Rows else indices
+            locate(self._key, self._progress.place)
             samples = fetch_in_turn(self._dataset, indices)
         except Exception as error:
             return loading_failed(error, started)
@@ -60,3 +62,6 @@ class DirectBatches:
     def advance(self) -> None:
         progress = self._progress
         progress.place, progress.backlog = progress.place + self._size, ()
+
+    def go_back(self) -> None:
+        self._progress.place, self._progress.backlog = self._claimed

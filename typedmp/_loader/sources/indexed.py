@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from typing import Self, cast
 
-from torch.utils.data import BatchSampler, DistributedSampler
+from torch.utils.data import BatchSampler, DistributedSampler, get_worker_info
 
 from typedmp._engine import Ranks, RunnerPlace, Task
 from typedmp._loader.checkpoint import own_state
@@ -268,10 +268,12 @@ class IndexedSource(LoaderSource[IndexWork]):
 
     def direct(self) -> DirectBatches | None:
         options, steps = self.options, self._steps
-        if steps.grouper is None or is_foreign(steps.sampler) or is_async(options.dataset):
+        # Another sampler would see that it is asked once more after the last batch.
+        if steps.grouper is None or is_foreign(steps.sampler):
             return None
-        is_alone = self.ranks.size == len(self.states) == 1 and not self.tracks_shards
-        if not is_alone or self.facts.seed is not None or options.skip_errors or options.retries:
+        is_plain = self.facts.seed is None and not (options.skip_errors or options.retries)
+        is_alone = self.ranks.size == len(self.states) == 1 and get_worker_info() is None
+        if not (is_plain and is_alone) or self.tracks_shards or is_async(options.dataset):
             return None
         return DirectBatches(options, self._progress, steps.grouper, self._size, self._key)
 

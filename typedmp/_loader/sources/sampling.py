@@ -197,7 +197,7 @@ class Progress:
         self.place = 0
         """How many units came before the next step."""
         self.backlog: Sequence[object] = ()
-        """Units from there on that have been read, and are in no task."""
+        """Units from there on that have been read and are in no task, such as a direct batch's."""
         self.delivered: list[list[int]] = []
         """Ranges of the backlog that were delivered out of order before a resume."""
         self.head: list[object] = []

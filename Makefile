@@ -5,12 +5,12 @@ DEMO_READY := .venv/.demo-ready
 # One more than the cores, since many tests wait for a process or a timer.
 JOBS ?= $(shell $(PYTHON) -c "import os; print(min(os.cpu_count() + 1, 8))")
 PYTEST := $(BIN)/python -m pytest -n $(JOBS) --dist loadgroup --no-loadscope-reorder
-CORE_TESTS := tests/parity tests/data tests/loader
+CORE_TESTS := tests/parity tests/data tests/engine tests/loader -m "not slow"
 # Without bytecode, each process that a test starts would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup test quick lint types pytest core-tests core-types docs demo
-.PHONY: bench bench-peers primer soak lower-bounds matrix windows macos
+.PHONY: setup test quick lint types pytest framework-tests core-tests core-types
+.PHONY: docs demo bench bench-peers primer soak lower-bounds matrix windows macos
 
 setup: $(READY)
 
@@ -28,7 +28,7 @@ $(DEMO_READY): examples/requirements.txt pyproject.toml | $(BIN)/python
 
 # The checkers run beside the tests.
 test: lint
-	$(MAKE) --keep-going --jobs=2 pytest types
+	$(MAKE) --keep-going --jobs=2 pytest framework-tests types
 
 quick: lint
 	$(MAKE) --keep-going --jobs=2 core-tests core-types
@@ -48,7 +48,11 @@ core-types: $(READY)
 	$(BIN)/mypy --platform linux --cache-dir .mypy_cache/linux
 
 pytest: $(READY)
-	$(PYTEST) --durations=20
+	$(PYTEST) --durations=20 --ignore=tests/frameworks
+
+# Apart from the rest, since a process that has imported the frameworks is slow to fork.
+framework-tests: $(READY)
+	$(BIN)/python -m pytest --quiet tests/frameworks
 
 core-tests: $(READY)
 	$(PYTEST) --quiet $(CORE_TESTS)

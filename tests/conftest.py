@@ -42,6 +42,7 @@ LONGEST_FIRST = "typing", "stubs", "frameworks", "docs", "examples", "packaging"
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "xdist_group(name): run in one process with its namesakes")
+    config.addinivalue_line("markers", "slow: a core test that `make quick` leaves to `make test`")
 
 
 def pytest_itemcollected(item):

@@ -19,7 +19,10 @@ from tests.faults.support import eventually
 from tests.loader.datasets import Augmented, Counting, Rewinding, draws, listed
 from typedmp.pipes import IterableWrapper
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks, and kills workers")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="forks, and kills workers"),
+]
 
 
 def auto(dataset, batch_size=4, **options):

@@ -19,6 +19,7 @@ def take(loader, batches=None):
     return [sample for batch in itertools.islice(loader, batches) for sample in batch]
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(st.lists(layouts, min_size=2, max_size=3), st.integers(0, 2), st.integers(41, 50))
 def test_map_style_data_on_any_ranks_and_batch_size(stages, steps, length):

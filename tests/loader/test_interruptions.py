@@ -22,7 +22,10 @@ import typedmp
 from tests.loader.datasets import Augmented, Rewinding, draws, listed
 from typedmp.pipes import IterableWrapper
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and SIGKILL")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="needs fork and SIGKILL"),
+]
 
 SOURCES = {
     "map": lambda: {"dataset": Augmented(), "shuffle": True},

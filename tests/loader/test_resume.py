@@ -102,6 +102,7 @@ def test_without_workers(kind, seed):
     check(kind, {"seed": seed}, {"seed": seed})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "persistent"), [(None, False), (None, True), (3, True)])
 @pytest.mark.parametrize("kind", EVERY_KIND)
 def test_with_workers(kind, seed, persistent):
@@ -111,6 +112,7 @@ def test_with_workers(kind, seed, persistent):
     check(kind, options, options, every=5)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:This state splits its data")
 @pytest.mark.parametrize(("saving", "loading"), [(2, 0), (3, 2), (0, 2)])
 @pytest.mark.parametrize(

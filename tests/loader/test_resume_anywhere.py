@@ -30,7 +30,10 @@ from tests.loader.datasets import listed
 from tests.loader.test_resume import seed_globals, through_a_file
 from typedmp.pipes import IterableWrapper, IterDataPipe
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks its workers")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="forks its workers"),
+]
 
 MAPPINGS = {
     "dict": dict,

@@ -202,6 +202,7 @@ def test_without_workers(case):
     assert run(typedmp.DataLoader, *case) == run(data.DataLoader, *case)
 
 
+@pytest.mark.slow
 @settings(max_examples=70)
 @given(cases(st.integers(1, 3)))
 def test_with_workers(case):

@@ -188,6 +188,7 @@ def test_without_workers(program):
     check(program)
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(programs(st.integers(1, 2)))
 def test_with_workers(program):

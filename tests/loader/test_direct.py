@@ -167,6 +167,13 @@ def test_a_batch_that_ctrl_c_keeps_from_the_loop_is_in_the_state(both_ways):
     assert both_ways(run) == [8, 9, 10, 11]
 
 
+def test_large_batches_are_recycled_however_quick_they_are(monkeypatch):
+    monkeypatch.setattr(epoch, "_QUICK_SECONDS", math.inf)
+    samples = [torch.tensor(n).expand(600_000) for n in range(8)]
+    # Only a storage that torch allocated can be resized.
+    assert not any(batch.untyped_storage().resizable() for batch in typedmp.DataLoader(samples))
+
+
 def test_closing_during_a_load_drops_that_batch(both_ways):
     def run():
         loader = make(Numbers(lambda: loader.close()), {})

@@ -73,6 +73,8 @@ class Reply(Generic[S, B]):
     worker: int = 0
     transferring: bool = False
     """Whether `batch` is already on its way to pinned memory or a device."""
+    recycled: bool = False
+    """With no workers, whether the epoch has had a batch large enough for recycled memory."""
 
     @property
     def seconds(self) -> float:

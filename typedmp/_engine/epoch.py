@@ -215,7 +215,8 @@ class Epoch(Generic[E, W, S, B]):
         else:
             batch = cast("B", self._transfer.apply(reply.batch()))  # it keeps a batch's type
         self._meter.delivered(reply.samples, first=not self.delivered)
-        if self._may_go_direct and reply.seconds < _QUICK_SECONDS:
+        # Only a task's batch can lie in recycled memory, which saves more than a task costs.
+        if self._may_go_direct and reply.seconds < _QUICK_SECONDS and not reply.recycled:
             self._direct = direct or self._source.direct()
             self._may_go_direct = self._direct is not None
         if self._attends and self.workers is not None and workers.usable:

@@ -39,7 +39,7 @@ class InlineWorkers(Generic[E, W, S, B]):
         self._runners: list[Runner[W, S, B]] = []
         self._states: list[S] = []
         self._cpu = CpuTimer(time.thread_time)
-        self._reserve = Recycler().reserve
+        self._recycler = Recycler()
         self._running = False
 
     @property
@@ -66,7 +66,7 @@ class InlineWorkers(Generic[E, W, S, B]):
             return
         if self._seeded and threading.current_thread() is not threading.main_thread():
             self._warn_once(_SEEDED_IN_THE_BACKGROUND)
-        runner, outer = self._runners[task.shard], use_arena(self._reserve)
+        runner, outer = self._runners[task.shard], use_arena(self._recycler.reserve)
         self._running = True
         self._cpu.start()
         try:
@@ -78,6 +78,7 @@ class InlineWorkers(Generic[E, W, S, B]):
         finally:
             use_arena(outer)
         self._running, reply.cpu_seconds = False, self._cpu.stop(reply.seconds)
+        reply.recycled = self._recycler.is_used
         if reply.state is not None:
             reply.state = source.merge(self._states[task.shard], task.work, reply.state)
             self._states[task.shard] = reply.state

@@ -48,6 +48,7 @@ CASES = {
     ),
     "three shards": (BUSY | {"useful_workers": 3}, "raise num_workers to 3"),
     "handover": (IDLE | {"fetch_seconds": 1}, "set num_workers=0"),
+    "small batches": (IDLE | {"fetch_seconds": 9, "batches": 10**5}, "try num_workers=0"),
     "stragglers": (IDLE | {"fetch_seconds": 12}, "raise prefetch_factor to 8"),
     "no workers": (INLINE, "raise num_workers to 2"),
     "too cheap for workers": (INLINE | {"batches": 10**5}, "fetch: make the dataset cheaper"),

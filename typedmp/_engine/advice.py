@@ -82,6 +82,8 @@ def _for_idle_workers(now: "LoaderStats") -> str:
     """The training process waits although the workers have time to spare."""
     if now._setup.automatic:
         return "the bottleneck is loading, as far as tuning can take it: see stats.tuning for why"
+    if _loading(now) < _HANDOVER_SECONDS * now.batches:  # these are read far ahead already
+        return "the bottleneck is handing over many small batches: try num_workers=0"
     found = "the bottleneck is a few slow batches, which hold up those behind them"
     if now._setup.prefetch >= _MOST_PREFETCH:
         return f"{found}: make the slowest samples faster"

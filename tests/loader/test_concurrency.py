@@ -50,12 +50,13 @@ class MeetsOnALoop(Plain):
 def test_samples_are_in_flight_across_batches_with_exact_draws(kind, place):
     options = {"batch_size": 4, "shuffle": True, "seed": 1, "collate_fn": with_rng}
     plain = typedmp.DataLoader(Plain(range(24)), **options)
+    before = set(threading.enumerate())
     context = {"multiprocessing_context": "fork"} if place == PLACES[1] else {}
     with typedmp.DataLoader(
         kind(range(24)), concurrency=6, **options, **place, **context
     ) as loader:
         assert [list(loader), list(loader)] == [list(plain), list(plain)]
-    assert eventually(lambda: not [t for t in threading.enumerate() if "typedmp" in t.name])
+    assert eventually(lambda: set(threading.enumerate()) <= before)
 
 
 def test_no_more_than_the_concurrency_are_in_flight():

@@ -23,6 +23,7 @@ $(READY): requirements-dev.txt requirements-no-deps.txt pyproject.toml | $(BIN)/
 	touch $@ $(DEMO_READY)
 
 $(DEMO_READY): examples/requirements.txt pyproject.toml | $(BIN)/python
+	@echo "Installing torch and what the demo needs into .venv, which takes a few minutes"
 	$(BIN)/python -m pip install --quiet -r examples/requirements.txt --editable .
 	touch $@
 

@@ -97,7 +97,7 @@ def show_busy_shares(seconds: float) -> None:
 
 
 def show_mypy_on_typo() -> None:
-    print(f"\nA program with a misspelt field:\n\n{MISSPELT_PROGRAM.format(module='...')}")
+    print(f"\nA program with a misspelt field:\n\n{MISSPELT_PROGRAM.format(module='typedmp')}")
     print("Running mypy --strict (the first time, it has to read torch)...", flush=True)
     examples = Path(__file__).resolve().parent
     mypy = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent"]

@@ -210,6 +210,23 @@ def test_getitems_is_asked_only_for_what_is_missing():
     assert Batched.asked == [[0, 2]]
 
 
+def test_a_cached_subset_is_still_loaded_and_seeded_sample_by_sample():
+    source = Counted(8)
+    part = typedmp.Subset(typedmp.Subset(source, range(8)), range(6))
+    outside = typedmp.Subset(cached(source).map(add_keyed_noise), range(6))
+    inside = cached(part).map(add_keyed_noise)
+    expected = torch.cat(list(DataLoader(outside, 2, seed=0)))
+    for batch_size in (2, 3):
+        assert torch.equal(torch.cat(list(DataLoader(inside, batch_size, seed=0))), expected)
+    with pytest.raises(IndexError) as caught:
+        list(DataLoader(cached(typedmp.Subset(source, [0, 99, 2])), 3))
+    assert caught.value.__notes__ == ["Raised while loading sample 1."]
+
+
+def test_a_limit_under_one_mebibyte_is_printed():
+    assert "0.0 of 0.5 MiB" in repr(cached([1], megabytes=0.5))
+
+
 def test_other_indices_go_to_the_dataset():
     dataset = cached(torch.arange(5))
     with pytest.raises(IndexError):
@@ -238,11 +255,13 @@ def test_bad_arguments_are_refused(tmp_path):
         (iter([]), "map-style"),
         (typedmp.Dataset(), "__len__"),
         (Remote(), "async"),
+        (typedmp.Subset(Remote(), [0]), "async"),
     ]:
         with pytest.raises(TypeError, match=message):
             cached(dataset)
     for options in (
         {"megabytes": -1},
+        {"megabytes": "1"},
         {"megabytes": float("nan")},
         {"key": "k"},
         {"folder": tmp_path},

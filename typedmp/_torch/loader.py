@@ -3,11 +3,11 @@
 import contextlib
 import sys
 from collections.abc import Generator, Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
-from torch.utils.data import graph_settings
+from torch.utils.data import Subset, graph_settings
 from torch.utils.data.dataloader import (
     _BaseDataLoaderIter,  # pyright: ignore[reportPrivateUsage]  # Lightning tests for this class
 )
@@ -34,6 +34,15 @@ def is_stock(value: object, kind: type, *methods: str) -> bool:
         name not in vars(value) and getattr(getattr(kind, name, None), "__globals__", None) is home
         for name in methods
     )
+
+
+def under_subsets(dataset: object) -> tuple[object, list[Subset[object]]]:
+    """The dataset at the bottom of any plain Subsets, and those, outermost first."""
+    subsets: list[Subset[object]] = []
+    while is_stock(dataset, Subset, "__getitem__", "__getitems__"):
+        subsets.append(cast("Subset[object]", dataset))  # checked just above
+        dataset = subsets[-1].dataset
+    return dataset, subsets
 
 
 def draw_seed(generator: torch.Generator | None) -> int:

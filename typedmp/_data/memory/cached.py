@@ -19,6 +19,7 @@ from typedmp._data.memory.random_draws import DrawCheck, own_generators
 from typedmp._data.memory.store import SampleStore
 from typedmp._data.shapes import DeclaredMap, Indexed
 from typedmp._errors import LoaderWarning, add_note
+from typedmp._torch.loader import under_subsets
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -92,11 +93,13 @@ def cached(
         raise TypeError(f"cached() takes a map-style dataset, which {kind.__name__} is not")
     if not hasattr(kind, "__len__"):
         raise TypeError(f"cached() needs the dataset's length, but {kind.__name__} has no __len__")
-    if inspect.iscoroutinefunction(getattr(kind, "__getitem__")):  # noqa: B009  (for the checkers)
+    if inspect.iscoroutinefunction(getattr(type(under_subsets(dataset)[0]), "__getitem__", None)):
         raise TypeError(f"cached() cannot wrap {kind.__name__}, whose __getitem__ is async")
-    if megabytes is not None and not megabytes >= 0:
-        raise ValueError(f"megabytes is a number or None, and cannot be {megabytes}")
-    if (folder is None) != (key is None) or not isinstance(cast("object", key), str | None):
+    if megabytes is not None and (isinstance(cast("object", megabytes), str) or not megabytes >= 0):
+        raise ValueError(f"megabytes is a number or None, and cannot be {megabytes!r}")
+    if not isinstance(cast("object", key), str | None):
+        raise ValueError(f"key is text, and cannot be {reprlib.repr(key)}")
+    if (folder is None) != (key is None):
         raise ValueError(
             "folder and key go together. The key is any text that changes whenever the samples"
             " would, such as 'train-v2-224px': it keeps a later run from reading stale samples."
@@ -144,8 +147,9 @@ class _DatasetWrapper(Dataset[T_co], ABC):
 
     @property
     def __getitems__(self) -> _LoadMany[T_co] | None:
-        # Only if the wrapped dataset has it, since loaders treat such datasets differently.
-        return self._load_many if getattr(self.dataset, "__getitems__", None) else None
+        # Loaders seed and blame such a dataset by the batch. Every Subset has one, so look beneath.
+        innermost = under_subsets(self.dataset)[0]
+        return self._load_many if getattr(innermost, "__getitems__", None) else None
 
     @abstractmethod
     def _load_many(self, indices: Sequence[_Index]) -> list[T_co]: ...
@@ -185,7 +189,7 @@ class CachedDataset(_DatasetWrapper[T_co]):
         store = self._store
         return (
             f"<cached {type(self.dataset).__name__}: {store.used_bytes() / 2**20:,.1f} of"
-            f" {store.limit / 2**20:,.0f} MiB used in {store.folder or 'memory'}>"
+            f" {round(store.limit / 2**20, 1):,.12g} MiB used in {store.folder or 'memory'}>"
         )
 
     def __getitem__(self, index: _Index) -> T_co:

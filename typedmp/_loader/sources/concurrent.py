@@ -23,10 +23,9 @@ from typedmp._loader.sources.fetching import (
     Skipped,
     sample_key,
 )
-from typedmp._loader.sources.gather import under_subsets
 from typedmp._loader.sources.retrying import with_async_retries
 from typedmp._random import SampleRng, current_rng, locate, reseed
-from typedmp._torch.loader import is_stock
+from typedmp._torch.loader import is_stock, under_subsets
 
 if TYPE_CHECKING:
     import asyncio

@@ -9,10 +9,10 @@ from typedmp._engine import Loaded
 from typedmp._loader.options import Options
 from typedmp._loader.sources.base import LoaderReply
 from typedmp._loader.sources.fetching import collation_failed, fetch_in_turn, loading_failed
-from typedmp._loader.sources.gather import Rows, TensorGather, under_subsets
+from typedmp._loader.sources.gather import Rows, TensorGather
 from typedmp._loader.sources.sampling import Progress
 from typedmp._random import locate
-from typedmp._torch.loader import is_stock_collate
+from typedmp._torch.loader import is_stock_collate, under_subsets
 
 
 class DirectBatches:

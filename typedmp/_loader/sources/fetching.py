@@ -24,9 +24,10 @@ from typedmp._loader.sources.base import (
     collated,
     length_or_none,
 )
-from typedmp._loader.sources.gather import Rows, TensorGather, under_subsets
+from typedmp._loader.sources.gather import Rows, TensorGather
 from typedmp._loader.sources.retrying import with_retries
 from typedmp._random import borrowed_globals, locate, mix, reseed
+from typedmp._torch.loader import under_subsets
 
 _SHOWN = 64
 _INTEGERS = (int, np.integer)

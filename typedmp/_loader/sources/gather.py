@@ -18,18 +18,9 @@ from typedmp._torch.collate import (
     has_function_mode,
     uses_stock_tensor_collate,
 )
-from typedmp._torch.loader import is_stock
+from typedmp._torch.loader import is_stock, under_subsets
 from typedmp._torch.tensors import is_dense
 from typedmp._transport import OWN_SLOT_BYTES, reserve_tensor
-
-
-def under_subsets(dataset: object) -> tuple[object, list[Subset[object]]]:
-    """The dataset at the bottom of any plain Subsets, and those, outermost first."""
-    subsets: list[Subset[object]] = []
-    while is_stock(dataset, Subset, "__getitem__", "__getitems__"):
-        subsets.append(cast("Subset[object]", dataset))  # checked just above
-        dataset = subsets[-1].dataset
-    return dataset, subsets
 
 
 class Rows(Sequence[object]):

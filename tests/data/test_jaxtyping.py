@@ -104,7 +104,11 @@ def test_names_hold_across_nested_and_derived_fields():
             collate(**change)
 
 
-@pytest.mark.parametrize("hint", [Float[np.ndarray, "n"], Int[Annotated[Tensor, Pad(0)], "b n"]])
-def test_only_tensors_can_be_declared(hint):
+@pytest.mark.parametrize("array", [np.ndarray, Annotated[Tensor, Pad(0)]])
+def test_only_tensors_can_be_declared(array):
+    try:
+        hint = Int[array, "b n"]
+    except TypeError:
+        pytest.skip("jaxtyping itself refuses it on this Python")
     with pytest.raises(TypeError, match="a jaxtyping field is of Tensor"):
         collate_as(tuple[hint])

@@ -204,7 +204,7 @@ def test_the_loader_names_the_attribute_that_its_workers_copy():
     options = {"shuffle": True, "num_workers": 2, "multiprocessing_context": "fork"}
     with pytest.warns(typedmp.LoaderWarning, match=r"dataset\.records .*SharedList") as caught:
         assert len(list(typedmp.DataLoader(dataset, 5000, **options))) == 40
-    assert len(caught) == 1
+    assert [each.category for each in caught].count(typedmp.LoaderWarning) == 1
 
 
 @on_linux

@@ -14,6 +14,9 @@ ignite, litdata = Lazy("ignite.engine"), Lazy("litdata")
 geometric, monai = Lazy("torch_geometric"), Lazy("monai")
 
 LOADERS = (torch.utils.data.DataLoader, typedmp.DataLoader)
+needs_torchscript = pytest.mark.skipif(
+    not hasattr(torch.jit, "script"), reason="it imports TorchScript, which this torch lacks"
+)
 with_and_without_workers = pytest.mark.parametrize("workers", [0, 2])
 
 
@@ -127,6 +130,7 @@ def graph_view(batch):
     return type(batch).__name__, {key: plain(value) for key, value in batch.to_dict().items()}
 
 
+@needs_torchscript
 class TestPyTorchGeometric:
     @with_and_without_workers
     def test_batches_of_graphs(self, workers):
@@ -185,6 +189,7 @@ def scan_view(batch):
     return type(image).__name__, image.tolist(), image.affine.tolist(), history
 
 
+@needs_torchscript
 class TestMonai:
     @with_and_without_workers
     def test_random_crops_with_their_metadata(self, workers):

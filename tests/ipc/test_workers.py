@@ -103,12 +103,20 @@ def _no_thread_variables(monkeypatch):
 
 
 @pytest.mark.usefixtures("_no_thread_variables")
-def test_blas_gets_one_thread_and_leaves_none_spinning():
+def test_blas_gets_one_thread():
     with threadpoolctl.threadpool_limits(3):
         assert results(blas_threads) == [{1}]
-        assert results(lambda _: psutil.Process().num_threads() - threading.active_count()) == [0]
         assert results(lambda _: os.environ["OMP_NUM_THREADS"]) == ["1"]
         assert blas_threads(0) == {3}
+
+
+@pytest.mark.usefixtures("_no_thread_variables")
+def test_blas_leaves_no_thread_spinning():
+    libraries = threadpoolctl.ThreadpoolController().select(internal_api="openblas").lib_controllers
+    if not all(hasattr(each.dynlib, "blas_thread_shutdown_") for each in libraries):
+        pytest.skip("this OpenBLAS has no call that stops its threads")
+    with threadpoolctl.threadpool_limits(3):
+        assert results(lambda _: psutil.Process().num_threads() - threading.active_count()) == [0]
 
 
 @pytest.mark.usefixtures("_no_thread_variables")
@@ -239,6 +247,21 @@ def test_a_missing_main_guard_is_named(tmp_path, method):
 
 
 # Starting without fork
+
+
+def test_a_spawned_worker_finalizes_what_its_imports_made(tmp_path):
+    (script := tmp_path / "train.py").write_text(
+        "import os, typedmp\n"
+        "class Cycle:\n"
+        "    def __del__(self, write=os.write):\n"
+        "        write(1, b'finalized')\n"
+        "if __name__ == '__main__':\n"
+        "    list(typedmp.DataLoader([1], num_workers=1, multiprocessing_context='spawn'))\n"
+        "else:\n"
+        "    cycle = Cycle()\n"
+        "    cycle.itself = cycle\n"
+    )
+    assert subprocess.run([warm.python(), script], capture_output=True).stdout == b"finalized"
 
 
 class Counted:

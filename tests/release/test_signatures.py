@@ -1,5 +1,6 @@
 """Every call that the release accepted is still accepted, and means the same."""
 
+import enum
 import json
 import pkgutil
 
@@ -16,6 +17,8 @@ def problems_of(name):
         value = pkgutil.resolve_name(name)
     except AttributeError:
         return ["is gone"]
+    if isinstance(value, enum.EnumType):  # its signature is Python's, and varies with the version
+        return []
     return list(calls_that_break(RELEASED[name], parameters_of(value))) if RELEASED[name] else []
 
 

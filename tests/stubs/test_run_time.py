@@ -110,7 +110,9 @@ def test_torch_distributed_hides_no_name_that_it_imports():
         lists = (node for node in nodes if isinstance(node, ast.ImportFrom))
         return {name.name for node in lists for name in node.names if node.module != "datetime"}
 
-    assert imported(Path(torch.distributed.__file__)) <= imported(MODULES["torch.distributed"])
+    in_functions = {"FakeProcessGroup"}
+    theirs = imported(Path(torch.distributed.__file__)) - in_functions
+    assert theirs <= imported(MODULES["torch.distributed"])
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,8 @@ CASES = sorted((ROOT / "tests/typing/cases").glob("[!_]*.py"))
 MISTAKES = sorted((ROOT / "tests/typing/mistakes").glob("[!_]*.py"))
 CHECKERS = ("mypy", "pyright", "ty", "pyrefly")
 
+# The installed packages' own stubs may need the Python that they were installed for.
+_VERSION = "{}.{}".format(*sys.version_info)
 _TIMEOUT = 800
 _MARK = re.compile(r"#\s*error(?:, but not on (?P<missed_by>.*))?$")
 # Strict modes also complain of untyped, unexported or unused code, which is not catching a mistake.
@@ -130,7 +132,7 @@ def pyright_settings() -> dict[str, object]:
     """Return the project's settings for pyright, without its choice of environment."""
     return {
         "typeCheckingMode": "strict",
-        "pythonVersion": "3.11",
+        "pythonVersion": _VERSION,
         "enableTypeIgnoreComments": False,
         "extraPaths": [str(ROOT)],
     }
@@ -142,17 +144,21 @@ def _run(checker: str, arguments: Sequence[str], python: str) -> str:
         with mypy_cache(python) as cache:
             return run_tool(
                 *("mypy", "--config-file", ROOT / "mypy.ini", "--cache-dir", cache),
+                f"--python-version={_VERSION}",
                 *("--follow-imports=silent", "--python-executable", python, *arguments),
             )
     if checker == "ty":
-        return run_tool("ty", "check", "--python-version=3.11", "--python", python, *arguments)
+        return run_tool(
+            "ty", "check", f"--python-version={_VERSION}", "--python", python, *arguments
+        )
     with tempfile.TemporaryDirectory() as scratch:
         if checker == "pyright":
             settings = Path(scratch, "pyrightconfig.json")
             settings.write_text(json.dumps(pyright_settings()))
             return run_tool("pyright", "-p", settings, "--pythonpath", python, *arguments)
         settings = Path(scratch, "pyrefly.toml")
-        settings.write_text(f'python-version = "3.11"\nsearch-path = [{json.dumps(str(ROOT))}]\n')
+        search_path = json.dumps([str(ROOT)])
+        settings.write_text(f'python-version = "{_VERSION}"\nsearch-path = {search_path}\n')
         return run_tool(
             *("pyrefly", "check", "--config", settings),
             *("--python-interpreter-path", python, *arguments),

@@ -19,6 +19,8 @@ def conforms(value, hint) -> bool:
     kind = origin or hint
     if hint is typing.Any or isinstance(hint, typing.TypeVar):
         return True
+    if hasattr(kind, "__value__"):  # an alias from a `type` statement, as NumPy's newer NDArray is
+        return conforms(value, kind.__value__[arguments] if arguments else kind.__value__)
     if hint is None:
         return value is None
     if hint in (typing.Never, typing.NoReturn):

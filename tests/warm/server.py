@@ -4,6 +4,7 @@ Standard input is the listening socket. Each client gets two processes: the prog
 parent, which reports the program's id and exit status.
 """
 
+import atexit
 import contextlib
 import gc
 import importlib
@@ -107,6 +108,8 @@ def main(folder, test_process, *modules):
         importlib.import_module(name)
     gc.freeze()
     gc.enable()
+    if "triton" in sys.modules:  # it would report its frozen objects as leaked
+        atexit.register(gc.unfreeze)
     with next_client(folder, test_process) as client:
         _, streams, _, _ = socket.recv_fds(client, 1, 3)
         with client.makefile("rb") as request:

@@ -2,11 +2,13 @@
 # mypy: disable-error-code="override"
 # pyright: reportIncompatibleMethodOverride=false
 import ctypes
-from typing import Self, TypeAlias, TypeVar, overload
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeAlias, TypeVar, overload
 
 import torch
 
 _Device: TypeAlias = torch.device | str | int | None
+_T = TypeVar("_T")
 _Event = TypeVar("_Event", bound=Event | torch.Event)
 
 class Stream(torch._C._CudaStreamBase):
@@ -73,3 +75,9 @@ class Event(torch._C._CudaEventBase):
         """What another process needs to open the event, which needs `interprocess=True`."""
     @property
     def _as_parameter_(self) -> ctypes.c_void_p: ...
+
+# Any: each sequence holds one of the callback's arguments, and may be of any type.
+def execute_on_streams(
+    streams: Sequence[Stream], fn: Callable[..., _T], *inputs: Sequence[Any]
+) -> list[_T]:
+    """Call `fn` once on each stream, with that stream's inputs. torch 2.13 lacks it."""

@@ -1,7 +1,10 @@
 # Everything comes from torch's own files, except for the calls in `_calls`. Those are imported both
 # before and after torch's: mypy keeps the first definition of a name, and the others the last.
 # ruff: noqa: F403, I001
-# mypy: disable-error-code="assignment, no-redef"
+# Some private names are in only some of the supported releases.
+# mypy: disable-error-code="assignment, no-redef, attr-defined"
+# pyright: reportAttributeAccessIssue=false, reportUnknownVariableType=false
+from contextlib import AbstractContextManager
 from logging import Logger as _Logger
 from typing import Any, TypeAlias
 
@@ -49,8 +52,13 @@ from torch.distributed.distributed_c10d import (
     _CoalescingManager as _CoalescingManager,
     _create_process_group_wrapper as _create_process_group_wrapper,
     _get_process_group_name as _get_process_group_name,
+    _get_reconfigure_handle as _get_reconfigure_handle,
+    _new_window as _new_window,
     _rank_not_in_group as _rank_not_in_group,
+    _reconfigure as _reconfigure,
     _reduce_scatter_base as _reduce_scatter_base,
+    _supports_reconfigure as _supports_reconfigure,
+    _supports_window as _supports_window,
     _time_estimator as _time_estimator,
     get_node_local_rank as get_node_local_rank,
 )
@@ -62,6 +70,7 @@ from torch.distributed.rendezvous import (
 )
 
 RankType: TypeAlias = int | torch.SymInt
+BackendBase = _CBackend
 _Backend = _CBackend
 _Work = _CWork
 DistError = torch._C._DistError
@@ -80,4 +89,5 @@ def breakpoint(rank: int = 0, skip: int = 0, timeout_s: float | None = 3600) -> 
     """Stop `rank` in the debugger, while the other ranks wait."""
 
 def _is_spmd_types_available() -> bool: ...
+def _spmd_no_typecheck() -> AbstractContextManager[None]: ...
 def _make_distributed_pdb() -> Any: ...

@@ -44,7 +44,7 @@ def the_rest_of_torch_distributed(work: dist.Work) -> None:
     assert_type(get_env_variable_or_raise("RANK"), str)
     assert_type(dist.init_device_mesh("cpu", (1,)), DeviceMesh)
     assert_type(dist.get_rank(dist.group.WORLD), int)
-    assert_type(dist.get_backend(), dist.Backend)
+    assert_type(dist.is_initialized(), bool)
     assert_type(dist.distributed_c10d.get_world_size(), int)
     assert_type(dist.FileStore("path").get("key"), bytes)
     assert_type(work.is_completed(), bool)

@@ -176,6 +176,8 @@ def run_worker(
     finally:
         end.prepare_to_exit()
         gc.collect()
+        if method == "spawn":  # its interpreter shuts down, and libraries report what is left
+            gc.unfreeze()
         for each in sockets.present():
             if each is not sockets.logs:  # exit handlers may still log
                 each.close()

@@ -114,9 +114,9 @@ class _Inflater(io.RawIOBase):
                 raise FormatError(self._path, f"the {self._kind} data is truncated")
 
     def readinto(self, buffer: "WriteableBuffer", /) -> int:
-        view = memoryview(buffer)
-        data = self._inflate(len(view)) if view else b""
-        view[: len(data)] = data
+        with memoryview(buffer) as view:
+            data = self._inflate(len(view)) if view else b""
+            view[: len(data)] = data
         return len(data)
 
     def readable(self) -> bool:

@@ -45,12 +45,12 @@ class _Adapter(io.RawIOBase):
         return True
 
     def readinto(self, buffer: "WriteableBuffer", /) -> int:
-        view = memoryview(buffer)
-        data = self._head or self._stream.read(len(view))
-        if isinstance(data, str):
-            data = data.encode("utf-8", "surrogatepass")
-        data, self._head = data[: len(view)], data[len(view) :]
-        view[: len(data)] = data
+        with memoryview(buffer) as view:
+            data = self._head or self._stream.read(len(view))
+            if isinstance(data, str):
+                data = data.encode("utf-8", "surrogatepass")
+            data, self._head = data[: len(view)], data[len(view) :]
+            view[: len(data)] = data
         return len(data)
 
     def seekable(self) -> bool:

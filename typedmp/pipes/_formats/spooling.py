@@ -62,8 +62,8 @@ class _SpoolReader(io.RawIOBase):
         return position
 
     def readinto(self, buffer: "WriteableBuffer", /) -> int:
-        view = memoryview(buffer)
-        data = self._spool.read_at(self._position, len(view))
-        view[: len(data)] = data
+        with memoryview(buffer) as view:
+            data = self._spool.read_at(self._position, len(view))
+            view[: len(data)] = data
         self._position += len(data)
         return len(data)

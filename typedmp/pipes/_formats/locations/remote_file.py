@@ -58,10 +58,11 @@ class RemoteFile(io.RawIOBase):
         return self._call(lambda connection: connection.size())
 
     def readinto(self, buffer: "WriteableBuffer", /) -> int:
-        view = memoryview(buffer)
-        size = len(view)
-        data = self._call(lambda each: each.read_at(self._position, size)) if size else b""
-        view[: len(data)] = data
+        # Released at once: a traceback may keep this frame, and Python 3.15 resizes the buffer.
+        with memoryview(buffer) as view:
+            size = len(view)
+            data = self._call(lambda each: each.read_at(self._position, size)) if size else b""
+            view[: len(data)] = data
         self._position += len(data)
         return len(data)
 

@@ -1,6 +1,7 @@
 import os
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeAlias, type_check_only
+from contextlib import AbstractContextManager
+from typing import Protocol, Self, TypeAlias, type_check_only
 
 import torch
 from torch import Tensor
@@ -95,6 +96,17 @@ def compile_shader(source: str) -> _ShaderLibrary:
 def load_metallib(source: bytes | bytearray | str | os.PathLike[str]) -> _ShaderLibrary:
     """Load a compiled Metal library from its bytes or its path."""
 
+class Stream(torch.Stream):
+    """A queue of work on the device. torch 2.13 lacks it, and the four functions below."""
+
+    def __new__(cls, device: _Device | None = None, **kwargs: int) -> Self: ...
+
+def stream(stream: Stream | None) -> AbstractContextManager[None]:
+    """Queue the block's work on `stream`."""
+
+def current_stream() -> Stream: ...
+def default_stream() -> Stream: ...
+def set_stream(stream: Stream | None) -> None: ...
 def _get_default_mps_generator() -> torch.Generator: ...
 def _sleep(cycles: int) -> None: ...
 def _host_alias_storage(storage: torch.UntypedStorage) -> torch.UntypedStorage: ...

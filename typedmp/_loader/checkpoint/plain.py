@@ -53,7 +53,8 @@ def _take_apart(kind: type, value: Any) -> tuple[str, object]:
 
 def _array(parts: list[Any]) -> NDArray[np.generic]:
     dtype, shape, data = parts
-    return np.frombuffer(data, dtype).reshape(shape).copy()
+    sizes: tuple[int, ...] = tuple(shape)
+    return np.frombuffer(data, dtype).reshape(sizes).copy()
 
 
 _BUILDERS: dict[str, Callable[[Any], object]] = {

@@ -100,6 +100,8 @@ class Stream(torch.Stream):
     """A queue of work on the device. torch 2.13 lacks it, and the four functions below."""
 
     def __new__(cls, device: _Device | None = None, **kwargs: int) -> Self: ...
+    @property
+    def stream_id(self) -> int: ...  # type: ignore[override]  # pyright: ignore[reportIncompatibleVariableOverride]  # read-only here
 
 def stream(stream: Stream | None) -> AbstractContextManager[None]:
     """Queue the block's work on `stream`."""

@@ -46,6 +46,8 @@ def place(request, tmp_path):
     ],
 )
 def test_each_sample_is_loaded_once_for_all_workers_and_epochs(place, loader, options):
+    if sys.platform == "win32" and "multiprocessing_context" in options:
+        pytest.skip("Windows has no fork server")
     source = Counted()
     batches = loader(cached(source, **place), batch_size=3, shuffle=True, **options)
     for _ in range(3):

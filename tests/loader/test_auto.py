@@ -182,16 +182,17 @@ def read_into_the_next_epoch(loader, dataset):
 
 
 def test_workers_stay_and_what_they_read_early_is_used(tmp_path):
+    second = epochs(fixed(range(24), shuffle=True, seed=1), 2)[1]
     dataset = Logs(range(24), tmp_path / "log")
     with auto(dataset, shuffle=True, seed=1) as loader:
         read_into_the_next_epoch(loader, dataset)
-        before, early = pids(), {index for index, _ in dataset.loads()[24:28]}
-        batches = iter(loader)
+        # Another worker may load the second batch sooner.
+        assert eventually(lambda: set(second[0]) & {index for index, _ in dataset.loads()[24:]})
+        before, batches = pids(), iter(loader)
         first = next(batches)
         assert before <= pids()
-        assert early & set(first)
         assert all(sum(n == index for n, _ in dataset.loads()[24:]) == 1 for index in first)
-        assert [first, *batches] == epochs(fixed(range(24), shuffle=True, seed=1), 2)[1]
+        assert [first, *batches] == second
 
 
 def test_a_sampler_whose_next_order_is_unknown_is_not_read_ahead(tmp_path):

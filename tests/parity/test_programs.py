@@ -354,7 +354,8 @@ def test_an_http_error_keeps_its_type_and_code():
 
     with pytest.raises(urllib.error.HTTPError) as caught:
         list(typedmp.DataLoader(Rows(1, fail), **FORKED))
-    assert (caught.value.code, caught.value.reason) == (503, "Busy")
+    with caught.value as error:  # it is a file too
+        assert (error.code, error.reason) == (503, "Busy")
 
 
 LIVE_AT_EXIT = """

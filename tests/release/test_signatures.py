@@ -3,6 +3,7 @@
 import enum
 import json
 import pkgutil
+import sys
 
 import pytest
 
@@ -17,7 +18,8 @@ def problems_of(name):
         value = pkgutil.resolve_name(name)
     except AttributeError:
         return ["is gone"]
-    if isinstance(value, enum.EnumType):  # its signature is Python's, and varies with the version
+    # An enum's signature is Python's own, and was recorded on 3.11.
+    if isinstance(value, enum.EnumType) and sys.version_info >= (3, 12):
         return []
     return list(calls_that_break(RELEASED[name], parameters_of(value))) if RELEASED[name] else []
 

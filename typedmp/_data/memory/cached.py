@@ -95,6 +95,7 @@ def cached(
         raise TypeError(f"cached() needs the dataset's length, but {kind.__name__} has no __len__")
     if inspect.iscoroutinefunction(getattr(type(under_subsets(dataset)[0]), "__getitem__", None)):
         raise TypeError(f"cached() cannot wrap {kind.__name__}, whose __getitem__ is async")
+    # The casts: callers may be unchecked.
     if megabytes is not None and (isinstance(cast("object", megabytes), str) or not megabytes >= 0):
         raise ValueError(f"megabytes is a number or None, and cannot be {megabytes!r}")
     if not isinstance(cast("object", key), str | None):

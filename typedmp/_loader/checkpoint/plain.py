@@ -53,7 +53,7 @@ def _take_apart(kind: type, value: Any) -> tuple[str, object]:
 
 def _array(parts: list[Any]) -> NDArray[np.generic]:
     dtype, shape, data = parts
-    sizes: tuple[int, ...] = tuple(shape)
+    sizes: tuple[int, ...] = tuple(shape)  # with Any, pyright cannot choose a `reshape`
     return np.frombuffer(data, dtype).reshape(sizes).copy()
 
 

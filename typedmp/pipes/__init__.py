@@ -1,6 +1,5 @@
 """Typed DataPipes and DataLoader2."""
 
-from typedmp.pipes._file_sources import FileLister, FileOpener
 from typedmp.pipes._formats import FormatError
 from typedmp.pipes._graph.steps.packing import Packed
 from typedmp.pipes._loader2 import DataLoader2
@@ -13,7 +12,9 @@ from typedmp.pipes._services import (
     SequentialReadingService,
     WorkerInfo,
 )
-from typedmp.pipes._sources import (
+from typedmp.pipes._source_types import (
+    FileLister,
+    FileOpener,
     IterableWrapper,
     SampleMultiplexer,
     SequenceWrapper,

@@ -2,12 +2,13 @@
 
 import contextlib
 import copy
-from collections.abc import ItemsView, Iterable, KeysView, Mapping, Sequence, ValuesView
-from typing import Any, TypeVar
+from collections.abc import ItemsView, Iterable, KeysView, Mapping, ValuesView
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from torch import Tensor
 
+from typedmp._data import DeclaredMap, Indexed
 from typedmp.pipes import _arguments as check
 from typedmp.pipes._graph import Node
 from typedmp.pipes._graph.steps.mixing import WeightedMix
@@ -18,6 +19,8 @@ from typedmp.pipes._methods.base import node_of
 from typedmp.pipes._pipe import Built, IterDataPipe
 
 T_co = TypeVar("T_co", covariant=True)
+# Any: a mapping's keys may be of any type.
+Indexable: TypeAlias = Mapping[Any, T_co] | DeclaredMap[T_co] | Indexed[T_co]
 
 
 class IterableWrapper(Built[T_co]):
@@ -64,7 +67,7 @@ def _node_for(data: Any, deepcopy: bool) -> Node:
 
 
 class SequenceWrapper(BuiltMap[T_co]):
-    """A map-style pipe of a sequence's items or a mapping's values.
+    """A map-style pipe of a sequence's or a dataset's items, or a mapping's values.
 
     Args:
         sequence: The data.
@@ -79,16 +82,14 @@ class SequenceWrapper(BuiltMap[T_co]):
         '2'
     """
 
-    # Any: a mapping's keys may be of any type.
-    def __init__(
-        self, sequence: Sequence[T_co] | Mapping[Any, T_co], deepcopy: bool = True
-    ) -> None:
+    def __init__(self, sequence: Indexable[T_co], deepcopy: bool = True) -> None:
         if not hasattr(sequence, "__len__") or not hasattr(sequence, "__getitem__"):
             raise TypeError(f"SequenceWrapper needs a sequence or a mapping, not {sequence!r}")
         if deepcopy:
             with contextlib.suppress(TypeError):  # It holds a lock or an open file, say.
                 sequence = copy.deepcopy(sequence)
-        super().__init__(sequence, check.label("SequenceWrapper", check.summary(sequence)))
+        sized: Any = sequence  # Any: a `Dataset` does not declare its length
+        super().__init__(sized, check.label("SequenceWrapper", check.summary(sequence)))
 
 
 class SampleMultiplexer(Built[T_co]):

@@ -4,11 +4,9 @@ import argparse
 import importlib.util
 import sys
 
-from typedmp._cli import target
 from typedmp._cli.errors import CommandError, blaming
-from typedmp._cli.infer import from_batches, from_samples, loading
+from typedmp._cli.infer import from_batches, from_samples, limits
 from typedmp._cli.infer.module import Module, Style, is_free_class_name
-from typedmp._cli.infer.sketch import sketch
 from typedmp._cli.subcommands import Subparsers, at_least, stdout_to_stderr
 
 
@@ -31,8 +29,8 @@ def add_parser(subparsers: Subparsers) -> None:
         "--samples",
         type=at_least(1),
         metavar="N",
-        help=f"how many to load; default: what loads in {loading.SECONDS} seconds, from "
-        f"{loading.FEWEST_SAMPLES} to {loading.MOST_SAMPLES:,}",
+        help=f"how many to load; default: what loads in {limits.SECONDS} seconds, from "
+        f"{limits.FEWEST_SAMPLES} to {limits.MOST_SAMPLES:,}",
     )
     add(
         "--jaxtyping",
@@ -63,6 +61,11 @@ def _run(arguments: argparse.Namespace) -> int:
 
 
 def _infer(arguments: argparse.Namespace) -> str:
+    # These import torch, which the other commands must not wait for.
+    from typedmp._cli import target
+    from typedmp._cli.infer import loading
+    from typedmp._cli.infer.sketching import sketch
+
     collate_fn = None if arguments.collate is None else target.find_collate(arguments.collate)
     samples = loading.some_samples(target.find_dataset(arguments.target), arguments.samples)
     module = Module(arguments.name, jaxtyping=arguments.jaxtyping)

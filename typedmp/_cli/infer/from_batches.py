@@ -87,6 +87,5 @@ def _add_class(
         always = len(having) == len(seen)
         fields[field] = found if always else Annotation(f"NotRequired[{found.hint}]", found.comment)
     origin = seen[0].origin
-    real = f"{origin.__module__}.{origin.__qualname__}"
-    notes = [] if origin is dict else [f"At run time this is a {real!r}."]
+    notes = [] if origin == "builtins.dict" else [f"At run time this is a {origin!r}."]
     module.add_class(name, _STYLES[seen[0].kind], fields, notes)

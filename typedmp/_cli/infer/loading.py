@@ -6,13 +6,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from typedmp._cli.errors import CommandError, blaming
-from typedmp._cli.infer.sketch import Sketch, sketch
+from typedmp._cli.infer.limits import FEWEST_SAMPLES, MOST_SAMPLES, SECONDS
+from typedmp._cli.infer.sketch import Sketch
+from typedmp._cli.infer.sketching import sketch
 from typedmp._cli.target import is_iterable
 from typedmp._data import LargeRandomSampler
 
-FEWEST_SAMPLES = 64
-MOST_SAMPLES = 10_000
-SECONDS = 3
 # Of several sizes, so that the batch's axis can be told from the others.
 _BATCH_SIZES = (2, 3, 5)
 

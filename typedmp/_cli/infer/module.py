@@ -12,12 +12,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-import torch
-
 from typedmp._cli.infer.sketch import Sketch, final
 
 _JAXTYPING_DTYPES = {
-    getattr(torch, name.lower()): name
+    name.lower(): name
     for name in (
         *("Bool", "Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16", "UInt32", "UInt64"),
         *("BFloat16", "Float16", "Float32", "Float64", "Complex64", "Complex128"),
@@ -122,11 +120,13 @@ class Module:
                 number = len(self._axes) + 1
                 axes.append(self._axes.setdefault(sizes, f"n{number}" if number > 1 else "n"))
         dtypes = {each.dtype for each in seen if each.dtype is not None}
-        names = " or ".join(sorted(str(dtype).removeprefix("torch.") for dtype in dtypes))
+        names = " or ".join(sorted(dtypes))
         if not self._jaxtyping:
             return Annotation("Tensor", f"{names}, shape ({', '.join(axes)})")
         exact = _JAXTYPING_DTYPES.get(next(iter(dtypes))) if len(dtypes) == 1 else None
-        loose = "Float" if all(dtype.is_floating_point for dtype in dtypes) else "Shaped"
+        loose = (
+            "Float" if all(dtype.startswith(("float", "bfloat")) for dtype in dtypes) else "Shaped"
+        )
         return Annotation(f'{exact or loose}[Tensor, "{" ".join(axes)}"]', "" if exact else names)
 
     def add_class(
@@ -193,5 +193,5 @@ def _words_of(hint: str) -> list[str]:
 def class_remark(seen: Sequence[Sketch]) -> str:
     """Name the classes of values that could only be annotated as `object`."""
     unknown = {each.origin for each in seen if each.hint == "object"}
-    names = sorted(repr(f"{kind.__module__}.{kind.__qualname__}") for kind in unknown)
+    names = sorted(map(repr, unknown))
     return f"seen: {', '.join(names[:3])}" if names else ""

@@ -1,45 +1,11 @@
-"""What is kept of each value that was seen: its type, dtype, shape and fields, but no data.
+"""What is kept of each value that was seen: its type, dtype, shape and fields, but no data."""
 
-Values are `Any` here because they are whatever the user's code returned.
-"""
-
-import dataclasses
-import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any
 
-import numpy as np
-import torch
-from torch import Tensor
-
-from typedmp._data import to_tensor
-from typedmp._devices import field_names
-
-_DEEPEST = 8
-_MOST_KEYS = 512
-_MOST_POSITIONS = 32
-_MOST_ITEMS_SEEN = 64
+EMPTY_LIST = "list[Never]"
 _MOST_IN_A_UNION = 4
-_NUMBERS = (int, float, np.number, np.bool_)
-_EMPTY_LIST = "list[Never]"
-
-# By full name, so that PIL need not be imported. `module.py` knows how to import each hint.
-_HINTS = {
-    **{f"builtins.{name}": name for name in ("bool", "int", "float", "complex", "str", "bytes")},
-    "builtins.NoneType": "None",
-    "builtins.dict": "dict[Any, Any]",
-    "builtins.set": "set[Any]",
-    "datetime.date": "date",
-    "datetime.datetime": "datetime",
-    "numpy.generic": "np.generic",
-    "numpy.ndarray": "np.ndarray[Any, Any]",
-    "pathlib.Path": "Path",
-    "pathlib._local.Path": "Path",
-    "PIL.Image.Image": "Image",
-    "torch.Tensor": "Tensor",
-}
 
 
 class Kind(Enum):
@@ -60,36 +26,21 @@ class Sketch:
 
     hint: str
     """The annotation of the value as it is."""
-    origin: type
+    origin: str
+    """The full name of its class."""
     kind: Kind
     fields: dict[str, "Sketch"]
     """By name, or for a tuple or list by position."""
-    dtype: torch.dtype | None = None
+    dtype: str | None = None
     """That of the tensor that it would become. None if it would not, or is an empty list."""
     shape: tuple[int, ...] | None = None
-
-
-def sketch(value: Any, outer: tuple[int, ...] = ()) -> Sketch:
-    """Describe a value. `outer` has the ids of the containers that it lies in."""
-    origin = _class_of(value)
-    if len(outer) > _DEEPEST or id(value) in outer:
-        return Sketch("object", origin, Kind.PLAIN, {})
-    inside = (*outer, id(value))
-    kind, parts = _parts(value, is_whole=not outer)
-    fields = {name: sketch(part, inside) for name, part in parts.items()}
-    if issubclass(_class_of(value), list | tuple):
-        items = list(fields.values()) or [sketch(item, inside) for item in _examples(value)]
-        hint = _sequence_hint(origin, items, whole=bool(fields))
-    else:
-        hint = _class_hint(origin)
-    return Sketch(hint, origin, kind, fields, *_as_tensor(value))
 
 
 def union(sketches: Iterable[Sketch]) -> str:
     """Return an annotation that fits all of these values."""
     hints = {each.hint for each in sketches}
-    if _EMPTY_LIST in hints and any(h.startswith("list[") for h in hints - {_EMPTY_LIST}):
-        hints.remove(_EMPTY_LIST)
+    if EMPTY_LIST in hints and any(h.startswith("list[") for h in hints - {EMPTY_LIST}):
+        hints.remove(EMPTY_LIST)
     if "object" in hints or len(hints) > _MOST_IN_A_UNION:
         return "object"
     return " | ".join(sorted(hints, key=lambda hint: (hint == "None", hint)))
@@ -97,77 +48,4 @@ def union(sketches: Iterable[Sketch]) -> str:
 
 def final(hint: str) -> str:
     """A list that was only ever seen empty may hold anything."""
-    return hint.replace(_EMPTY_LIST, "list[object]")
-
-
-def _class_of(value: object) -> type:
-    return type(value)
-
-
-def _class_hint(origin: type) -> str:
-    names = (f"{base.__module__}.{base.__qualname__}" for base in origin.__mro__)
-    return next((_HINTS[name] for name in names if name in _HINTS), "object")
-
-
-def _parts(value: Any, *, is_whole: bool) -> tuple[Kind, Mapping[str, object]]:
-    origin = _class_of(value)
-    if issubclass(origin, Mapping):
-        keys = list(value.keys())  # iterating over a TensorDict would give its rows
-        if len(keys) <= _MOST_KEYS and set(map(type, keys)) == {str}:
-            return Kind.MAPPING, {key: value[key] for key in keys}
-    elif issubclass(origin, tuple) and hasattr(value, "_fields"):
-        return Kind.NAMED_TUPLE, dict(zip(value._fields, value, strict=True))
-    elif issubclass(origin, list | tuple):
-        if len(value) <= _MOST_POSITIONS:
-            kind = Kind.LIST if issubclass(origin, list) else Kind.TUPLE
-            return kind, {str(position): item for position, item in enumerate(value)}
-    elif dataclasses.is_dataclass(_class_of(value)):
-        return Kind.DATACLASS, {name: getattr(value, name) for name in field_names(value)}
-    elif is_whole and _class_hint(_class_of(value)) == "object":
-        # Inside a sample, an object of an unknown class is more likely a value than a record.
-        # Some list their fields with `keys()`, as PyTorch Geometric's graphs do.
-        listed = (
-            value.keys() if hasattr(value.__class__, "keys") else getattr(value, "__dict__", ())
-        )
-        names = (name for name in map(str, listed) if name.isidentifier() and name[0] != "_")
-        return Kind.OBJECT, {name: getattr(value, name) for name in names if hasattr(value, name)}
-    return Kind.PLAIN, {}
-
-
-def _examples(items: Sequence[object]) -> Iterable[object]:
-    """The first items of a long list, and one of every class."""
-    one_of_each = dict(zip(map(type, items), items, strict=True)).values()
-    are_numbers = all(isinstance(item, _NUMBERS) for item in one_of_each)
-    return itertools.chain(one_of_each, () if are_numbers else items[:_MOST_ITEMS_SEEN])
-
-
-def _sequence_hint(origin: type, items: Sequence[Sketch], *, whole: bool) -> str:
-    if issubclass(origin, list):
-        return f"list[{union(items)}]" if items else _EMPTY_LIST
-    if whole and len({item.hint for item in items}) > 1:
-        return f"tuple[{', '.join(item.hint for item in items)}]"
-    return f"tuple[{union(items)}, ...]" if items else "tuple[()]"
-
-
-def _as_tensor(value: Any) -> tuple[torch.dtype | None, tuple[int, ...] | None]:
-    origin = _class_of(value)
-    if not (issubclass(origin, Tensor | np.ndarray) or _holds_only_numbers(value, _DEEPEST)):
-        return None, None
-    try:
-        tensor = to_tensor(value)
-    except (RuntimeError, TypeError, ValueError, OverflowError):  # text, ragged lists and the like
-        return None, None
-    if tensor.is_nested or tensor.is_quantized or tensor.layout is not torch.strided:
-        return None, None
-    if issubclass(origin, list | tuple) and not value:
-        return None, (0,)
-    # Collation makes float64 of floats, unless they come in a list.
-    return torch.float64 if issubclass(origin, float) else tensor.dtype, tuple(tensor.shape)
-
-
-def _holds_only_numbers(value: Any, depth: int) -> bool:
-    if not issubclass(_class_of(value), list | tuple):
-        return issubclass(_class_of(value), _NUMBERS)
-    if all(issubclass(kind, _NUMBERS) for kind in set(map(_class_of, value))):
-        return True
-    return depth > 0 and all(_holds_only_numbers(item, depth - 1) for item in value)
+    return hint.replace(EMPTY_LIST, "list[object]")

@@ -26,7 +26,8 @@ def oldest_releases() -> list[str]:
     extras = project["optional-dependencies"]
     needs: list[str] = [*project["dependencies"], *(n for name in EXTRAS for n in extras[name])]
     bounds = (need.partition(">=") for need in needs)
-    return [f"{name}=={version}" for name, _, version in bounds if name not in LEFT_AS_THEY_ARE]
+    # What follows the bound keeps its marker, such as `; python_version < '3.14'`.
+    return [f"{name}=={rest}" for name, _, rest in bounds if name not in LEFT_AS_THEY_ARE]
 
 
 def main() -> int:

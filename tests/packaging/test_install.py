@@ -38,7 +38,7 @@ def test_the_wheel_needs_no_development_dependency(wheel):
     needs = [Requirement(text) for text in metadata.get_all("Requires-Dist")]
     always = {need.name for need in needs if need.marker is None}
     plumbing = {"cloudpickle", "filelock", "fsspec", "msgspec", "psutil", "threadpoolctl", "tqdm"}
-    assert always == {"torch", "numpy", "typing-extensions", *plumbing}
+    assert always == {"torch", "numpy", "typing-extensions", "tenacity", *plumbing}
     assert [need.name for need in needs if not str(need.specifier).startswith(">=")] == []
     assert {"parquet", "zstd"} <= set(metadata.get_all("Provides-Extra"))
     assert metadata["Version"] == typedmp.__version__

@@ -8,6 +8,8 @@ import reprlib
 from collections.abc import Iterable
 from typing import Any
 
+from typedmp._urls import without_secrets
+
 
 def count(name: str, value: Any, least: int = 1) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__"):
@@ -56,7 +58,7 @@ def _name(fn: Any) -> str:
 def label(step: str, /, *shown: object, **options: object) -> str:
     """`step(shown, option=value)`, without the options that are unset."""
     chosen = (f"{k}={v!r}" for k, v in options.items() if v is not None and v is not False)
-    return f"{step}({', '.join([*map(str, shown), *chosen])})"
+    return without_secrets(f"{step}({', '.join([*map(str, shown), *chosen])})")
 
 
 def summary(data: Any) -> str:
@@ -66,7 +68,7 @@ def summary(data: Any) -> str:
         return repr(data)
     short = kind in (list, tuple) and len(data) <= 6
     if short and all(item.__class__ in (int, float, str) for item in data):
-        return repr(data)[:400]
+        return without_secrets(repr(data))[:400]
     try:
         return f"{kind.__name__} of {len(data)}"
     except (TypeError, NotImplementedError):

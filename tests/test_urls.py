@@ -1,0 +1,36 @@
+"""A URL's query and user information are in no message and no state."""
+
+import pytest
+
+from typedmp._urls import is_same_pipe, without_secrets
+from typedmp.pipes import IterableWrapper
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("https://me:p@ss@host/a.tar?sig=x/y&n=UTF-8''z", "https://host/a.tar"),
+        ("['http://h/my file?s=1', 'sftp://me:pw@h/b']", "['http://h/my file', 'sftp://h/b']"),
+        ("timeout to http://h/it's?s=1 after 3 s", "timeout to http://h/it's after 3 s"),
+        ("zip://a.txt::https://h/a.zip?s=1", "zip://a.txt::https://h/a.zip"),
+        ("hf://datasets/me/set@main/a", "hf://datasets/me/set@main/a"),
+        ("why?/me@home.txt", "why?/me@home.txt"),
+    ],
+)
+def test_secrets_are_taken_out_of_any_text(text, expected):
+    assert without_secrets(text) == expected
+
+
+@pytest.mark.parametrize("length", [5, 170, 500])
+def test_a_description_with_signatures_from_an_earlier_release_still_fits(length):
+    def described(names, last):
+        urls = [f"http://h/{name}?s={'x' * length}" for name in names]
+        pipe = IterableWrapper(urls).open_files().header(last)
+        released = f"IterableWrapper({repr(urls)[:400]}).open_files('r').header({last})"
+        return released, pipe.__typedmp_stream__().fingerprint()
+
+    saved, current = described("abc", 1)
+    assert "xxx" not in current
+    assert is_same_pipe(saved, current)
+    assert not is_same_pipe(saved, described("dbc", 1)[1])
+    assert not is_same_pipe(saved, described("abc", 2)[1])

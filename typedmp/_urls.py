@@ -1,0 +1,23 @@
+"""Keeping the secrets in a URL, such as a signature or a password, out of what is saved or said."""
+
+import re
+
+# An apostrophe belongs to a URL only inside a word. Elsewhere it closes a quotation.
+_USER = re.compile(r"""://(?:[^/?\s"']|'(?=[\w@]))*@""")
+_QUERY = re.compile(r"""(://(?:[^?\n"']|'(?=\w))*+)\?(?:[^\s"']|'+(?=[\w%&]))*""")
+
+
+def without_secrets(text: str) -> str:
+    """`text` without the user information and the query of each URL in it."""
+    return _QUERY.sub(r"\1", _USER.sub("://", text)) if "://" in text else text
+
+
+def is_same_pipe(saved: str, current: str) -> bool:
+    """Whether a state's description of its pipe fits the current one, which has no secrets.
+
+    A state of release 0.2.0 has them, and they counted towards the 400 characters at which a list
+    was cut short. So such a list may now go on further.
+    """
+    parts = re.split(r"(?<=Wrapper\(.{400})(?=\))", saved) if "://" in saved else [saved]
+    pattern = ".*".join(re.escape(without_secrets(part)) for part in parts)
+    return saved == current or re.fullmatch(pattern, current) is not None

@@ -124,7 +124,7 @@ UNUSUAL = {
     "mixed 0-d arrays": [np.array(1.5, "f4"), np.array(2)],
     "array then tensor": [np.ones(2), torch.ones(2)],
     "array then list": [np.ones(2), [0.1, 0.2]],
-    "masked arrays": [np.ma.masked_array([1, 2], [0, 1])] * 2,
+    "masked arrays": [np.ma.masked_array([1, 2], [0, 0])] * 2,
     "channels last": [channels_last(), channels_last()],
     "channels-last arrays": [channels_last().numpy(), channels_last().numpy()],
     "subclass": [torch.ones(2).as_subclass(Tagged)] * 2,

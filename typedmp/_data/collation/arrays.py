@@ -39,3 +39,22 @@ def refuse_dtypes(column: Sequence[Any]) -> None:  # Any: as above
                 column,
                 {position: f"{describe_type(value)} with dtype {value.dtype}"},
             ) from None
+
+
+def refuse_masks(column: Sequence[Any]) -> None:  # Any: as above
+    """Raise for the first value with masked elements, whose hidden values would become data."""
+    for position, value in enumerate(column):
+        if has_masked_elements(value):
+            raise TypeMismatch.of(
+                "a tensor has no mask, so the hidden values would become data. Return"
+                " array.filled(value), and numpy.ma.getmaskarray(array) beside it if you need it.",
+                column,
+                {position: "has masked elements"},
+            ) from None
+
+
+def has_masked_elements(value: Any) -> bool:  # Any: as above
+    kind: type = value.__class__
+    # NumPy imports `ma` when it is first used, so plain arrays do not ask.
+    is_special = kind is not np.ndarray and issubclass(kind, np.ndarray)
+    return is_special and value.dtype.names is None and np.ma.is_masked(value)

@@ -16,7 +16,12 @@ import torch
 from torch import Tensor
 from torch.utils.data import get_worker_info
 
-from typedmp._data.collation.arrays import TORCH_DTYPES, in_torch_layout, refuse_dtypes
+from typedmp._data.collation.arrays import (
+    TORCH_DTYPES,
+    in_torch_layout,
+    refuse_dtypes,
+    refuse_masks,
+)
 from typedmp._data.collation.mismatch import (
     ShapeMismatch,
     TypeMismatch,
@@ -188,6 +193,7 @@ def _listed(batch: Sequence[int]) -> Sequence[int]:
 
 
 def _by_torch(stock: LeafCollate, batch: Sequence[Any], table: CollateMap | None) -> Tensor:
+    refuse_masks(batch)
     try:
         stacked: Tensor = stock(batch, collate_fn_map=table)
     except (RuntimeError, TypeError) as error:

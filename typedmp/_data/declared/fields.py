@@ -7,7 +7,7 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter, itemgetter
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from torch import Tensor
@@ -18,27 +18,68 @@ from typedmp._data.collation.mismatch import (
     Mismatch,
     ShapeMismatch,
     TypeMismatch,
+    ValueMismatch,
     all_none,
     describe_type,
     first_difference,
 )
 from typedmp._data.collation.stacking import stack_tensors
-from typedmp._data.declared.variable import as_tensors
+from typedmp._data.comparing import differ
+from typedmp._data.declared.variable import as_tensors, common_dtype
 
 Collator: TypeAlias = Callable[[Sequence[Any]], object]
+
+_NUMERIC = (Tensor, np.ndarray, np.generic, int, float)
 
 
 def stack(column: Sequence[object]) -> Tensor:
     """Stack a `Tensor` field. Unlike `default_collate`, this takes a list as one value."""
-    if isinstance(column[0], Tensor | np.ndarray | np.generic | int | float):
+    # `default_collate` lets the first value choose the dtype, which could round the others.
+    if isinstance(column[0], _NUMERIC) and not _mixes_dtypes(column):
         try:
             stacked = default_collate(column)
         except TypeError:
-            pass  # Arrays beside tensors can still be converted, and anything else is named below.
+            pass  # The value that does not fit is named below.
         else:
             if isinstance(stacked, Tensor):
                 return stacked
-    return stack_tensors(as_tensors(column))
+    tensors = as_tensors(column)
+    dtype = common_dtype(tensors)
+    return stack_tensors([tensor.to(dtype) for tensor in tensors])
+
+
+def _mixes_dtypes(column: Sequence[object]) -> bool:
+    """Whether the values are tensors, arrays or numbers, of more than one class or dtype."""
+    kinds = set(map(type, column))
+    if len(kinds) > 1:
+        return all(issubclass(kind, _NUMERIC) for kind in kinds)
+    has_dtypes = issubclass(kinds.pop(), Tensor | np.ndarray)
+    return has_dtypes and len(set(map(attrgetter("dtype"), column))) > 1
+
+
+@dataclass(frozen=True)
+class AsSubclass:
+    """A field of a subclass of `Tensor`, such as torchvision's `tv_tensors.Image`."""
+
+    inner: Collator
+    kind: type[Tensor]
+
+    def __call__(self, column: Sequence[Any]) -> Tensor:
+        name, first = self.kind.__name__, cast("object", column[0])  # checked on the next line
+        Gather(name, (self.kind,))(column)
+        # Such as the format of bounding boxes, of which the batch can have only one.
+        other = next((i for i, v in enumerate(column) if differ(vars(v), vars(first))), None)
+        if other is not None:
+            raise ValueMismatch.of(
+                f"one {name} cannot stand for both. Declare the field as list[{name}] or Tensor.",
+                column,
+                {position: f"has {vars(column[position])}" for position in (0, other)},
+            )
+        plain: Any = self.inner([value.as_subclass(Tensor) for value in column])
+        batch: Tensor = plain.as_subclass(self.kind)
+        for attribute, value in vars(first).items():
+            setattr(batch, attribute, value)
+        return batch
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,11 @@ from typing import Annotated, Any, Generic, TypeVar, cast, get_args, get_origin
 
 import typing_extensions
 from torch import Tensor
+from torch.nn import Parameter
 from typing_extensions import get_type_hints, is_typeddict
 
 from typedmp._data.declared.fields import (
+    AsSubclass,
     Collator,
     EveryKey,
     EveryPosition,
@@ -47,7 +49,9 @@ def collate_as(batch_type: type[B]) -> Callable[[Sequence[object]], B]:
     `batch_type` is a dataclass, a NamedTuple, a TypedDict or a `tuple[...]`. Each field's
     annotation says how the samples' values are merged:
 
-    - `Tensor`: stacked, from tensors, arrays, numbers or lists of numbers
+    - `Tensor`: stacked, from tensors, arrays, numbers or lists of numbers. Python's floats become
+      float64.
+    - a subclass, such as torchvision's `tv_tensors.Image`: stacked into an instance of it
     - `Annotated[Tensor, Pad(0)]`: padded to the largest in the batch, then stacked
     - `Annotated[Tensor, Jagged()]`: joined into a nested tensor
     - jaxtyping's `Float[Tensor, "batch 3 h w"]` in place of `Tensor`: the same, and each batch is
@@ -123,8 +127,8 @@ class _Planner:
             return self._annotated(arguments[0], arguments[1:], where)
         if origin in _UNIONS and len(arguments) == 2 and type(None) in arguments:
             return Nullable(self.plan(_without_none(arguments), where))
-        if declared is Tensor:
-            return stack
+        if _is_tensor_class(declared):
+            return _tensor_plan(declared)
         if is_jaxtyping(declared):
             return self._shaped(declared, where)
         if kind in (list, Sequence):
@@ -154,12 +158,12 @@ class _Planner:
         return marked
 
     def _shaped(self, declared: Any, where: str) -> Shaped:
-        if declared.array_type is not Tensor:
+        if not _is_tensor_class(declared.array_type):
             example = 'Annotated[Int[Tensor, "batch n"], Pad(0)]'
             problem = f"a jaxtyping field is of Tensor, with any Pad or Jagged outside: {example}"
             raise _refusal(where, problem)
         self.has_shapes = True
-        return Shaped(stack, declared.dtype, declared.dim_str)
+        return Shaped(_tensor_plan(declared.array_type), declared.dtype, declared.dim_str)
 
     def _record(self, declared: Any, where: str) -> Record:
         kind: Any = get_origin(declared) or declared
@@ -182,7 +186,7 @@ class _Planner:
         derived = tuple(
             Field(name, self._shaped(hint, f"{where}.{name}"))
             for name, hint in hints.items()
-            if name not in built and is_jaxtyping(hint) and hint.array_type is Tensor
+            if name not in built and is_jaxtyping(hint) and _is_tensor_class(hint.array_type)
         )
         return Record(kind.__name__, tuple(fields), dict if is_typeddict(kind) else kind, derived)
 
@@ -199,9 +203,23 @@ class _Planner:
                 names[error.name] = known[error.name]
 
 
+def _is_tensor_class(declared: object) -> bool:
+    """Whether it is `Tensor`, or a subclass that holds its elements as a `Tensor` does."""
+    if not isinstance(declared, type) or not issubclass(declared, Tensor):
+        return False
+    added = {name for base in declared.__mro__ if base is not Tensor for name in vars(base)}
+    return "__torch_dispatch__" not in added and not issubclass(declared, Parameter)
+
+
+def _tensor_plan(kind: type[Tensor]) -> Collator:
+    return stack if kind is Tensor else AsSubclass(stack, kind)
+
+
 def _in_place_of_stack(plan: Collator, collate: Collator) -> Collator | None:
     """Return the plan of a tensor field with another way to batch it, or None for other fields."""
-    if not isinstance(plan, Nullable | Shaped):
+    if isinstance(plan, AsSubclass) and collate is jag:  # a nested tensor has a class of its own
+        return None
+    if not isinstance(plan, Nullable | Shaped | AsSubclass):
         return collate if plan is stack else None
     inner = _in_place_of_stack(plan.inner, collate)
     return None if inner is None else dataclasses.replace(plan, inner=inner)

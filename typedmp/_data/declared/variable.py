@@ -1,6 +1,6 @@
 """`Pad` and `Jagged`: two ways to batch tensors whose lengths differ."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -8,7 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from typedmp._data.collation.arrays import in_torch_layout, refuse_dtypes
+from typedmp._data.collation.arrays import (
+    has_masked_elements,
+    in_torch_layout,
+    refuse_dtypes,
+    refuse_masks,
+)
 from typedmp._data.collation.mismatch import (
     ShapeMismatch,
     TypeMismatch,
@@ -68,7 +73,7 @@ def pad(column: Sequence[object], value: float) -> Tensor:
     """Stack values of different shapes, filling the gaps with `value`."""
     tensors = as_tensors(column)
     _require_same(column, tensors, [t.dim() for t in tensors], "Pad cannot add dimensions")
-    dtype = _common_dtype(tensors)
+    dtype = common_dtype(tensors)
     if not _can_hold(dtype, value):
         problem = f"Pad({value!r}) does not fit that dtype"
         raise TypeMismatch.of(problem, column, {0: f"has dtype {dtype}"})
@@ -89,9 +94,10 @@ def jag(column: Sequence[object]) -> Tensor:
             raise ShapeMismatch.of("Jagged needs a dimension", column, {position: "is a scalar"})
     inner = [tensor.shape[1:] for tensor in tensors]
     _require_same(column, tensors, inner, "with Jagged only the first dimension may differ")
-    dtype = _common_dtype(tensors)
+    dtype = common_dtype(tensors)
     lengths = [len(tensor) for tensor in tensors]
-    values = torch.cat([tensor.to(dtype) for tensor in tensors])
+    # A nested tensor cannot be rebuilt on every subclass, such as torchvision's boxes.
+    values = torch.cat([tensor.to(dtype) for tensor in tensors]).as_subclass(Tensor)
     offsets = torch.tensor([0, *lengths], device=values.device).cumsum(0)
     # Attention kernels need the extremes, and would otherwise wait on the device to find them.
     return torch.nested.nested_tensor_from_jagged(
@@ -100,13 +106,14 @@ def jag(column: Sequence[object]) -> Tensor:
 
 
 def as_tensors(column: Sequence[object]) -> list[Tensor]:
-    """Make a tensor of each value as `torch.as_tensor` does, or say which is no such thing."""
+    """Make a tensor of each value, or say which is no such thing."""
     tensors: list[Tensor] = []
     for position, value in enumerate(column):
         try:
             tensors.append(to_tensor(value))
         except (RuntimeError, TypeError, ValueError) as error:
             refuse_dtypes(column)
+            refuse_masks(column)
             raise TypeMismatch.of(
                 f"a Tensor field takes tensors, arrays, numbers and lists of numbers ({error})",
                 column,
@@ -116,11 +123,32 @@ def as_tensors(column: Sequence[object]) -> list[Tensor]:
 
 
 def to_tensor(value: Any) -> Tensor:  # Any: torch decides what it can convert
-    """Convert one value of a `Tensor` field."""
+    """Convert one value of a `Tensor` field. Python's floats keep all their digits."""
+    if isinstance(value, Tensor):
+        return value
+    kinds = set(_kinds_within(value))
     if issubclass(value.__class__, np.ndarray):
         # torch warns of read-only memory.
         return torch.as_tensor(np.require(in_torch_layout(value), requirements=("C", "W")))
+    if any(issubclass(kind, complex) for kind in kinds):
+        return torch.as_tensor(value, dtype=torch.complex128)
+    if not kinds or any(issubclass(kind, float) for kind in kinds):
+        return torch.as_tensor(value, dtype=torch.float64)
     return torch.as_tensor(value)
+
+
+def _kinds_within(value: Any) -> Iterator[type]:  # Any: as above
+    """The classes of the numbers and arrays in nested lists."""
+    kind: type = value.__class__
+    if has_masked_elements(value):
+        raise ValueError("it has masked elements, which a tensor cannot mark: use array.filled")
+    if not issubclass(kind, Sequence) or issubclass(kind, str):
+        yield kind
+    elif (kinds := set[type](map(type, value))) <= {bool, int, float}:
+        yield from kinds
+    else:
+        for item in value:
+            yield from _kinds_within(item)
 
 
 def _require_same(
@@ -132,7 +160,8 @@ def _require_same(
         raise ShapeMismatch.of(problem, column, findings)
 
 
-def _common_dtype(tensors: Sequence[Tensor]) -> torch.dtype:
+def common_dtype(tensors: Sequence[Tensor]) -> torch.dtype:
+    """The dtype that holds the values of all."""
     # An empty list converts to floats, which must not turn a batch of token ids into floats.
     dtypes = {tensor.dtype for tensor in tensors if tensor.numel()} or {tensors[0].dtype}
     common = dtypes.pop()

@@ -19,7 +19,6 @@ from tests.data.compare import assert_same
 from tests.data.memory_datasets import (
     Counted,
     KilledWhileStoring,
-    Noisy,
     add_keyed_noise,
     add_noise,
 )
@@ -28,6 +27,11 @@ from typedmp._ipc import SharedFile
 
 on_posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork or file modes")
 SAVED = Path(__file__).parent / "saved" / "cache-format-1"
+
+
+def assert_loaded_once(source, caches=1):
+    assert source.loads.min() == 1
+    assert source.loads.sum() <= len(source) + 8 * caches
 
 
 @pytest.fixture(params=["memory", "folder"])
@@ -54,7 +58,7 @@ def test_each_sample_is_loaded_once_for_all_workers_and_epochs(place, loader, op
         seen = [(a[:, 0].tolist(), b[:, -1].tolist()) for a, b in batches]
         assert all(a == b for a, b in seen)
         assert sorted(index for a, _ in seen for index in a) == list(range(12))
-    assert source.loads.tolist() == [1] * 12
+    assert_loaded_once(source)
 
 
 def test_a_spawned_worker_fills_the_cache():
@@ -62,7 +66,7 @@ def test_a_spawned_worker_fills_the_cache():
     dataset = cached(source)
     assert len(list(DataLoader(dataset, num_workers=1, multiprocessing_context="spawn"))) == 12
     assert_same(list(dataset), list(cached(Counted())))
-    assert source.loads.tolist() == [1] * 12
+    assert_loaded_once(source)
 
 
 def test_threads_can_fill_it_together(place):
@@ -107,12 +111,20 @@ def test_changing_a_sample_never_changes_the_cache(place, width):
     assert all((tensor == 6).all() for tensor in held)
 
 
+def test_changing_a_sample_never_changes_the_dataset():
+    source = [torch.zeros(2) for _ in range(3)]
+    dataset = cached(source).map(lambda tensor: tensor.add_(1).sum().item())
+    assert list(dataset) == list(dataset) == [2] * 3
+    assert not any(map(torch.any, source))
+
+
 def test_a_full_cache_keeps_what_it_has(place):
     source = Counted(10, 2**16 - 100)  # a little under 1 MiB each
     dataset = cached(source, megabytes=4, **place)
-    for order in (range(10), reversed(range(10))):
+    for order in (range(10), reversed(range(10)), range(10)):
+        source.loads.zero_()
         assert all(dataset[index][0][-1] == index for index in order)
-    assert source.loads.tolist() == [1] * 4 + [2] * 6
+    assert source.loads.tolist() == [0] * 4 + [1] * 6
     assert "4.0 of 4 MiB" in repr(dataset)
 
 
@@ -121,6 +133,7 @@ def test_a_full_cache_stops_pickling_but_a_few_large_samples_do_not_fill_it():
     samples = [large, 1] * 40 + [large] * 40 + [threading.Lock()]
     dataset = cached(samples, megabytes=1)
     assert list(dataset) == samples
+    assert dataset[1] == 1
     samples[79] = 2
     assert dataset[79] == 1
 
@@ -140,34 +153,28 @@ def test_a_full_disk_is_a_warning(tmp_path, monkeypatch):
     assert len(caught) == 1
 
 
+def test_a_folder_whose_files_have_gone_stale_is_passed_over(tmp_path, monkeypatch):
+    filled(tmp_path)
+    dataset = cached(Counted(), folder=tmp_path, key="v1")
+    read = SharedFile.read
+
+    def failing(file, offset, size):
+        if file is dataset._store._entries:
+            raise OSError(errno.ESTALE, "Stale file handle")
+        return read(file, offset, size)
+
+    monkeypatch.setattr(SharedFile, "read", failing)
+    with pytest.warns(LoaderWarning, match="Stale file handle"):
+        assert [tensor[0] for tensor, _ in dataset] == list(range(12))
+
+
 def test_map_runs_in_every_epoch_and_gives_no_warning():
     source = Counted()
     dataset = cached(source).map(add_noise).map(torch.mean)
     first, second = (torch.cat(list(DataLoader(dataset, 4))) for _ in range(2))
     assert first.floor().tolist() == list(range(12))
     assert (first != second).all()
-    assert source.loads.tolist() == [1] * 12
-
-
-@pytest.mark.parametrize(
-    "source",
-    [
-        *("torch's global", "numpy.random", "random module", "typedmp.rng()"),
-        *(f"dataset.transforms[{n}]" for n in range(3)),
-    ],
-)
-def test_a_random_draw_gives_one_warning(source):
-    with pytest.warns(LoaderWarning, match=r"\.map\(") as caught:
-        list(cached(Noisy(source)))
-    assert [source in str(each.message) for each in caught] == [True]
-    assert caught[0].filename == __file__
-
-
-def test_workers_give_the_warning_once_and_in_the_training_process():
-    loader = DataLoader(cached(Noisy("numpy.random")), num_workers=2)
-    with pytest.warns(LoaderWarning, match="numpy.random") as caught:
-        assert list(loader) == list(loader)
-    assert len(caught) == 1
+    assert_loaded_once(source)
 
 
 @pytest.mark.parametrize(
@@ -177,11 +184,10 @@ def test_a_seeded_run_is_the_same_on_an_empty_cache_and_on_a_full_one(options):
     dataset = cached(Counted()).map(add_keyed_noise)
     loads = dataset.dataset.dataset.loads
     empty = list(DataLoader(dataset, 4, True, seed=1, **options))
-    filling = loads.tolist()
     assert_same(empty, list(DataLoader(dataset, 4, True, seed=1, **options)))
-    assert loads.tolist() == filling
-    # Reading into the next epoch can ask for a sample that another worker is still loading.
-    assert set(filling) <= ({1, 2} if options.get("num_workers") == "auto" else {1})
+    filled = loads.tolist()
+    assert_same(empty, list(DataLoader(dataset, 4, True, seed=1, **options)))
+    assert loads.tolist() == filled
 
 
 @on_posix
@@ -192,9 +198,11 @@ def test_a_killed_writer_leaves_no_entry_and_no_lock(place, writes):
     worker.start()
     worker.join()
     assert worker.exitcode == -9
+    dataset[0]  # the spot check
+    dataset.loads.fill_(1)
     for _ in range(2):
         assert_same(list(dataset), [Counted(6, 2000)[index] for index in range(6)])
-    assert dataset.dataset.loads.tolist() == [1, 1, 1, 2, 1, 1]
+    assert dataset.loads.tolist() == [1, 1, 1, 2, 2, 2]
 
 
 def test_getitems_is_asked_only_for_what_is_missing():
@@ -206,7 +214,7 @@ def test_getitems_is_asked_only_for_what_is_missing():
             return [self[index] for index in indices]
 
     dataset = cached(Batched(4)).map(lambda sample: sample[0][0])
-    dataset[1], dataset[-1]
+    dataset[1], dataset[-1], dataset[1]
     for _ in range(2):
         assert [batch.tolist() for batch in DataLoader(dataset, 4)] == [[0, 1, 2, 3]]
     assert Batched.asked == [[0, 2]]
@@ -284,7 +292,7 @@ def test_a_folder_outlives_its_cache_and_serves_several_at_once(tmp_path):
     one[0], other[0], other[1], one[1]
     del one, other
     assert_same(list(cached(source, folder=str(tmp_path), key="v1")), list(cached(Counted())))
-    assert source.loads.tolist() == [1] * 12
+    assert_loaded_once(source, caches=3)
 
 
 def test_a_folder_of_format_1_still_loads(tmp_path):
@@ -292,7 +300,13 @@ def test_a_folder_of_format_1_still_loads(tmp_path):
     folder = shutil.copytree(SAVED, tmp_path / "cache")
     for path in (folder, *folder.iterdir()):
         path.chmod(0o700)
-    assert_same(list(cached([None] * 3, folder=folder, key="every kind")), every_kind())
+
+    class Deleted(list):
+        def __getitem__(self, index):
+            raise FileNotFoundError
+
+    for source in (Deleted([None] * 3), every_kind()):
+        assert_same(list(cached(source, folder=folder, key="every kind")), every_kind())
 
 
 def test_a_folder_of_other_data_is_refused_and_kept(tmp_path):
@@ -352,4 +366,35 @@ def test_damaged_entries_are_loaded_again(tmp_path, name, width, damage):
         dataset = cached(source, folder=tmp_path, key="v1")
         for index in [*range(11, -1, -1), *range(12)]:
             assert_same(dataset[index], expected[index])
-    assert source.loads.max() == 1
+    assert source.loads.sum() <= 12 + 2 * 3 + 3  # both caches compare three, and one is repeated
+
+
+@on_posix
+def test_a_folder_without_locks_is_explained(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr("fcntl.lockf", refuse)
+    with pytest.raises(OSError, match=r"cannot lock .* \(No locks available\). Use a local disk"):
+        filled(tmp_path)
+
+
+def test_the_datasets_attributes_are_forwarded_but_not_its_special_methods():
+    class Doubled:
+        def __init__(self, inner):
+            self.inner, self.classes = inner, ["cat", "dog"]
+
+        def __getattr__(self, name):
+            return getattr(self.inner, name)
+
+        def __len__(self):
+            return 4
+
+        def __getitem__(self, index):
+            return 2 * self.inner[index]
+
+    dataset = cached(Doubled(typedmp.Subset(range(4), range(4)))).map(lambda n: n + 1)
+    assert dataset.classes == ["cat", "dog"]
+    assert not hasattr(dataset, "targets")
+    for loader in (DataLoader, torch.utils.data.DataLoader):
+        assert [batch.tolist() for batch in loader(dataset, 4)] == [[1, 3, 5, 7]]

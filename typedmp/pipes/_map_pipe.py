@@ -88,9 +88,10 @@ class MapDataPipe(Dataset[T_co]):
 
         Example:
             >>> from typedmp.pipes import SequenceWrapper
-            >>> kept = SequenceWrapper("ab").map(lambda x: print("making", x)).in_memory_cache()
-            >>> _ = kept[0], kept[0]
-            making a
+            >>> kept = SequenceWrapper("ab").map(list).in_memory_cache()
+            >>> kept[0].clear()
+            >>> kept[0]
+            ['a']
         """
         kept = lookups.Cached.of(self, check.megabytes(size))
         return BuiltMap(kept, f"{self!r}\n.in_memory_cache()")

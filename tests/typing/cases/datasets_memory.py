@@ -43,6 +43,7 @@ def test_a_shared_list_is_a_sequence_of_its_records() -> None:
 def test_a_cache_keeps_the_type_of_its_samples() -> None:
     names = cached(Names())
     assert_type(names[0], str)
+    assert cached(Subset(Names(), [0])).indices == [0]
     assert_type(cached(Subset(Names(), [0]))[0], str)
     assert_type(cached(TensorDataset(torch.ones(2)))[0], tuple[Tensor, ...])
     assert_type(names.map(length)[0], int)

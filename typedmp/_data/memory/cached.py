@@ -5,20 +5,19 @@ import math
 import operator
 import os
 import reprlib
-import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from enum import IntEnum
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast, overload
 
 from torch.utils.data import Dataset, IterableDataset
 
 from typedmp._data.memory import entries
-from typedmp._data.memory.random_draws import DrawCheck, own_generators
+from typedmp._data.memory.random_draws import DrawCheck
+from typedmp._data.memory.spot_checks import Load, SpotChecks
 from typedmp._data.memory.store import SampleStore
 from typedmp._data.shapes import DeclaredMap, Indexed
-from typedmp._errors import LoaderWarning, add_note
+from typedmp._errors import add_note
 from typedmp._torch.loader import under_subsets
 
 T = TypeVar("T")
@@ -57,8 +56,11 @@ def cached(
     """Wrap a map-style dataset so that each sample is loaded once, for all workers and epochs.
 
     A sample is stored the first time that any worker loads it. From then on it is rebuilt from
-    the cache, as a new object each time. Put random augmentation after the cache, with `.map`: a
-    cached sample that drew random numbers gives a `LoaderWarning`.
+    the cache, as a new object each time. Put random augmentation after the cache, with `.map`. The
+    result has the dataset's attributes, such as `classes`.
+
+    Up to eight samples are loaded an extra time, and compared. Reading a sample raises `ValueError`
+    if the samples are random or follow `set_epoch`, or if `folder` holds those of another dataset.
 
     Args:
         dataset: A dataset with a length and integer indices, whose samples can be pickled.
@@ -74,19 +76,21 @@ def cached(
         ValueError: `megabytes` is negative, only one of `folder` and `key` is given, or the
             folder's cache has another key, length or format.
         PermissionError: Another user could have written to the folder.
+        OSError: The folder's file system is full, or has no locks.
 
     Example:
         >>> from typedmp import cached
         >>> class Squares:
+        ...     loads = 0
         ...     def __len__(self) -> int:
-        ...         return 10
+        ...         return 100
         ...     def __getitem__(self, index: int) -> int:
-        ...         print("loading", index)
+        ...         self.loads += 1
         ...         return index**2
         >>> squares = cached(Squares()).map(str)
-        >>> squares[3], squares[3]
-        loading 3
-        ('9', '9')
+        >>> epochs = [list(squares) for _ in range(10)]
+        >>> squares[3], squares.loads <= 100 + 8
+        ('9', True)
     """
     kind = type(dataset)
     if issubclass(kind, IterableDataset) or not hasattr(kind, "__getitem__"):
@@ -126,6 +130,12 @@ class _DatasetWrapper(Dataset[T_co], ABC):
     def __iter__(self) -> Iterator[T_co]:
         return map(self.__getitem__, range(len(self)))
 
+    def __getattr__(self, name: str) -> Any:  # Any: the wrapped dataset's type is not kept
+        # A forwarded special method, such as `__getitems__`, would go around this wrapper.
+        if name.startswith("_") or name == "dataset":
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return getattr(self.dataset, name)
+
     def map(self, fn: Callable[[T_co], U]) -> "MappedDataset[U]":
         """Return a dataset that calls `fn` on a sample each time that it is read.
 
@@ -150,7 +160,9 @@ class _DatasetWrapper(Dataset[T_co], ABC):
     def __getitems__(self) -> _LoadMany[T_co] | None:
         # Loaders seed and blame such a dataset by the batch. Every Subset has one, so look beneath.
         innermost = under_subsets(self.dataset)[0]
-        return self._load_many if getattr(innermost, "__getitems__", None) else None
+        # One that `__getattr__` forwards belongs to another dataset, and would skip `__getitem__`.
+        is_own = inspect.getattr_static(innermost, "__getitems__", None) is not None
+        return self._load_many if is_own and getattr(innermost, "__getitems__", None) else None
 
     @abstractmethod
     def _load_many(self, indices: Sequence[_Index]) -> list[T_co]: ...
@@ -170,21 +182,13 @@ class MappedDataset(_DatasetWrapper[T_co]):
         return [self.fn(sample) for sample in self.dataset.__getitems__(indices)]
 
 
-class _Warning(IntEnum):
-    """The warnings that one cache gives once, among all its processes."""
-
-    RANDOM_DRAW = 0
-    ODD_INDEX = 1
-    WRITE_FAILED = 2
-
-
 class CachedDataset(_DatasetWrapper[T_co]):
     """What `cached` returns."""
 
     def __init__(self, dataset: Indexed[T_co], store: SampleStore) -> None:
         self.dataset = dataset
         self._store = store
-        self._generators = own_generators(dataset)
+        self._checks = SpotChecks(dataset, store)
 
     def __repr__(self) -> str:
         store = self._store
@@ -194,30 +198,50 @@ class CachedDataset(_DatasetWrapper[T_co]):
         )
 
     def __getitem__(self, index: _Index) -> T_co:
-        position = self._position(index)
-        if position is not None and (entry := self._store.get(position)) is not None:
-            return self._decode(position, entry)
-        draws = self._before_loading()
-        sample: T_co = self.dataset[index]
-        self._keep([index], [sample], draws)
-        return sample
+        return self._read([index], self._load_each)[0]
 
     def _load_many(self, indices: Sequence[_Index]) -> list[T_co]:
+        return self._read(indices, self._load_together)
+
+    def _load_each(self, indices: Sequence[_Index]) -> list[T_co]:
+        return [self.dataset[index] for index in indices]
+
+    def _load_together(self, indices: Sequence[_Index]) -> list[T_co]:
+        loaded = self.dataset.__getitems__(list(indices))
+        if not issubclass(loaded.__class__, list) or len(loaded) != len(indices):
+            raise TypeError(
+                f"cached() needs {type(self.dataset).__name__}.__getitems__ to return a list"
+                " with one sample for each index"
+            )
+        return cast("list[T_co]", loaded)  # checked just above
+
+    def _read(self, indices: Sequence[_Index], load: _LoadMany[T_co]) -> list[T_co]:
+        def load_one(position: int) -> T_co:
+            return load([position])[0]
+
+        if not self._checks.may_use_store(load_one):
+            return load(indices)
+        samples = self._stored(dict(enumerate(indices)))
+        if samples:
+            self._checks.before_hit(load_one)
+        if len(samples) < len(indices):
+            missing = {place: i for place, i in enumerate(indices) if place not in samples}
+            draws = None if self._store.is_full() else self._checks.watch_draws()
+            loaded = load(list(missing.values()))
+            if draws is not None:
+                self._keep(list(missing.values()), loaded, draws, load_one)
+            # Give the cache's copy even now: a change to the dataset's own would fail a spot check.
+            samples |= dict(zip(missing, loaded, strict=True)) | self._stored(missing)
+        return [samples[place] for place in range(len(indices))]
+
+    def _stored(self, indices: Mapping[int, _Index]) -> dict[int, T_co]:
+        """Return the samples that the cache has, under the same keys as their indices."""
         samples: dict[int, T_co] = {}
-        for place, position in enumerate(map(self._position, indices)):
+        for place, index in indices.items():
+            position = self._position(index)
             if position is not None and (entry := self._store.get(position)) is not None:
                 samples[place] = self._decode(position, entry)
-        if missing := {place: i for place, i in enumerate(indices) if place not in samples}:
-            draws = self._before_loading()
-            loaded = self.dataset.__getitems__(list(missing.values()))
-            if not issubclass(loaded.__class__, list) or len(loaded) != len(missing):
-                raise TypeError(
-                    f"cached() needs {type(self.dataset).__name__}.__getitems__ to return a list"
-                    " with one sample for each index"
-                )
-            self._keep(list(missing.values()), loaded, draws)
-            samples.update(zip(missing, loaded, strict=True))
-        return [samples[place] for place in range(len(indices))]
+        return samples
 
     def _position(self, index: _Index) -> int | None:
         """Return the index as a row of the cache, if it is one."""
@@ -238,27 +262,14 @@ class CachedDataset(_DatasetWrapper[T_co]):
                 add_note(error, f"Sample {position} in the cache {folder} does not load. {advice}")
             raise
 
-    def _before_loading(self) -> DrawCheck | None:
-        """Start to watch for random draws, unless the cache is full and so will keep nothing."""
-        return None if self._store.is_full() else DrawCheck(self._generators)
-
     def _keep(
-        self, indices: Sequence[_Index], samples: Sequence[object], draws: DrawCheck | None
+        self, indices: Sequence[_Index], samples: Sequence[object], draws: DrawCheck, load: Load
     ) -> None:
-        if draws is None:
-            return
-        name = type(self.dataset).__name__
-        if (generator := draws.used_generator()) is not None:
-            self._warn(
-                _Warning.RANDOM_DRAW,
-                f"A sample of {name} drew random numbers from {generator}, and cached() will"
-                " repeat that draw in every epoch. Move random augmentation after the cache:"
-                " cached(dataset).map(augment).",
-            )
+        name, is_checked = type(self.dataset).__name__, False
         for index, sample in zip(indices, samples, strict=True):
             if (position := self._position(index)) is None:
-                self._warn(
-                    _Warning.ODD_INDEX,
+                self._checks.warn(
+                    "indices",
                     f"cached() stores only the samples 0 to {self._store.length - 1} of {name}, so"
                     f" the index {reprlib.repr(index)} and others like it are loaded every time.",
                 )
@@ -268,15 +279,15 @@ class CachedDataset(_DatasetWrapper[T_co]):
             except Exception as error:
                 add_note(error, f"cached() cannot store sample {position} of {name}.")
                 raise
+            # The samples were loaded together, so the first one answers for all.
+            if not (is_checked or self._checks.may_keep(position, parts, draws, load)):
+                return
+            is_checked = True
             try:
                 self._store.add(position, parts)
             except OSError as error:
-                self._warn(
-                    _Warning.WRITE_FAILED,
+                self._checks.warn(
+                    "writes",
                     f"cached() could not store a sample of {name} ({error}). It keeps what it has,"
                     " and loads the rest in every epoch. Free some space, or lower megabytes.",
                 )
-
-    def _warn(self, topic: _Warning, text: str) -> None:
-        if self._store.claim_warning(topic):
-            warnings.warn(text, LoaderWarning, stacklevel=4)

@@ -20,11 +20,18 @@ def open_folder(folder: Path, key: str, length: int) -> tuple[SharedFile, Shared
             " only you may be able to write there. Name a new folder, which cached() will make."
         ) from None
     wanted = {"format": FORMAT, "key": key, "length": length}
-    with entries.locked():  # several ranks may get here at once
-        if not description.size() and not entries.size():
-            description.write(0, json.dumps(wanted).encode())
-            description.sync()
-        text = description.read(0, description.size())
+    try:
+        with entries.locked():  # several ranks may get here at once
+            if not description.size() and not entries.size():
+                description.write(0, json.dumps(wanted).encode())
+                description.sync()
+            text = description.read(0, description.size())
+    except OSError as error:
+        raise OSError(
+            error.errno,
+            f"cannot lock and write the cache in {folder} ({error.strerror}). Use a local disk"
+            " with free space: many network file systems have no locks.",
+        ) from None
     try:
         found = json.loads(text)
         differing = next((name for name in wanted if found[name] != wanted[name]), None)

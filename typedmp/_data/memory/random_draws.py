@@ -34,24 +34,41 @@ class DrawCheck:
                 "numpy.random": np.random,
                 "the random module": random,
             }
-        self._before = list(map(_state, self._generators.values()))
+        self._before = {name: _state(each) for name, each in self._generators.items()}
 
-    def used_generator(self) -> str | None:
-        """Name a generator that has been drawn from since."""
-        for (name, generator), before in zip(self._generators.items(), self._before, strict=True):
-            if _state(generator) != before:
-                return name
-        return None
+    def used(self) -> list[str]:
+        """Name the generators that have been drawn from since."""
+        return [
+            name
+            for name, generator in self._generators.items()
+            if _comparable(_state(generator)) != _comparable(self._before[name])
+        ]
+
+    def put_back(self) -> None:
+        """Undo those draws."""
+        for name in self.used():
+            _set_state(self._generators[name], self._before[name])
 
 
 def _state(generator: Any) -> object:  # Any: one of _GENERATORS, or a module that stands for one
     if isinstance(generator, torch.Generator):
-        return generator.get_state().numpy().tobytes()
+        return generator.get_state().numpy()
     if isinstance(generator, np.random.Generator):
-        return _comparable(generator.bit_generator.state)
+        return generator.bit_generator.state
     if generator is np.random or isinstance(generator, np.random.RandomState):
-        return _comparable(generator.get_state(legacy=False))
+        return generator.get_state(legacy=False)
     return generator.getstate()
+
+
+def _set_state(generator: Any, state: Any) -> None:  # Any: as above, and what `_state` gave
+    if isinstance(generator, torch.Generator):
+        generator.set_state(torch.as_tensor(state, device="cpu"))
+    elif isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = state
+    elif generator is np.random or isinstance(generator, np.random.RandomState):
+        generator.set_state(state)
+    else:
+        generator.setstate(state)
 
 
 def _comparable(state: Any) -> object:  # Any: nested dicts of numbers and arrays

@@ -4,6 +4,8 @@ Entries are only ever appended, under a lock. An entry exists once the index poi
 is the last step, so a writer that dies leaves nothing that can be read. Readers take no lock.
 """
 
+import contextlib
+import itertools
 import struct
 import zlib
 from pathlib import Path
@@ -11,6 +13,7 @@ from typing import NamedTuple
 
 from typedmp._data.memory.entries import ALIGNMENT, Parts
 from typedmp._data.memory.folder import open_folder
+from typedmp._data.memory.verdicts import Verdicts
 from typedmp._ipc import SharedFile, send_by
 
 _USED = struct.Struct("<Q")
@@ -20,6 +23,7 @@ _ROW_BYTES = _ROW.size + 4
 # The CRC-32 of any bytes that end in their own CRC-32.
 _INTACT = 0x2144DF1C
 _MISFITS_UNTIL_FULL = 32
+_ROWS_SEARCHED = 10_000
 
 
 class _EntryLocation(NamedTuple):
@@ -35,6 +39,9 @@ class _Index:
 
     def __init__(self, file: SharedFile) -> None:
         self._file = file
+
+    def rows(self) -> int:
+        return self._file.size() // _ROW_BYTES
 
     def get(self, position: int) -> _EntryLocation | None:
         row = self._file.read(position * _ROW_BYTES, _ROW_BYTES)
@@ -56,6 +63,7 @@ class SampleStore:
         self.length = length
         self.limit = limit
         self.folder = folder
+        self.verdicts = Verdicts()
         self._key = key
         self._misfits_in_a_row = 0
         # What this run has written or has verified.
@@ -80,10 +88,10 @@ class SampleStore:
 
     def get(self, position: int) -> memoryview | None:
         """Return a private copy of an entry, if there is one."""
-        location = self._find(position)
-        if location is None:
-            return None
-        return self._entries.private_copy(location.offset, location.size)
+        with contextlib.suppress(OSError):  # as when another machine has deleted the folder
+            if (location := self._find(position)) is not None:
+                return self._entries.private_copy(location.offset, location.size)
+        return None
 
     def add(self, position: int, parts: Parts) -> None:
         """Store an entry, unless it is there already or would pass the limit."""
@@ -108,13 +116,16 @@ class SampleStore:
             for index in filter(None, (self._folder_index, self._index)):
                 index.set(position, location)
 
-    def claim_warning(self, number: int) -> bool:
-        """Return True to the first process that asks with this number, and False ever after."""
-        beyond_samples = self.length + number
-        with self._entries.locked():
-            first = self._index.get(beyond_samples) is None
-            self._index.set(beyond_samples, _EntryLocation(0, 0, 0))
-        return first
+    def some_positions(self, count: int) -> list[int]:
+        """Return up to `count` positions that are stored, far apart and the highest first."""
+        found: list[int] = []
+        with contextlib.suppress(OSError):  # as in `get`
+            end = min((self._folder_index or self._index).rows(), self.length)
+            for part in range(count, 0, -1):
+                start, stop = end * part // count, end * (part - 1) // count
+                rows = range(start - 1, stop - 1, -1)[:_ROWS_SEARCHED]
+                found += itertools.islice(filter(self._find, rows), 1)
+        return found
 
     def _find(self, position: int) -> _EntryLocation | None:
         location = self._index.get(position)

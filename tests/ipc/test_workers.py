@@ -1,5 +1,6 @@
 """What a worker process is given and kept from, seen through the loader."""
 
+import contextlib
 import functools
 import logging
 import multiprocessing
@@ -8,6 +9,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import threading
 import urllib.error
 import urllib.request
@@ -23,7 +25,6 @@ import torch
 import typedmp
 from tests import warm
 from tests.faults.support import MIB, Items, load
-from typedmp._ipc import files_that_keep_sharing
 from typedmp._ipc.processes import open_files
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and /proc")
@@ -67,14 +68,27 @@ def test_workers_that_write_to_one_file_do_not_overwrite_each_other(tmp_path):
         assert log.tell() == 6
 
 
-def test_files_whose_offset_stays_shared_are_named(tmp_path):
-    (path := tmp_path / "rows").write_bytes(b"rows")
-    with open(path, "r+b") as both, open(path, "rb") as read, open(path, "ab") as written:
-        dataset = torch.utils.data.Subset(Items(1, {"a": [read, written, both]}), [0])
-        assert files_that_keep_sharing(dataset, "dataset") == ["dataset.dataset.make['a'][2]"]
-        (holder := Items(2)).file = both
-        with pytest.warns(typedmp.LoaderWarning, match=r"dataset\.file"):
-            list(load(holder))
+@pytest.mark.parametrize(
+    "make", [tempfile.TemporaryFile, tempfile.NamedTemporaryFile, tempfile.SpooledTemporaryFile]
+)
+def test_each_worker_has_its_own_offset_in_a_file_that_the_dataset_reads_and_writes(make):
+    with make(buffering=0) as file:
+        file.fileno()  # a spooled file moves to the disk
+        file.write(bytes(range(100)))
+        file.seek(10)
+        inner = Items(4, lambda _: file.read(1)[0])
+        inner.parts = {"files": [*([n] for n in range(100)), file]}
+        loader = load(torch.utils.data.Subset(inner, range(4)), "fork", collate_fn=as_is)
+        assert (list(loader), file.tell()) == ([10, 10, 11, 11], 10)
+
+
+def test_the_logs_of_a_dataset_keep_their_shared_offset(tmp_path):
+    handler = logging.FileHandler(tmp_path / "read too", "w+")
+    with open(tmp_path / "written", "wb", buffering=0) as log, contextlib.closing(handler):
+        dataset = Items(6, lambda _: log.write(b"x") + os.write(handler.stream.fileno(), b"x"))
+        dataset.logs = log, handler
+        list(load(dataset, "fork", collate_fn=as_is))
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["xxxxxx"] * 2
 
 
 def test_a_file_that_cannot_be_opened_again_is_named(tmp_path, monkeypatch):
@@ -85,6 +99,9 @@ def test_a_file_that_cannot_be_opened_again_is_named(tmp_path, monkeypatch):
     (path := tmp_path / "rows").touch()
     with open(path), pytest.raises(typedmp.LoaderWarning, match="shares its offset"):
         results(int)  # warnings are errors here, and so in the forked worker
+    dataset = Items(1)
+    with open(path, "r+b") as dataset.file, pytest.raises(RuntimeError, match="rows"):
+        list(load(dataset, "fork"))
 
 
 # Threads and signals

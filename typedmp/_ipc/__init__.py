@@ -24,7 +24,6 @@ from typedmp._ipc.pickling.errors import CarriedError
 from typedmp._ipc.pickling.payload import Payload
 from typedmp._ipc.pickling.tensors import Reduced, TensorPickler, is_shareable, reduce_by_value
 from typedmp._ipc.processes.lifeline import GRACE_SECONDS, exit_with
-from typedmp._ipc.processes.open_files import files_that_keep_sharing
 from typedmp._ipc.processes.poller import Poller, Received
 from typedmp._ipc.processes.stopping import Stoppable, await_exit, signal_name, stop_processes
 from typedmp._ipc.processes.worker_end import StopWorker, WorkerEnd
@@ -90,7 +89,6 @@ __all__ = [
     "dumps",
     "exit_with",
     "export",
-    "files_that_keep_sharing",
     "forget_inherited",
     "has_transport",
     "inherit_region",

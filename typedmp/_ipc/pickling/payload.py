@@ -42,6 +42,11 @@ class Payload(Generic[T]):
         payload._content, payload._received = [], data
         return payload
 
+    @property
+    def content(self) -> T:
+        """The object itself, in the process that made the payload."""
+        return self._content[0]
+
     def prepare(self) -> Segment | None:
         """Pickle the content, once. Keep the result until children have loaded it."""
         if self._pickled is None:

@@ -1,58 +1,85 @@
-"""Gives a forked worker its own offset in each file that is open for reading.
+"""Gives a forked worker its own offset in each file that it may read.
 
-A fork shares the offset, so one worker's `seek` would move every other worker's next `read`.
+A fork shares the offset, so one worker's `seek` would move every other worker's next `read`. The
+same sharing keeps writers from overwriting each other, so of the files that are open for writing
+only those are opened again that the dataset holds and can also read.
 """
 
 import contextlib
+import gc
 import io
 import itertools
+import logging
 import os
 import stat
 import sys
-from collections.abc import Sequence
-from typing import NamedTuple
+import types
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
-from typedmp._ipc.attributes import attribute_paths
+from typedmp._errors import LoaderWarning
 
-_MOST_OBJECTS = 500
-_MOST_ITEMS = 8
-_FILES = (io.FileIO, io.BufferedRandom, io.TextIOWrapper)
+_OBJECTS_SEARCHED = 50_000
+_ITEMS_SEARCHED = 1024
+# These lead to the rest of the program, and to its log files.
+_NOT_SEARCHED = (type, types.ModuleType, types.FunctionType, types.FrameType, logging.Filterer)
 
 
 class InheritedFile(NamedTuple):
-    """A regular file that is open only for reading, as it was just before a fork."""
+    """A regular file that is open for reading, as it was just before a fork."""
 
     descriptor: int
     identity: tuple[int, int]
     offset: int
+    is_in_dataset: bool
 
 
-def files_that_keep_sharing(holder: object, name: str) -> list[str]:
-    """The paths of attributes that hold a file whose offset forked workers will share.
+class Failure(NamedTuple):
+    """A file whose offset stays shared."""
 
-    Such a file is open for writing too, where one offset keeps writers from overwriting each other.
-    """
-    found = itertools.islice(attribute_paths(holder, name, _MOST_ITEMS), _MOST_OBJECTS)
-    return [path for path, value in found if "<" not in path and _is_read_and_written(value)]
+    reason: str
+    is_in_dataset: bool
+
+    def report(self) -> None:
+        """Raise if the dataset holds the file. Any other is most likely never read by a worker."""
+        text = (
+            f"A worker could not open {self.reason} again, so it shares its offset in that file"
+            " with other processes and may read the wrong bytes. Open the file in the worker."
+        )
+        if self.is_in_dataset:
+            raise RuntimeError(text)
+        warnings.warn(text, LoaderWarning, stacklevel=1)
 
 
-def _is_read_and_written(file: object) -> bool:
-    if type(file) in _FILES and isinstance(file, io.IOBase):
-        with contextlib.suppress(OSError, ValueError):  # in memory, or closed
-            return file.readable() and file.writable() and _is_regular(os.fstat(file.fileno()))
-    return False
+def _descriptors_held_by(holder: object) -> set[int]:
+    """Those of the file objects within `holder`, nearest first. None of its code is run."""
+    found: set[int] = set()
+    objects, seen = list[object]([holder]), {id(holder)}
+    for each in objects:  # the list grows meanwhile
+        if type(each) is io.FileIO and not each.closed:
+            found.add(each.fileno())
+        elif len(objects) < _OBJECTS_SEARCHED:
+            for part in filter(gc.is_tracked, _parts(each)):
+                if id(part) not in seen and not issubclass(type(part), _NOT_SEARCHED):
+                    seen.add(id(part))
+                    objects.append(part)
+    return found
 
 
-def _is_regular(status: os.stat_result) -> bool:
-    return stat.S_ISREG(status.st_mode)
+def _parts(holder: Any) -> Iterable[object]:  # Any: any object at all
+    kind: type = type(holder)  # pyright: ignore[reportUnknownVariableType]  # the type of Any
+    if kind in (list, tuple, dict):
+        return list(itertools.islice(holder.values() if kind is dict else holder, _ITEMS_SEARCHED))
+    return gc.get_referents(holder)[:_ITEMS_SEARCHED]
 
 
 if sys.platform == "win32":
 
-    def files_open_for_reading() -> list[InheritedFile]:
+    def files_open_for_reading(dataset: object = None) -> list[InheritedFile]:
         return []
 
-    def reopen(files: Sequence[InheritedFile]) -> list[str]:
+    def reopen(files: Sequence[InheritedFile]) -> list[Failure]:
         return []
 
 else:
@@ -60,36 +87,47 @@ else:
 
     _DESCRIPTORS = "/proc/self/fd" if sys.platform == "linux" else "/dev/fd"
 
-    def files_open_for_reading() -> list[InheritedFile]:
-        """Call this before the fork, since the parent may read on while the child starts."""
+    def files_open_for_reading(dataset: object = None) -> list[InheritedFile]:
+        """Every read-only file, and those for reading and writing that `dataset` holds.
+
+        Call this before the fork, since the parent may read on while the child starts.
+        """
         files: list[InheritedFile] = []
+        held = _descriptors_held_by(dataset)
+        output = {_identity(1), _identity(2)}
         for descriptor in map(int, os.listdir(_DESCRIPTORS) if os.path.isdir(_DESCRIPTORS) else ()):
             try:
-                if fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY:
+                mode = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE
+                is_own = descriptor in held and _identity(descriptor) not in output
+                if not (mode == os.O_RDONLY or (mode == os.O_RDWR and is_own)):
                     continue
-                if _is_regular(status := os.fstat(descriptor)):
+                if stat.S_ISREG((status := os.fstat(descriptor)).st_mode):
                     offset = os.lseek(descriptor, 0, os.SEEK_CUR)
-                    files.append(InheritedFile(descriptor, (status.st_dev, status.st_ino), offset))
+                    identity = status.st_dev, status.st_ino
+                    files.append(InheritedFile(descriptor, identity, offset, is_own))
             except OSError:
                 continue  # closed since, as the listing's own descriptor is
         return files
 
-    def reopen(files: Sequence[InheritedFile]) -> list[str]:
-        """Open each file again under its old descriptor. Returns the reason for each failure."""
-        failures: list[str] = []
+    def reopen(files: Sequence[InheritedFile]) -> list[Failure]:
+        """Open each file again under its old descriptor. Returns those that could not be."""
+        failures: list[Failure] = []
         for file in files:
             if _identity(file.descriptor) == file.identity:  # another thread may have closed it
                 try:
                     _reopen(file)
                 except OSError as error:
-                    failures.append(f"{_path_of(file.descriptor)} ({error.strerror})")
+                    reason = f"{_path_of(file.descriptor)} ({error.strerror})"
+                    failures.append(Failure(reason, file.is_in_dataset))
         return failures
 
     def _reopen(file: InheritedFile) -> None:
         # Linux's link also leads to a file that has been renamed or deleted.
         linked = f"{_DESCRIPTORS}/{file.descriptor}"
         path = linked if sys.platform == "linux" else _path_of(file.descriptor)
-        flags = fcntl.fcntl(file.descriptor, fcntl.F_GETFL) & ~os.O_NOFOLLOW
+        # Linux also reports how the file was made. With O_TMPFILE this would make another.
+        creation = os.O_NOFOLLOW | getattr(os, "O_TMPFILE", 0)
+        flags = fcntl.fcntl(file.descriptor, fcntl.F_GETFL) & ~creation
         fresh = os.open(path, flags)
         try:
             if _identity(fresh) != file.identity:

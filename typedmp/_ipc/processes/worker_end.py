@@ -8,11 +8,9 @@ import pickle
 import signal
 import socket
 import sys
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
-from typedmp._errors import LoaderWarning
 from typedmp._ipc.pickling.payload import Payload
 from typedmp._ipc.processes import open_files, thread_pools
 from typedmp._ipc.processes.lifeline import Tripwire, exit_with
@@ -70,7 +68,7 @@ class WorkerEnd(Generic[T]):
         self._busy = self._stopping = False
         self._payload: Payload[T] | None = None
         self._levels: Levels | None = None
-        self._files_still_shared: list[str] = []
+        self._files_still_shared: list[open_files.Failure] = []
 
     def load_payload(self) -> T:
         """The payload's content. Only once, so that nothing here keeps it alive."""
@@ -79,12 +77,8 @@ class WorkerEnd(Generic[T]):
         if self._levels is not None:  # loading has imported modules, which set up their logging
             self._logs.silence_present_handlers()
             self._levels.apply()
-        for file in self._files_still_shared:
-            text = (
-                f"A worker could not open {file} again, so it shares its offset in that file with "
-                "other processes and may read the wrong bytes. Open the file in the worker."
-            )
-            warnings.warn(text, LoaderWarning, stacklevel=1)
+        for failure in self._files_still_shared:
+            failure.report()
         return content
 
     def set_busy(self, busy: bool) -> None:

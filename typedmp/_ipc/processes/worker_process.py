@@ -198,7 +198,9 @@ class _Launch:
         if self._method != "fork":
             return self._start.payload.prepare()
         libraries = thread_pools.loaded_libraries()
-        self._start = Forked(self._start.payload, open_files.files_open_for_reading(), libraries)
+        dataset = getattr(self._start.payload.content, "dataset", None)
+        files = open_files.files_open_for_reading(dataset)
+        self._start = Forked(self._start.payload, files, libraries)
         return None
 
     def __call__(self) -> None:

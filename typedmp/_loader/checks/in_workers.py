@@ -1,13 +1,11 @@
 """Collects the warnings that arise in a worker process, for the training process to give."""
 
-import contextlib
 import warnings
 from collections.abc import Sequence
 from typing import TextIO
 
 from typedmp._engine import Notice
 from typedmp._errors import LoaderWarning
-from typedmp._ipc import files_that_keep_sharing
 from typedmp._loader.checks.copied_memory import CopiedMemoryCheck
 from typedmp._loader.checks.repeated_draws import RepeatedDrawsCheck
 from typedmp._loader.workers.relay import OwnChanges
@@ -32,12 +30,6 @@ class WorkerChecks:
         if not forked:
             return
         self._memory = CopiedMemoryCheck(dataset)
-        with contextlib.suppress(Exception):  # an object that resists a look must not stop a run
-            self.warnings += [
-                f"{path} is open for writing too, so forked workers share its offset and may read"
-                " each other's bytes. Open it read-only, or in the worker."
-                for path in files_that_keep_sharing(dataset, "dataset")
-            ]
 
     def after_worker_init(self) -> None:
         if self._draws is not None:

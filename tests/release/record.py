@@ -16,7 +16,6 @@ import typedmp
 from tests.forked_ranks import on_ranks
 from tests.release import runs
 from tests.release.loaders import LOADERS, ON_TWO_RANKS
-from tests.release.signatures import public_names
 from tests.release.steps import PIPE_LOADERS, write_files
 
 
@@ -56,9 +55,6 @@ def main():
         found |= {f"{name} on {rank}": run for name, run in of_rank.items()}
     with open(runs.RECORDED / "0.1.0-runs.json.xz", "xb") as file:
         file.write(lzma.compress(json.dumps(found).encode()))
-    lines = [f"{json.dumps(name)}: {json.dumps(each)}" for name, each in public_names().items()]
-    with open(runs.RECORDED / "0.1.0-signatures.json", "x") as file:
-        file.write("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ class Group:
     and, under `init(check=True)`, `MismatchError` if the ranks' calls differ.
 
     Args:
-        link: Internal. Groups come from `init` and from the methods of `World`.
+        state: Internal. Groups come from `init` and from the methods of `World`.
 
     Example:
         >>> import torch
@@ -42,8 +42,8 @@ class Group:
         [[1, 2]]
     """
 
-    def __init__(self, link: GroupState) -> None:
-        self._state = link
+    def __init__(self, state: GroupState) -> None:
+        self._state = state
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: rank {self.rank} of {self.size} on {self.device}>"

@@ -61,8 +61,8 @@ class World(Group):
     """All ranks of the run, as `init` gives them. Its subgroups close when it does.
 
     Args:
-        link: Internal. Call `init` to get a world.
-        registry: Internal.
+        state: Internal. Call `init` to get a world.
+        groups: Internal.
         local_rank: Internal.
 
     Example:
@@ -72,9 +72,9 @@ class World(Group):
         (0,)
     """
 
-    def __init__(self, link: GroupState, registry: OpenGroups, local_rank: int) -> None:
-        super().__init__(link)
-        self._groups = registry
+    def __init__(self, state: GroupState, groups: OpenGroups, local_rank: int) -> None:
+        super().__init__(state)
+        self._groups = groups
         self._local_rank = local_rank
 
     @property

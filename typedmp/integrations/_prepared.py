@@ -40,8 +40,8 @@ class PreparedLoader(_TorchLoader, Generic[B_co]):
 
     _is_accelerate_prepared = True  # so that no accelerator prepares it again
 
-    def __init__(self, mount: WrappedLoader[B_co], skip: int = 0) -> None:
-        self._wrapped, self._skip = mount, skip
+    def __init__(self, wrapped: WrappedLoader[B_co], skip: int = 0) -> None:
+        self._wrapped, self._skip = wrapped, skip
 
     def __iter__(self) -> Iterator[B_co]:
         """Start the next epoch."""

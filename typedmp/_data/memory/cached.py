@@ -198,6 +198,9 @@ class CachedDataset(_DatasetWrapper[T_co]):
         )
 
     def __getitem__(self, index: _Index) -> T_co:
+        position = self._position(index) if self._checks.are_over else None
+        if position is not None and (entry := self._store.get(position)) is not None:
+            return self._decode(position, entry)
         return self._read([index], self._load_each)[0]
 
     def _load_many(self, indices: Sequence[_Index]) -> list[T_co]:

@@ -32,6 +32,8 @@ class SpotChecks:
     def __init__(self, dataset: object, store: SampleStore) -> None:
         self._name = type(dataset).__name__
         self._store = store
+        self.are_over = False
+        """Whether a stored sample can be given with no further check."""
         self._generators = own_generators(dataset)
         self._with_set_epoch = [
             each for _, each in reachable(dataset) if hasattr(type(each), "set_epoch")
@@ -53,6 +55,7 @@ class SpotChecks:
     def before_hit(self, load: Load) -> None:
         """The first sample that is asked for again usually marks the second epoch."""
         self._store.verdicts.once("first hit", lambda: self._compare_stored(load, again=False))
+        self.are_over = not self._with_set_epoch
 
     def watch_draws(self) -> DrawCheck:
         return DrawCheck(self._generators)

@@ -37,8 +37,8 @@ class Verdicts:
 
         Those who ask meanwhile wait, so that none of them acts on a cache that is then refused.
         """
-        me = os.getpid(), threading.get_ident()
         while topic not in self._known:
+            me = os.getpid(), threading.get_ident()
             with self._record() as record:
                 self._known |= record.found
                 if record.checker == me:  # the dataset reads from its own cache

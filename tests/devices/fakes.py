@@ -2,7 +2,7 @@
 
 Device memory is host memory with a label. Work on a stream runs as late as it legally can, so a
 missing wait shows as wrong values, and memory that changes under a copy is recorded as a fault.
-Forked processes inherit the fakes and share their IPC counters.
+Each GPU has streams of its own. Forked processes inherit the fakes and share their IPC counters.
 """
 
 import contextlib
@@ -53,13 +53,14 @@ class FakeDevice(TorchFunctionMode):
     """A device whose copies block, as MPS is used."""
 
     type = "mps"
+    count = 1
 
     def __init__(self):
         self.faults = []
         self.targets = []
 
     def install(self, patch):
-        patch.setattr(getattr(torch, self.type), "device_count", lambda: 1)
+        patch.setattr(getattr(torch, self.type), "device_count", lambda: self.count)
         patch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device(self.type))
         run = threading.Thread.run
 
@@ -77,6 +78,13 @@ class FakeDevice(TorchFunctionMode):
             return False
         return vars(memory_of(tensor)).get("on_device", False)
 
+    def index_of(self, tensor):
+        return vars(memory_of(tensor)).get("index", 0)
+
+    def numbered(self, device):
+        """The index of the device that this names."""
+        return 0
+
     def is_mine(self, device):
         return isinstance(device, str | torch.device) and torch.device(device).type == self.type
 
@@ -86,23 +94,30 @@ class FakeDevice(TorchFunctionMode):
         name = func.__self__.__name__ if func.__name__ == "__get__" else func.__name__
         if subject is not None:
             if name in ("device", "is_cpu", f"is_{self.type}") and self.holds(subject):
-                index = vars(memory_of(subject)).get("index", 0)
+                index = self.index_of(subject)
                 return torch.device(self.type, index) if name == "device" else name != "is_cpu"
             if name == "to" and len(args) > 1 and self.is_mine(args[1]):
                 self.targets.append(torch.device(args[1]))
-                return subject if self.holds(subject) else self.upload(subject, **kwargs)
+                return self.move(subject, self.numbered(args[1]), **kwargs)
             if name in ("cpu", "to") and self.holds(subject):
                 return self.download(subject)
             if name == "clone" and self.holds(subject):
-                return label(self.download(subject), on_device=True)
+                return label(self.download(subject), on_device=True, index=self.index_of(subject))
             if name in ("pin_memory", "is_pinned"):
                 return getattr(self, name)(*args)
         if self.is_mine(kwargs.get("device")):
             made = func(*args, **{**kwargs, "device": "cpu"})
-            return label(made, on_device=True, index=torch.device(kwargs["device"]).index or 0)
+            return label(made, on_device=True, index=self.numbered(kwargs["device"]))
         return func(*args, **kwargs)
 
-    def upload(self, tensor, non_blocking=False):
+    def move(self, tensor, index, **options):
+        if not self.holds(tensor):
+            return self.upload(tensor, index, **options)
+        if self.index_of(tensor) == index:
+            return tensor
+        return label(self.download(tensor), on_device=True, index=index)
+
+    def upload(self, tensor, index, non_blocking=False):
         if non_blocking:
             self.faults.append("a copy to MPS did not block, and nothing fences it")
         if tensor.dtype is torch.float64:
@@ -120,7 +135,8 @@ class FakeDevice(TorchFunctionMode):
 
 
 class Stream:
-    def __init__(self):
+    def __init__(self, index):
+        self.index = index
         self.work = []
         self.done = 0
         self.queries = 0
@@ -148,9 +164,17 @@ class Stream:
 
 
 class Event:
+    freed_in_a_fork = []
+    """Destroying an event calls CUDA, which a forked child may not do."""
+
     def __init__(self, stream, position):
         self.stream = stream
         self.position = position
+        self.pid = os.getpid()
+
+    def __del__(self):
+        if os.getpid() != self.pid:
+            self.freed_in_a_fork.append(self.position)
 
     def query(self):
         self.stream.queries += 1
@@ -161,22 +185,27 @@ class Event:
 
 
 class PerThread(threading.local):
-    """CUDA keeps a current stream and a current device for each thread."""
+    """Each thread has a current device, and a current stream on each device."""
 
-    stream = None
-    index = 0
+    def __init__(self):
+        self.index = 0
+        self.streams = {}
 
 
 class FakeCuda(FakeDevice):
     type = "cuda"
+    count = 4
 
     def __init__(self):
         super().__init__()
         self.pid = os.getpid()
-        self.default = Stream()
+        self.defaults = [Stream(index) for index in range(self.count)]
+        self.default = self.defaults[0]
         self.thread = PerThread()
         self.initialized = False
-        self.pool = [Stream() for _ in range(32)]
+        self.touched = set()
+        """The GPUs that have been used. Each costs the process a context, with its memory."""
+        self.pool = [Stream(index) for index in range(self.count) for _ in range(32)]
         self.dealt = 0
         self.registered = {}
         self.pinned_copies = []
@@ -197,12 +226,12 @@ class FakeCuda(FakeDevice):
             "is_initialized": lambda: self.initialized,
             "current_device": self.current_device,
             "set_device": self.set_device,
-            "device": lambda device: contextlib.nullcontext(),
+            "device": self.on_device,
             "cudart": lambda: runtime,
             "Stream": self.deal_stream,
             "stream": self.on_stream,
-            "current_stream": lambda index=0: self.current,
-            "default_stream": lambda index=0: self.default,
+            "current_stream": self.current_stream,
+            "default_stream": lambda device=None: self.defaults[self.numbered(device)],
         }
         for name, call in calls.items():
             patch.setattr(torch.cuda, name, call)
@@ -226,42 +255,53 @@ class FakeCuda(FakeDevice):
         self.initialized = True
         return self.thread.index
 
-    def set_device(self, index):
-        self.initialized, self.thread.index = True, index
+    def numbered(self, device):
+        index = device if isinstance(device, int | None) else torch.device(device).index
+        index = self.thread.index if index is None else index
+        if not 0 <= index < self.count:
+            raise RuntimeError("CUDA error: invalid device ordinal")
+        self.touched.add(index)
+        return index
+
+    def set_device(self, device):
+        self.initialized, self.thread.index = True, self.numbered(device)
 
     @contextlib.contextmanager
-    def on_device(self, index):
+    def on_device(self, device):
         previous = self.current_device()
-        self.set_device(index)
+        self.set_device(device)
         try:
             yield
         finally:
-            self.set_device(previous)
+            self.thread.index = previous  # torch makes no context to go back
 
     # Streams
 
-    @property
-    def current(self):
-        return self.thread.stream or self.default
+    def current_stream(self, device=None):
+        index = self.numbered(device)
+        return self.thread.streams.get(index, self.defaults[index])
 
-    def deal_stream(self, index=0, priority=0):
+    def deal_stream(self, device=None, priority=0):
         self.dealt += 1
-        return self.pool[self.dealt % len(self.pool)]
+        return self.pool[32 * self.numbered(device) + self.dealt % 32]
 
     @contextlib.contextmanager
     def on_stream(self, stream):
-        previous, self.thread.stream = self.thread.stream, stream
+        previous = self.current_stream(stream.index)
+        self.thread.streams[stream.index] = stream
         try:
-            yield
+            with self.on_device(stream.index):
+                yield
         finally:
-            self.thread.stream = previous
+            self.thread.streams[stream.index] = previous
 
     def synchronize(self):
-        for stream in (self.default, *self.pool):
+        for stream in (*self.defaults, *self.pool):
             stream.run()
 
     def record_stream(self, tensor, stream):
         assert self.holds(tensor)
+        assert self.index_of(tensor) == stream.index, "the stream is another GPU's"
         self.recorded.append(stream)
 
     # Pinned memory
@@ -292,17 +332,18 @@ class FakeCuda(FakeDevice):
         if self.is_pinned(tensor):
             return tensor
         thread = threading.current_thread()
-        self.pinned_copies.append(SimpleNamespace(thread=thread, index=self.thread.index))
+        self.pinned_copies.append(SimpleNamespace(thread=thread, index=self.numbered(None)))
         return label(copy_of(tensor), pinned=True)
 
     # Copies
 
-    def upload(self, tensor, non_blocking=False):
-        result = label(copy_of(tensor), on_device=True)
+    def upload(self, tensor, index, non_blocking=False):
+        result = label(copy_of(tensor), on_device=True, index=index)
+        stream = self.current_stream(index)
         ahead = non_blocking and self.is_pinned(tensor)
-        self.copies.append(SimpleNamespace(stream=self.current, ahead=ahead))
+        self.copies.append(SimpleNamespace(stream=stream, ahead=ahead))
         if not ahead:
-            self.current.run()
+            stream.run()
             return result
         source, target = memory_of(tensor), memory_of(result)
         address, size = source.data_ptr(), source.nbytes()
@@ -322,11 +363,11 @@ class FakeCuda(FakeDevice):
                 self.faults.append("a pinned tensor was overwritten under a copy")
             target.copy_(values)
 
-        self.current.work.append(copy)
+        stream.work.append(copy)
         return result
 
     def download(self, tensor):
-        self.current.run()
+        self.current_stream(self.index_of(tensor)).run()
         return copy_of(tensor)
 
     # IPC
@@ -335,7 +376,8 @@ class FakeCuda(FakeDevice):
         assert vars(storage).get("on_device"), "host memory was exported"
         if vars(storage).get("imported"):
             raise RuntimeError("Attempted to send CUDA tensor received from another process")
-        self.current.run()  # stands for the event that the receiver waits on
+        index = vars(storage).get("index", 0)
+        self.current_stream(index).run()  # stands for the event that the receiver waits on
         descriptor, size = storage._share_fd_cpu_()
         self.exported.append(storage)
         with self.counters.get_lock():
@@ -343,10 +385,10 @@ class FakeCuda(FakeDevice):
             slot = self.counters[0]
             self.counters[slot] = 1
         handle = f"/proc/{os.getpid()}/fd/{descriptor}".encode()
-        return 0, handle, size, 0, b"counters", slot, b"event", True
+        return index, handle, size, 0, b"counters", slot, b"event", True
 
     def open_export(self, device, handle, size, offset, file, slot, event, needs_waiting):
-        assert (device, offset, file, event, needs_waiting) == (0, 0, b"counters", b"event", True)
+        assert (offset, file, event, needs_waiting) == (0, b"counters", b"event", True)
         if f"/{os.getpid()}/" in handle.decode():
             raise RuntimeError("CUDA error: invalid device context")
         assert self.counters[slot] == 1, "an export was opened after its release"
@@ -354,7 +396,7 @@ class FakeCuda(FakeDevice):
             memory = memoryview(mmap.mmap(opened.fileno(), size))
         weakref.finalize(memory, self.lower_counter, file, slot).atexit = False
         storage = torch.frombuffer(memory, dtype=torch.uint8).untyped_storage()
-        vars(storage).update(on_device=True, imported=True)
+        vars(storage).update(on_device=True, imported=True, index=self.numbered(device))
         return storage
 
     def lower_counter(self, file, slot):

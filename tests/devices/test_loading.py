@@ -73,8 +73,7 @@ class TestFakeCuda(PinningContract):
         assert collective.done == 0
 
     @pytest.mark.parametrize("options", [{"pin_memory": True}, {"device": "cuda"}])
-    def test_the_current_device_is_read_by_iter(self, device, cuda, monkeypatch, options):
-        monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    def test_the_current_device_is_read_by_iter(self, device, cuda, options):
         loader = load(**options)
         torch.cuda.set_device(1)
         batches = iter(loader)
@@ -83,6 +82,16 @@ class TestFakeCuda(PinningContract):
         assert {target.index for target in cuda.targets} <= {1}
         assert {copy.index for copy in cuda.pinned_copies} == {1}
         assert torch.cuda.current_device() == 0
+
+    @pytest.mark.parametrize("workers", [0, 2])
+    @pytest.mark.parametrize(("chosen", "target"), [(2, "cuda"), (None, "cuda:2")])
+    def test_a_rank_touches_only_its_own_gpu(self, cuda, chosen, target, workers):
+        if chosen:
+            torch.cuda.set_device(chosen)
+        batches = [rows for rows, _ in load(device=target, pin_memory=True, num_workers=workers)]
+        assert {rows.device for rows in batches} == {torch.device("cuda:2")}
+        assert is_in_order(batches)
+        assert cuda.touched == {2}
 
     def test_cuda_is_not_initialised_before_workers_are_forked(self, device, cuda):
         def initialised(_):
@@ -119,5 +128,5 @@ def test_a_bad_device_is_refused_by_the_constructor(device, error, message):
 
 @linux_only
 def test_a_missing_device_index_is_refused(cuda):
-    with pytest.raises(RuntimeError, match="finds 1 cuda device here"):
-        load(device="cuda:1")
+    with pytest.raises(RuntimeError, match="finds 4 cuda devices here"):
+        load(device="cuda:4")

@@ -13,6 +13,7 @@ from tests.devices.contract import (
     open_kept,
     seen,
 )
+from tests.devices.fakes import Event
 from tests.sharing.support import Peer, linux_only, shared_mappings
 from typedmp.sharing import CudaTransport, open_shared, share
 
@@ -38,6 +39,14 @@ def send_clone(kept):
 
 def pickled_handle(kept):
     return pickle.dumps(share(torch.ones(2).to("cuda")))
+
+
+def device_of_handle(kept):
+    return open_shared(kept["handle"]).device
+
+
+def events_freed(kept):
+    return Event.freed_in_a_fork
 
 
 class TestCpu(TransportContract):
@@ -99,6 +108,19 @@ class TestFakeCuda(TransportContract):
             pickled = producer(pickled_handle)
         with pytest.raises(RuntimeError, match="has exited"):
             open_shared(pickle.loads(pickled))
+
+    def test_a_tensor_stays_on_its_gpu_and_waits_for_that_gpus_stream(self, rig, cuda, peer):
+        with torch.cuda.stream(torch.cuda.Stream(3)):
+            handle = share(torch.arange(6.0).pin_memory().to("cuda:3", non_blocking=True))
+        peer(load, pickle.dumps(handle))
+        assert peer(open_kept) == ("cuda", NUMBERS)
+        assert (peer(device_of_handle), cuda.touched) == (torch.device("cuda:3"), {3})
+
+    def test_a_fork_frees_no_event_of_a_lent_tensor(self, rig):
+        pickled = pickle.dumps(share(rig.numbers()))
+        with Peer("fork") as child:
+            assert child(events_freed) == []
+            child(load, pickled)
 
     def test_a_transport_refuses_other_devices(self):
         with pytest.raises(ValueError, match="cannot share a cpu tensor"):

@@ -39,14 +39,11 @@ class NcclRules:
 
     def on_own_gpu(self, method):
         def call(group, tensors, *arguments):
-            if self.cuda.holds(tensors[0]) and self.device_of(tensors[0]) != self.gpu:
+            if self.cuda.holds(tensors[0]) and self.cuda.index_of(tensors[0]) != self.gpu.index:
                 raise dist.DistBackendError("the backend is constrained to another device")
             return method(group, tensors, *arguments)
 
         return call
-
-    def device_of(self, tensor):
-        return torch.device("cuda", vars(tensor.untyped_storage()).get("index", 0))
 
     def in_order(self, method):
         def call(group, tensors, peer, tag):

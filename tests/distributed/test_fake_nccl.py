@@ -12,13 +12,23 @@ from typedmp.distributed import CollectiveError, init
 class FakeNccl:
     """Stands in for the NCCL backends of all groups, and refuses what NCCL cannot take."""
 
-    mem_allocator = "NCCL's allocator"
+    has_multicast = True
     supports_coalescing = True
 
     def __init__(self):
         self.log = []
         self.in_group = False
         self.pools = {}
+
+    @property
+    def mem_allocator(self):
+        if not self.has_multicast:
+            raise RuntimeError("NCCL mem allocator is not supported in this NCCL version")
+        return "NCCL's allocator"
+
+    def supports_tensor_alloc(self, device):
+        assert device == torch.device("cuda:0")
+        return self.has_multicast
 
     def start(self, *_):
         assert not self.in_group
@@ -139,6 +149,17 @@ def test_a_pool_is_registered_for_the_length_of_its_block(monkeypatch):
         assert nccl.pools == {}
 
 
+def test_a_gpu_without_multicast_takes_only_a_pool_of_ones_own(monkeypatch):
+    with init(device="cpu") as world:
+        nccl = install(monkeypatch, GroupingNccl())
+        nccl.has_multicast = False
+        assert not world.supports_memory_pools
+        with pytest.raises(RuntimeError, match="multicast"), world.register_memory_pool():
+            pass
+        with world.register_memory_pool("mine"):
+            assert list(nccl.pools) == ["mine"]
+
+
 def test_gloo_has_no_pools():
     with init(device="cpu") as world:
         assert not world.supports_memory_pools
@@ -218,4 +239,5 @@ def test_the_real_backend_has_what_the_fakes_have():
     for name in (start, end):
         assert "," not in getattr(real, name).__doc__.splitlines()[0], "takes no arguments"
     assert "symm: bool = False" in real.register_mem_pool.__doc__
-    assert all(hasattr(real, name) for name in ("deregister_mem_pool", "mem_allocator", "abort"))
+    for name in ("deregister_mem_pool", "mem_allocator", "supports_tensor_alloc", "abort"):
+        assert hasattr(real, name)

@@ -34,15 +34,21 @@ def test_mps_tensors_travel_through_the_cpu(name):
 
 
 def reduce_in_a_pool():
-    with init() as world, world.register_memory_pool() as pool:
-        with torch.cuda.use_mem_pool(pool):
-            tensor = torch.ones(2**20, device=world.device)
-        return world.all_reduce(tensor).mean().item()
+    with init() as world:
+        if not world.supports_memory_pools:
+            return None
+        with world.register_memory_pool() as pool:
+            with torch.cuda.use_mem_pool(pool):
+                tensor = torch.ones(2**20, device=world.device)
+            return world.all_reduce(tensor).mean().item()
 
 
 @one_gpu
 def test_tensors_of_a_registered_pool_reduce():
-    assert torchrun(reduce_in_a_pool, RANKS) == [RANKS] * RANKS
+    means = torchrun(reduce_in_a_pool, RANKS)
+    if None in means:
+        pytest.skip("needs GPUs with multicast support")
+    assert means == [RANKS] * RANKS
 
 
 def raise_while_two_communicators_wait():

@@ -420,7 +420,7 @@ class Group:
 
     @property
     def supports_memory_pools(self) -> bool:
-        """Whether `register_memory_pool` works on this group."""
+        """Whether `register_memory_pool()` works: on NCCL, and a GPU with multicast support."""
         return _memory.supports_pools(self._state)
 
     def register_memory_pool(
@@ -437,6 +437,6 @@ class Group:
             symmetric: Ask for symmetric windows.
 
         Raises:
-            RuntimeError: `supports_memory_pools` is false.
+            RuntimeError: `supports_memory_pools` is false. A `pool` of your own needs no multicast.
         """
         return _memory.registered_pool(self._state, pool, symmetric)

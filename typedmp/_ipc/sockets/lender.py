@@ -57,6 +57,8 @@ class _Ledger:
 
     def __init__(self) -> None:
         self.sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+        self.loans: dict[bytes, _Loan] = {}
+        self._inherited: list[_Loan] = []
         self.reset()
 
     def reset(self) -> None:
@@ -65,7 +67,10 @@ class _Ledger:
             inherited.close()
         self.lock = threading.RLock()
         self.address: str | None = None
-        self.loans: dict[bytes, _Loan] = {}
+        # Loans with something to release hold device memory and events. Freeing those would call
+        # CUDA, which a forked child may not do.
+        self._inherited += [loan for loan in self.loans.values() if loan.if_unused is not None]
+        self.loans = {}
         self.connections: weakref.WeakValueDictionary[str, _LenderConnection] = (
             weakref.WeakValueDictionary()
         )

@@ -204,6 +204,18 @@ class Detached(int):
                 "job/memory.stat": "anon 700\nactive_file 50\ninactive_file 150",
             },
         ),
+        *(
+            (
+                "0::/job",
+                {
+                    "job/cpu.max": "50000 100000",
+                    "job/memory.max": most,
+                    "job/memory.high": high,
+                    "job/memory.current": "700",
+                },
+            )
+            for most, high in [("max", "1000"), ("5000", "1000"), ("1000", "max")]
+        ),
         (
             "4:cpu,cpuacct:/docker/1\n3:memory:/docker/1",
             {

@@ -1,19 +1,19 @@
 """The ranks that load one dataset together, and how they agree."""
 
 import itertools
-import os
 import pickle
 import weakref
 import zlib
-from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Self, TypeVar
 
 import torch
 
 from typedmp._engine.contracts import B, Reply, S
-from typedmp._ipc import dumps
+from typedmp._ipc import dumps, other_ranks
 from typedmp._torch import groups
+from typedmp._torch.stores import unused_prefix
 
 T = TypeVar("T")
 
@@ -21,10 +21,19 @@ _ENDED, _HAS_BATCH, _HAS_NONE = range(3)
 _STORE_VALUE_BYTES = 4 << 20
 """torch's TCP store refuses a value above 8 MiB."""
 
-_rounds: defaultdict[tuple[int, ...], "itertools.count[int]"] = defaultdict(itertools.count)
-"""Numbers each set of ranks' exchanges, which all of them make in the same order."""
-_gloo_groups: weakref.WeakKeyDictionary[object, dict[tuple[int, ...], groups.Gloo]]
-_gloo_groups = weakref.WeakKeyDictionary()
+
+@dataclass
+class _Meeting:
+    """What one set of ranks keeps between its exchanges, for as long as the process group lasts."""
+
+    prefix: str
+    rounds: Iterator[int] = field(default_factory=itertools.count)
+    """Numbers the exchanges, which all of the ranks make in the same order."""
+    gloo: groups.Gloo | None = None
+
+
+_meetings: weakref.WeakKeyDictionary[object, dict[tuple[int, ...], _Meeting]]
+_meetings = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -49,14 +58,13 @@ class Ranks:
             case False | 0:
                 return cls()
             case True | 1:
-                ranks = cls.current()
-                if ranks.size == 1 and (launched := os.environ.get("WORLD_SIZE", "1")) != "1":
+                if groups.world() is None and (others := other_ranks()):
                     raise RuntimeError(
-                        f"WORLD_SIZE is {launched}, but there is no process group, so every rank"
+                        f"A launcher has set {others}, but there is no process group, so every rank"
                         " would load all the data. Call typedmp.distributed.init() or"
-                        " init_process_group() first."
+                        " init_process_group() first, or pass distributed=(rank, size)."
                     )
-                return ranks
+                return cls.current()
             case (int(rank), int(size)):
                 if not 0 <= rank < size:
                     raise ValueError(f"distributed=(rank, size) needs 0 <= {rank} < {size}")
@@ -73,7 +81,8 @@ class Ranks:
         """Each rank's value. It goes through the rendezvous store, so it needs no backend."""
         if self.size == 1 or self.members is None:
             return [value]
-        store, number = groups.store(self._name()), next(_rounds[self.members])
+        meeting = self._meet()
+        store, number = groups.store(meeting.prefix), next(meeting.rounds)
         store.set(f"{number}/{self.rank}", dumps(value))
         values = store.multi_get([f"{number}/{rank}" for rank in range(self.size)])
         store.delete_key(f"{number - 1}/{self.rank}")  # all have read it, or they were not here
@@ -85,24 +94,25 @@ class Ranks:
 
     def gloo(self) -> groups.Gloo:
         """A gloo group apart from the model's, so that the two never wait in each other's queue."""
-        known = _gloo_groups.setdefault(groups.world(), {})
-        members = self.members or ()
-        if members not in known:
-            name = f"{self._name()}/gloo {next(_rounds[members])}"
+        meeting = self._meet()
+        if meeting.gloo is None:
+            name = f"{meeting.prefix}/gloo {next(meeting.rounds)}"
             try:
-                known[members] = groups.connect_gloo(name, self.rank, self.size)
+                meeting.gloo = groups.connect_gloo(name, self.rank, self.size)
             except RuntimeError as error:
                 raise RuntimeError(
                     "The ranks of a split pipe keep in step over gloo, which could not connect"
                     " them. Set GLOO_SOCKET_IFNAME to a network interface that reaches the other"
                     ' machines, or pass uneven="keep", which needs no gloo.'
                 ) from error
-        return known[members]
+        return meeting.gloo
 
-    def _name(self) -> str:
-        # torchrun's store outlives the processes that it restarts.
-        attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
-        return f"typedmp/{attempt}/{self.size}-{zlib.crc32(repr(self.members).encode())}"
+    def _meet(self) -> _Meeting:
+        known, members = _meetings.setdefault(groups.world(), {}), self.members or ()
+        if members not in known:
+            store = groups.store(f"typedmp/{self.size}-{zlib.crc32(repr(members).encode())}")
+            known[members] = _Meeting(unused_prefix(store, self.rank, self.size))
+        return known[members]
 
 
 class Lockstep:

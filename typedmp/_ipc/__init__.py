@@ -4,6 +4,7 @@ from typedmp._ipc import cpython
 from typedmp._ipc.cpython import PoolCalls, PoolTask, thread_stack
 from typedmp._ipc.finalizer import Finalizer
 from typedmp._ipc.forks import after_fork_in_child, before_fork
+from typedmp._ipc.launchers import local_ranks, other_ranks, slurm_cores_on_this_machine
 from typedmp._ipc.machine import seconds_waiting_for_a_core, usable_cores, usable_memory
 from typedmp._ipc.memory.files import FileOffer, SharedFile, send_by
 from typedmp._ipc.memory.native import copy_memory, memory_at, release_free_heap, window_at
@@ -96,10 +97,12 @@ __all__ = [
     "is_readable",
     "is_shareable",
     "lender",
+    "local_ranks",
     "make_shared",
     "map_region",
     "memory_at",
     "open_private",
+    "other_ranks",
     "receive_descriptors",
     "reduce_by_value",
     "reduce_storage",
@@ -108,6 +111,7 @@ __all__ = [
     "send_by",
     "send_descriptors",
     "signal_name",
+    "slurm_cores_on_this_machine",
     "socket_pair",
     "stop_processes",
     "thread_stack",

@@ -30,10 +30,12 @@ def usable_memory() -> int:
 
     available: int = psutil.virtual_memory().available
     for folder in _cgroup_folders("memory"):
-        limit = _numbers(folder, "memory.max", "memory.limit_in_bytes")
+        # Above `memory.high` the kernel kills nothing, but slows the group to a crawl.
+        names = ("memory.max", "memory.high", "memory.limit_in_bytes")
+        limits = [limit for name in names for limit in _numbers(folder, name)]
         used = _numbers(folder, "memory.current", "memory.usage_in_bytes")
-        if limit and used:
-            available = min(available, max(limit[0] - used[0] + _cached_bytes(folder), 0))
+        if limits and used:
+            available = min(available, max(min(limits) - used[0] + _cached_bytes(folder), 0))
     return available
 
 

@@ -17,6 +17,8 @@ import torch
 import torch.distributed
 from torch import Tensor
 
+from typedmp._torch.stores import unused_prefix
+
 if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
 
@@ -47,14 +49,17 @@ class NcclBackend(Protocol):
 
     @property
     def mem_allocator(self) -> Any: ...  # Any: torch's class for it is private
+    def supports_tensor_alloc(self, device: torch.device) -> bool: ...
     def register_mem_pool(self, pool: torch.cuda.MemPool, symm: bool = False) -> None: ...
     def deregister_mem_pool(self, pool: torch.cuda.MemPool) -> None: ...
 
 
-def join_launch(prefix: str, backend: str, device: torch.device, timeout: timedelta) -> None:
-    """Start the default group from a launcher's environment, under keys that begin `prefix`."""
+def join_launch(backend: str, device: torch.device, timeout: timedelta) -> None:
+    """Start the default group from a launcher's environment."""
     store, rank, size = next(_dist.rendezvous("env://", timeout=timeout))
     store.set_timeout(timeout)
+    # Under torch's own keys, the store may still hold the addresses of an earlier group.
+    prefix = unused_prefix(_dist.PrefixStore("typedmp/init", store), rank, size)
     _init(_dist.PrefixStore(prefix, store), rank, size, backend, device, timeout)
 
 
@@ -152,10 +157,11 @@ def _one_nccl_group(groups: Sequence[ProcessGroup]) -> Generator[None]:
 def _close_connections(group: ProcessGroup) -> None:
     # gloo's abort() does nothing. A receive that times out closes every connection, which fails
     # our pending work and our peers' at once. Peers that have gone already raise instead.
+    unused = torch.empty(1, device="cpu")  # on a default GPU, it would go to NCCL
     for peer in range(group.size()):
         if peer != group.rank():
             with contextlib.suppress(RuntimeError):
-                group.recv([torch.empty(1)], peer, UNUSED_TAG).wait(timedelta(milliseconds=1))
+                group.recv([unused], peer, UNUSED_TAG).wait(timedelta(milliseconds=1))
 
 
 def _open_groups() -> list[ProcessGroup]:

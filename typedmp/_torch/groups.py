@@ -39,7 +39,8 @@ class Store(Protocol):
 
 
 def world() -> object:
-    return _dist.group.WORLD
+    """The default process group, or None."""
+    return _dist.group.WORLD if _dist.is_available() else None
 
 
 def place_in_world() -> tuple[int, int]:

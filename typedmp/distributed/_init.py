@@ -1,7 +1,6 @@
 """Joins the ranks that a launcher started, adopts their group, or starts a world of one."""
 
 import contextlib
-import itertools
 import math
 import os
 from collections.abc import Generator
@@ -11,6 +10,7 @@ from datetime import timedelta
 import torch
 import torch.distributed as dist
 
+from typedmp._ipc import other_ranks
 from typedmp._torch import c10d
 from typedmp.distributed._agreement import agree
 from typedmp.distributed._errors import CollectiveError
@@ -19,7 +19,6 @@ from typedmp.distributed._world import OpenGroups, World
 
 _DEFAULT_TIMEOUT = timedelta(minutes=10)
 _LAUNCH_VARIABLES = ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
-_launches = itertools.count()
 
 
 def init(
@@ -99,10 +98,8 @@ def _start(groups: OpenGroups, device: torch.device) -> GroupState:
     backend = "cpu:gloo,cuda:nccl" if use_nccl else "gloo"
     timeout = groups.timeout or _DEFAULT_TIMEOUT
     if _is_launched():
-        # torchrun's store outlives a group, and would hand out the addresses of an earlier one.
-        prefix = f"typedmp/{_number('TORCHELASTIC_RESTART_COUNT', default=0)}/{next(_launches)}"
         try:
-            c10d.join_launch(prefix, backend, device, timeout)
+            c10d.join_launch(backend, device, timeout)
         except RuntimeError as error:
             raise CollectiveError(
                 f"rank {os.environ['RANK']} of {os.environ['WORLD_SIZE']} could not join the "
@@ -116,12 +113,14 @@ def _start(groups: OpenGroups, device: torch.device) -> GroupState:
 def _is_launched() -> bool:
     size, rank = _number("WORLD_SIZE", default=1), _number("RANK", default=0)
     if missing := [name for name in _LAUNCH_VARIABLES if not os.environ.get(name)]:
-        if size == 1 and rank == 0:
+        others = f"RANK={rank}" if rank else other_ranks()
+        if others is None:
             return False
         # Ranks that each ran as a world of one would silently train apart.
         raise ValueError(
-            f"the environment names other ranks but lacks {', '.join(missing)}: "
-            "start the program with torchrun, or unset RANK and WORLD_SIZE"
+            f"the environment names other ranks ({others}) but lacks {', '.join(missing)}: set "
+            "those for each rank, or start the program with torchrun. For a process that works "
+            "alone, set WORLD_SIZE=1 and unset RANK"
         )
     if not 0 <= rank < size:
         raise ValueError(f"RANK={rank} does not fit WORLD_SIZE={size}")

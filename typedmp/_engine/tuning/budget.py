@@ -1,15 +1,19 @@
 """How much of this machine one rank's loader may use."""
 
 import math
-import os
 
 import torch
 
 from typedmp._engine.ranks import Ranks
 from typedmp._engine.tuning.tuner import Budget
-from typedmp._ipc import descriptor_limit, usable_cores, usable_memory
+from typedmp._ipc import (
+    descriptor_limit,
+    local_ranks,
+    slurm_cores_on_this_machine,
+    usable_cores,
+    usable_memory,
+)
 
-_LOCAL_SIZE_VARIABLES = ("LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "SLURM_NTASKS_PER_NODE")
 _WORKERS_PER_CORE = 32
 _MOST_WORKERS = 256
 _DESCRIPTORS_PER_WORKER = 14
@@ -19,7 +23,7 @@ _DESCRIPTORS_PER_WORKER = 14
 def find_budget(max_cores: float | None, max_memory: int | None) -> Budget:
     """The user's figures, or else this rank's share of the cores and of half the free memory."""
     ranks = _ranks_on_this_machine()
-    cores = usable_cores() / ranks if max_cores is None else max_cores
+    cores = _share_of_cores(ranks) if max_cores is None else max_cores
     memory = usable_memory() // (2 * ranks) if max_memory is None else max_memory
     most = min(
         math.ceil(cores * _WORKERS_PER_CORE),
@@ -29,10 +33,15 @@ def find_budget(max_cores: float | None, max_memory: int | None) -> Budget:
     return Budget(cores, memory, max(most, 1))
 
 
+def _share_of_cores(ranks: int) -> float:
+    cores = usable_cores()
+    # Slurm may have bound this rank to cores of its own, which must not be divided again.
+    return min(cores, max(cores, slurm_cores_on_this_machine()) / ranks)
+
+
 def _ranks_on_this_machine() -> int:
-    for name in _LOCAL_SIZE_VARIABLES:
-        if (value := os.environ.get(name, "")).isdecimal():
-            return max(int(value), 1)
+    if ranks := local_ranks():
+        return ranks
     # Some launchers do not say. They start one rank for each GPU.
     size = Ranks.current().size
     return 1 if size == 1 else min(size, torch.cuda.device_count() or size)

@@ -8,6 +8,11 @@ import threading
 import time
 import zlib
 from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+
+
+def etag(data):
+    return f'"{zlib.crc32(data)}"'
 
 
 class Request(NamedTuple):
@@ -23,6 +28,8 @@ class Server(http.server.ThreadingHTTPServer):
     request_queue_size = 128
     takes_ranges = True
     tells_size = True
+    tells_etag = True
+    takes_head = True
     pause = 0.0
     drop_after = None
     """Each answer is cut after this many bytes."""
@@ -30,18 +37,24 @@ class Server(http.server.ThreadingHTTPServer):
     wait_for = 0
     """No request is answered until this many have been open at once, or 20 seconds have passed."""
 
-    def __init__(self, files):
-        super().__init__(("127.0.0.1", 0), Handler)
+    def __init__(self, files, handler=None):
+        super().__init__(("127.0.0.1", 0), handler or Handler)
         self.files = files
         self.url = f"http://127.0.0.1:{self.server_port}/"
         self.requests = []
+        self.targets = []
+        """Each request's path and query, as it was sent."""
+        self.extra_headers = {}
         self.faults = {}
-        """For a name, what its next requests get: a status, or "drop" for no answer at all."""
+        """For a name, what its next requests get: a status, maybe with headers, or "drop"."""
         self.active = self.most_active = 0
         self.lock = threading.Condition()
 
     def downloads(self):
         return sorted(each.path for each in self.requests if each.method == "GET")
+
+    def bytes_sent(self):
+        return sum(each.sent for each in self.requests)
 
     def handle_error(self, request, client_address):
         if not isinstance(sys.exception(), ConnectionError):
@@ -56,7 +69,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         pass
 
     def do_GET(self):
-        server, name = self.server, self.path.partition("?")[0][1:]
+        server, name = self.server, self.name()
+        server.targets.append(self.path)
         with server.lock:
             server.active += 1
             server.most_active = max(server.most_active, server.active)
@@ -69,14 +83,35 @@ class Handler(http.server.BaseHTTPRequestHandler):
             server.active -= 1
         if server.token and self.headers["Authorization"] != server.token:
             fault = 401
+        if self.command == "HEAD" and not server.takes_head:
+            fault = 403
         if fault == "drop":
             self.close_connection = True
-        elif fault or name not in server.files:
-            self.send_error(fault or 404)
+        elif fault:
+            self.refuse(*(fault if isinstance(fault, tuple) else (fault,)))
         else:
-            self.send_file(name, server.files[name])
+            self.answer(name)
 
     do_HEAD = do_GET
+
+    def name(self):
+        return unquote(urlsplit(self.path).path)[1:]
+
+    def answer(self, name):
+        if name in self.server.files:
+            self.send_file(name, self.server.files[name])
+        else:
+            self.refuse(404)
+
+    def refuse(self, status, headers=()):
+        self.reply(status, b"", headers)
+
+    def reply(self, status, body, headers=()):
+        self.send_response(status)
+        for name, value in {**dict(headers), "Content-Length": len(body)}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(body if self.command != "HEAD" else b"")
 
     def send_file(self, name, data):
         server = self.server
@@ -87,8 +122,10 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if asked:
             part = f"{start}-{start + len(body) - 1}" if body else "*"
             self.send_header("Content-Range", f"bytes {part}/{len(data)}")
-        self.send_header("ETag", f'"{zlib.crc32(data)}"')
-        self.send_header("Content-Type", "application/octet-stream")
+        if server.tells_etag:
+            self.send_header("ETag", etag(data))
+        for each in {"Content-Type": "application/octet-stream", **server.extra_headers}.items():
+            self.send_header(*each)
         if server.tells_size:
             self.send_header("Content-Length", str(len(body)))
         sent = b"" if self.command == "HEAD" else body[: server.drop_after]

@@ -40,7 +40,7 @@ def test_the_wheel_needs_no_development_dependency(wheel):
     plumbing = {"cloudpickle", "filelock", "fsspec", "msgspec", "psutil", "threadpoolctl", "tqdm"}
     assert always == {"torch", "numpy", "typing-extensions", "tenacity", *plumbing}
     assert [need.name for need in needs if not str(need.specifier).startswith(">=")] == []
-    assert {"parquet", "zstd"} <= set(metadata.get_all("Provides-Extra"))
+    assert {"parquet", "http"} <= set(metadata.get_all("Provides-Extra"))
     assert metadata["Version"] == typedmp.__version__
     assert metadata.get_all("License-File") == ["LICENSE"]
 

@@ -147,14 +147,20 @@ def test_unreadable_files_are_named_and_the_others_read(tmp_path, shards):
     ],
 )
 @pytest.mark.parametrize("kept", [None, 0.5])
-def test_a_file_that_is_mended_during_the_pause_is_read_once(read, kept, tmp_path, monkeypatch):
+def test_a_retry_reads_a_file_that_has_arrived_but_no_new_version(
+    read, kept, tmp_path, monkeypatch
+):
     path = tmp_path / "a.gz"
     data = gzip.compress(b"".join(b"%-400d\n" % number for number in range(900)))
     if kept:
         path.write_bytes(data[: int(len(data) * kept)])
     monkeypatch.setattr("typedmp.pipes._graph.core.errors.sleep", lambda _: path.write_bytes(data))
     pipe = read(IterableWrapper([str(path)]).open_files("b"))
-    assert read_with_reports(pipe, PipeEpoch(0, retries=1)).items == list(range(900))
+    if kept:
+        with pytest.raises(ValueError, match="changed while it was being read"):
+            read_with_reports(pipe, PipeEpoch(0, retries=1))
+    else:
+        assert read_with_reports(pipe, PipeEpoch(0, retries=1)).items == list(range(900))
 
 
 def test_a_skipped_item_takes_its_partner_in_a_zip_with_it():

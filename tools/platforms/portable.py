@@ -18,7 +18,8 @@ TESTS = (
 # Besides torch. These are typedmp's dependencies, and what those tests import.
 REQUIREMENTS = (
     *("numpy", "typing-extensions", "cloudpickle", "fsspec", "msgspec", "psutil"),
-    *("backports.zstd", "tenacity", "threadpoolctl", "tqdm", "pytest", "pytest-timeout", "hypothesis"),
+    *("backports.zstd", "tenacity", "threadpoolctl", "tqdm"),
+    *("pytest", "pytest-timeout", "hypothesis"),
 )
 
 

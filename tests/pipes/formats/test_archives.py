@@ -8,19 +8,22 @@ import struct
 import tarfile
 import zipfile
 from collections import deque
+from itertools import islice
 from pathlib import PurePath
 
 import pytest
 import zstandard
 
+from typedmp import DataLoader
+from typedmp.pipes import FileLister, IterableWrapper
 from typedmp.pipes._formats import (
     Decompress,
     FormatError,
     LoadTar,
     LoadZip,
     ReadLines,
-    group_samples,
 )
+from typedmp.pipes._formats.archives import samples
 
 from .helpers import Trickle, in_memory, open_files_in, peak_memory, saved, tar_bytes, zip_bytes
 
@@ -227,9 +230,30 @@ def test_decompress_holds_the_file_to_the_stated_type():
         Decompress("bz2")(*in_memory(gzip.compress(b"")))[1].read()
 
 
+@pytest.mark.parametrize("kind", COMPRESSORS)
+def test_padding_is_told_from_a_last_byte_of_zero(kind):
+    pack = CHECKED_ZSTD.compress if kind == "zstd" else COMPRESSORS[kind]
+    texts = [b"%d" % number for number in range(1000 if kind in ("zstd", "bz2") else 1)]
+    text = min(texts, key=lambda each: pack(each)[-1])
+    assert kind == "lzma" or pack(text)[-1] == 0
+    for padding in (0, 1, 10_240):
+        assert Decompress()(*in_memory(pack(text) + bytes(padding)))[1].read() == text
+
+
+def samples_of(items, **options):
+    return list(IterableWrapper(items).webdataset(**options))
+
+
+def samples_in(folder, *archives, times=1):
+    for number, data in enumerate(archives):
+        (folder / f"{number}.tar").write_bytes(data)
+    paths = FileLister(folder).repeat(times) if times > 1 else FileLister(folder)
+    return paths.open_files("b").load_from_tar().read_from_stream().webdataset()
+
+
 def test_samples_are_grouped_by_base_name():
     names = ["s.tar/v1.0/a.JPG", "s.tar/v1.0/._a.jpg", "s.tar/v1.0/a.seg.png", "s.tar/README"]
-    assert list(group_samples((n, i) for i, n in enumerate([*names, "s.tar\\b.cls"]))) == [
+    assert samples_of([(n, i) for i, n in enumerate([*names, "s.tar\\b.cls"])]) == [
         {"__key__": "s.tar/v1.0/a", ".jpg": 0, ".seg.png": 2},
         {"__key__": "s.tar/b", ".cls": 4},
     ]
@@ -237,7 +261,46 @@ def test_samples_are_grouped_by_base_name():
 
 def test_a_sample_neither_loses_a_file_nor_grows_without_end():
     with pytest.raises(FormatError, match=r"already has a \.jpg"):
-        list(group_samples([("a.jpg", 1), ("a.JPG", 2)]))
-    assert len(next(group_samples([("a.x", 1), ("a.y", 2)], max_files=2))) == 3
+        samples_of([("a.jpg", 1), ("a.JPG", 2)])
+    assert len(samples_of([("a.x", 1), ("a.y", 2)], max_files=2)[0]) == 3
     with pytest.raises(FormatError, match="max_files=2"):
-        list(group_samples([("a.x", 1), ("a.y", 2), ("a.z", 3)], max_files=2))
+        samples_of([("a.x", 1), ("a.y", 2), ("a.z", 3)], max_files=2)
+
+
+def test_a_sample_whose_files_lie_apart_is_refused_but_one_may_come_again(tmp_path, monkeypatch):
+    apart = tar_bytes(dict.fromkeys(["a.jpg", "b.jpg", "a.cls", "b.cls"], b"1"))
+    with pytest.raises(FormatError, match=r"0\.tar/a\.cls: it lies apart.*\.jpg"):
+        list(samples_in(tmp_path, apart))
+    assert len(samples_of([("a.x", 1), ("b.x", 2)] * 2)) == 4
+    monkeypatch.setattr(samples, "_MOST_REMEMBERED", 10)
+    with pytest.raises(FormatError, match="apart"):
+        samples_of([(f"{n}.{kind}", 0) for kind in "xy" for n in range(1000)])
+
+
+def test_a_sample_ends_where_its_archive_does(tmp_path):
+    one = tar_bytes({"a.jpg": b"1", "a.cls": b"2", "README": b""})
+    assert [len(each) for each in samples_in(tmp_path, one, times=2)] == [3, 3]
+    found = iter(samples_in(tmp_path, one, b"no archive"))
+    assert len(next(found)) == 3
+    with pytest.raises(FormatError, match=r"1\.tar"):
+        next(found)
+
+
+@pytest.mark.parametrize("stop", range(5))
+def test_samples_resume_at_and_between_the_ends_of_archives(tmp_path, stop):
+    two = tar_bytes({"a.x": b"", "a.y": b"", "b.x": b"", "README": b""})
+    pipe = samples_in(tmp_path, two, two)
+    first, second = DataLoader(pipe, None), DataLoader(pipe, None)
+    epoch = iter(first)
+    seen = list(islice(epoch, stop))
+    second.load_state_dict(first.state_dict())
+    assert (seen + list(second))[:4] == list(pipe)
+
+
+@pytest.mark.parametrize(("cut_in", "keys"), [(3, "aabc"), (4, "ababc"), (5, "ababc")])
+def test_a_damaged_archive_costs_its_rest_and_gives_no_half_sample(tmp_path, cut_in, keys):
+    whole = tar_bytes({f"{key}.{kind}": b"12" for key in "abc" for kind in "xy"})
+    pipe = samples_in(tmp_path, whole[: cut_in * 1024 + 513], whole)
+    found = list(DataLoader(pipe, None, skip_errors=1))
+    assert "".join(each["__key__"][-1] for each in found) == keys
+    assert {len(each) for each in found} == {3}

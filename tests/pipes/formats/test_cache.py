@@ -2,6 +2,8 @@
 
 import errno
 import hashlib
+import io
+import json
 import multiprocessing
 import os
 import random
@@ -12,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import filelock
 import pytest
 
+from tests.http_server import etag
 from typedmp import DataLoader, LoaderWarning
 from typedmp.pipes import FileOpener
 from typedmp.pipes._formats.locations import cache
@@ -34,7 +37,7 @@ def read(server, tmp_path):
     return read
 
 
-def stored(folder, part="*"):
+def stored(folder, part="[fp]*"):
     return sum(path.stat().st_size for path in folder.glob(f"v1/{part}/*"))
 
 
@@ -43,7 +46,93 @@ def test_the_layout_is_as_documented(server, read, tmp_path):
     name = hashlib.sha256(f'["{server.url}0", {{}}]'.encode()).hexdigest()
     assert (tmp_path / "v1/files" / name).read_bytes() == FILES["0"]
     assert (tmp_path / "v1/total").read_text() == str(SIZE)
+    record = json.loads((tmp_path / "v1/versions" / name).read_text())
+    assert record == {"size": SIZE, "tag": etag(FILES["0"])}
     assert not os.listdir(tmp_path / "v1/partial")
+
+
+def test_a_folder_of_the_last_release_is_used_and_then_kept_up_to_date(server, read, tmp_path):
+    """It has no `versions`. A credential's name is left out of a file's, as it was then."""
+    options = {"storage_options": {"headers": {"Authorization": "a"}}}
+    (tmp_path / "v1/files").mkdir(parents=True)
+    for number, data in {"0": FILES["0"], "1": b"shorter than it is now"}.items():
+        name = hashlib.sha256(f'["{server.url}{number}", {{"headers": {{}}}}]'.encode()).hexdigest()
+        (tmp_path / "v1/files" / name).write_bytes(data)
+    read("01", **options)
+    assert server.downloads() == ["1"]
+    server.files["0"] = FILES["2"]
+    read("0", **options)
+
+
+@pytest.mark.parametrize("trait", [{}, {"takes_head": False}, {"tells_etag": False}], ids=str)
+def test_a_changed_file_is_downloaded_again(server, read, tmp_path, trait):
+    vars(server).update(trait)
+    read("00")
+    assert server.bytes_sent() <= SIZE + 1
+    server.files["0"] = FILES["1"] if server.tells_etag else b"another size"
+    read("0")
+    assert stored(tmp_path) == len(server.files["0"])
+
+
+def test_the_store_is_asked_once_an_epoch(server, tmp_path):
+    server.files["p"] = parquet_bytes({"n": range(40)}, row_group_size=5)
+    rows = FileOpener([server.url + "p"], cache=tmp_path).parse_parquet()
+    assert list(rows) == list(rows) == list(rows)
+    assert [each.method for each in server.requests] == ["GET", "HEAD", "HEAD"]
+
+
+@pytest.mark.parametrize("fault", ["drop", 503, 403])
+def test_the_kept_file_is_used_if_the_store_does_not_say(server, read, fault):
+    read("0")
+    server.faults["0"] = [fault] * 99
+    read("0")
+    assert server.downloads() == ["0"]
+
+
+def test_a_file_that_is_gone_or_refused_to_these_credentials_is_an_error(server, read):
+    server.token = "a"
+    read("0", storage_options={"headers": {"Authorization": "a"}})
+    with pytest.raises(PermissionError):
+        read("0", storage_options={"headers": {"Authorization": "b"}})
+    del server.files["0"]
+    with pytest.raises(FileNotFoundError):
+        read("0", storage_options={"headers": {"Authorization": "a"}})
+
+
+def test_a_kept_file_that_was_cut_is_downloaded_again(server, read, tmp_path):
+    server.tells_size = False
+    read("0")
+    os.truncate(next(tmp_path.glob("v1/files/*")), 10)
+    read("0")
+
+
+@pytest.mark.parametrize("moment", ["open", "read"])
+def test_a_stale_nfs_handle_is_a_miss(server, read, monkeypatch, moment):
+    def go_stale():
+        monkeypatch.undo()
+        raise OSError(errno.ESTALE, "Stale file handle")
+
+    class Removed(io.FileIO):
+        def read(self, size):
+            return go_stale() if self.tell() else super().read(1000)
+
+    def opening(path, *_, **__):
+        return go_stale() if moment == "open" else Removed(path)
+
+    read("0")
+    monkeypatch.setattr(cache, "open", opening, raising=False)
+    read("0")
+    assert not hasattr(cache, "open")
+
+
+@pytest.mark.parametrize("error", [OSError(errno.ENOLCK, "No locks"), NotImplementedError()])
+def test_a_folder_without_locks_is_explained(read, monkeypatch, error):
+    def refuse(*_, **__):
+        raise error
+
+    monkeypatch.setattr(filelock.FileLock, "acquire", refuse)
+    with pytest.warns(LoaderWarning, match="its file system has no locks"):
+        read("0")
 
 
 def test_workers_and_later_runs_download_each_file_once(server, read, tmp_path):
@@ -54,7 +143,7 @@ def test_workers_and_later_runs_download_each_file_once(server, read, tmp_path):
         assert sorted(row["n"] for row in DataLoader(rows, None, num_workers=3)) == [*range(40)]
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(read, ["012"] * 4))
-    assert [each.path for each in server.requests] == ["p", *"012"]
+    assert server.downloads() == [*"012", "p"]
 
 
 @pytest.mark.parametrize("tells_size", [True, False])
@@ -64,7 +153,8 @@ def test_the_least_recently_used_files_make_room(server, read, tmp_path, tells_s
         read(name, cache_size=3 * SIZE)
         assert stored(tmp_path) <= 3 * SIZE
         time.sleep(0.02)  # The clock of a file system may tick as seldom as this.
-    assert server.downloads() == list("01234")
+    assert [r.path for r in server.requests if r.sent] == list("01234")
+    assert len(os.listdir(tmp_path / "v1/versions")) == 3
 
 
 def test_the_limit_holds_while_several_download(server, read, tmp_path, monkeypatch):
@@ -155,6 +245,10 @@ def test_options_tell_files_apart_but_credentials_do_not(server, read):
     for headers in ({"Authorization": "a"}, {"Authorization": "b"}, {"X-Dataset": "other"}):
         read("0", storage_options={"headers": headers})
     assert server.downloads() == ["0", "0"]
+    for value in "ab":
+        for options in ({"params": {"key": value}}, {"headers": {"X-Author": value}}):
+            read("1", storage_options=options)
+    assert server.downloads().count("1") == 4
 
 
 def test_local_files_are_not_copied_and_the_cache_is_no_part_of_the_pipes_name(tmp_path):

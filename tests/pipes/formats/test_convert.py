@@ -1,6 +1,7 @@
 import dataclasses
 import datetime
 import enum
+import io
 import json
 import pickle
 from pathlib import Path
@@ -119,7 +120,7 @@ class Rich(NamedTuple):
 
 def test_other_field_types():
     record = {"flag": "TRUE", "day": "2024-01-31", "label": "1", "fold": "2", "path": "a/b"}
-    record |= {"tokens": [1, 2], "weights": [0.5], "parts": RECORDS, "size": ""}
+    record |= {"tokens": [1, 2], "weights": [0.5], "parts": RECORDS}
     row = one(Rich, record)
     assert row[:5] == (True, datetime.date(2024, 1, 31), Label.CAT, 2, Path("a/b"))
     assert (row.tokens.tolist(), row.weights.tolist()) == ([1, 2], [0.5])
@@ -164,3 +165,50 @@ def test_numpy_scalars_become_plain_numbers():
 def test_a_decimal_that_a_float_would_round_is_not_an_int():
     with pytest.raises(ValueError, match="field 'count'"):
         list(IterableWrapper([["tea", f"{2**53 + 1}.0", "1"]]).convert(AsTuple))
+
+
+def from_csv(kind, text):
+    return list(IterableWrapper([("a.csv", io.StringIO(text))]).parse_csv_as_dict().convert(kind))
+
+
+class Passenger(NamedTuple):
+    sib_sp: int = 0
+    cabin: str | None = "unknown"
+    fare_paid: float | None = 1.0
+    day: datetime.date | None = None
+    moment: datetime.datetime | None = None
+    region: Literal["EU", "NA"] | None = None
+
+
+def test_what_r_pandas_and_kaggle_write():
+    day, midnight = datetime.date(2024, 1, 31), datetime.datetime(2024, 1, 31)
+    text = (
+        "SibSp,Cabin,Fare.Paid,Day,Moment,Region\n"
+        "3,,NA,2024-01-31 00:00:00,2024-01-31,NA\n"
+        "1,NA,,2024-01-31T00:00:00.000Z,NaT,\n"
+    )
+    expected = [(3, None, None, day, midnight, "NA"), (1, "NA", None, day, None, None)]
+    assert from_csv(Passenger, text) == expected
+    assert one(Passenger, {"day": midnight}).day == day
+    for late in ("2024-01-31 00:00:01", midnight.replace(hour=1)):
+        with pytest.raises(ValueError, match="field 'day'"):
+            one(Passenger, {"day": late})
+
+
+@pytest.mark.parametrize("form", ["jsonl", "parquet"])
+def test_empty_text_stays_text_where_the_format_has_a_null(tmp_path, form):
+    rows = saved_as(tmp_path, form, [{"cabin": ""}, {"cabin": None}]).convert(Passenger)
+    assert [row.cabin for row in rows] == ["", None]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("SibSp,cabin\n,B5\n", r"field 'sib_sp'.*\| None"),
+        ("sib_sp,cabin\nNA,B5\n", r"field 'sib_sp'.*\| None"),
+        ("Fare paid ($),cabin\n2,B5\n", r"'fare_paid' would get its default.*Fare paid"),
+    ],
+)
+def test_a_default_never_stands_in_for_a_column_that_the_file_has(text, message):
+    with pytest.raises(FormatError, match=message):
+        from_csv(Passenger, text)

@@ -1,13 +1,14 @@
 import csv
+import dataclasses
 import io
 import pickle
+import re
 from collections import deque
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from typedmp import LoaderWarning
 from typedmp.pipes._formats import FormatError, ParseCsv, ParseCsvAsDict
 
 from .helpers import Endless, Trickle, in_memory, peak_memory, saved
@@ -17,13 +18,12 @@ ROWS = [["name", "note", "price"], ["Zoë", "a, b\nc", "1.5"], ["Bob", "x;y", "2
 SEMICOLONS = 'name;note;price\nZoë;"a, b\nc";1.5\nBob;"x;y";2\n'
 SAVED = {
     "clean": CLEAN,
-    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")},
-    **{name: CLEAN.encode(name) for name in ("utf-32", "utf-32-le", "utf-32-be")},
+    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-32")},
     "utf-16-be with mark": ("\ufeff" + CLEAN).encode("utf-16-be"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN[:-1],
-    "blank rows": "\n,,\n" + CLEAN.replace("1.5\n", "1.5\n\n  \n,,\n") + "\n,,\n",
+    "blank lines": "\n" + CLEAN.replace("1.5\n", "1.5\n\n  \n") + "\n",
     "semicolons": SEMICOLONS,
     "tabs": 'name\tnote\tprice\nZoë\t"a, b\nc"\t1.5\nBob\tx;y\t2\n',
     "bars": 'name|note|price\nZoë|"a, b\nc"|1.5\nBob|x;y|2\n',
@@ -142,7 +142,7 @@ TWO_READINGS = {
 @pytest.mark.parametrize("name", TWO_READINGS)
 def test_two_readings_name_the_option_that_gives_the_plain_one(name):
     text, separator, option = TWO_READINGS[name]
-    with pytest.warns(LoaderWarning, match=rf"^file.csv, line \d+: .*{next(iter(option))}="):
+    with pytest.raises(FormatError, match=rf"^file.csv, line \d+: .*{next(iter(option))}="):
         rows(text)
     assert rows(text, **option) == [line.split(separator) for line in text.splitlines() if line]
 
@@ -157,15 +157,84 @@ def test_two_readings_name_the_option_that_gives_the_plain_one(name):
         ("a|b,c\nd|e,f\n", {"delimiter": ","}, [["a|b", "c"], ["d|e", "f"]]),
     ],
 )
-def test_the_reading_that_is_taken_can_be_confirmed(text, option, expected):
-    with pytest.warns(LoaderWarning):
-        assert rows(text) == expected
+def test_two_readings_name_the_option_that_gives_the_other_one(text, option, expected):
+    with pytest.raises(FormatError, match=f"{next(iter(option))}="):
+        rows(text)
     assert rows(text, **option) == expected
+
+
+ADVICE = re.compile(r"(\w+)=(\d+|True|False|csv\.\w+|'[^']*'|\"[^\"]*\"|\[.*?\])")
+IN_DOUBT = [text for text, *_ in TWO_READINGS.values()]
+IN_DOUBT += [
+    "a,b\n1,2\n,\n3,4\n",
+    "n\n1\n\n3\n",
+    "a,b\n1\n",
+    "Prices\n" + CLEAN,
+    "1,5;2,5\n3,5;4,5\n",
+]
+IN_DOUBT += [
+    "x\ty\nr1\t1\t2\nr2\t3\t4\n",
+    "Prices,,\n" + CLEAN,
+    'a,b\n"1"x,2\n',
+    "sep=;\nT\na;b\n1;2\n",
+]
+
+
+@pytest.mark.parametrize("text", IN_DOUBT, ids=lambda text: text[:20])
+@pytest.mark.parametrize("reader", [ParseCsv, ParseCsvAsDict])
+def test_each_piece_of_advice_works(reader, text):
+    with pytest.raises(FormatError) as caught:
+        list(reader()(*in_memory(text)))
+    followed = 0
+    for clause in re.split(r"; |,? or ", caught.value.cause):
+        options = {name: eval(value, {"csv": csv}) for name, value in ADVICE.findall(clause)}
+        if options and options.keys() <= {each.name for each in dataclasses.fields(reader)}:
+            assert list(reader(**options)(*in_memory(text))), clause
+            followed += 1
+    assert followed
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [("a,b\n,\n1,2\n", ["", ""]), ("a\tb\n\t\n1\t2\n", ["", ""]), ("n\n\n1\n", [""])],
+)
+def test_a_blank_row_that_may_be_a_record_is_not_dropped_unasked(text, kept):
+    for read in rows, dicts:
+        with pytest.raises(FormatError, match=r"line 2: .*skip_blank=False.*skip_blank=True"):
+            read(text)
+    assert rows(text, skip_blank=False)[1] == kept
+    assert (len(dicts(text, skip_blank=False)), len(dicts(text, skip_blank=True))) == (2, 1)
+
+
+@pytest.mark.parametrize("plain_rows", [0, 300])
+@pytest.mark.parametrize("mark", "\t|")
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ['"Not today," he said.', 'So "it" goes.'],
+        ['"Bring a coat, or two.', "Fine."],
+        ['"Yes"', *["Fine."] * 200, '"No," he said.'],
+    ],
+    ids=["text after a quote", "never closed", "late evidence"],
+)
+def test_quotes_are_text_where_no_other_reading_fits(sentences, mark, plain_rows):
+    texts = ["text", *["Plain."] * plain_rows, *sentences]
+    table = [[f"n{number}", text, "1"] for number, text in enumerate(texts)]
+    assert rows("".join(mark.join(row) + "\n" for row in table)) == table
+
+
+def test_a_spaced_table_keeps_its_quoted_lists_whole():
+    text = 'a, 0.0, "x,y"\nb, 1.0, "z"\n'
+    assert rows(text) == [["a", "0.0", "x,y"], ["b", "1.0", "z"]]
+
+
+def test_a_tab_inside_quoted_values_is_no_separator():
+    assert rows('1,"a\tb"\n2,"c\td"\n') == [["1", "a\tb"], ["2", "c\td"]]
 
 
 @pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONNUMERIC])
 @pytest.mark.parametrize("delimiter", ",;\t|")
-def test_a_writers_own_quotes_give_no_warning(quoting, delimiter):
+def test_a_writers_own_quotes_leave_no_doubt(quoting, delimiter):
     table, text = [["n", "text"], [1, 'say "hi"'], [2, "two\nlines"], [3, "plain"]], io.StringIO()
     csv.writer(text, delimiter=delimiter, quoting=quoting).writerows(table)
     assert rows(text.getvalue()) == [[str(cell) for cell in row] for row in table]
@@ -190,7 +259,7 @@ def test_the_advice_on_several_lines_of_preamble_reaches_the_header():
     assert rows(text, skip_lines=2) == ROWS
 
 
-def test_a_table_as_r_quotes_it_gives_no_warning():
+def test_a_table_as_r_quotes_it_leaves_no_doubt():
     text = '"name"\t"ok"\n"a"\tTRUE\nNA\tFALSE\n'
     assert rows(text) == [["name", "ok"], ["a", "TRUE"], ["NA", "FALSE"]]
 
@@ -277,17 +346,22 @@ def test_bad_options_are_refused_at_once(options):
 CELL = st.text('ab1é ,;\t|"\n', max_size=5)
 
 
-@pytest.mark.filterwarnings("ignore:.*quoting=")
 @given(
     body=st.lists(st.tuples(st.sampled_from(["1", "x"]), CELL, CELL).map(list), max_size=5),
     delimiter=st.sampled_from(",;\t"),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-be"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
 )
 def test_a_table_with_a_header_is_read_as_written(body, delimiter, encoding):
     table = [["id", "left", "right"], *body]
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter).writerows(table)
-    assert rows(text.getvalue().encode(encoding)) == table
+    data, stated = text.getvalue().encode(encoding), {"quoting": csv.QUOTE_MINIMAL}
+    assert rows(data, **stated) == table
+    try:
+        found = rows(data)
+    except FormatError as error:
+        found = "quoting=csv.QUOTE_MINIMAL" in error.cause and table
+    assert found == table
 
 
 @pytest.mark.parametrize(

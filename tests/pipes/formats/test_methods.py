@@ -139,10 +139,10 @@ def test_a_table_that_starts_like_another_format_is_read(tmp_path, text):
 
 def test_a_missing_extra_gives_the_install_command(tmp_path, monkeypatch):
     files = files_of(tmp_path, FORMATS["zstd"])
-    monkeypatch.setitem(sys.modules, "zstandard", None)
+    monkeypatch.setitem(sys.modules, "aiohttp", None)
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
-    with pytest.raises(ImportError, match="pip install zstandard"):
-        list(files.decompress().readlines())
+    with pytest.raises(ImportError, match="pip install aiohttp"):
+        list(FileOpener(["http://127.0.0.1/a"]).readlines())
     with pytest.raises(ImportError, match="pip install pyarrow"):
         files.parse_parquet()
 

@@ -111,3 +111,43 @@ def test_memory_does_not_grow_with_the_row_group(tmp_path):
     texts = (f"{n:0500}" for n in range(40_000))
     (tmp_path / "a").write_bytes(parquet_bytes({"text": texts}, compression="none"))
     assert peak_memory(lambda: deque(FileLister(tmp_path).parse_parquet(), 0)) < 8_000_000
+
+
+@pytest.mark.parametrize("wrap", [str, lambda text: [text], lambda text: {"inner": text}])
+def test_a_long_value_that_is_stored_once_is_decoded_a_few_times_at_once(tmp_path, wrap):
+    values = pyarrow.array([wrap("short"), wrap("x" * 200_000)])
+    table = pyarrow.table({"text": values.take([0] + [1] * 400)})
+    pyarrow.parquet.write_table(table, tmp_path / "a.parquet")
+    del table
+    before = pyarrow.total_allocated_bytes()
+    rows = iter(FileLister(tmp_path).parse_parquet())
+    assert next(rows) == {"text": wrap("short")}
+    assert pyarrow.total_allocated_bytes() - before < 70_000_000
+    assert sum(1 for _ in rows) == 400
+
+
+def test_a_column_is_not_found_in_the_name_of_another(tmp_path):
+    (tmp_path / "a").write_bytes(parquet_bytes({"n": [1], "a.b": [2]}))
+    assert list(FileLister(tmp_path).parse_parquet(["a.b"])) == [{"a.b": 2}]
+    with pytest.raises(FormatError, match="no column 'a'"):
+        list(FileLister(tmp_path).parse_parquet(["n", "a"]))
+
+
+@pytest.mark.parametrize("scheme", ["", "file://"])
+def test_what_spark_leaves_beside_a_table_is_passed_over(tmp_path, scheme):
+    folder = tmp_path / "_table"
+    names = ["a.parquet", "_day=1/b.parquet", "_temporary/0/c.parquet", "_SUCCESS", ".a.crc"]
+    for number, name in enumerate(names):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(parquet_bytes({"n": [number]}) if number < 3 else b"")
+
+    def numbers(paths, workers=0):
+        rows = paths.shuffle().open_files().parse_parquet()
+        return sorted(row["n"] for row in DataLoader(rows, None, num_workers=workers))
+
+    root = scheme + folder.as_posix()
+    assert len(list(FileLister(root, recursive=True))) == 5
+    assert numbers(FileLister(root, recursive=True), workers=2) == [0, 1]
+    assert numbers(FileLister(f"{root}/**/*.parquet")) == [0, 1]
+    assert numbers(FileLister(f"{root}/_temp*/0/*")) == [2]
+    assert numbers(FileLister(f"{root}/_temporary", recursive=True)) == [2]

@@ -1,7 +1,11 @@
 """Paths with `*` and ranges, on disk and behind URLs."""
 
+import errno
 import functools
+import glob
 import http.server
+import io
+import os
 import uuid
 
 import fsspec
@@ -73,8 +77,42 @@ def test_a_missing_file_is_an_error(root, pattern):
         contents(FileLister(root + pattern))
 
 
+def test_hidden_folders_are_not_entered(root):
+    with fsspec.open(f"{root}sub/.copies/a-13.txt", "w") if root[:4] != "http" else io.StringIO():
+        pass
+    assert contents(FileLister(root + "sub", recursive=True)) == NAMES[4:]
+    assert contents(FileLister(root + "sub/**/*.txt")) == NAMES[4:]
+
+
+@pytest.mark.parametrize("pattern", ["", "*/*.txt", "**/*.txt"])
+def test_a_local_folder_that_fails_to_open_is_not_left_out(tmp_path, monkeypatch, pattern):
+    def scandir(folder):
+        if folder.endswith("b"):
+            raise OSError(errno.EIO, "Input/output error", folder)
+        return real(folder)
+
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "0.txt").touch()
+    real = os.scandir
+    with monkeypatch.context() as patches:
+        patches.setattr(os, "scandir", scandir)
+        with pytest.raises(OSError, match="Input/output"):
+            list(FileLister(tmp_path / pattern, recursive=True))
+
+
+@pytest.mark.parametrize("pattern", ["*", "*/", "**", "**/*.txt", "*/../b*", "s*/**/a*", "./.*"])
+def test_a_local_pattern_matches_what_glob_does(tmp_path, monkeypatch, pattern):
+    monkeypatch.chdir(tmp_path)
+    for name in [*NAMES[:2], *NAMES[3:], ".hidden", "sub-2/z.txt"]:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    matches = sorted(glob.glob(pattern, recursive=True))
+    assert list(FileLister(pattern)) == list(dict.fromkeys(FileLister(matches)))
+
+
 def test_an_index_pages_other_links_are_not_files(tmp_path):
-    links = ["?C=N;O=D", "../", "./", "#top", "/", "mailto:a@b.c", "my%20shard.tar", "x/y.tar"]
+    links = ["?C=N;O=D", "../", "./", "#top", "/", "mailto:a@b.c", "./my%20shard.tar", "x/y.tar"]
     (tmp_path / "index.html").write_text("".join(f'<a href="{each}">x</a>' for each in links))
     handler = functools.partial(Folders, directory=tmp_path)
     with running(http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler)) as server:

@@ -11,7 +11,7 @@ from typedmp.pipes._formats.handles import BLOCK_SIZE
 
 from .helpers import Endless, in_memory, saved
 
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-32"]
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
@@ -19,26 +19,35 @@ ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 def test_lines_are_the_same_in_any_encoding_and_mode(tmp_path, encoding, lines):
     data = "".join(line + "\r\n" for line in lines).encode(encoding)
     assert list(ReadLines()(*saved(tmp_path, data, mode="r"))) == lines
-    assert list(ReadLines().decoded(*saved(tmp_path, data))) == lines
+    assert list(ReadLines(decode=True)(*saved(tmp_path, data))) == lines
     assert list(ReadLines()(*saved(tmp_path, data))) == [line.encode() for line in lines]
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-@pytest.mark.parametrize("line", ["一二三四五", "привет", "最近的天气很好", "가나다라"])
-def test_unmarked_utf16_that_starts_in_another_script_needs_its_encoding(encoding, line):
+@pytest.mark.parametrize("line", ["plain", "一二三四五", "привет", "最近的天气很好", "가나다라"])
+def test_unmarked_utf16_needs_its_encoding(encoding, line):
     data = f"{line}\r\n".encode(encoding)
     for unreadable in (data, data * 100, f"{line}\n".encode(encoding)):
         with pytest.raises(FormatError, match="encoding="):
-            list(ReadLines().decoded(*in_memory(unreadable)))
-    assert list(ReadLines(encoding=encoding).decoded(*in_memory(data))) == [line]
+            list(ReadLines(decode=True)(*in_memory(unreadable)))
+    assert list(ReadLines(decode=True, encoding=encoding)(*in_memory(data))) == [line]
     assert list(ReadLines(encoding=encoding)(*in_memory(data))) == [line.encode()]
 
 
 @given(st.text("aé😀\r\n\x85\u2028", max_size=12), st.integers(0, 8))
-def test_lines_match_pythons_across_a_block_boundary(tail, overlap):
-    data = ("x" * (BLOCK_SIZE - overlap) + tail).encode()
-    expected = io.TextIOWrapper(io.BytesIO(data), "utf-8").readlines()
-    assert list(ReadLines(strip_newline=False).decoded(*in_memory(data))) == expected
+def test_lines_end_at_lf_or_crlf_across_a_block_boundary(tail, overlap):
+    data = ("\n" + "x" * (BLOCK_SIZE - overlap) + tail).encode()
+    expected = [line.decode() for line in io.BytesIO(data.replace(b"\r\n", b"\n"))]
+    assert list(ReadLines(decode=True, strip_newline=False)(*in_memory(data))) == expected
+
+
+@pytest.mark.parametrize("mode", ["r", "b"])
+def test_a_stray_cr_ends_no_line_unless_the_file_has_no_lf(tmp_path, mode):
+    def lines(data):
+        return list(ReadLines(decode=True)(*saved(tmp_path, data, mode=mode)))
+
+    assert lines("light\r blue\nred\r\n") == ["light\r blue", "red"]
+    assert lines("blue\rred\r") == ["blue", "red"]
 
 
 def test_bytes_that_are_not_decoded_pass_unchanged():
@@ -62,10 +71,9 @@ def test_the_openers_encoding_reaches_the_reader(tmp_path):
     ("data", "encoding", "message"),
     [
         (b"a\r\n" * 50_000 + b"\xe9 ", None, "line 50001: byte 0xe9"),
-        (b"a\r\xe9 ", None, "line 2: byte 0xe9"),
         (gzip.compress(b"a"), None, "call decompress"),
     ],
-    ids=["late", "after cr", "gzip"],
+    ids=["late", "gzip"],
 )
 def test_a_wrong_encoding_is_refused(tmp_path, data, encoding, message):
     item = saved(tmp_path, data, mode="r", encoding=encoding)
@@ -81,7 +89,7 @@ def test_a_text_stream_from_elsewhere_still_names_its_file():
 
 
 def test_errors_can_be_replaced_on_request():
-    assert list(ReadLines(errors="replace").decoded(*in_memory(b"a\xe9"))) == ["a\ufffd"]
+    assert list(ReadLines(decode=True, errors="replace")(*in_memory(b"a\xe9"))) == ["a\ufffd"]
 
 
 def test_the_limit_on_a_line_is_exact():

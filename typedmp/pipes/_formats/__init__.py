@@ -20,13 +20,13 @@ Who closes what:
 `FormatError` is the one name here that users need.
 """
 
-from .archives import LoadTar, LoadZip, group_samples
+from .archives import LoadTar, LoadZip, group_samples, in_whole_samples
 from .compression import Decompress
 from .errors import FormatError
 from .handles import AnyStream, Readable
 from .hashes import CheckHash
 from .json_files import ParseJson, ParseJsonl
-from .locations import ListFiles, OpenFile, expand_ranges, is_path, is_pattern
+from .locations import AuxiliaryPath, ListFiles, OpenFile, expand_ranges, is_path, is_pattern
 from .options import (
     ArchiveOptions,
     BinaryMode,
@@ -48,6 +48,7 @@ from .tables import ParseCsv, ParseCsvAsDict, ParseParquet
 __all__ = [
     "AnyStream",
     "ArchiveOptions",
+    "AuxiliaryPath",
     "BinaryMode",
     "CheckHash",
     "Convert",
@@ -77,6 +78,7 @@ __all__ = [
     "TextMode",
     "expand_ranges",
     "group_samples",
+    "in_whole_samples",
     "is_path",
     "is_pattern",
 ]

@@ -1,153 +1,131 @@
 """Decompression in bounded steps, with every kind of damage an error."""
 
 import bz2
+import gzip
 import io
 import lzma
 import os
+import sys
 import zlib
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import TYPE_CHECKING, BinaryIO, Protocol, get_args
+from typing import Any, BinaryIO, get_args
 
-from .errors import GIB, FormatError, check_count, import_extra
-from .handles import BLOCK_SIZE, AnyStream, Handle, buffered
+from .errors import GIB, MIB, FormatError, check_count
+from .handles import BLOCK_SIZE, AnyStream, Handle, PositionedFile, buffered
 from .options import FileType
 from .signatures import SIGNATURE_SIZE, container_type, is_tar_header, refuse_other_format
 from .streams import BinaryStream, as_binary_io, is_recipe, open_bytes
 
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
+
+def _open_zstd(file: Any) -> Handle:
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+    # Large corpora are often packed with `zstd --long=31`, which the default window refuses.
+    return zstd.ZstdFile(file, options={zstd.DecompressionParameter.window_log_max: 31})
 
 
-class _Decompressor(Protocol):
-    """What `bz2.BZ2Decompressor` and its like have in common."""
-
-    @property
-    def eof(self) -> bool: ...
-    @property
-    def unused_data(self) -> bytes: ...
-    def decompress(self, data: bytes, /, max_length: int) -> bytes: ...
-
-
-class _ZstdDecompressor:
-    """One zstd frame. zstandard takes no limit on its output, so it is fed little at a time."""
-
-    # This much input can hold 32 MiB of output at most.
-    _STEP = 1024
-
-    def __init__(self) -> None:
-        self._zstandard = import_extra("zstandard", "reading a zstd file")
-        # Large corpora are often packed with `zstd --long=31`, which the default window refuses.
-        self._frame = self._zstandard.ZstdDecompressor(max_window_size=2 * GIB).decompressobj()
-        self._input = self._output = memoryview(b"")
-
-    @property
-    def eof(self) -> bool:
-        return self._frame.eof and not self._output
-
-    @property
-    def unused_data(self) -> bytes:
-        return bytes(self._frame.unused_data) + self._input
-
-    def decompress(self, data: bytes, /, max_length: int) -> bytes:
-        if data:
-            self._input = memoryview(bytes(self._input) + data)
-        while self._input and not self._output and not self._frame.eof:
-            step, self._input = self._input[: self._STEP], self._input[self._STEP :]
-            try:
-                self._output = memoryview(self._frame.decompress(step))
-            except self._zstandard.ZstdError as error:
-                raise OSError(str(error)) from error
-        output, self._output = self._output[:max_length], self._output[max_length:]
-        return bytes(output)
-
-
-_DECOMPRESSORS: dict[str, Callable[[], _Decompressor]] = {
-    "gzip": partial(zlib.decompressobj, 16 + zlib.MAX_WBITS),
-    "bz2": bz2.BZ2Decompressor,
-    "lzma": lzma.LZMADecompressor,
-    "zstd": _ZstdDecompressor,
+# Any: each of these needs only `read` of its file.
+_OPENERS: dict[str, Callable[[Any], Handle]] = {
+    "gzip": gzip.open,
+    "bz2": bz2.BZ2File,
+    "lzma": lzma.LZMAFile,
+    "zstd": _open_zstd,
 }
 # For the old variants of these two formats, which have no signature.
 _EXTENSIONS = {".lzma": "lzma", ".tar": "tar"}
 
 
-class _Inflater(io.RawIOBase):
-    """The content of a compressed file, which may be several streams end to end.
+class _Unpadded:
+    """A compressed file without the NULs at its end, which may be the padding that tar adds."""
 
-    BZ2File and LZMAFile take a damaged second stream for trailing junk, and end in silence.
-    """
-
-    def __init__(self, path: str, handle: Handle, kind: str) -> None:
-        self._path = path
+    def __init__(self, handle: Handle) -> None:
         self._handle = handle
-        self._kind = kind
-        self._origin = handle.tell() if handle.seekable() else 0
-        self._decompressor = _DECOMPRESSORS[kind]()
-        self._position = 0
+        self._held_back = self._given_back = 0
+        self.has_ended = False
 
-    def _next_stream(self) -> bytes:
-        """The start of the next stream, past any padding, or nothing at the end of the file."""
-        data = self._decompressor.unused_data
-        while not (data := data.lstrip(b"\0")):
-            if not (data := self._handle.read(BLOCK_SIZE)):
-                return b""
-        self._decompressor = _DECOMPRESSORS[self._kind]()
+    def read(self, size: int) -> bytes:
+        data = self._handle.read(size)
+        while data.endswith(b"\0") and len(data) < MIB:
+            if not (more := self._handle.read(BLOCK_SIZE)):
+                self._held_back = len(data) - len(data := data.rstrip(b"\0"))
+                break
+            data += more
+        if not data and self._given_back:
+            data, self._given_back = b"\0", 0
+        self.has_ended = not data
         return data
 
-    def _inflate(self, size: int) -> bytes:
-        # zlib hands back the input that it had no room for; the others keep it.
-        data: bytes = getattr(self._decompressor, "unconsumed_tail", b"")
-        while True:
-            if self._decompressor.eof and not (data := self._next_stream()):
-                return b""
+    def give_back_nul(self) -> bool:
+        """The data is not complete yet, so the next NUL is a part of it, if there is one."""
+        self._given_back = min(self._held_back, 1)
+        self._held_back -= self._given_back
+        return bool(self._given_back)
+
+
+class _Content(PositionedFile):
+    """The content of a compressed file, which may be several streams end to end."""
+
+    def __init__(self, path: str, handle: Handle, kind: str) -> None:
+        self._path, self._handle, self._kind = path, handle, kind
+        self._origin = handle.tell() if handle.seekable() else 0
+        self._start()
+
+    def _start(self) -> None:
+        self._packed, self._reached = _Unpadded(self._handle), 0
+        # gzip passes over padding by itself.
+        self._file = _OPENERS[self._kind](self._handle if self._kind == "gzip" else self._packed)
+
+    def read_at(self, position: int, size: int) -> bytes:
+        if position < self._reached:
+            self._handle.seek(self._origin)
+            self._start()
+        while self._reached < position and self._read(min(MIB, position - self._reached)):
+            pass
+        return self._read(size)
+
+    def _read(self, size: int) -> bytes:
+        data = None
+        while data is None:
             try:
-                output = self._decompressor.decompress(data, max_length=size)
-            except (OSError, zlib.error, lzma.LZMAError) as error:
-                cause = f"the {self._kind} data is damaged ({error})"
-                raise FormatError(self._path, cause) from error
-            if output:
-                self._position += len(output)
-                return output
-            if not self._decompressor.eof and not (data := self._handle.read(BLOCK_SIZE)):
-                raise FormatError(self._path, f"the {self._kind} data is truncated")
-
-    def readinto(self, buffer: "WriteableBuffer", /) -> int:
-        with memoryview(buffer) as view:
-            data = self._inflate(len(view)) if view else b""
-            view[: len(data)] = data
-        return len(data)
-
-    def readable(self) -> bool:
-        return True
+                data = self._file.read1(size)
+            except EOFError:
+                if not self._packed.give_back_nul():
+                    raise FormatError(self._path, f"the {self._kind} data is truncated") from None
+            except Exception as error:
+                if not _is_damage(error):
+                    raise
+                raise FormatError(
+                    self._path, f"the {self._kind} data is damaged ({error})"
+                ) from None
+        # BZ2File and LZMAFile take a damaged second stream for junk, and stop reading in silence.
+        if not data and self._kind != "gzip" and not self._packed.has_ended:
+            raise FormatError(self._path, f"the {self._kind} data is damaged after its first part")
+        self._reached += len(data)
+        return data
 
     def seekable(self) -> bool:
         return self._handle.seekable()
-
-    def tell(self) -> int:
-        return self._position
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
-        while whence == io.SEEK_END and self._inflate(BLOCK_SIZE):
-            pass
-        target = offset if whence == io.SEEK_SET else self._position + offset
-        if target < self._position:
-            self._handle.seek(self._origin)
-            self._decompressor = _DECOMPRESSORS[self._kind]()
-            self._position = 0
-        while self._position < target and self._inflate(min(BLOCK_SIZE, target - self._position)):
-            pass
-        return self._position
 
     def close(self) -> None:
         super().close()
         self._handle.close()
 
 
+def _is_damage(error: Exception) -> bool:
+    """Whether a decompressor raised `error`, and not the disk or the network beneath it."""
+    if type(error) is OSError:  # bz2's
+        return error.errno is None
+    kinds = gzip.BadGzipFile, zlib.error, lzma.LZMAError
+    return isinstance(error, kinds) or type(error).__name__ == "ZstdError"
+
+
 def inflate(path: str, handle: Handle, kind: str) -> Handle:
     """The content of `handle`, which is compressed. Closing it closes `handle`."""
-    return io.BufferedReader(_Inflater(path, handle, kind), BLOCK_SIZE)
+    return io.BufferedReader(_Content(path, handle, kind), BLOCK_SIZE)
 
 
 def open_decompressed(path: str, stream: AnyStream, file_type: str | None) -> Handle:
@@ -164,10 +142,10 @@ def open_decompressed(path: str, stream: AnyStream, file_type: str | None) -> Ha
             refuse_other_format(path, head)
         if kind is None:
             raise FormatError(path, "this is not a gzip, bz2, lzma, zstd, tar or zip file")
-        if file_type in _DECOMPRESSORS and kind != file_type:
+        if file_type in _OPENERS and kind != file_type:
             raise FormatError(path, f"this is a {kind} file, not {file_type}")
         handle = buffered(handle, head)
-        return inflate(path, handle, kind) if kind in _DECOMPRESSORS else handle
+        return inflate(path, handle, kind) if kind in _OPENERS else handle
     except BaseException:
         handle.close()
         raise

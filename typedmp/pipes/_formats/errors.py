@@ -2,10 +2,9 @@
 
 import codecs
 import importlib
-import warnings
 from types import ModuleType
 
-from typedmp._errors import LoaderWarning
+from typedmp._urls import without_secrets
 
 MIB = 1 << 20
 GIB = 1 << 30
@@ -15,7 +14,7 @@ class FormatError(ValueError):
     """A file is damaged, ambiguous, of another format or over a limit.
 
     Args:
-        path: The file's path or URL.
+        path: The file's path, or its URL without the query and the user information.
         cause: What is wrong and, where there is one, the option that reads the file.
         line: The line at fault, counted from 1, or None.
 
@@ -35,6 +34,7 @@ class FormatError(ValueError):
     line: int | None
 
     def __init__(self, path: str, cause: str = "", line: int | None = None) -> None:
+        path = without_secrets(str(path))
         super().__init__(path, cause, line)
         self.path = path
         self.cause = cause
@@ -46,9 +46,9 @@ class FormatError(ValueError):
         return f"{place}: {self.cause}" if self.cause else place
 
 
-def warn(path: str, cause: str, line: int | None = None) -> None:
-    """Tell the user that reading goes on, but perhaps not as they meant."""
-    warnings.warn(str(FormatError(path, cause, line)), LoaderWarning, stacklevel=2)
+def changed(path: str) -> FormatError:
+    """The refusal to join two versions of a file."""
+    return FormatError(path, "the file was changed while it was being read")
 
 
 def over_limit(

@@ -31,6 +31,51 @@ AnyStream: TypeAlias = Readable[bytes | str]
 Handle: TypeAlias = io.BufferedIOBase
 
 
+class PositionedFile(io.RawIOBase):
+    """A raw file for any data that can be read at a position."""
+
+    _position = 0
+
+    def read_at(self, position: int, size: int) -> bytes:
+        """Up to `size` bytes, and none only at the end."""
+        raise NotImplementedError
+
+    def size(self) -> int:
+        """The number of bytes. Unless a subclass knows it, they are read and counted."""
+        position = self._position
+        while data := self.read_at(position, MIB):
+            position += len(data)
+        return position
+
+    def readinto(self, buffer: "WriteableBuffer", /) -> int:
+        # Released at once: a traceback may keep this frame, and Python 3.15 resizes the buffer.
+        with memoryview(buffer) as view:
+            data = self.read_at(self._position, len(view)) if view else b""
+            view[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+    def readall(self) -> bytes:
+        # The inherited method reads 8 KiB at a time.
+        return b"".join(iter(lambda: self.read(MIB) or b"", b""))
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        origin = self.size() if whence == io.SEEK_END else self._position * (whence == io.SEEK_CUR)
+        if origin + offset < 0:
+            raise OSError("cannot seek before the start of the file")
+        self._position = origin + offset
+        return self._position
+
+    def tell(self) -> int:
+        return self._position
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+
 class _Adapter(io.RawIOBase):
     """A stream as a raw file, with bytes that were already read from it put back in front.
 

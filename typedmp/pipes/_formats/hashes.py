@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from typedmp._urls import without_secrets
+
 from .errors import MIB, FormatError
 from .streams import is_recipe, is_text, open_bytes
 
@@ -31,7 +33,7 @@ class CheckHash:
 
     def __call__(self, item: tuple[str, Any]) -> tuple[str, Any]:  # Any: data or a stream
         path, content = item
-        if (expected := self.hashes.get(os.fspath(path))) is None:
+        if (expected := self.hashes.get(path := os.fspath(path))) is None:
             raise HashError(path, "hash_dict has no hash under this path")
         digest = hashlib.new(self.hash_type, usedforsecurity=False)
         if not hasattr(content, "read"):
@@ -42,9 +44,9 @@ class CheckHash:
                     digest.update(data)
         else:
             if is_text(path, content):
-                raise TypeError(f"{path} must be opened in binary mode")
+                raise TypeError(f"{without_secrets(path)} must be opened in binary mode")
             if self.rewind and not getattr(content, "seekable", bool)():
-                raise TypeError(f"{path} cannot seek, so call read_from_stream before check_hash")
+                raise TypeError(f"{without_secrets(path)} cannot seek: call read_from_stream first")
             start = content.tell() if self.rewind else 0
             while data := content.read(MIB):
                 digest.update(data)

@@ -3,15 +3,17 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Generator
+from contextlib import closing
 from dataclasses import dataclass
-from itertools import islice
+from functools import cached_property
+from itertools import chain, islice
 from typing import Any
 
 from .errors import MIB, FormatError, check_count, over_limit
 from .handles import BLOCK_SIZE, AnyStream
 from .signatures import describe, text_type
-from .streams import undecodable
-from .text import Numbered, TextReader, open_text, without_numbers
+from .streams import NUL_FOUND, undecodable
+from .text import BadLine, Numbered, TextReader, open_text, without_numbers
 
 # Any, throughout this file: the values come from the file, so no checker can know them.
 
@@ -32,6 +34,10 @@ class _JsonReader(TextReader):
             if is_hook and hook is not None and not callable(hook):
                 raise TypeError(f"{name} must be callable, not {hook!r}")
 
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_decoder"}
+
+    @cached_property
     def _decoder(self) -> json.JSONDecoder:
         return json.JSONDecoder(
             object_pairs_hook=self.object_pairs_hook or self._build_object,
@@ -58,6 +64,8 @@ def _describe(error: Exception) -> str:
         return str(error)
     if not error.doc.strip():
         return "the file is empty"
+    if "\0" in error.doc:
+        return NUL_FOUND
     found = error.doc[error.pos : error.pos + 20].partition("\n")[0]
     place = f"column {error.colno}, at {found!r}" if found else "the end of the text"
     return f"invalid JSON at {place}: {error.msg.removesuffix(' at')}"
@@ -77,7 +85,7 @@ class ParseJson(_JsonReader):
     def __call__(self, path: str, stream: AnyStream) -> tuple[str, Any]:
         text = self._read(path, stream)
         try:
-            return path, self._decoder().decode(text)
+            return path, self._decoder.decode(text)
         except json.JSONDecodeError as error:
             advice = _other_format(text, "JSON")
             if not advice and error.msg == "Extra data":
@@ -116,20 +124,46 @@ class ParseJsonl(_JsonReader):
 
     def numbered(self, path: str, stream: AnyStream) -> Numbered[Any]:
         """Each value, after the number of its line."""
-        decode = self._decoder().decode
-        with self._open_lines(path, stream) as lines:
-            for number, line in islice(enumerate(lines, 1), self.skip_lines, None):
-                # Files that were joined keep their byte-order marks.
-                if not (text := line.lstrip("\ufeff").rstrip()):
-                    continue
+        with closing(self.lines(path, stream)) as lines:
+            for number, line in lines:
                 try:
-                    value = decode(text)
-                except (ValueError, RecursionError) as error:
-                    cause = _describe(error)
-                    if text in ("[", "{") or text.startswith("[{"):
-                        cause += "; parse_json_files reads a JSON value that spans lines"
-                    elif number == 1 and not text.startswith("{"):
-                        other = _other_format(line + next(lines, ""), "JSON Lines")
-                        cause += other or "; skip_lines=1 passes over a title or a comment"
-                    raise FormatError(path, cause, number) from error
+                    value = self.parse(path, number, line)
+                except FormatError as error:
+                    value = error
                 yield number, value
+
+    def lines(self, path: str, stream: AnyStream) -> Generator[tuple[int, str], None, None]:
+        """The lines that `parse` takes, each after its number."""
+        with self._open_lines(path, stream) as lines:
+            head = list(islice(lines, self.skip_lines, self.skip_lines + 1))
+            if head and head[0].endswith("\n"):
+                head += islice(lines, 1)
+            self._refuse_other_format(path, head)
+            for number, line in enumerate(chain(head, lines), self.skip_lines + 1):
+                if not line.isspace() and (line[0] != "\ufeff" or line[1:].strip()):
+                    yield number, line
+
+    def _refuse_other_format(self, path: str, head: list[str]) -> None:
+        """Such a file fails as a whole. Some of its lines might pass for values."""
+        if not head or head[0].isspace():
+            return
+        try:
+            self.parse(path, self.skip_lines + 1, head[0])
+        except FormatError as error:
+            advice = "" if head[-1].startswith("{") else _other_format("".join(head), "JSON Lines")
+            if head[0].strip() in ("[", "{") or head[0].startswith("[{"):
+                advice = "; parse_json_files reads a JSON value that spans lines"
+            if advice:
+                raise FormatError(path, error.cause + advice, error.line) from None
+
+    def parse(self, path: str, number: int, line: str) -> Any:
+        """The value on one line."""
+        if isinstance(line, BadLine):
+            raise line.error
+        try:
+            # Files that were joined keep their byte-order marks.
+            return self._decoder.decode(line.lstrip("\ufeff").rstrip())
+        except (ValueError, RecursionError) as error:
+            is_title = number == 1 and not line.startswith(("{", "["))
+            advice = "; skip_lines=1 passes over a title or a comment" if is_title else ""
+            raise FormatError(path, _describe(error) + advice, number) from error

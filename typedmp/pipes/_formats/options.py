@@ -49,7 +49,7 @@ class LineOptions(TextOptions, total=False):
 class TableOptions(TextOptions, total=False):
     """The options that both CSV readers take."""
 
-    skip_blank: bool
+    skip_blank: bool | None
     decode: Literal[True]
     dialect: str | type[csv.Dialect] | None
     delimiter: str | None

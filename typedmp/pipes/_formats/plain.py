@@ -1,16 +1,17 @@
 """Reading a file as it is: whole, in chunks or by line."""
 
+import codecs
 import io
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import KW_ONLY, dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 from typing import AnyStr, cast
 
 from .errors import GIB, MIB, check_count, over_limit
 from .handles import AnyStream, Readable
 from .streams import TextStream, is_text, open_bytes
-from .text import TextReader
+from .text import BadLine, Numbered, TextReader, without_numbers
 
 
 @dataclass(frozen=True)
@@ -71,9 +72,11 @@ def _own_handle(path: str, stream: AnyStream) -> AnyStream:
 class ReadLines(TextReader):
     """`readlines`: str from a text stream and bytes from a binary one.
 
-    Bytes come as the file has them, except that UTF-16 and UTF-32 become UTF-8.
+    Bytes come as the file has them, except that UTF-16 and UTF-32 become UTF-8. A line ends at LF
+    or CRLF, so that a stray CR cannot put two parallel files out of step.
     """
 
+    decode: bool = False
     skip_lines: int = 0
     strip_newline: bool = True
     skip_blank: bool = False
@@ -82,27 +85,31 @@ class ReadLines(TextReader):
         super().__post_init__()
         check_count("skip_lines", self.skip_lines, 0)
 
-    def __call__(self, path: str, stream: Readable[AnyStr]) -> Generator[AnyStr, None, None]:
-        lines = self.decoded(path, stream) if is_text(path, stream) else self._raw(path, stream)
-        return cast(Generator[AnyStr, None, None], lines)  # is_text has told which AnyStr is.
+    def __call__(self, path: str, stream: AnyStream) -> Generator[str | bytes, None, None]:
+        return without_numbers(self.numbered(path, stream))
 
-    def decoded(self, path: str, stream: AnyStream) -> Generator[str, None, None]:
-        """`readlines(decode=True)`: str from either kind of stream."""
-        with self._open_lines(path, stream) as lines:
-            yield from self._select(lines)
+    def numbered(self, path: str, stream: AnyStream) -> Numbered[str | bytes]:
+        """Each line, after its number."""
+        reader, as_bytes = self, not self.decode and not is_text(path, stream)
+        if as_bytes:
+            # Any bytes survive a trip through UTF-8 with this error handler.
+            is_wide = codecs.lookup(self.encoding or "utf-8").name.startswith(("utf-16", "utf-32"))
+            encoding = self.encoding if is_wide else None
+            reader = replace(self, encoding=encoding, errors="surrogateescape")
+        end = "" if self.strip_newline else "\n"
+        with reader._open_lines(path, stream, "\n") as lines:
+            for number, line in islice(enumerate(_ended_by_cr(lines), 1), self.skip_lines, None):
+                if type(line) is BadLine:
+                    yield number, line.error
+                elif not (self.skip_blank and line.isspace()):
+                    if line[-1] == "\n":
+                        line = line[:-1].removesuffix("\r") + end
+                    yield number, line.encode("utf-8", "surrogateescape") if as_bytes else line
 
-    def _raw(self, path: str, stream: AnyStream) -> Generator[bytes, None, None]:
-        # Any bytes survive a trip through UTF-8 with this error handler.
-        is_wide = (self.encoding or "").lower().replace("_", "-").startswith(("utf-16", "utf-32"))
-        lossless = replace(
-            self, encoding=self.encoding if is_wide else None, errors="surrogateescape"
-        )
-        with closing(lossless.decoded(path, stream)) as lines:
-            for line in lines:
-                yield line.encode("utf-8", "surrogateescape")
 
-    def _select(self, lines: Iterator[str]) -> Iterator[str]:
-        lines = islice(lines, self.skip_lines, None)
-        if self.skip_blank:
-            lines = filter(str.strip, lines)
-        return (line.removesuffix("\n") for line in lines) if self.strip_newline else lines
+def _ended_by_cr(lines: Iterator[str]) -> Iterator[str]:
+    """The lines as they are, unless the file has no LF at all, as on the old Mac OS."""
+    first = list(islice(lines, 1))
+    if first and first[0][-1] != "\n" and not isinstance(first[0], BadLine):
+        return iter(io.StringIO(first[0], None))
+    return chain(first, lines)

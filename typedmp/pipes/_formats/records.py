@@ -4,6 +4,7 @@ Before it does, each record is put into the shape that msgspec expects: columns 
 names, and the text of a number becomes the number.
 """
 
+import datetime
 import importlib
 import re
 import reprlib
@@ -12,7 +13,7 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from inspect import get_annotations
 from pathlib import PurePath
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -21,6 +22,8 @@ import torch
 Prepare: TypeAlias = Callable[[Any], Any]
 
 _ABSENT = object()
+# How R and pandas write a missing value, besides an empty cell.
+_MISSING = frozenset({"", "NA", "<NA>", "NaT"})
 _TRUTH = {"true": True, "1": True, "false": False, "0": False}
 _shown = reprlib.Repr()
 _shown.maxdict = _shown.maxlist = _shown.maxtuple = 12
@@ -42,21 +45,37 @@ def _to_bool(value: Any) -> bool:
     return _TRUTH[str(value).lower()]
 
 
-def _parse(parsers: list[Prepare], if_empty: Any, value: Any) -> Any:
+def _to_day(value: Any) -> datetime.date:
+    """pandas and spreadsheets write a day as its midnight."""
+    moment = _to_moment(value)
+    if moment.time() != datetime.time():
+        raise ValueError(value)
+    return moment.date()
+
+
+def _to_moment(value: Any) -> datetime.datetime:
+    """pandas and R leave out the time if all of a column's are midnight."""
+    if isinstance(value, datetime.datetime):
+        return value
+    if not re.fullmatch(r"\d{4}-\d\d-\d\d([T ]00:00(:00(\.0+)?)?(Z|[-+][\d:]+)?)?", str(value)):
+        raise ValueError(value)
+    return datetime.datetime.fromisoformat(str(value))
+
+
+def _parse(parsers: list[Prepare], missing: frozenset[str], value: Any) -> Any:
     """A cell of a field that is not text. What cannot be parsed is left for msgspec to refuse."""
     if parsers and np.generic in value.__class__.__mro__:
         value = value.item()
     if type(value) is str:
         value = value.strip()
-        if not value:
-            return if_empty
+        if value in missing:
+            return None
         if "_" in value:  # Python reads the label 1_2 as twelve.
             return value
-    elif (
-        type(value) not in (int, float)
-        or float in parsers
-        or (type(value) is int and _to_int in parsers)
-    ):
+    elif type(value) not in (int, float):
+        if _to_day not in parsers or not isinstance(value, datetime.datetime):
+            return value
+    elif float in parsers or (type(value) is int and _to_int in parsers):
         return value
     for parser in parsers:
         try:
@@ -64,6 +83,10 @@ def _parse(parsers: list[Prepare], if_empty: Any, value: Any) -> Any:
         except (ValueError, KeyError):
             pass
     return value
+
+
+def _none_if_empty(value: Any) -> Any:
+    return None if type(value) is str and not value else value
 
 
 def _build_other(kind: Any, value: Any) -> Any:
@@ -77,12 +100,21 @@ def _build_other(kind: Any, value: Any) -> Any:
 
 
 def _loosely(name: object) -> str:
-    return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())
+    """A name without its case, and without the marks between its words: `SibSp` is `sib_sp`."""
+    words = re.split(r"[\s_.-]+", str(name).casefold())
+    return re.sub(r"(?<!\d) | (?!\d)", "", " ".join(words))
+
+
+def _letters(name: object) -> str:
+    """A name without a unit in brackets or any sign, such as `price` for `Price ($)`."""
+    return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", str(name).casefold())
 
 
 @lru_cache(maxsize=256)
-def _columns_for(fields: tuple[str, ...], columns: tuple[Any, ...]) -> list[Any]:
-    """The column of each field: the one of its name, else one that differs in case or spaces."""
+def _columns_for(
+    fields: tuple[str, ...], optional: frozenset[str], columns: tuple[Any, ...]
+) -> list[Any]:
+    """The column of each field: the one of its name, else one that is only spelt another way."""
     found: list[Any] = []
     for name in fields:
         others = [] if name in columns else [column for column in columns if column not in fields]
@@ -90,14 +122,29 @@ def _columns_for(fields: tuple[str, ...], columns: tuple[Any, ...]) -> list[Any]
         if len(alike) > 1:
             raise ValueError(f"the field {name!r} could be any of the columns {alike}")
         found.append(alike[0] if alike else name)
+    for name in optional.intersection(found).difference(columns):
+        if near := [c for c in columns if c not in found and _letters(c) == _letters(name)]:
+            raise ValueError(
+                f"the field {name!r} would get its default, but may be the column {near[0]!r}: "
+                "rename or drop that column with map"
+            )
     return found
+
+
+class _Setting(NamedTuple):
+    """What the preparers of one `convert` share."""
+
+    types: Any
+    """The module `msgspec.inspect`."""
+    from_csv: bool
+    records: dict[type, "_Record"]
 
 
 class _Record:
     """Prepares the values of one dataclass, NamedTuple, TypedDict or Struct."""
 
-    def __init__(self, info: Any, types: Any, seen: dict[type, "_Record"]) -> None:
-        seen[info.cls] = self
+    def __init__(self, info: Any, setting: _Setting) -> None:
+        setting.records[info.cls], types = self, setting.types
         self._is_tuple = isinstance(info, types.NamedTupleType) or getattr(
             info, "array_like", False
         )
@@ -107,15 +154,14 @@ class _Record:
         order = {name: index for index, name in enumerate(dict.fromkeys(declared))}
         self._fields = sorted(info.fields, key=lambda field: order.get(field.name, 0))
         self.names: tuple[str, ...] = tuple(field.encode_name for field in self._fields)
-        self._steps = [
-            _preparer(field.type, types, seen, has_default=not field.required)
-            for field in self._fields
-        ]
+        self._optional = frozenset(each.encode_name for each in self._fields if not each.required)
+        self._steps = [_preparer(field.type, setting) for field in self._fields]
 
     def __call__(self, record: Any) -> Any:
         values: Any = record
         if isinstance(record, Mapping):
-            values = [values.get(key, _ABSENT) for key in _columns_for(self.names, tuple(values))]
+            columns = _columns_for(self.names, self._optional, tuple(values))
+            values = [values.get(key, _ABSENT) for key in columns]
         elif not isinstance(record, list | tuple):
             return record
         elif len(values) > len(self.names):
@@ -139,10 +185,9 @@ def _each(step: Prepare, values: Any) -> Any:
     return [step(item) for item in items] if isinstance(values, list) else values
 
 
-def _preparer(
-    info: Any, types: Any, seen: dict[type, _Record], *, has_default: bool = False
-) -> Prepare | None:
+def _preparer(info: Any, setting: _Setting) -> Prepare | None:
     """What to do to a value of the type that `info` describes, or None if it goes as it is."""
+    types = setting.types
     while isinstance(info, types.Metadata):
         info = info.type
     if isinstance(info, types.UnionType):
@@ -151,31 +196,36 @@ def _preparer(
         members = [info]
     present = [each for each in members if not isinstance(each, types.NoneType)]
     if len(present) == 1 and hasattr(present[0], "fields"):
-        return seen.get(present[0].cls) or _Record(present[0], types, seen)
+        return setting.records.get(present[0].cls) or _Record(present[0], setting)
     if len(present) == 1 and isinstance(present[0], types.ListType | types.VarTupleType):
-        step = _preparer(present[0].item_type, types, seen)
+        step = _preparer(present[0].item_type, setting)
         return partial(_each, step) if isinstance(step, _Record) else None
     kinds: set[type] = set()
+    missing = _MISSING if len(present) < len(members) else frozenset[str]()
     for each in present:
         if isinstance(each, types.StrType | types.AnyType):
-            return None
-        choices = [member.value for member in each.cls] if isinstance(each, types.EnumType) else ()
-        kinds |= {type(each), *map(type, getattr(each, "values", choices))}
+            # JSON and Parquet tell empty text from a missing value. CSV cannot.
+            return _none_if_empty if missing and setting.from_csv else None
+        is_enum = isinstance(each, types.EnumType)
+        choices = [member.value for member in each.cls] if is_enum else getattr(each, "values", ())
+        kinds |= {type(each), *map(type, choices)}
+        missing -= {choice for choice in choices if isinstance(choice, str)}
     rules: list[tuple[set[type], Prepare]] = [
         ({types.IntType, int}, _to_int),
         ({types.FloatType}, float),
         ({types.BoolType}, _to_bool),
+        ({types.DateType}, _to_day),
+        ({types.DateTimeType}, _to_moment),
     ]
     parsers = [parser for wanted, parser in rules if kinds & wanted]
-    if_empty = None if len(present) < len(members) else _ABSENT if has_default else ""
-    return partial(_parse, parsers, if_empty)
+    return partial(_parse, parsers, missing)
 
 
 class Convert:
     """`convert`: a record to an instance of `row_type`."""
 
-    def __init__(self, row_type: type) -> None:
-        self._row_type = row_type
+    def __init__(self, row_type: type, from_csv: bool = False) -> None:
+        self._row_type, self._from_csv = row_type, from_csv
         self._msgspec = msgspec = importlib.import_module("msgspec")
         try:
             info = msgspec.inspect.type_info(row_type)
@@ -183,14 +233,14 @@ class Convert:
                 raise TypeError("it is not a dataclass, NamedTuple or TypedDict")
         except (TypeError, NameError) as error:
             raise TypeError(f"convert cannot make a {row_type!r}: {error}") from error
-        self._prepare = _preparer(info, msgspec.inspect, {})
+        self._prepare = _preparer(info, _Setting(msgspec.inspect, from_csv, {}))
         # With bytes as a built-in type, text is refused for it and not decoded as base64.
         self._build = partial(
             msgspec.convert, type=row_type, dec_hook=_build_other, builtin_types=(bytes,)
         )
 
-    def __reduce__(self) -> tuple[type, tuple[type]]:
-        return Convert, (self._row_type,)
+    def __reduce__(self) -> tuple[type, tuple[type, bool]]:
+        return Convert, (self._row_type, self._from_csv)
 
     def __call__(self, record: Any) -> Any:
         """Raises a ValueError that shows the record and names the field."""
@@ -206,7 +256,14 @@ class Convert:
             field = f"field {place!r}: " if place else ""
             if record.__class__ is dict and place in record:
                 field = f"field {place!r} is {_shown.repr(record[place])}: "
+            if place and cause.endswith("got `str`") and _has_gap(record):
+                cause += "; for a missing value, the field's type needs `| None`"
             name = getattr(self._row_type, "__name__", self._row_type)
             raise ValueError(
                 f"{_shown.repr(record)} does not fit {name}: {field}{cause}"
             ) from error
+
+
+def _has_gap(record: Any) -> bool:
+    values = record.values() if record.__class__ is dict else record
+    return any(type(value) is str and value.strip() in _MISSING for value in values)

@@ -6,23 +6,25 @@ import sys
 import tempfile
 import threading
 import weakref
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
-from .handles import BLOCK_SIZE, Handle
-
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
+from .errors import MIB
+from .handles import BLOCK_SIZE, Handle, PositionedFile
 
 
 class Spool:
     """A nameless temporary file, which goes with its last reader. Calling it opens a reader."""
 
-    def __init__(self) -> None:
+    def __init__(self, read: Callable[[int], bytes], most: int = sys.maxsize) -> None:
+        """Copy what `read` gives, up to `most` bytes."""
         self.file = tempfile.TemporaryFile()  # noqa: SIM115 - the finalizer closes it
         self.size = 0
         self._lock = threading.Lock()
         weakref.finalize(self, self.file.close)
+        while data := read(min(MIB, most - self.size)):
+            self.size += self.file.write(data)
+        self.file.flush()
 
     def read_at(self, position: int, size: int) -> bytes:
         if sys.platform == "win32":
@@ -41,29 +43,14 @@ class Spool:
             return partial, (io.BytesIO, handle.read(self.size))
 
 
-class _SpoolReader(io.RawIOBase):
+class _SpoolReader(PositionedFile):
     """One reader's position in a `Spool`."""
 
     def __init__(self, spool: Spool) -> None:
         self._spool = spool
-        self._position = 0
 
-    def readable(self) -> bool:
-        return True
+    def read_at(self, position: int, size: int) -> bytes:
+        return self._spool.read_at(position, size)
 
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
-        position = offset + (0, self._position, self._spool.size)[whence]
-        if position < 0:
-            raise OSError("cannot seek before the start of the file")
-        self._position = position
-        return position
-
-    def readinto(self, buffer: "WriteableBuffer", /) -> int:
-        with memoryview(buffer) as view:
-            data = self._spool.read_at(self._position, len(view))
-            view[: len(data)] = data
-        self._position += len(data)
-        return len(data)
+    def size(self) -> int:
+        return self._spool.size

@@ -6,9 +6,10 @@ Until it is read, such a stream is only a "recipe": a function that opens the fi
 import codecs
 import io
 import json
-import re
 from collections.abc import Callable
 from typing import BinaryIO, Self, TextIO, cast
+
+from typedmp._urls import without_secrets
 
 from .errors import FormatError, over_limit
 from .handles import AnyStream, Handle, Readable, as_handle, buffered, read_up_to
@@ -18,13 +19,15 @@ NUL_FOUND = (
     "a NUL character: the file is binary or damaged, or it is UTF-16 and needs "
     'encoding="utf-16-le" or "utf-16-be"; a reader with errors="replace" lets it through'
 )
-_ORDERS = ("-le", "-be")
+_MARKS = codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE
 _CLOSED = "I/O operation on closed file"
 _PARTLY_READ = "cannot pickle the stream of {} while it is being read"
 
 
-def decode(path: str, handle: Handle, encoding: str | None, errors: str) -> io.TextIOBase:
-    """The text of `handle`, in the encoding that its first bytes show, else in `encoding`."""
+def decode(
+    path: str, handle: Handle, encoding: str | None, errors: str, newline: str | None = None
+) -> io.TextIOWrapper:
+    """The text of `handle`, in the encoding of its byte-order mark, else in `encoding`."""
     try:
         head = handle.read(SIGNATURE_SIZE)
         if kind := binary_type(head) if errors == "strict" else container_type(head):
@@ -32,27 +35,15 @@ def decode(path: str, handle: Handle, encoding: str | None, errors: str) -> io.T
     except BaseException:
         handle.close()
         raise
-    shown, stated = json.detect_encoding(head), codecs.lookup(encoding or "utf-8").name
-    # A name with a byte order means that the file has no mark, so `shown` is only a guess.
-    doubted = shown.endswith(_ORDERS) and (stated.endswith(_ORDERS) or _is_garbled(head, shown))
-    chosen = stated if shown == "utf-8" or doubted else shown
-    return io.TextIOWrapper(buffered(handle, head), chosen, errors)
-
-
-def _is_garbled(head: bytes, encoding: str) -> bool:
-    """Whether a wrong guess may have been made: it leaves no line end, and little ASCII."""
-    text = head.decode(encoding, "ignore")
-    return not {"\n", "\r"} & set(text) and len(text.encode("ascii", "ignore")) * 2 <= len(text)
+    marked = json.detect_encoding(head) if head.startswith(_MARKS) else None
+    return io.TextIOWrapper(buffered(handle, head), marked or encoding or "utf-8", errors, newline)
 
 
 def undecodable(path: str, error: UnicodeError, line: int | None = None) -> FormatError:
-    """The refusal of bytes that are not text, met in a block that starts on `line`."""
+    """The refusal of bytes that are not text."""
     advice = 'pass the file\'s encoding, such as encoding="cp1252" or "utf-16-le"'
     if not isinstance(error, UnicodeDecodeError):
         return FormatError(path, f"{error}: {advice}", line)
-    if line is not None:
-        before = error.object[: error.start].decode(error.encoding, "ignore")
-        line += len(re.findall("\r\n?|\n", before))
     if error.reason in ("unexpected end of data", "truncated data"):
         advice = f"the file is cut short inside a character, or else {advice}"
     cause = f"byte 0x{error.object[error.start]:02x} is not valid {error.encoding}: {advice}"
@@ -156,12 +147,12 @@ class BinaryStream(io.BufferedIOBase):
 
     def __reduce__(self) -> tuple[type[Self], tuple[object, ...], dict[str, int | None]]:
         if self._handle is not None and (self._consumes is not None or self._handle.tell()):
-            raise TypeError(_PARTLY_READ.format(self.name))
+            raise TypeError(_PARTLY_READ.format(without_secrets(self.name)))
         arguments = (self.name, self.source, self._max_size, self._consumes)
         return type(self), arguments, {"_end": self._end}
 
     def __repr__(self) -> str:
-        return f"<binary stream {self.name!r}>"
+        return f"<binary stream {without_secrets(self.name)!r}>"
 
 
 class TextStream(io.TextIOBase):
@@ -234,11 +225,11 @@ class TextStream(io.TextIOBase):
 
     def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
         if self._text is not None:
-            raise TypeError(_PARTLY_READ.format(self.name))
+            raise TypeError(_PARTLY_READ.format(without_secrets(self.name)))
         return type(self), (self.name, self.source, self.stated_encoding)
 
     def __repr__(self) -> str:
-        return f"<text stream {self.name!r}>"
+        return f"<text stream {without_secrets(self.name)!r}>"
 
 
 def as_binary_io(stream: BinaryStream) -> BinaryIO:
@@ -263,7 +254,7 @@ def is_text(path: str, stream: AnyStream) -> bool:
     if not hasattr(stream, "read"):
         raise TypeError(
             f"expected a path and its stream, as open_files yields, "
-            f"but got {path!r:.200} and a {type(stream).__name__}"
+            f"but got {without_secrets(repr(path)):.200} and a {type(stream).__name__}"
         )
     return isinstance(stream.read(0), str)
 
@@ -274,5 +265,5 @@ def open_bytes(path: str, stream: AnyStream) -> Handle:
         return stream.source()
     if is_text(path, stream):
         stream.close()
-        raise TypeError(f"{path} must be opened in binary mode")
+        raise TypeError(f"{without_secrets(path)} must be opened in binary mode")
     return as_handle(cast(Readable[bytes], stream))  # is_text has just ruled out str.

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO, TextIO, TypeVar, Unpack, overload
 
 from typedmp.pipes import _arguments as check
 from typedmp.pipes import _formats as files
 from typedmp.pipes._arguments import label
-from typedmp.pipes._graph import Has, Listing, Map, Members, Runs
+from typedmp.pipes._graph import Has, Listing, Map
 from typedmp.pipes._graph.steps import files as nodes
 from typedmp.pipes._methods.base import PipeBase, node_of, pipe_after
 
@@ -36,9 +35,9 @@ class FileMethods(PipeBase[T_co]):
 
         Args:
             masks: Patterns such as `"*.csv"`, of which a file's name must match one.
-            **options: `recursive` enters subfolders, `abspath` makes local paths absolute, and
-                `non_deterministic` leaves them unsorted. `storage_options` and `retries` are as
-                for `open_files`.
+            **options: `recursive` enters subfolders that are not hidden, `abspath` makes local
+                paths absolute, and `non_deterministic` leaves them unsorted. `storage_options` and
+                `retries` are as for `open_files`.
 
         Raises:
             FileNotFoundError: On iteration, if a path is missing or a pattern matches nothing.
@@ -154,7 +153,6 @@ class FileMethods(PipeBase[T_co]):
 
         Raises:
             FormatError: When a stream is read, if the file is damaged or of another format.
-            ImportError: When a zstd file is read, if `zstandard` is not installed.
 
         Example:
             >>> from pathlib import Path
@@ -197,13 +195,7 @@ class FileMethods(PipeBase[T_co]):
             [('a.txt', 'ab'), ('a.txt', 'c')]
         """
         reader = files.ReadChunks(chunk, max_size=max_size)
-        if chunk:
-            node = nodes.many_for_each(
-                "read_from_stream", node_of(self), reader, {"chunk": chunk}, True
-            )
-            return pipe_after(self, node)
-        text = label("read_from_stream")
-        return pipe_after(self, nodes.WholeFiles(text, node_of(self), reader))
+        return pipe_after(self, nodes.file_contents(node_of(self), reader))
 
     def load_from_tar(
         self: PipeBase[tuple[str, files.Readable[bytes]]],
@@ -229,8 +221,7 @@ class FileMethods(PipeBase[T_co]):
             ['empty']
         """
         reader = files.LoadTar(mode, **options)
-        node = nodes.many_for_each("load_from_tar", node_of(self), reader, options, kind=Members)
-        return pipe_after(self, node)
+        return pipe_after(self, nodes.Archives("load_from_tar", node_of(self), reader, options))
 
     def load_from_zip(
         self: PipeBase[tuple[str, files.Readable[bytes]]],
@@ -253,8 +244,7 @@ class FileMethods(PipeBase[T_co]):
             [b'hello']
         """
         reader = files.LoadZip(**options)
-        node = nodes.many_for_each("load_from_zip", node_of(self), reader, options, kind=Members)
-        return pipe_after(self, node)
+        return pipe_after(self, nodes.Archives("load_from_zip", node_of(self), reader, options))
 
     def webdataset(
         self: PipeBase[tuple[str, U]], *, max_files: int = 10_000
@@ -267,14 +257,12 @@ class FileMethods(PipeBase[T_co]):
             max_files: The most files in one sample.
 
         Raises:
-            FormatError: On iteration, if a sample has an extension twice, or too many files.
+            FormatError: On iteration, if a sample has an extension twice, has too many files, or
+                its files lie apart.
 
         Example:
             >>> from typedmp.pipes import IterableWrapper
             >>> list(IterableWrapper([("0.txt", "cat"), ("0.cls", "3")]).webdataset())
             [{'__key__': '0', '.txt': 'cat', '.cls': '3'}]
         """
-        group = partial(files.group_samples, max_files=check.count("max_files", max_files))
-        return pipe_after(
-            self, Runs("webdataset()", nodes.keeping_empty_files(node_of(self)), group)
-        )
+        return pipe_after(self, nodes.Samples(node_of(self), check.count("max_files", max_files)))

@@ -77,7 +77,7 @@ class RecordMethods(PipeBase[T_co]):
         decode: bool = False,
         **options: Unpack[files.LineOptions],
     ) -> IterDataPipe[Any]:
-        r"""Give `(path, line)` for each line of each file.
+        r"""Give `(path, line)` for each line of each file. A line ends at LF or CRLF.
 
         Args:
             return_path: With False, give bare lines.
@@ -95,10 +95,8 @@ class RecordMethods(PipeBase[T_co]):
             >>> list(FileOpener(["a.txt"]).readlines(return_path=False))
             ['one', 'two']
         """
-        reader = files.ReadLines(**options)
-        node = nodes.many_for_each(
-            "readlines", node_of(self), reader.decoded if decode else reader, options, return_path
-        )
+        reader = files.ReadLines(decode=decode, **options)
+        node = nodes.records("readlines", node_of(self), reader, options, return_path)
         return pipe_after(self, node)
 
     @overload
@@ -142,8 +140,8 @@ class RecordMethods(PipeBase[T_co]):
     ) -> IterDataPipe[Any]:
         r"""Give the rows of each CSV file as lists of text, the header included.
 
-        The separator is found from the file. Where a file can be read in two ways, a
-        `LoaderWarning` or an error names the option for each.
+        The separator is found from the file. Where a file can be read in two ways, an error
+        names the option for each.
 
         Args:
             return_path: Give `(path, row)`.
@@ -161,7 +159,7 @@ class RecordMethods(PipeBase[T_co]):
             >>> list(FileOpener(["a.csv"]).parse_csv())
             [['item', 'price'], ['tea', '2']]
         """
-        node = nodes.many_for_each(
+        node = nodes.records(
             "parse_csv", node_of(self), files.ParseCsv(**options), options, return_path, as_tuple
         )
         return pipe_after(self, node)
@@ -201,7 +199,7 @@ class RecordMethods(PipeBase[T_co]):
             [{'item': 'tea', 'price': '2'}]
         """
         reader = files.ParseCsvAsDict(**options)
-        node = nodes.many_for_each("parse_csv_as_dict", node_of(self), reader, options, return_path)
+        node = nodes.records("parse_csv_as_dict", node_of(self), reader, options, return_path)
         return pipe_after(self, node)
 
     def parse_json_files(
@@ -259,7 +257,7 @@ class RecordMethods(PipeBase[T_co]):
             >>> list(FileOpener(["a.jsonl"]).parse_jsonl())
             [[1], [2]]
         """
-        node = nodes.many_for_each(
+        node = nodes.records(
             "parse_jsonl", node_of(self), files.ParseJsonl(**options), options, return_path
         )
         return pipe_after(self, node)
@@ -284,7 +282,7 @@ class RecordMethods(PipeBase[T_co]):
         """Give a dictionary for each row of each Parquet file, which may be a path or opened.
 
         Workers share the row groups of a few files, and a resume goes straight to its row group.
-        At most 1,024 rows are decoded at a time.
+        Names below a listed folder that start with `_` or `.`, as Spark writes, are passed over.
 
         Args:
             columns: The columns to read, by default all. `"a.b"` is a field of a struct.
@@ -330,6 +328,5 @@ class RecordMethods(PipeBase[T_co]):
             >>> list(FileOpener(["a.csv"]).parse_csv_as_dict().convert(Row))
             [Row(item='tea', price=2.0)]
         """
-        converter = files.Convert(row_type)
         text = label("convert", getattr(row_type, "__name__", row_type))
-        return pipe_after(self, nodes.converting(text, node_of(self), converter))
+        return pipe_after(self, nodes.converting(text, node_of(self), row_type))

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import BinaryIO
 
+from typedmp._urls import without_secrets
+
 from ..errors import GIB, MIB, FormatError, check_count, over_limit
 from ..handles import Handle
 from ..locations import is_url
@@ -17,9 +19,14 @@ from ..streams import BinaryStream, as_binary_io
 
 
 def member_path(archive: str, name: str) -> str:
-    """`archive/name`, which stays under `archive` whatever `..` the name holds."""
+    """`archive/name`, which stays under `archive` whatever `..` the name holds.
+
+    A URL loses its query, which would otherwise be a part of every sample's key.
+    """
     inner = posixpath.normpath("/" + name.lstrip("/"))
-    return archive + inner if is_url(archive) else os.path.normpath(archive + inner)
+    return (
+        without_secrets(archive) + inner if is_url(archive) else os.path.normpath(archive + inner)
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,10 +59,7 @@ class ArchiveReader:
             data = read(size)
             source, copied = partial(io.BytesIO, data), len(data)
         else:
-            source = spool = Spool()
-            while data := read(min(MIB, size - spool.size)):
-                spool.size += spool.file.write(data)
-            spool.file.flush()
+            source = spool = Spool(read, size)
             copied = spool.size
         if copied != size:
             raise FormatError(path, f"the archive is truncated after {copied} of {size} bytes")

@@ -1,64 +1,38 @@
 """The folder that keeps downloaded files for workers, ranks and later runs.
 
-Its layout is stored data, which docs/files.md describes. A change to it, or to `_name_for`, needs
-a new `_LAYOUT`.
+Its layout is stored data, which docs/files.md describes. Folders that a release has written must
+stay usable.
 """
 
-import hashlib
+import errno
 import importlib
 import json
 import os
-import re
 import shutil
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import BinaryIO, NamedTuple
 
-from ..errors import MIB, warn
-from ..handles import Handle, buffered
-from .remote_file import RemoteFile
-from .storage import Storage
-
-T = TypeVar("T")
+from ..errors import MIB
+from .versions import Version
 
 _LAYOUT = "v1"
 # A file's lock is named by the start of its name, so that the number of lock files is bounded.
 _LOCK_DIGITS = 3
 _STALLED_SECONDS = 120.0
-_CREDENTIAL = re.compile("key|secret|token|password|auth|credential|cookie", re.IGNORECASE)
+# NFS gives ESTALE for a file that another machine has removed.
+_GONE = errno.ENOENT, errno.ESTALE
+_NO_LOCKS = errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP
 
 
-class _SourceFailed(Exception):
-    """Carries an error of the download past the handler for errors of the disk."""
+class Kept(NamedTuple):
+    """An open file of the cache."""
 
-    def __init__(self, error: OSError) -> None:
-        self.error = error
-
-
-def _from_source(read: Callable[[], T]) -> T:
-    try:
-        return read()
-    except OSError as error:
-        raise _SourceFailed(error) from None
-
-
-def _identifying(option: Any) -> object:
-    """The part of a storage option that may decide which file a URL means, as plain data."""
-    if issubclass(option.__class__, Mapping):
-        return {
-            str(k): _identifying(v) for k, v in option.items() if not _CREDENTIAL.search(str(k))
-        }
-    if option.__class__ in (list, tuple):
-        return [_identifying(each) for each in option]
-    if hasattr(option, "__fspath__"):
-        return os.fsdecode(option)
-    return option if isinstance(option, str | int | float) else None
-
-
-def _name_for(url: str, storage: Storage) -> str:
-    identity = json.dumps([url, _identifying(storage.storage_options or {})], sort_keys=True)
-    return hashlib.sha256(identity.encode()).hexdigest()
+    file: BinaryIO
+    version: Version
+    has_record: bool
+    """False for a file that release 0.2.0 kept, of which only the size is known."""
 
 
 def _sizes(folder: Path) -> list[tuple[int, int, str]]:
@@ -66,63 +40,68 @@ def _sizes(folder: Path) -> list[tuple[int, int, str]]:
     found: list[tuple[int, int, str]] = []
     with os.scandir(folder) as entries:
         for entry in entries:
-            with suppress(FileNotFoundError):
+            with suppress(OSError):  # Another process or machine has just removed it.
                 found.append((entry.stat().st_mtime_ns, entry.stat().st_size, entry.path))
     return found
 
 
 class DownloadCache:
-    """Keeps remote files in `folder`, up to `limit` bytes. The least recently used go first."""
+    """Keeps files in `folder`, up to `limit` bytes. The least recently used go first."""
 
     def __init__(self, folder: str, limit: int) -> None:
-        self._folder, self._limit = folder, limit
+        self.folder, self._limit = folder, limit
         self._root = Path(folder, _LAYOUT)
 
-    def open(self, url: str, storage: Storage) -> Handle:
-        """The kept copy of `url`, downloaded now if need be. Failing that, the remote file."""
-        name = _name_for(url, storage)
-        remote = RemoteFile(url, storage)
-        try:
-            if kept := self._open_kept(name):
-                return kept
-            for part in ("files", "partial", "locks"):
-                (self._root / part).mkdir(parents=True, exist_ok=True)
-            with self._turn_to_download(name[:_LOCK_DIGITS]) as partial:
-                kept = self._open_kept(name) or self._download(remote, partial, name)
-            if kept:
-                remote.close()
-                return kept
-        except _SourceFailed as failure:
-            raise failure.error from failure.error.__cause__
-        except OSError as error:
-            reason = error.strerror or error
-            warn(
-                self._folder, f"a file could not be cached ({reason}), and is read from its source"
-            )
-        except BaseException:
-            remote.close()
-            raise
-        remote.seek(0)
-        return buffered(remote)
-
-    def _open_kept(self, name: str) -> Handle | None:
-        path = self._root / "files" / name
+    def find(self, name: str) -> Kept | None:
+        """The kept file of that name, if there is a whole one."""
+        path, recorded = self._root / "files" / name, self._recorded(name)
         with suppress(OSError):  # The folder may be read-only.
             os.utime(path)
         try:
-            return open(path, "rb")
-        except FileNotFoundError:
+            file = open(path, "rb", buffering=0)  # noqa: SIM115 - the caller closes it
+            version = Version(os.fstat(file.fileno()).st_size, recorded and recorded.tag)
+        except OSError as error:
+            if error.errno not in _GONE:
+                raise
             return None
+        # If the record is still the same, no other download has taken the file's place meanwhile.
+        if recorded in (None, version) and recorded == self._recorded(name):
+            return Kept(file, version, recorded is not None)
+        file.close()
+        return None
+
+    def _recorded(self, name: str) -> Version | None:
+        try:
+            return Version(**json.loads((self._root / "versions" / name).read_bytes()))
+        except (ValueError, TypeError):
+            return Version(-1)  # No file has this size.
+        except OSError as error:
+            if error.errno not in _GONE:
+                raise
+            return None
+
+    def record(self, name: str, version: Version) -> None:
+        """Note which version the file of that name is."""
+        (self._root / "versions").mkdir(exist_ok=True)
+        (self._root / "versions" / name).write_text(json.dumps(version._asdict()), "ascii")
 
     def _lock(self, name: str, timeout: float) -> AbstractContextManager[object]:
         """Take a lock that ends with its process, or raise TimeoutError."""
         lock = importlib.import_module("filelock").FileLock(self._root / "locks" / name)
-        held: AbstractContextManager[object] = lock.acquire(timeout, poll_interval=0.01)
+        try:
+            held: AbstractContextManager[object] = lock.acquire(timeout, poll_interval=0.01)
+        except (NotImplementedError, OSError) as error:
+            if isinstance(error, OSError) and error.errno not in _NO_LOCKS:
+                raise
+            raise OSError("its file system has no locks: use a folder on a local disk") from error
         return held
 
     @contextmanager
-    def _turn_to_download(self, slot: str) -> Generator[Path, None, None]:
-        """Wait while another process's download makes progress. Gives the path to download to."""
+    def turn_to_download(self, name: str) -> Generator[None, None, None]:
+        """Wait for as long as another process's download under the same lock makes progress."""
+        for part in ("files", "partial", "locks"):
+            (self._root / part).mkdir(parents=True, exist_ok=True)
+        slot = name[:_LOCK_DIGITS]
         partial = self._root / "partial" / slot
         written = None
         while True:
@@ -137,28 +116,32 @@ class DownloadCache:
                     raise TimeoutError("another process's download has stalled") from None
         with held:
             try:
-                yield partial
+                yield
             finally:
                 partial.unlink(missing_ok=True)
 
-    def _download(self, remote: RemoteFile, partial: Path, name: str) -> Handle | None:
-        """None if there is no room. Only a whole file that is safe on disk gets its final name."""
-        data = _from_source(lambda: remote.read(MIB))
-        size = _from_source(remote.size) or 0
+    def add(self, name: str, read: Callable[[int], bytes], told: Callable[[], Version]) -> bool:
+        """In its turn, keep what `read` gives, unless there is no room. `told` is its version.
+
+        Only a whole file that is safe on disk gets its final name.
+        """
+        partial, path = self._root / "partial" / name[:_LOCK_DIGITS], self._root / "files" / name
+        path.unlink(missing_ok=True)
         with open(partial, "wb") as file:
             reserved = 0
-            while data:
-                if (needed := max(size, file.tell() + len(data))) > reserved:
+            while data := read(MIB):
+                if (needed := max(told().size or 0, file.tell() + len(data))) > reserved:
                     if not self._reserve(partial, reserved, needed):
-                        return None
+                        return False
                     reserved = needed
                 file.write(data)
-                data = _from_source(lambda: remote.read(MIB))
-            file.truncate()
+            size = file.truncate()
             file.flush()
             os.fsync(file.fileno())
         with self._lock("space", _STALLED_SECONDS):
-            return open(partial.replace(self._root / "files" / name), "rb")
+            self.record(name, Version(size, told().tag))
+            partial.replace(path)
+        return True
 
     def _reserve(self, partial: Path, reserved: int, needed: int) -> bool:
         """Grow `partial` to the size `needed`, by which others know the room to be taken."""
@@ -199,4 +182,5 @@ class DownloadCache:
             with suppress(OSError):  # Windows keeps a file that is being read.
                 os.remove(path)
                 used -= size
+                os.remove(self._root / "versions" / os.path.basename(path))
         return used

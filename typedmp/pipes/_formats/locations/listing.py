@@ -1,21 +1,42 @@
-"""Listing the files that a folder, a URL or a pattern stands for."""
+"""Listing the files that a folder, a URL or a pattern stands for.
+
+One walk serves disks and stores. `glob` and fsspec's would leave out a folder that fails to open.
+"""
 
 import errno
 import fnmatch
-import glob
 import os
 import posixpath
+import re
+import stat
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
 from urllib.parse import unquote
+
+from typedmp._urls import without_secrets
 
 from ..options import StrPath
 from ..signatures import SIGNATURE_SIZE, is_finder_file, may_be_finder_file
 from .opening import open_path
 from .patterns import Url, as_glob, as_str, expand_ranges, has_range, has_star, is_pattern, is_url
-from .remote_file import is_http
 from .storage import Storage
+from .stores import Entry
+from .versions import Witness
+
+_SEPARATORS = "/" + os.sep
+
+
+class AuxiliaryPath(str):
+    """A listed path with a name such as `_SUCCESS` or `.part-0.crc` below the listed folder.
+
+    To Spark and pyarrow such a file is no part of a table, so `parse_parquet` passes over it.
+    """
+
+    __slots__ = ()
+
+
+def _is_auxiliary(name: str) -> bool:
+    return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
 def _lower_extension(name: str) -> str:
@@ -31,23 +52,13 @@ def _base_name(path: str) -> str:
     return unquote(name) if url.scheme.endswith(("http", "https")) else name
 
 
-def _child(url: str, name: str) -> str:
-    parts = Url.parse(url)
-    return str(parts._replace(path=posixpath.join(parts.path, name)))
-
-
-def _leads_down(link: str) -> bool:
-    """An index page also links to its parent, to itself in another order, and to elsewhere."""
-    return not {".", ".."} & set(link.split("/")) and not any(mark in link for mark in "?#:")
-
-
-def _is_child_link(link: str, folder: str) -> bool:
-    name = link.removeprefix(folder.rstrip("/") + "/").rstrip("/")
-    return "/" not in name and _leads_down(name)
-
-
-def _raise(error: OSError) -> None:
-    raise error
+def _split_pattern(pattern: str) -> tuple[str, list[str]]:
+    """The folder above the first `*`, and the pattern for each level below it."""
+    url = Url.parse(pattern) if is_url(pattern) else None
+    path, separators = (url.path, "/") if url else (pattern, _SEPARATORS)
+    start = max(path.rfind(each, 0, path.index("*")) for each in separators) + 1
+    parts = re.split(f"[{re.escape(separators)}]+", as_glob(path[start:]))
+    return str(url._replace(path=path[:start])) if url else path[:start], parts
 
 
 @dataclass(frozen=True)
@@ -55,7 +66,7 @@ class ListFiles(Storage):
     """`FileLister` and `list_files`: the files under one path, URL or pattern.
 
     A folder's files come sorted by name, then its subfolders, as in torch. Masks match base
-    names, and extensions in either case. macOS metadata files are left out.
+    names, and extensions in either case. macOS metadata files and hidden folders are left out.
     """
 
     masks: str | Sequence[str] = ""
@@ -80,7 +91,7 @@ class ListFiles(Storage):
         root = as_str(root)
         ranged = has_range(root)
         for each in expand_ranges(root) if ranged else [root]:
-            for path in self._glob(each) if has_star(each) else self._walk(each, ranged):
+            for path in self._glob(each) if has_star(each) else self._under(each, ranged):
                 name = _base_name(path)
                 if self._matches(name) and not self._is_metadata(path, name):
                     yield path
@@ -100,90 +111,85 @@ class ListFiles(Storage):
     def _is_metadata(self, path: str, name: str) -> bool:
         if not may_be_finder_file(name):
             return False
-        with open_path(path, self) as handle:
+        with open_path(Witness(path), self) as handle:
             return is_finder_file(name, handle.read(SIGNATURE_SIZE))
 
-    def _glob(self, pattern: str) -> list[str]:
-        if is_url(pattern):
-            matches = self.retrying(pattern, lambda: self._glob_url(pattern))
+    def _entries(self, folder: str) -> list[Entry]:
+        """What a folder holds. All that lies below an auxiliary folder is auxiliary."""
+        if is_url(folder):
+            found = self.ask(folder, lambda location: location.entries())
         else:
-            matches = dict.fromkeys(sorted(glob.glob(as_glob(pattern), recursive=True)), False)
-        if not matches:
-            raise FileNotFoundError(errno.ENOENT, "Nothing matches the pattern", pattern)
-        # `**` matches a folder and also the files in it.
-        found = (
-            path
-            for match, is_file in matches.items()
-            for path in ([match] if is_file else self._walk(match, False))
-        )
-        return list(dict.fromkeys(found))
+            with os.scandir(folder or ".") as listed:
+                found = [
+                    Entry(
+                        each.name, os.path.join(folder, each.name), each.is_dir(), each.is_symlink()
+                    )
+                    for each in listed
+                ]
+        is_below, asked = isinstance(folder, AuxiliaryPath), tuple(m[:1] for m in self.masks if m)
+        for index, (name, path, *_) in enumerate(found):
+            if is_below or (_is_auxiliary(name) and not name.startswith(asked)):
+                found[index] = found[index]._replace(path=AuxiliaryPath(path))
+        return found if self.non_deterministic and not is_url(folder) else sorted(found)
 
-    def _glob_url(self, pattern: str) -> dict[str, bool]:
-        """Each match, and whether it is a file."""
-        url = Url.parse(pattern)
-        start = url.path.rfind("/", 0, url.path.index("*")) + 1
-        root = str(url._replace(path=url.path[:start]))
-        system, folder = self.file_system(root)
-        folder = posixpath.join(folder, "")
-        # A page that fails to load would otherwise count as an empty folder.
-        options = {"on_error": "raise"} if is_http(system) else {}
-        found = system.glob(folder + as_glob(url.path[start:]), detail=True, **options)
-        return {
-            _child(root, path.removeprefix(folder)): info["type"] == "file"
-            for path, info in sorted(found.items())
-            if path.startswith(folder) and (not is_http(system) or _leads_down(path[len(folder) :]))
-        }
+    def _absolute(self, path: str) -> str:
+        return type(path)(os.path.abspath(path)) if self.abspath and not is_url(path) else path
 
-    def _walk(self, root: str, ranged: bool) -> Iterator[str]:
+    def _under(self, root: str, ranged: bool) -> Iterator[str]:
         if not is_url(root):
-            return self._walk_local(root)
-        # Asking after each of thousands of shards would take minutes, in every worker.
-        if ranged and "." in _base_name(root):
-            return iter([root])
-        is_file = self.retrying(root, lambda: self._is_file(root))
-        return iter([root]) if is_file else self._walk_url(root)
+            is_folder = stat.S_ISDIR(os.stat(root).st_mode)
+        elif ranged and "." in _base_name(root):
+            # Asking after each of thousands of shards would take minutes, in every worker.
+            is_folder = False
+        else:
+            is_folder = self.ask(root, lambda location: location.is_folder())
+        return self._walk(self._absolute(root)) if is_folder else iter([self._absolute(root)])
 
-    def _walk_local(self, root: str) -> Iterator[str]:
-        if self.abspath:
-            root = os.path.abspath(root)
-        if os.path.isfile(root):
-            yield root
+    def _walk(self, folder: str) -> Iterator[str]:
+        entries = self._entries(folder)
+        yield from (each.path for each in entries if not each.is_folder)
+        for each in entries if self.recursive else ():
+            if each.is_folder and not each.is_link and not each.name.startswith("."):
+                yield from self._walk(each.path)
+
+    def _glob(self, pattern: str) -> list[str]:
+        folder, parts = _split_pattern(pattern)
+        matches = dict(self._descend(folder, parts))
+        if not matches:
+            cause = "Nothing matches the pattern"
+            raise FileNotFoundError(errno.ENOENT, cause, without_secrets(pattern))
+        found: dict[str, None] = {}  # `**` matches a folder and also the files in it.
+        for match in sorted(matches):
+            path = self._absolute(match)
+            found |= dict.fromkeys(self._walk(path) if matches[match] else [path])
+        return list(found)
+
+    def _descend(
+        self, folder: str, parts: list[str], entries: list[Entry] | None = None
+    ) -> Iterator[tuple[str, bool]]:
+        """Each path below `folder` that matches `parts`, and whether it is a folder."""
+        part, rest, is_local = parts[0], parts[1:], not is_url(folder)
+        if part in ("", ".", "..") and (is_local or not part):
+            path = type(folder)(os.path.join(folder, part)) if is_local else folder
+            yield from self._descend(path, rest) if rest else [(path, True)]
             return
-        for folder, subfolders, names in os.walk(root, onerror=_raise):
-            for name in names if self.non_deterministic else sorted(names):
-                yield os.path.join(folder, name)
-            if not self.recursive:
-                return
-            if not self.non_deterministic:
-                subfolders.sort()
-
-    def _is_file(self, url: str) -> bool:
-        system, path = self.file_system(url)
-        if not is_http(system):
-            return bool(system.isfile(path))
-        # To HTTP everything is a file. A folder is a page whose final address ends in a slash.
-        info = system.info(path)
-        final = Url.parse(info.get("url", path)).path
-        is_page = info.get("mimetype", "text/html") == "text/html"
-        return not is_page or ("/" in final and not final.endswith("/"))
-
-    def _walk_url(self, url: str) -> Iterator[str]:
-        system, folder = self.file_system(url)
-        listed: Any = self.retrying(
-            url, lambda: next(system.walk(folder, 1, on_error="raise", detail=True))
-        )
-        files, subfolders = (
-            sorted(
-                name
-                for name, info in entries.items()
-                # Object stores list a folder's own marker among its files, without a name.
-                if name and (not is_http(system) or _is_child_link(info["name"], folder))
-            )
-            for entries in (listed[2], listed[1])
-        )
-        for name in files:
-            if listed[2][name]["type"] == "file" or not system.isdir(listed[2][name]["name"]):
-                yield _child(url, name)
-        for name in subfolders if self.recursive else ():
-            if not listed[1][name].get("islink"):
-                yield from self._walk_url(_child(url, name))
+        entries = self._entries(folder) if entries is None else entries
+        if part == "**":
+            if not rest and is_local and folder:
+                yield type(folder)(os.path.join(folder, "")), True
+            visible = [each for each in entries if not (each.is_folder and each.name[0] == ".")]
+            yield from self._descend(folder, rest or ["*"], entries if rest else visible)
+            for each in visible:
+                if each.is_folder and (is_local or not each.is_link):
+                    yield from self._descend(each.path, parts)
+            return
+        matches = fnmatch.fnmatch if is_local else fnmatch.fnmatchcase
+        for name, path, is_folder, _ in entries:
+            is_hidden = is_local and name[0] == "." != part[0]
+            if not is_hidden and (matches(name, part) or matches(_base_name(path), part)):
+                if part[0] in "._" and not isinstance(folder, AuxiliaryPath):
+                    path = str(path)  # The pattern asks for such a name.
+                if not rest:
+                    yield path, is_folder
+                elif is_folder:
+                    yield from self._descend(path, rest)

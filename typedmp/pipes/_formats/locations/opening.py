@@ -12,19 +12,21 @@ from ..handles import BLOCK_SIZE, Handle
 from ..options import BinaryMode, StrPath, TextMode
 from ..streams import BinaryStream, TextStream, as_binary_io, as_text_io
 from .cache import DownloadCache
+from .cached_file import open_cached
 from .patterns import as_str, is_path, is_pattern, is_url
 from .remote_file import RemoteFile
 from .storage import Storage
+from .versions import LocalFile, Witness
 
 
-def open_path(path: str, storage: Storage) -> Handle:
+def open_path(witness: Witness, storage: Storage) -> Handle:
     """A handle on the file at a path or URL."""
-    if is_url(path):
-        return io.BufferedReader(RemoteFile(path, storage), BLOCK_SIZE)
-    if is_pattern(path):
+    if is_url(witness.path):
+        return io.BufferedReader(RemoteFile(witness, storage), BLOCK_SIZE)
+    if is_pattern(witness.path):
         cause = "This is a pattern: expand it with list_files() first"
-        raise FileNotFoundError(errno.ENOENT, cause, path)
-    return open(path, "rb")
+        raise FileNotFoundError(errno.ENOENT, cause, witness.path)
+    return io.BufferedReader(LocalFile(witness), BLOCK_SIZE)
 
 
 @dataclass(frozen=True)
@@ -50,14 +52,14 @@ class OpenFile(Storage):
                 raise ValueError(f"cache must be the path of a local folder, not {self.cache!r}")
             object.__setattr__(self, "cache", os.path.abspath(os.path.expanduser(folder)))
 
-    def _open(self, path: str) -> Handle:
-        if self.cache is not None and is_url(path):
-            return DownloadCache(as_str(self.cache), self.cache_size).open(path, self)
-        return open_path(path, self)
+    def _open(self, witness: Witness) -> Handle:
+        if self.cache is not None and is_url(witness.path):
+            return open_cached(DownloadCache(as_str(self.cache), self.cache_size), witness, self)
+        return open_path(witness, self)
 
     def __call__(self, path: StrPath) -> tuple[str, BinaryIO | TextIO]:
         name = as_str(path)
-        source = partial(self._open, name)
+        source = partial(self._open, Witness(name))
         if "b" in self.mode:
             return name, as_binary_io(BinaryStream(name, source))
         return name, as_text_io(TextStream(name, source, self.encoding))

@@ -1,9 +1,12 @@
 """The syntax of paths: URLs, `*`, and ranges such as `{000..127}`."""
 
 import os
+import posixpath
 import re
 from collections.abc import Generator, Sequence
 from typing import NamedTuple
+
+from typedmp._urls import without_secrets
 
 _URL = re.compile(r"(\w+::)*[A-Za-z][\w+.-]+://")
 _RANGE = re.compile(r"\{([0-9]+)\.\.([0-9]+)\}")
@@ -44,6 +47,10 @@ class Url(NamedTuple):
         cut = end.start() if end else len(rest)
         return cls(scheme, rest[:cut], rest[cut:])
 
+    def child(self, name: str) -> str:
+        """The URL of a file or folder in this folder."""
+        return str(self._replace(path=posixpath.join(self.path, name)))
+
     def __str__(self) -> str:
         return f"{self.scheme}://{self.path}{self.tail}"
 
@@ -75,11 +82,12 @@ def expand_ranges(path: object, within: str | None = None) -> Generator[str, Non
         yield text
         return
     first, last = found.groups()
+    shown = without_secrets(text)
     padded = any(len(bound) > 1 and bound[0] == "0" for bound in (first, last))
     if padded and len(first) != len(last):
-        raise ValueError(f"{text}: with leading zeros, both ends of {found[0]} need one length")
+        raise ValueError(f"{shown}: with leading zeros, both ends of {found[0]} need one length")
     if int(first) > int(last):
-        raise ValueError(f"{text}: the range {found[0]} runs backwards")
+        raise ValueError(f"{shown}: the range {found[0]} runs backwards")
     numbers: Sequence[int] = range(int(first), int(last) + 1)
     if within is not None:
         sizes = range(len(first), len(last) + 1)
@@ -91,7 +99,7 @@ def expand_ranges(path: object, within: str | None = None) -> Generator[str, Non
 
 
 def as_glob(pattern: str) -> str:
-    """`pattern` for a `glob` function: only `*` is special, and the extension has either case."""
+    """`pattern` for `fnmatch`: only `*` is special, and the extension has either case."""
     escaped = re.sub(r"[\[?]", r"[\g<0>]", pattern)
     start = escaped.rfind("*")
     extension = re.search(r"\.[^/\\]*$", escaped[start:])

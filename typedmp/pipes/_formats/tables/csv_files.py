@@ -5,14 +5,16 @@ import re
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from typing import Literal
 
-from ..errors import FormatError, check_count, over_limit
+from ..errors import FormatError, check_count
 from ..handles import AnyStream
 from ..text import Numbered, TextReader, without_numbers
-from .csv_layout import Sample, is_unclosed_quote, ragged
-from .csv_syntax import Syntax, private_csv
+from .csv_layout import Sample, doubtful_spaces, ragged
+from .csv_quotes import settle_quotes
+from .csv_rows import Blank, split_rows
+from .csv_syntax import Syntax
 
 # Excel's way to state the separator. Saving the file again quotes or pads the line.
 _SEP_LINE = re.compile(r'"?sep=([^"\n])"?[,;\t ]*\n?', re.IGNORECASE)
@@ -25,7 +27,7 @@ class _TableReader(TextReader):
     """What both readers share. `csv_layout` decides the options that are left as None."""
 
     skip_lines: int | None = None
-    skip_blank: bool = True
+    skip_blank: bool | None = None
     decode: Literal[True] = True
     dialect: str | type[csv.Dialect] | None = None
     delimiter: str | None = None
@@ -63,9 +65,9 @@ class _TableReader(TextReader):
         return syntax if syntax.quotechar is not None else replace(syntax, quoting=csv.QUOTE_NONE)
 
     def _rows(
-        self, path: str, lines: Iterator[str], *, may_have_title: bool
-    ) -> Iterator[tuple[int, list[str]]]:
-        """Each row of the table, after the number of the line on which it starts."""
+        self, path: str, lines: Iterator[str], to_keep_title: str | None
+    ) -> Numbered[list[str]]:
+        """Each row, after the number of its first line. None means that there can be no title."""
         syntax = self._syntax()
         stated = self.delimiter is not None or self.dialect is not None
         first = next(lines, "")
@@ -77,59 +79,42 @@ class _TableReader(TextReader):
             if not stated:
                 syntax, stated = replace(syntax, delimiter=sep_line[1]), True
             skip = max(skip, 1)
-        lines = islice(chain([first], lines), skip, None)
+        lines = islice(chain([first] if first else [], lines), skip, None)
         sample = Sample(path, lines, skip + 1)
         if not stated:
             syntax = replace(syntax, delimiter=sample.choose_delimiter(syntax))
-        if may_have_title and self.skip_lines is None:
-            sample.skip_title(syntax)
-        if may_have_title:
+        if not stated and self.skipinitialspace is None and sample.is_spaced(syntax.delimiter):
+            syntax = replace(syntax, skipinitialspace=True)
+        if to_keep_title and self.skip_lines is None:
+            sample.skip_title(syntax, to_keep_title)
+        if to_keep_title:
             sample.check_first_row(syntax)
         lines = chain(sample.lines, lines)
-        if not stated and self.skipinitialspace is None and sample.drops_spaces(syntax):
-            syntax = replace(syntax, skipinitialspace=True)
-            lines = sample.watch_spaces(lines, syntax)
+        if not stated and self.skipinitialspace is None and syntax.skipinitialspace:
+            sample.check_spaces(syntax)
+            lines = _spaced_throughout(path, lines, syntax.delimiter, sample.first_line)
         if (self.quoting, self.dialect, self.escapechar, self.quotechar) == (None, None, None, '"'):
-            lines = sample.watch_quotes(lines, syntax)
-        return self._parse(path, lines, syntax, sample.first_line)
+            lines = settle_quotes(path, lines, sample.lines, syntax, sample.first_line)
+        return split_rows(path, lines, syntax, sample.first_line, self.max_record_size)
 
-    def _parse(
-        self, path: str, lines: Iterator[str], syntax: Syntax, first_line: int
-    ) -> Iterator[tuple[int, list[str]]]:
-        limit = self.max_record_size
-        start = first_line
-        size = 0
-        line = ""
+    def _blank(
+        self, path: str, line: int, row: Blank, width: int
+    ) -> list[str] | FormatError | None:
+        """What a row without a value stands for. None is no record."""
+        if self.skip_blank or (len(row) < 2 and width != 1):
+            return None
+        if self.skip_blank is False:
+            return list(row) or [""]
+        advice = "pass skip_blank=False if it is a record without values, or else skip_blank=True"
+        return FormatError(path, f"this row is blank: {advice}", line)
 
-        def measured() -> Iterator[str]:
-            nonlocal size, line
-            for line in lines:
-                size += len(line)
-                if size - 1 > limit:
-                    what = "the row, which may have an unclosed quote,"
-                    raise over_limit(path, what, "max_record_size", limit, start)
-                yield line
 
-        reader = syntax.reader(measured())
-        try:
-            for row in reader:
-                if row and (row[0].strip() or not self._is_blank(row, line, syntax)):
-                    yield start, row
-                start, size = first_line + reader.line_num, 0
-        except private_csv().Error as error:
-            cause = "a quote in this row is never closed"
-            if not is_unclosed_quote(error):
-                last = first_line + reader.line_num - 1
-                cause = f"text follows a closing quote on line {last} ({error})"
-            advice = "if quotes are plain text in this file, pass quoting=csv.QUOTE_NONE"
-            if '" ' in line and syntax.delimiter not in line:
-                advice = f'if spaces separate the fields, pass delimiter=" "; {advice}'
-            raise FormatError(path, f"{cause}; {advice}", start) from None
-
-    def _is_blank(self, row: list[str], line: str, syntax: Syntax) -> bool:
-        # Quotes show that the writer meant an empty value.
-        quoted = syntax.quotechar is not None and syntax.quotechar in line
-        return self.skip_blank and not quoted and not "".join(row).strip()
+def _spaced_throughout(path: str, lines: Iterator[str], mark: str, first: int) -> Iterator[str]:
+    unspaced = re.compile(f"{mark}[^ \\n{mark}]")
+    for number, line in enumerate(lines, first):
+        if '"' not in line and unspaced.search(line):
+            raise doubtful_spaces(path, mark, number)
+        yield line
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,11 +130,22 @@ class ParseCsv(_TableReader):
         """Each row, after the number of its line."""
         with self._open_lines(path, stream) as lines:
             first = width = 0
-            for line, row in self._rows(path, lines, may_have_title=not self.allow_ragged):
+            rows = self._rows(path, lines, None if self.allow_ragged else "skip_lines=0")
+            for line, row in rows:
+                if type(row) is list and len(row) == width:
+                    yield line, row
+                    continue
+                if isinstance(row, Blank):
+                    if (kept := self._blank(path, line, row, width)) is None:
+                        continue
+                    row = kept
+                if isinstance(row, FormatError) or self.allow_ragged:
+                    yield line, row
+                    continue
                 if not first:
                     first, width = line, len(row)
-                elif len(row) != width and not self.allow_ragged:
-                    raise ragged(path, line, len(row), width, first, ["allow_ragged=True reads it"])
+                if len(row) != width:
+                    row = ragged(path, line, len(row), width, first, ["allow_ragged=True reads it"])
                 yield line, row
 
 
@@ -184,28 +180,52 @@ class ParseCsvAsDict(_TableReader):
     def numbered(self, path: str, stream: AnyStream) -> Numbered[dict[str, str]]:
         """Each row, after the number of its line."""
         with self._open_lines(path, stream) as lines:
-            rows = self._rows(path, lines, may_have_title=self.fieldnames is None)
-            top = (None, self.fieldnames) if self.fieldnames else next(rows, None)
+            to_keep_title = None if self.fieldnames else "fieldnames="
+            rows = self._rows(path, lines, to_keep_title)
+            filled = (each for each in rows if not isinstance(each[1], Blank))
+            top = (None, self.fieldnames) if self.fieldnames else next(filled, None)
             if top is None:
                 return
             first, header = top
+            if isinstance(header, FormatError):
+                raise header
             names = header if first is None else _column_names(path, first, header)
-            width, named = len(header), len(names)
+            width = len(header)
             for line, row in rows:
-                if len(row) != width:
-                    if len(row) > width or self.restval is None:
-                        advice = ['restval="" fills it'] if len(row) < width else []
-                        raise ragged(path, line, len(row), width, first, advice)
-                    row += [self.restval] * (named - len(row))
-                if named < width and "".join(row[named:]).strip():
-                    raise FormatError(
-                        path,
-                        f"a value stands in a column that has no name on line {first}; "
-                        f"pass skip_lines={first} if the header is below it, "
-                        "and fieldnames= too if that is the header",
-                        line,
-                    )
-                yield line, dict(zip(names, row, strict=False))
+                if type(row) is list and len(row) == width == len(names):
+                    yield line, dict(zip(names, row, strict=False))
+                    continue
+                if isinstance(row, Blank):
+                    if (kept := self._blank(path, line, row, width)) is None:
+                        continue
+                    row = kept
+                if isinstance(row, FormatError):
+                    yield line, row
+                else:
+                    yield line, self._fitted(path, line, row, names, width, first)
+
+    def _fitted(
+        self,
+        path: str,
+        line: int,
+        row: list[str],
+        names: Sequence[str],
+        width: int,
+        first: int | None,
+    ) -> dict[str, str] | FormatError:
+        """A row that is short or long, or has columns without names."""
+        if len(row) > width or (len(row) < width and self.restval is None):
+            advice = ['restval="" fills it'] if len(row) < width else []
+            return ragged(path, line, len(row), width, first, advice)
+        if "".join(row[len(names) :]).strip():
+            return FormatError(
+                path,
+                f"a value stands in a column that has no name on line {first}; "
+                f"pass skip_lines={first} if the header is below it, "
+                "and fieldnames= too if that is the header",
+                line,
+            )
+        return dict(zip(names, chain(row, repeat(self.restval or "")), strict=False))
 
 
 def _column_names(path: str, line: int, header: Sequence[str]) -> list[str]:

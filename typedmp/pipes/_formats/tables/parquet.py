@@ -1,22 +1,28 @@
 """Parquet files, in two steps so that workers can share one: its row groups, then their rows."""
 
 from collections import Counter
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from typedmp._urls import without_secrets
+
 from ..errors import MIB, FormatError, import_extra
 from ..handles import AnyStream, Handle
+from ..locations import remote_file_of, with_ranges_at_hand
 from ..signatures import SIGNATURE_SIZE, container_type, refuse_other_format
 from ..spooling import Spool
 from ..streams import is_recipe, open_bytes
-from ..text import Numbered, without_numbers
+from ..text import Numbered
 
 _BATCH_ROWS = 1024
 _BATCH_SIZE = 8 * MIB
+_LARGEST_BATCH = 32 * MIB
+# pyarrow reads 64 KiB for any footer, so such a file is best downloaded whole.
+_SMALL_FILE = 256 * 1024
 
 # Any, throughout this file: pyarrow has no types, and a row's values are the file's to decide.
 
@@ -31,7 +37,7 @@ class RowGroup(NamedTuple):
     first_row: int
 
     def __repr__(self) -> str:
-        return f"row group {self.number} of {self.path}"
+        return f"row group {self.number} of {without_secrets(self.path)}"
 
 
 def _parquet() -> ModuleType:
@@ -53,14 +59,14 @@ def _naming_damage(path: str, what: str) -> Generator[None, None, None]:
 
 
 def _reopenable(path: str, stream: AnyStream) -> Callable[[], Handle]:
-    if is_recipe(stream):
-        return partial(open_bytes, path, stream)
-    spool = Spool()
+    """A way to open the file again for each row group: the stream's own, or a temporary copy."""
+    is_own = is_recipe(stream)
     with open_bytes(path, stream) as handle:
-        while data := handle.read(MIB):
-            spool.size += spool.file.write(data)
-    spool.file.flush()
-    return spool
+        if (remote := remote_file_of(handle)) is not None and is_own:
+            size = remote.version().size
+            is_own = size is not None and size > _SMALL_FILE and remote.takes_ranges
+            remote.wanted_until = size
+        return partial(open_bytes, path, stream) if is_own else Spool(handle.read)
 
 
 @dataclass(frozen=True)
@@ -104,36 +110,87 @@ class ParseParquet:
     def _check_columns(self, path: str, file: Any) -> None:
         """pyarrow would leave out a column that is missing, and one of two with the same name."""
         counts = Counter[str](file.schema_arrow.names)
-        leaves = [f"{column.path}." for column in file.schema]
         for name in self.columns or counts:
             if counts[name] > 1:
                 raise FormatError(path, f"two columns are named {name!r}: pass columns= without it")
-            if not counts[name] and not any(leaf.startswith(f"{name}.") for leaf in leaves):
+            if not counts[name] and not _is_nested_field(file, name):
                 raise FormatError(path, f"there is no column {name!r}, only {list(counts)}")
-
-    def rows(self, group: RowGroup) -> Generator[dict[str, Any], None, None]:
-        """The rows of `group`."""
-        return without_numbers(self.numbered(group))
 
     def numbered(self, group: RowGroup) -> Numbered[dict[str, Any]]:
         """The rows of `group`, each after its number in the file."""
         info = group.metadata.row_group(group.number)
-        fitting = _BATCH_SIZE * info.num_rows // max(info.total_byte_size, 1)
-        done = 0
-        damaged = f"row group {group.number} cannot be read"
-        with group.open() as handle, _naming_damage(group.path, damaged):
-            # Without pre_buffer and with a buffer_size, a column is read page by page.
-            file = _parquet().ParquetFile(
-                handle,
-                metadata=group.metadata,
-                pre_buffer=False,
-                buffer_size=MIB,
-                page_checksum_verification=True,
-            )
-            size = max(1, min(_BATCH_ROWS, fitting))
-            for batch in file.iter_batches(size, [group.number], self.columns, use_threads=False):
+        chunks = [
+            chunk for chunk in map(info.column, range(info.num_columns)) if self._reads(chunk)
+        ]
+        done, damaged = 0, f"row group {group.number} cannot be read"
+        with (
+            group.open() as source,
+            _naming_damage(group.path, damaged),
+            with_ranges_at_hand(source, map(_byte_range, chunks)) as handle,
+        ):
+            batches = partial(self._batches, handle, group)
+            for batch in batches(_batch_rows(chunks, info.num_rows, batches)):
                 rows: list[dict[str, Any]] = batch.to_pylist()
                 yield from enumerate(rows, group.first_row + done + 1)
                 done += len(batch)
         if done != info.num_rows:
             raise FormatError(group.path, f"{damaged} (it has {done} of its {info.num_rows} rows)")
+
+    def _reads(self, chunk: Any) -> bool:
+        leaf = f"{chunk.path_in_schema}."
+        return self.columns is None or any(leaf.startswith(f"{name}.") for name in self.columns)
+
+    def _batches(
+        self, handle: Handle, group: RowGroup, rows: int, as_dictionaries: list[str] | None = None
+    ) -> Iterator[Any]:
+        # Without pre_buffer and with a buffer_size, a column is read page by page.
+        file = _parquet().ParquetFile(
+            handle,
+            metadata=group.metadata,
+            read_dictionary=as_dictionaries,
+            pre_buffer=False,
+            buffer_size=MIB,
+            page_checksum_verification=True,
+        )
+        found: Iterator[Any] = file.iter_batches(rows, [group.number], self.columns, False)
+        return found
+
+
+def _is_nested_field(file: Any, name: str) -> bool:
+    """Whether `name` leads into a column, as "a.b" does. "a" does not lead into one named "a.b"."""
+    in_column = any(name.startswith(f"{column}.") for column in file.schema_arrow.names)
+    return in_column and any(f"{leaf.path}.".startswith(f"{name}.") for leaf in file.schema)
+
+
+def _byte_range(chunk: Any) -> tuple[int, int]:
+    offsets: list[int] = [chunk.data_page_offset, chunk.dictionary_page_offset]
+    start = min((each for each in offsets if each), default=0)
+    return start, start + chunk.total_compressed_size
+
+
+def _batch_rows(chunks: list[Any], rows: int, batches: Callable[..., Iterator[Any]]) -> int:
+    """How many rows to decode at a time.
+
+    The footer tells how large they are as stored. But a dictionary stores a value once however
+    often it occurs, so the dictionaries' longest values count too.
+    """
+    average = sum(max(each.total_uncompressed_size, 8 * each.num_values) for each in chunks) / rows
+    fitting = min(_BATCH_ROWS, rows, _BATCH_SIZE // max(average, 1))
+    packed = [each for each in chunks if each.physical_type == "BYTE_ARRAY"]
+    per_row = max((each.num_values / rows for each in packed), default=0)
+    if fitting * per_row * sum(each.total_uncompressed_size for each in packed) > _LARGEST_BATCH:
+        first = next(batches(1, [each.path_in_schema for each in packed]), None)
+        longest = sum(map(_longest_value, first.columns if first else ()))
+        fitting = min(fitting, _LARGEST_BATCH // max(per_row * longest, 1))
+    return max(int(fitting), 1)
+
+
+def _longest_value(array: Any) -> int:
+    """The sum of the longest values of the dictionaries in `array`, at any depth."""
+    if hasattr(array, "dictionary"):
+        compute = import_extra("pyarrow.compute", "parse_parquet")
+        return int(compute.max(compute.binary_length(array.dictionary)).as_py() or 0)
+    for name in ("storage", "values"):  # an extension type, a list or a map
+        if hasattr(array, name):
+            return _longest_value(getattr(array, name))
+    return sum(map(_longest_value, array.flatten())) if hasattr(array, "field") else 0

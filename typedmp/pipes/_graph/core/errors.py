@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 from typedmp._errors import add_note
 from typedmp._loader import pause_after
 from typedmp._random import remember_draws
+from typedmp._urls import without_secrets
 from typedmp.pipes._graph.core.shared_draws import may_use_globals
 
 if TYPE_CHECKING:
@@ -133,7 +134,9 @@ def guarded(
 def name_item(at: StepCursor, item: Any) -> str:
     """How a message names an item and the step that had it. A file goes by its path."""
     is_file = item.__class__ is tuple and len(item) == 2 and isinstance(item[1], io.IOBase)
-    return f"{item[0] if is_file else _brief.repr(item)} in {at.timed_as}"
+    if isinstance(item, str):  # Once a URL has been cut short, its secrets cannot be found.
+        item = without_secrets(item)
+    return without_secrets(f"{item[0] if is_file else _brief.repr(item)} in {at.timed_as}")
 
 
 def _rewind_streams(item: Any) -> bool:

@@ -1,22 +1,35 @@
 """How the file readers are joined into a pipe's graph."""
 
 import copy
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, TypeAlias
 
+from typedmp._urls import without_secrets
 from typedmp.pipes import _formats as files
 from typedmp.pipes._arguments import label as make_label
-from typedmp.pipes._graph.core import Has, Node, Shard
+from typedmp.pipes._graph.core import (
+    Has,
+    Items,
+    Node,
+    Shard,
+    Skipped,
+    State,
+    StepCursor,
+    TrackedInput,
+)
 from typedmp.pipes._graph.steps.elementwise import Map
-from typedmp.pipes._graph.steps.flattening import Contents, FlatMap, Listing
+from typedmp.pipes._graph.steps.flattening import Contents, FlatMap, Listing, Members
+from typedmp.pipes._graph.steps.grouping import Runs
 from typedmp.pipes._graph.steps.sources import IndexedItems
 
 # Any, throughout this file: the items, whose types `IterDataPipe` tracks.
 Reader: TypeAlias = Callable[[str, Any], Any]
 Outputs: TypeAlias = Generator[Any, None, None]
+Shape: TypeAlias = Callable[[str, int, Any], Any]
+"""Makes the item that is given from a record's path, its number and the record."""
 
 # With this many files for each shard, dealing out whole files is even enough.
 _FILES_PER_SHARD = 4
@@ -25,24 +38,11 @@ _FILES_PER_SHARD = 4
 def read_file(step: str, reader: Reader, item: Any) -> Any:
     """Call `reader` on a `(path, stream)` pair. Refuses any other item."""
     if item.__class__ not in (tuple, list) or len(item) != 2 or not hasattr(item[1], "read"):
+        found = without_secrets(repr(item))
         raise TypeError(
-            f"{step} reads (path, stream) pairs, as open_files() gives, not {item!r:.80}"
+            f"{step} reads (path, stream) pairs, as open_files() gives, not {found:.80}"
         )
     return reader(*item)
-
-
-def read_records(
-    step: str, reader: Reader, return_path: bool, as_tuple: bool, item: Any
-) -> Outputs:
-    """The records of one file, in the shape that was asked for."""
-    found: Outputs = read_file(step, reader, item)
-    return _reshaped(found, item[0], return_path, as_tuple) if return_path or as_tuple else found
-
-
-def _reshaped(found: Outputs, path: str, return_path: bool, as_tuple: bool) -> Outputs:
-    with closing(found):
-        for row in map(tuple, found) if as_tuple else found:
-            yield (path, row) if return_path else row
 
 
 def one_for_each(step: str, source: Node, reader: Reader) -> Node:
@@ -50,26 +50,10 @@ def one_for_each(step: str, source: Node, reader: Reader) -> Node:
     return Map(make_label(step), source, partial(read_file, step, reader), Has.WORK)
 
 
-def many_for_each(
-    step: str,
-    source: Node,
-    reader: Reader,
-    options: Mapping[str, object],
-    return_path: bool = False,
-    as_tuple: bool = False,
-    *,
-    kind: type[FlatMap] = FlatMap,
-) -> Node:
-    """The node of a reader that gives the records or members of each file."""
+def _label(step: str, options: Mapping[str, object]) -> str:
     # Limits may be raised before a resume, and a function's repr holds its address.
     shown = {k: v for k, v in options.items() if not k.startswith("max_") and not callable(v)}
-    label, read = (
-        make_label(step, **shown),
-        partial(read_records, step, reader, return_path, as_tuple),
-    )
-    if return_path or (numbered := getattr(reader, "numbered", None)) is None:
-        return kind(label, source, read, Has.WORK)
-    return Records(label, source, read, partial(read_records, step, numbered, True, False))
+    return make_label(step, **shown)
 
 
 def opening(label: str, source: Node, opener: files.OpenFile) -> Node:
@@ -80,42 +64,162 @@ def opening(label: str, source: Node, opener: files.OpenFile) -> Node:
     return Map(label, source, opener, Has.WORK)
 
 
+def _chunks(reader: files.ReadChunks, item: Any) -> Outputs:
+    with closing(read_file("read_from_stream", reader, item)) as chunks:
+        for chunk in chunks:
+            yield item[0], chunk
+
+
+def file_contents(source: Node, reader: files.ReadChunks) -> Node:
+    """The node of `read_from_stream`."""
+    label = make_label("read_from_stream", chunk=reader.chunk)
+    if reader.chunk:
+        return FlatMap(label, source, partial(_chunks, reader), Has.WORK)
+    return WholeFiles(label, source, reader)
+
+
 class WholeFiles(Contents):
     """`read_from_stream()`. It leaves out empty files, as torch does, but not empty members."""
 
     def __init__(self, label: str, source: Node, reader: files.ReadChunks) -> None:
         if any(node.reads_archives for node in source.walk()):
             reader = replace(reader, keep_empty=True)
-        read = partial(read_records, "read_from_stream", reader, True, False)
-        super().__init__(label, source, read, Has.WORK)
+        super().__init__(label, source, partial(_chunks, reader), Has.WORK)
         self.reader = reader
 
 
-def keeping_empty_files(node: Node) -> Node:
-    """The chain that ends in `node`, for a step to which an empty file is a part of a sample."""
+class Archives(Members):
+    """`load_from_tar` and `load_from_zip`."""
+
+    def __init__(
+        self, step: str, source: Node, load: Reader, options: Mapping[str, object]
+    ) -> None:
+        super().__init__(_label(step, options), source, partial(read_file, step, load), Has.WORK)
+        self._step, self._load, self._options = step, load, options
+
+    def in_whole_samples(self, max_files: int) -> "Archives":
+        load = partial(files.in_whole_samples, self._load, max_files)
+        return Archives(self._step, self.source, load, self._options)
+
+
+class Samples(Runs):
+    """`webdataset`. It has to read one item past a sample, unless that ends its archive."""
+
+    def __init__(self, source: Node, max_files: int) -> None:
+        group = partial(files.group_samples, max_files=max_files)
+        super().__init__("webdataset()", _for_samples(source, max_files), group)
+
+    def run(self, at: StepCursor, saved: State) -> Items:
+        tracked = TrackedInput.open(at, saved)
+        for sample, read_beyond in self._group(tracked.items):
+            at.snapshot = partial(tracked.save, back=read_beyond)
+            yield sample
+
+
+def _for_samples(node: Node, max_files: int) -> Node:
+    """The chain that ends in `node`, made to keep empty files and to give no part of a sample."""
+    if isinstance(node, Archives):
+        return node.in_whole_samples(max_files)
+    if not node.keeps_order:
+        return node
+    source = _for_samples(node.source, max_files)
     if isinstance(node, WholeFiles):
-        reader = replace(node.reader, keep_empty=True)
-        return node if reader == node.reader else WholeFiles(node.label, node.source, reader)
-    if not node.keeps_order or (source := keeping_empty_files(node.source)) is node.source:
+        return WholeFiles(node.label, source, replace(node.reader, keep_empty=True))
+    if source is node.source:
         return node
     changed = copy.copy(node)
     changed.inputs = (source,)
     return changed
 
 
-class Records(FlatMap):
-    """Gives the records of each input. For `convert`, it can tell where each one stands."""
+_shown = lru_cache(maxsize=64)(without_secrets)
 
-    def __init__(
-        self,
-        label: str,
-        source: Node,
-        read: Callable[[Any], Outputs],
-        read_with_places: Callable[[Any], Outputs],
-    ) -> None:
-        """`read_with_places` gives `(path, (number, record))`."""
-        super().__init__(label, source, read, Has.WORK)
-        self.read_with_places = read_with_places
+
+def _bare(path: str, number: int, record: Any) -> Any:
+    return record
+
+
+def _as_tuple(path: str, number: int, record: Any) -> Any:
+    return tuple(record)
+
+
+def _with_path(path: str, number: int, record: Any) -> Any:
+    return path, record
+
+
+def _as_tuple_with_path(path: str, number: int, record: Any) -> Any:
+    return path, tuple(record)
+
+
+def _with_place(path: str, number: int, record: Any) -> Any:
+    """Only messages show this path."""
+    return _shown(str(path)), number, record
+
+
+def _raise(error: files.FormatError) -> Skipped:
+    raise error
+
+
+def _skip(step: str | None, error: files.FormatError) -> Skipped:
+    return Skipped(f"line {error.line} of {error.path} in {step}", error)
+
+
+def _records(
+    step: str, reader: Any, shape: Shape, on_bad: Callable[[files.FormatError], Skipped], item: Any
+) -> Outputs:
+    numbered: Outputs
+    if isinstance(reader, files.ParseParquet):
+        numbered, path = reader.numbered(item), item.path
+    else:
+        numbered, path = read_file(step, reader.numbered, item), item[0]
+    with closing(numbered):
+        for number, record in numbered:
+            if type(record) is files.FormatError:
+                yield on_bad(record)
+            else:
+                yield record if shape is _bare else shape(path, number, record)
+
+
+def _json_lines(step: str, reader: files.ParseJsonl, item: Any) -> Outputs:
+    with closing(read_file(step, reader.lines, item)) as lines:
+        for number, line in lines:
+            yield item[0], number, line
+
+
+def _parse_json_line(reader: files.ParseJsonl, shape: Shape, line: tuple[str, int, str]) -> Any:
+    return shape(line[0], line[1], reader.parse(*line))
+
+
+class Records(FlatMap):
+    """Gives the records of each input. Under `skip_errors`, a bad one costs only itself."""
+
+    def __init__(self, label: str, source: Node, reader: Any, shape: Shape) -> None:
+        """`reader` has a method `numbered`."""
+        step = label.partition("(")[0]
+        self._read = partial(_records, step, reader, shape)
+        super().__init__(label, source, partial(self._read, _raise), Has.WORK)
+        self.reader, self.shape = reader, shape
+        if isinstance(reader, files.ParseJsonl):
+            cut = partial(_json_lines, step, reader)
+            self.halves = cut, partial(_parse_json_line, reader, shape)
+
+    def expander(self, at: StepCursor) -> Callable[[Any], Iterable[Any]]:
+        if not at.scope.context.skips_errors:
+            return super().expander(at)
+        return partial(self._read, partial(_skip, at.timed_as))
+
+
+def records(
+    step: str,
+    source: Node,
+    reader: object,
+    options: Mapping[str, object],
+    return_path: bool,
+    as_tuple: bool = False,
+) -> Node:
+    """The node of a reader that gives the lines, rows or values of each file."""
+    bare, with_path = (_as_tuple, _as_tuple_with_path) if as_tuple else (_bare, _with_path)
+    return Records(_label(step, options), source, reader, with_path if return_path else bare)
 
 
 class RowGroups(FlatMap):
@@ -132,31 +236,30 @@ class RowGroups(FlatMap):
 def parquet_rows(label: str, source: Node, reader: files.ParseParquet, return_path: bool) -> Node:
     """The nodes of `parse_parquet`. A resume passes over row groups without reading them."""
     groups = RowGroups("", source, partial(_row_groups, reader), Has.WORK)
-    if return_path:
-        return FlatMap(label, groups, partial(_with_path, reader.rows), Has.WORK)
-    return Records(label, groups, reader.rows, partial(_with_path, reader.numbered))
+    return Records(label, groups, reader, _with_path if return_path else _bare)
 
 
 def _row_groups(reader: files.ParseParquet, item: Any) -> Any:
     opened = files.OpenFile("b")(item) if files.is_path(item) else item
+    if opened.__class__ is tuple and opened and isinstance(opened[0], files.AuxiliaryPath):
+        return []
     return read_file("parse_parquet", reader.row_groups, opened)
 
 
-def _with_path(read: Callable[[Any], Outputs], group: Any) -> Outputs:
-    return _reshaped(read(group), group.path, True, False)
-
-
-def converting(label: str, source: Node, convert: files.Convert) -> Node:
+def converting(label: str, source: Node, row_type: type) -> Node:
     """The nodes of `convert`. Straight after a reader, an error names the file and the line."""
-    if not isinstance(source, Records):
+    readers = [node.reader for node in source.walk() if isinstance(node, Records)]
+    from_csv = any(isinstance(each, files.ParseCsv | files.ParseCsvAsDict) for each in readers)
+    convert = files.Convert(row_type, from_csv)
+    if not isinstance(source, Records) or source.shape not in (_bare, _as_tuple):
         return Map(label, source, convert, Has.WORK)
-    placed = FlatMap(source.label, source.source, source.read_with_places, Has.WORK)
+    placed = Records(source.label, source.source, source.reader, _with_place)
     counts_lines = not isinstance(source.source, RowGroups)
     return Map(label, placed, partial(_convert_placed, convert, counts_lines), Has.WORK)
 
 
 def _convert_placed(convert: files.Convert, counts_lines: bool, item: Any) -> Any:
-    path, (number, record) = item
+    path, number, record = item
     try:
         return convert(record)
     except ValueError as error:

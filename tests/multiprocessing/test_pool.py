@@ -124,3 +124,31 @@ def test_bad_arguments_and_misuse_are_refused_as_by_the_standard_pool(pool):
     pool.close()
     with pytest.raises(ValueError, match="not running"):
         pool.map(abs, [1])
+
+
+def test_results_behave_as_the_standard_pools(pool):
+    seen = []
+    slow, failed = pool.apply_async(time.sleep, (600,)), pool.map_async(int, ["1", "x"], 1)
+    with pytest.raises(multiprocessing.TimeoutError):
+        slow.get(0.01)
+    with pytest.raises(ValueError, match="not ready"):
+        slow.successful()
+    failed.wait(PATIENCE)
+    assert (failed.ready(), failed.successful()) == (True, False)
+    assert isinstance(slow, multiprocessing.pool.AsyncResult)
+    assert pool.starmap_async(pow, [(2, 3)], callback=seen.append).get(PATIENCE) == seen[0] == [8]
+    pool.apply_async(int, ("x",), error_callback=seen.append).wait(PATIENCE)
+    assert isinstance(seen[1], ValueError)
+    assert pool.map(abs, []) == []
+    assert list(pool.imap(abs, range(-7, 0), 3)) == list(range(7, 0, -1))
+    assert sorted(pool.imap_unordered(abs, range(-7, 0), 2)) == list(range(1, 8))
+    with pytest.raises(multiprocessing.TimeoutError):
+        pool.imap(time.sleep, [600]).next(0.01)
+    with pytest.raises(ValueError, match="chunksize"):
+        pool.imap(abs, [1], 0)
+
+
+def test_a_call_keeps_its_pool_alive_and_no_longer():
+    result = mp.get_context("fork").Pool(1).map_async(abs, [-1, -2])
+    assert result.get(PATIENCE) == [1, 2]
+    assert eventually(lambda: not mp.active_children())

@@ -1,7 +1,7 @@
 """What processes need to work together: shared memory, sockets, pickling, starting and stopping."""
 
 from typedmp._ipc import cpython
-from typedmp._ipc.cpython import PoolCalls, PoolTask, thread_stack
+from typedmp._ipc.cpython import thread_stack
 from typedmp._ipc.finalizer import Finalizer
 from typedmp._ipc.forks import after_fork_in_child, before_fork
 from typedmp._ipc.launchers import local_ranks, other_ranks, slurm_cores_on_this_machine
@@ -64,8 +64,6 @@ __all__ = [
     "Message",
     "Payload",
     "Poller",
-    "PoolCalls",
-    "PoolTask",
     "Received",
     "Reduced",
     "RegionSource",

@@ -6,13 +6,14 @@ import multiprocessing.connection
 import multiprocessing.pool
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from multiprocessing.process import BaseProcess
 from typing import NamedTuple
 
 from typedmp._errors import WorkerDied
-from typedmp._ipc import CarriedError, PoolCalls, PoolTask, Stoppable, exit_with, stop_processes
+from typedmp._ipc import CarriedError, Stoppable, exit_with, stop_processes
 from typedmp.multiprocessing._connection import Connection, Pipe, pack, read, write
+from typedmp.multiprocessing._pool_calls import Calls, Task
 
 _SECONDS_TO_TERMINATE = 5.0
 
@@ -32,13 +33,13 @@ class WorkerSettings(NamedTuple):
 class PoolWorkers:
     """Runs a pool's tasks. It does not refer to the pool, so that dropping the pool ends it."""
 
-    def __init__(self, settings: WorkerSettings, calls: PoolCalls) -> None:
+    def __init__(self, settings: WorkerSettings, calls: Calls) -> None:
         self.processes: list[BaseProcess] = []
         self._connections: list[Connection] = []
         self._threads: list[threading.Thread] = []
         self._settings = settings
         self._calls = calls
-        self._tasks: Iterator[PoolTask] = calls.tasks()
+        self._tasks = calls.tasks()
         self._taking, self._starting = threading.Lock(), threading.RLock()
         self._terminated = False
 
@@ -82,20 +83,21 @@ class PoolWorkers:
         """Give one worker a task at a time, and replace it when it has died or done its share."""
         for done in itertools.count(1):
             with self._taking:
-                task = None if self._terminated else next(self._tasks, None)
-            if task is None:
+                taken = None if self._terminated else next(self._tasks, None)
+            if taken is None:
                 break
+            call, place, task = taken
             try:
                 outcome = self._run(number, task)
             except Exception as error:
                 outcome = False, error
-            self._calls.finish(task, outcome)
-            del task, outcome  # an idle thread would keep their tensors
+            self._calls.finish(call, place, outcome)
+            del taken, call, task, outcome  # an idle thread would keep their tensors
             if self._settings.most_tasks and done % self._settings.most_tasks == 0:
                 self._retire(number)
         self._retire(number)
 
-    def _run(self, number: int, task: PoolTask) -> tuple[bool, object]:
+    def _run(self, number: int, task: Task) -> tuple[bool, object]:
         with self._starting:
             if self._connections[number].closed or not self.processes[number].is_alive():
                 if self._terminated:

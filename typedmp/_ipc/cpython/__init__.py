@@ -16,12 +16,9 @@ from typedmp._ipc.cpython.names import (
     take_over_connection,
     thread_stack,
 )
-from typedmp._ipc.cpython.pool import PoolCalls, PoolTask
 
 __all__ = [
     "ConnectionBase",
-    "PoolCalls",
-    "PoolTask",
     "disown",
     "fork_server_preload",
     "is_importing_main",

@@ -212,6 +212,20 @@ def test_a_workers_own_handlers_run_and_repeat_nothing(method, caplog, log_file)
     assert caplog.messages == ["sample 0", "failed"]
 
 
+def log_quietly(index):
+    logger = logging.getLogger("dataset.quiet")
+    logger.propagate = index == 0
+    logger.warning("first")
+    logger.addFilter(lambda record: record.msg != "filtered")
+    logger.warning("filtered")
+    return logging.Logger.callHandlers.__module__
+
+
+def test_a_workers_filters_apply_and_logging_is_not_patched(caplog):
+    assert results(log_quietly, 2) == ["logging"] * 2
+    assert caplog.messages == ["first"] * 2
+
+
 def test_what_a_worker_logs_as_it_exits_arrives(caplog):
     def start(_):
         multiprocessing.util.Finalize(None, logging.warning, ("flushed",), exitpriority=1)

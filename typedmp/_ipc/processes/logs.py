@@ -48,50 +48,47 @@ class LogForwarder:
         self._channel = channel
         self._lock = threading.RLock()
         self._pid = os.getpid()
-        self._own: set[logging.Handler] = set()
-        handle_here, add_handler = logging.Logger.callHandlers, logging.Logger.addHandler
-        create_lock = logging.Handler.createLock
+        global _forwarder
+        _forwarder = self
+        self.silence_present_handlers()
+        make_record = logging.getLogRecordFactory()
 
-        def call_handlers(logger: logging.Logger, record: logging.LogRecord) -> None:
-            if not self._forward(logger, record):
-                handle_here(logger, record)
+        # A handler on the root would miss the loggers that do not propagate, and keep
+        # `basicConfig` from working. So each logger gets a last filter when it first logs.
+        def make_and_watch(name: str | None, *args: object, **kwargs: object) -> logging.LogRecord:
+            if name is not None:
+                logger = logging.getLogger(name)
+                if logger.filters[-1:] != [self]:
+                    logger.removeFilter(self)
+                    logger.addFilter(self)
+            return make_record(name, *args, **kwargs)
 
-        def on_added(logger: logging.Logger, hdlr: logging.Handler) -> None:
-            self._own.add(hdlr)
-            add_handler(logger, hdlr)
-
-        def on_created(handler: logging.Handler) -> None:
-            self._own.add(handler)
-            create_lock(handler)
-
-        # A handler on the root would miss the loggers that do not propagate. And new handlers are
-        # noted as they come, because listing the old ones would copy their pages after a fork.
-        for kind, name, replacement in (
-            (logging.Logger, "callHandlers", call_handlers),
-            (logging.Logger, "addHandler", on_added),
-            (logging.Handler, "createLock", on_created),
-        ):
-            setattr(kind, name, replacement)
+        logging.setLogRecordFactory(make_and_watch)
 
     def silence_present_handlers(self) -> None:
         """Treat all handlers that exist now as copies of the training process's."""
-        self._own.clear()
+        self._copies = {(each, handler) for each in _loggers() for handler in each.handlers}
 
-    def _forward(self, logger: logging.Logger, record: logging.LogRecord) -> bool:
-        """False if the record has to be handled as though there were no training process."""
-        own = [each for each in _handlers(logger, record) if each in self._own]
+    def filter(self, record: logging.LogRecord) -> bool:
+        """True if the record has to be handled as though there were no training process."""
+        logger = logging.getLogger(record.name)
+        own = [pair[1] for pair in _handlers(logger, record) if pair not in self._copies]
         # Whoever gives a worker a QueueHandler is already sending its records somewhere.
         if os.getpid() != self._pid or any(hasattr(each, "enqueue") for each in own):
-            return False
+            return True
         try:
-            forwarded = _Forwarded(_fields(record), bool(logger.filters), [*map(_destination, own)])
+            is_filtered = any(not isinstance(each, LogForwarder) for each in logger.filters)
+            forwarded = _Forwarded(_fields(record), is_filtered, [*map(_destination, own)])
             with self._lock:
                 self._channel.send(pickle.dumps(forwarded))
         except Exception:  # a bad format string, which logging reports, or a closed channel
-            return False
+            return True
         for handler in own:
             handler.handle(record)
-        return True
+        return False
+
+
+_forwarder: LogForwarder | None = None
 
 
 def handle_forwarded(message: Message) -> None:
@@ -102,12 +99,17 @@ def handle_forwarded(message: Message) -> None:
         with contextlib.suppress(Exception):  # an `extra` whose class only the worker has
             setattr(record, name, pickle.loads(pickled))
     logger = logging.getLogger(record.name)
-    if logger.disabled or not (forwarded.filtered or logger.filter(record)):
+    # In a worker that has workers of its own, its forwarder is one of the filters.
+    filters = logging.Filterer()
+    filters.filters = [f for f in logger.filters if not isinstance(f, LogForwarder)]
+    if logger.disabled or not (forwarded.filtered or filters.filter(record)):
+        return
+    if _forwarder is not None and not _forwarder.filter(record):
         return
     if not forwarded.written_to:
         logger.callHandlers(record)
         return
-    for handler in _handlers(logger, record):
+    for _, handler in _handlers(logger, record):
         if (
             destination := _destination(handler)
         ) is None or destination not in forwarded.written_to:
@@ -135,11 +137,11 @@ def _loggers() -> list[logging.Logger]:
 
 def _handlers(
     logger: logging.Logger | None, record: logging.LogRecord
-) -> Iterator[logging.Handler]:
+) -> Iterator[tuple[logging.Logger, logging.Handler]]:
     while logger is not None:
         for handler in logger.handlers:
             if record.levelno >= handler.level and not isinstance(handler, logging.NullHandler):
-                yield handler
+                yield logger, handler
         logger = logger.parent if logger.propagate else None
 
 

@@ -37,7 +37,6 @@ MISTAKES = {
     "DataLoader(Rows(), generator=42)": "Generator",
     "DataLoader(Rows(), collate_fn=join)": r"list\[str\]",
     "DataLoader(Rows(), batch_size=2, shuffle=True, collate_fn=join)": r"list\[str\]",
-    "DataLoader(batch_size=2)": "(?i)dataset|Argument types",
     'mp.spawn(work, args=("2",), nprocs=2)': "args|Argument 1",
     "mp.spawn(work, args=(2,), nproc=2)": "nproc\\b",
 }

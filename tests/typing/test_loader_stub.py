@@ -9,25 +9,33 @@ import torch.utils.data
 from torch import Tensor
 
 from tools import loader_stub
-from typedmp import Batches, DataLoader, LoaderOptions
+from typedmp import DataLoader, LoaderOptions
 
 REAL = list(inspect.signature(DataLoader.__init__).parameters.values())
+CONSTRUCTED = ("DataLoader", "_Constructor")
 each_loader = pytest.mark.parametrize(
-    ("loader", "real"),
-    [(loader_stub.TYPEDMP, DataLoader), (loader_stub.TORCH, torch.utils.data.DataLoader)],
+    ("stub", "real"),
+    [(loader_stub.STUB, DataLoader), (loader_stub.TORCH_STUB, torch.utils.data.DataLoader)],
     ids=["typedmp", "torch"],
 )
 
 
-def constructors(loader):
+def classes(stub):
+    return [node for node in ast.walk(ast.parse(stub.read_text())) if type(node) is ast.ClassDef]
+
+
+def methods(stub, name):
+    nodes = (node for cls in classes(stub) if cls.name in CONSTRUCTED for node in ast.walk(cls))
+    return [node.args for node in nodes if getattr(node, "name", "") == name]
+
+
+def constructors(stub):
     """Yield the parameters of each `__init__`, with those that `**options` stands for."""
-    nodes = list(ast.walk(ast.parse(loader.stub.read_text())))
-    classes = {node.name: node for node in nodes if isinstance(node, ast.ClassDef)}
-    keywords = [field.target.id for field in classes["_Keywords"].body]
-    for node in ast.walk(classes["DataLoader"]):
-        if getattr(node, "name", "") == "__init__" and not node.args.vararg:
-            packed = node.args.kwarg and node.args.kwarg.arg == "options"
-            yield node.args, keywords if packed else []
+    (options,) = (cls for cls in classes(stub) if cls.name == "_Options")
+    for arguments in methods(stub, "__init__"):
+        if not arguments.vararg:
+            packed = arguments.kwarg and arguments.kwarg.arg == "options"
+            yield arguments, [field.target.id for field in options.body] if packed else []
 
 
 def test_the_stubs_are_up_to_date():
@@ -36,28 +44,33 @@ def test_the_stubs_are_up_to_date():
 
 
 @each_loader
-def test_every_constructor_has_the_real_parameters_in_order(loader, real):
+def test_there_are_few_enough_overloads_for_an_editor(stub, real):
+    assert len(methods(stub, "__new__")) <= 20
+    assert len(methods(stub, "__init__")) <= 22  # with ty's and Jedi's, which pyright hides
+
+
+@each_loader
+def test_every_constructor_has_the_real_parameters(stub, real):
     found = {
-        (*(each.arg for each in arguments.args + arguments.kwonlyargs), *packed)
-        for arguments, packed in constructors(loader)
+        frozenset([*(each.arg for each in arguments.args + arguments.kwonlyargs), *packed])
+        for arguments, packed in constructors(stub)
     }
-    assert found == {tuple(inspect.signature(real.__init__).parameters)}
+    assert found == {frozenset(inspect.signature(real.__init__).parameters)}
 
 
 @each_loader
-def test_constructors_take_by_position_what_the_loader_does(loader, real):
+def test_constructors_take_by_position_what_the_loader_does(stub, real):
     parameters = inspect.signature(real.__init__).parameters.values()
-    positional = sum(each.kind is each.POSITIONAL_OR_KEYWORD for each in parameters)
-    counts = [len(arguments.args) for arguments, _ in constructors(loader)]
-    assert max(counts) == positional
-    # mypy and pyright each have these, in which `collate_fn` is required.
-    assert len(counts) - counts.count(positional) == 2 * len(loader_stub.SPECIAL_COLLATION)
+    positional = [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
+    found = [[each.arg for each in arguments.args] for arguments, _ in constructors(stub)]
+    assert positional in found
+    assert all(names == positional[: len(names)] for names in found)
 
 
 @each_loader
-def test_constructors_show_the_real_defaults(loader, real):
+def test_constructors_show_the_real_defaults(stub, real):
     parameters = inspect.signature(real.__init__).parameters
-    for arguments, _ in constructors(loader):
+    for arguments, _ in constructors(stub):
         defaulted = arguments.args[len(arguments.args) - len(arguments.defaults) :]
         defaults = arguments.defaults + arguments.kw_defaults
         for argument, default in zip(defaulted + arguments.kwonlyargs, defaults, strict=True):
@@ -79,5 +92,4 @@ def test_it_subscripts_with_up_to_three_arguments():
     assert typing.get_args(DataLoader[int]) == (int, typing.Any, typing.Any)
     assert typing.get_args(DataLoader[int, Tensor]) == (int, Tensor, typing.Any)
     assert typing.get_args(DataLoader[int, Tensor, range]) == (int, Tensor, range)
-    assert Batches[Tensor] == DataLoader[typing.Any, Tensor]
     assert isinstance(DataLoader[int, Tensor]([1]), torch.utils.data.DataLoader)

@@ -1,7 +1,7 @@
 """Names for annotating functions that take a loader, or options for one."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from multiprocessing.context import BaseContext
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict
 
@@ -10,23 +10,31 @@ from torch.distributed import ProcessGroup
 from torch.distributed.device_mesh import DeviceMesh
 from typing_extensions import TypeVar
 
-from typedmp._loader.loader import DataLoader
-
 # Any: a bare `Batches` says nothing of its batches.
-B = TypeVar("B", default=Any)
+B_co = TypeVar("B_co", covariant=True, default=Any)
 
-# Any: the samples are of no concern to a loop.
-Batches: TypeAlias = DataLoader[Any, B]
-"""`Batches[B]` is any `DataLoader` that yields `B`, whatever its dataset and its samples.
 
-Example:
-    >>> from torch import Tensor
-    >>> from typedmp import Batches, DataLoader
-    >>> def total(batches: Batches[Tensor]) -> int:
-    ...     return sum(int(batch.sum()) for batch in batches)
-    >>> total(DataLoader(range(4), batch_size=2))
-    6
-"""
+class Batches(Protocol[B_co]):
+    """`Batches[B]` is whatever has a length and yields `B`: any loader, torch's too, or a list.
+
+    To call a loader's own methods, such as `set_epoch`, annotate with `DataLoader[Any, B]`.
+
+    Example:
+        >>> from torch import Tensor
+        >>> from typedmp import Batches, DataLoader
+        >>> def total(batches: Batches[Tensor]) -> int:
+        ...     return sum(int(batch.sum()) for batch in batches)
+        >>> total(DataLoader(range(4), batch_size=2))
+        6
+    """
+
+    def __iter__(self) -> Iterator[B_co]:
+        """Start an epoch."""
+        ...
+
+    def __len__(self) -> int:
+        """The number of batches in an epoch."""
+        ...
 
 
 class HasProcessGroup(Protocol):
@@ -35,7 +43,7 @@ class HasProcessGroup(Protocol):
     def __typedmp_process_group__(self) -> ProcessGroup | None: ...
 
 
-Distributed: TypeAlias = bool | ProcessGroup | DeviceMesh | HasProcessGroup | tuple[int, int]
+Distributed: TypeAlias = bool | ProcessGroup | DeviceMesh | HasProcessGroup | tuple[int, int] | None
 
 
 class LoaderOptions(TypedDict, total=False):
@@ -52,6 +60,8 @@ class LoaderOptions(TypedDict, total=False):
     """
 
     batch_size: int
+    # BEGIN options, written by tools/loader_stub.py
+    # fmt: off
     shuffle: bool | None
     sampler: Iterable[object] | None
     batch_sampler: Iterable[Iterable[object]] | None
@@ -80,3 +90,5 @@ class LoaderOptions(TypedDict, total=False):
     max_memory: int | None
     trace: str | os.PathLike[str] | None
     strict_resume: bool
+    # fmt: on
+    # END

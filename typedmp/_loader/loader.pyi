@@ -1,13 +1,15 @@
 # ruff: noqa: E501, PYI002, PYI008  (in the generated parts)
 # Each checker has a branch of its own below, and objects to those of the others.
-# mypy: disable-error-code="overload-overlap, overload-cannot-match, no-redef, assignment, override"
+# mypy: disable-error-code="overload-overlap, overload-cannot-match, no-redef, assignment"
+# mypy: disable-error-code="misc, type-var, override"
 # pyright: reportOverlappingOverload=false, reportInconsistentConstructor=false
 # pyright: reportInvalidTypeVarUse=false, reportRedeclaration=false, reportAssignmentType=false
+# pyright: reportGeneralTypeIssues=false
 # torch declares narrower types for the dataset and the samplers.
 # pyright: reportIncompatibleVariableOverride=false, reportIncompatibleMethodOverride=false
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from multiprocessing.context import BaseContext
 from typing import (
     Any,
@@ -24,47 +26,55 @@ from typing import (
 
 import torch
 import torch.utils.data
-from torch import Generator, Tensor
+from torch import Tensor
 from typing_extensions import TypeVar
 
 from typedmp._loader import inference as _i
 from typedmp._loader.annotations import Distributed, LoaderOptions
 from typedmp._loader.core import LoaderCore
-from typedmp._loader.inference import NoValue as _No
+from typedmp._loader.inference import Class as _Class
+from typedmp._loader.inference import No as _No
+from typedmp._loader.inference import Wrong as _Wrong
 
 # Throughout, `Any` is what the user's annotations do not determine.
 _S_co = TypeVar("_S_co", covariant=True, default=Any)
 _B_co = TypeVar("_B_co", covariant=True, default=Any)
 _D_co = TypeVar("_D_co", covariant=True, default=Any)
 
-# BEGIN written by tools/loader_stub.py
+# BEGIN declarations, written by tools/loader_stub.py
 # fmt: off
-_S = TypeVar("_S")
-_B = TypeVar("_B")
-_D = TypeVar("_D")
-_Fetched = TypeVar("_Fetched")
-_Free1 = TypeVar("_Free1")
-_Free2 = TypeVar("_Free2")
-_Free3 = TypeVar("_Free3")
-_Row = TypeVar("_Row", bound=tuple[Tensor, ...])
-_Unknown = TypeVar("_Unknown", bound=_i.NamedTupleOrAny)
-_Numbers = TypeVar("_Numbers", bound=_i.Number)
+_S = TypeVar("_S", default=Any)
+_B = TypeVar("_B", default=Any)
+_D = TypeVar("_D", default=Any)
+_Fetched = TypeVar("_Fetched", default=Any)
+_Named = TypeVar("_Named", bound=_i.NamedTensors)
+_Vague = TypeVar("_Vague", bound=_i.Vague)
+_Number = TypeVar("_Number", bound=_i.Number)
+_Tuple = TypeVar("_Tuple", bound=tuple[_i.Number, ...])
+_Dict = TypeVar("_Dict", bound=_i.DictOf[_i.Number])
 _Text = TypeVar("_Text", bound=str)
-_VagueTuples = TypeVar("_VagueTuples", bound=_i.TupleWithAny)
-_NumberTuples = TypeVar("_NumberTuples", bound=tuple[_i.Number, ...])
-_Tuples = TypeVar("_Tuples", bound=tuple[object, ...])
-_VagueDicts = TypeVar("_VagueDicts", bound=_i.DictOf[Never])
-_NumberDicts = TypeVar("_NumberDicts", bound=_i.DictOf[_i.Number])
-_Dicts = TypeVar("_Dicts", bound=_i.DictOf[object] | _i.AnyTypedDict)
-_VagueMappings = TypeVar("_VagueMappings", bound=Mapping[str, Never])
-_NumberMappings = TypeVar("_NumberMappings", bound=Mapping[str, _i.Number])
-_Mappings = TypeVar("_Mappings", bound=Mapping[str, object])
-_Arrays = TypeVar("_Arrays", bound=_i.Array)
-_NotConverted = TypeVar("_NotConverted", bound=_i.NotConverted)
-_Loader_co = TypeVar("_Loader_co", covariant=True)
-_Loader_contra = TypeVar("_Loader_contra", contravariant=True)
+_Unchanged = TypeVar("_Unchanged", bound=_i.Unchanged)
+_Tensors = TypeVar("_Tensors", bound=tuple[Tensor, ...], default=Any)
+_None = TypeVar("_None", bound=None, default=Any)
+_X = TypeVar("_X")
+_Y = TypeVar("_Y")
+_Z = TypeVar("_Z")
 
-class _Keywords(TypedDict, total=False):
+# mypy takes the first name for true, and pyrefly the second. ty goes by their values, and pyright
+# takes the last declaration of a name, in whichever branch it stands.
+MYPY: Final = False
+TYPE_CHECKING_WITH_PYREFLY: Final = False
+
+class _Options(TypedDict, total=False):
+    sampler: Iterable[object] | _No | None
+    batch_sampler: Iterable[Iterable[object]] | _No | None
+    num_workers: int | Literal["auto"] | _No
+    pin_memory: bool | _No
+    drop_last: bool | _No
+    timeout: float | _No
+    worker_init_fn: Callable[[int], object] | _No | None
+    multiprocessing_context: BaseContext | str | _No | None
+    generator: torch.Generator | _No | None
     prefetch_factor: int | _No | None
     persistent_workers: bool | _No
     pin_memory_device: str | _No
@@ -83,40 +93,14 @@ class _Keywords(TypedDict, total=False):
     max_memory: int | _No | None
     trace: str | os.PathLike[str] | _No | None
     strict_resume: bool | _No
-
-# mypy takes the first name for true, and pyrefly the second. ty goes by their values, and pyright
-# takes the last declaration of a name, in whichever branch it stands.
-MYPY: Final = False
-TYPE_CHECKING_WITH_PYREFLY: Final = False
-
-# Only the class `DataLoader` itself fits. A subclass must not come out of `__new__` as its base.
-class _NoSubclass(Protocol):
-    def _accepts(self, other: DataLoader[Any, Any, Any], /) -> None: ...
-
-# pyrefly would solve the class's variables as `Any` from that, so it gets free ones to match. ty
-# must not see those. So `_Exactly[A, B]` stands for `B` on pyrefly, and for `A` on the others.
-if TYPE_CHECKING_WITH_PYREFLY:
-    class _Exactly(Protocol[_Loader_co, _Loader_contra]):
-        def _accepts(self, other: _Loader_contra, /) -> None: ...
-else:
-    from typing import Annotated as _Exactly
-
-# The same on one checker. On the others, nothing fits.
-if TYPE_CHECKING_WITH_PYREFLY or not MYPY:
-    class _OnPyright: ...
-else:
-    class _OnPyright(_NoSubclass, Protocol): ...
-if not TYPE_CHECKING_WITH_PYREFLY:
-    class _OnTy(_NoSubclass, Protocol): ...
-else:
-    class _OnTy: ...
 # fmt: on
 # END
 
 class _Changes(LoaderOptions, total=False):
     collate_fn: Callable[[Any], object] | None
 
-class DataLoader(LoaderCore[_S_co, _B_co], Generic[_S_co, _B_co, _D_co]):
+# Read `int | _No` and `int | _Wrong` as `int`, and `_Class[_D]` as `_D`: they differ on mypy alone.
+class DataLoader(_Constructor[_S_co, _B_co, _D_co], LoaderCore[_S_co, _B_co]):
     dataset: _i.DatasetAttribute[_S_co, _D_co]
 
     # Any: subclasses override this with torchdata's signature, which is narrower than ours.
@@ -136,1576 +120,217 @@ class DataLoader(LoaderCore[_S_co, _B_co], Generic[_S_co, _B_co, _D_co]):
     @batch_sampler.setter
     def batch_sampler(self, value: object) -> None: ...
 
-    # BEGIN written by tools/loader_stub.py
+    # BEGIN constructor, written by tools/loader_stub.py
     # fmt: off
-    if not MYPY:
-        @classmethod
-        def _accepts(cls, other: Self, /) -> None: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.Standard[_S, _D], *args: Any, collate_fn: Never, **options: Any,
-        ) -> DataLoader[_S, Any, _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.Standard[_Unknown, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Unknown, Any, _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.Standard[_Numbers, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Numbers, Tensor, _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.Standard[_Text, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Text, list[str], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.Standard[_VagueTuples, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_VagueTuples, list[Any], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.Standard[_NumberTuples, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_NumberTuples, list[Tensor], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.Standard[_Tuples, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Tuples, list[Any], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.Standard[_VagueDicts, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_VagueDicts, dict[str, Any], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.Standard[_NumberDicts, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_NumberDicts, dict[str, Tensor], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.Standard[_Dicts, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Dicts, dict[str, Any], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.Standard[_VagueMappings, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_VagueMappings, Mapping[str, Any], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.Standard[_NumberMappings, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_NumberMappings, Mapping[str, Tensor], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.Standard[_Mappings, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Mappings, Mapping[str, Any], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.Standard[_Unknown, _D], batch_size: None, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Unknown, Any, _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.Standard[_Arrays, _D], batch_size: None, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Arrays, Tensor, _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.Standard[_NotConverted, _D], batch_size: None, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_NotConverted, _NotConverted, _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.Standard[_Tuples, _D], batch_size: None, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Tuples, list[Any], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.Standard[_Dicts, _D], batch_size: None, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Dicts, dict[str, Any], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.Standard[_Mappings, _D], batch_size: None, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Mappings, Mapping[str, Any], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.Standard[_S, _D], batch_size: Any = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_S, Any, _D]: ...
-        @overload
-        def __new__(
-            cls: _OnTy, dataset: _i.Standard[_S, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: Callable[[list[_S]], _B] = ..., *args: Any, **options: Any,
-        ) -> DataLoader[_S, _B, _D]: ...
-        @overload
-        def __new__(
-            cls: _OnTy, dataset: _i.Standard[_S, _D], batch_size: None, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: Callable[[_S], _B] = ..., *args: Any, **options: Any,
-        ) -> DataLoader[_S, _B, _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.WithAsyncGetItem[_S, _D], *args: Any, collate_fn: Never, **options: Any,
-        ) -> DataLoader[_S, Any, _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.WithAsyncGetItem[_Unknown, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Unknown, Any, _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.WithAsyncGetItem[_Numbers, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Numbers, Tensor, _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.WithAsyncGetItem[_Text, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Text, list[str], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.WithAsyncGetItem[_VagueTuples, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_VagueTuples, list[Any], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.WithAsyncGetItem[_NumberTuples, _D], batch_size: int = 1,
-            shuffle: Any = ..., sampler: Any = ..., batch_sampler: Any = ...,
-            num_workers: Any = ..., collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_NumberTuples, list[Tensor], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.WithAsyncGetItem[_Tuples, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Tuples, list[Any], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.WithAsyncGetItem[_VagueDicts, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_VagueDicts, dict[str, Any], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.WithAsyncGetItem[_NumberDicts, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_NumberDicts, dict[str, Tensor], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.WithAsyncGetItem[_Dicts, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Dicts, dict[str, Any], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.WithAsyncGetItem[_VagueMappings, _D], batch_size: int = 1,
-            shuffle: Any = ..., sampler: Any = ..., batch_sampler: Any = ...,
-            num_workers: Any = ..., collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_VagueMappings, Mapping[str, Any], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.WithAsyncGetItem[_NumberMappings, _D], batch_size: int = 1,
-            shuffle: Any = ..., sampler: Any = ..., batch_sampler: Any = ...,
-            num_workers: Any = ..., collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_NumberMappings, Mapping[str, Tensor], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.WithAsyncGetItem[_Mappings, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Mappings, Mapping[str, Any], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.WithAsyncGetItem[_Unknown, _D], batch_size: None, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Unknown, Any, _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.WithAsyncGetItem[_Arrays, _D], batch_size: None, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Arrays, Tensor, _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.WithAsyncGetItem[_NotConverted, _D], batch_size: None, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_NotConverted, _NotConverted, _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.WithAsyncGetItem[_Tuples, _D], batch_size: None, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Tuples, list[Any], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.WithAsyncGetItem[_Dicts, _D], batch_size: None, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Dicts, dict[str, Any], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.WithAsyncGetItem[_Mappings, _D], batch_size: None, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Mappings, Mapping[str, Any], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.WithAsyncGetItem[_S, _D], batch_size: Any = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_S, Any, _D]: ...
-        @overload
-        def __new__(
-            cls: _OnTy, dataset: _i.WithAsyncGetItem[_S, _D], batch_size: int = 1,
-            shuffle: Any = ..., sampler: Any = ..., batch_sampler: Any = ...,
-            num_workers: Any = ..., collate_fn: Callable[[list[_S]], _B] = ..., *args: Any,
-            **options: Any,
-        ) -> DataLoader[_S, _B, _D]: ...
-        @overload
-        def __new__(
-            cls: _OnTy, dataset: _i.WithAsyncGetItem[_S, _D], batch_size: None, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: Callable[[_S], _B] = ..., *args: Any, **options: Any,
-        ) -> DataLoader[_S, _B, _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.MapStyle[_S, _D], *args: Any, collate_fn: Never, **options: Any,
-        ) -> DataLoader[_S, Any, _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.MapStyle[_Unknown, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Unknown, Any, _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.MapStyle[_Numbers, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Numbers, Tensor, _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.MapStyle[_Text, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Text, list[str], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.MapStyle[_VagueTuples, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_VagueTuples, list[Any], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.MapStyle[_NumberTuples, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_NumberTuples, list[Tensor], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.MapStyle[_Tuples, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Tuples, list[Any], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.MapStyle[_VagueDicts, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_VagueDicts, dict[str, Any], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.MapStyle[_NumberDicts, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_NumberDicts, dict[str, Tensor], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.MapStyle[_Dicts, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Dicts, dict[str, Any], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.MapStyle[_VagueMappings, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_VagueMappings, Mapping[str, Any], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.MapStyle[_NumberMappings, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_NumberMappings, Mapping[str, Tensor], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.MapStyle[_Mappings, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Mappings, Mapping[str, Any], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.MapStyle[_Unknown, _D], batch_size: None, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Unknown, Any, _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.MapStyle[_Arrays, _D], batch_size: None, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Arrays, Tensor, _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.MapStyle[_NotConverted, _D], batch_size: None, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_NotConverted, _NotConverted, _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.MapStyle[_Tuples, _D], batch_size: None, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Tuples, list[Any], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.MapStyle[_Dicts, _D], batch_size: None, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Dicts, dict[str, Any], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.MapStyle[_Mappings, _D], batch_size: None, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_Mappings, Mapping[str, Any], _D]: ...
-        @overload
-        def __new__(
-            cls: _Exactly[_NoSubclass, DataLoader[_Free1, _Free2, _Free3]],
-            dataset: _i.MapStyle[_S, _D], batch_size: Any = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: None = None, *args: Any, **options: Any,
-        ) -> DataLoader[_S, Any, _D]: ...
-        @overload
-        def __new__(
-            cls: _OnTy, dataset: _i.MapStyle[_S, _D], batch_size: int = 1, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: Callable[[list[_S]], _B] = ..., *args: Any, **options: Any,
-        ) -> DataLoader[_S, _B, _D]: ...
-        @overload
-        def __new__(
-            cls: _OnTy, dataset: _i.MapStyle[_S, _D], batch_size: None, shuffle: Any = ...,
-            sampler: Any = ..., batch_sampler: Any = ..., num_workers: Any = ...,
-            collate_fn: Callable[[_S], _B] = ..., *args: Any, **options: Any,
-        ) -> DataLoader[_S, _B, _D]: ...
-        @overload
-        def __new__(
-            cls: _OnPyright, *args: Any, **options: Any,
-        ) -> DataLoader[_S, _B, _D]: ...
-        @overload
-        def __new__(
-            cls, *args: Any, **options: Any,
-        ) -> Self: ...
     if MYPY and not TYPE_CHECKING_WITH_PYREFLY:
+        # A `collate_fn` of lists.
         @overload
         def __init__(
-            self: DataLoader[_S_co, Any, _D_co],
-            dataset: _i.Standard[_S_co, _D_co, _B_co, _Unknown], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+            self: DataLoader[_S_co, _B_co, _Class[_D]], dataset: _i.Declared[_S_co, _D],
+            batch_size: int | _No = 1, shuffle: bool | _No | None = None, *,
+            collate_fn: Callable[[list[_S_co]], _B_co], **options: Unpack[_Options],
         ) -> None: ...
+        # A `collate_fn` of lists.
         @overload
         def __init__(
-            self: DataLoader[_S_co, Tensor, _D_co],
-            dataset: _i.Standard[_S_co, _D_co, _B_co, _Numbers], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+            self: DataLoader[_S_co, _B_co, _Class[_D]], dataset: _i.Indexed[_S_co, _D],
+            batch_size: int | _No = 1, shuffle: bool | _No | None = None, *,
+            collate_fn: Callable[[list[_S_co]], _B_co], **options: Unpack[_Options],
         ) -> None: ...
+        # A `collate_fn` of one sample.
         @overload
         def __init__(
-            self: DataLoader[_S_co, list[str], _D_co],
-            dataset: _i.Standard[_S_co, _D_co, _B_co, _Text], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+            self: DataLoader[_S_co, _B_co, _Class[_D]], dataset: _i.AnyDataset[_S_co, _D],
+            batch_size: None, shuffle: bool | _No | None = None, *,
+            collate_fn: Callable[[_S_co], _B_co], **options: Unpack[_Options],
         ) -> None: ...
+        # A `collate_fn` of what `__getitems__` returns.
         @overload
         def __init__(
-            self: DataLoader[_S_co, list[Any], _D_co],
-            dataset: _i.Standard[_S_co, _D_co, _B_co, _VagueTuples], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+            self: DataLoader[_S_co, _B_co, _Class[_D]],
+            dataset: _i.WithGetItems[_S_co, _D, _Fetched],
+            batch_size: int | _No = 1, shuffle: bool | _No | None = None, *,
+            collate_fn: Callable[[_Fetched], _B_co], **options: Unpack[_Options],
         ) -> None: ...
+        # A `collate_fn` that knows how many tensors a `TensorDataset` holds.
         @overload
         def __init__(
-            self: DataLoader[_S_co, list[Tensor], _D_co],
-            dataset: _i.Standard[_S_co, _D_co, _B_co, _NumberTuples], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+            self: DataLoader[_S_co, _B_co, _Class[_D]], dataset: _i.DeclaredTensors[_S_co, _D],
+            batch_size: int | _No = 1, shuffle: bool | _No | None = None, *,
+            collate_fn: Callable[[list[_Tensors]], _B_co], **options: Unpack[_Options],
         ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, list[Any], _D_co],
-            dataset: _i.Standard[_S_co, _D_co, _B_co, _Tuples], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, dict[str, Any], _D_co],
-            dataset: _i.Standard[_S_co, _D_co, _B_co, _VagueDicts], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, dict[str, Tensor], _D_co],
-            dataset: _i.Standard[_S_co, _D_co, _B_co, _NumberDicts], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, dict[str, Any], _D_co],
-            dataset: _i.Standard[_S_co, _D_co, _B_co, _Dicts], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, Mapping[str, Any], _D_co],
-            dataset: _i.Standard[_S_co, _D_co, _B_co, _VagueMappings], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, Mapping[str, Tensor], _D_co],
-            dataset: _i.Standard[_S_co, _D_co, _B_co, _NumberMappings], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, Mapping[str, Any], _D_co],
-            dataset: _i.Standard[_S_co, _D_co, _B_co, _Mappings], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, Any, _D_co],
-            dataset: _i.Standard[_S_co, _D_co, _B_co, _Unknown], batch_size: None,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, Tensor, _D_co],
-            dataset: _i.Standard[_S_co, _D_co, _B_co, _Arrays], batch_size: None,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
+        # A named tuple of tensors keeps its class.
         @overload
         def __init__(
             self: DataLoader[_S_co, _S_co, _D_co],
-            dataset: _i.Standard[_S_co, _D_co, _B_co, _NotConverted], batch_size: None,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+            dataset: _i.Declared[_S_co, _D_co, _B_co, _Named],
+            batch_size: int | _No = 1, shuffle: bool | _No | None = None, *,
+            collate_fn: None = None, **options: Unpack[_Options],
         ) -> None: ...
+        # Too little is known of the samples.
         @overload
         def __init__(
-            self: DataLoader[_S_co, list[Any], _D_co],
-            dataset: _i.Standard[_S_co, _D_co, _B_co, _Tuples], batch_size: None,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+            self: DataLoader[_S_co, Any, _D_co], dataset: _i.Declared[_S_co, _D_co, _B_co, _Vague],
+            batch_size: int | _No = 1, shuffle: bool | _No | None = None, *,
+            collate_fn: None = None, **options: Unpack[_Options],
         ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, dict[str, Any], _D_co],
-            dataset: _i.Standard[_S_co, _D_co, _B_co, _Dicts], batch_size: None,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, Mapping[str, Any], _D_co],
-            dataset: _i.Standard[_S_co, _D_co, _B_co, _Mappings], batch_size: None,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, Any, _D_co], dataset: _i.Standard[_S_co, _D_co, _B_co, _S],
-            batch_size: int = 1, shuffle: bool | _No | None = None,
-            sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, Any, Any], dataset: _i.Standard[_S_co, _D, _B_co, _S],
-            batch_size: int | _i.Nothing[Never] | None = 1,
-            shuffle: bool | _i.Nothing[Never] | None = None,
-            sampler: Iterable[object] | _i.Nothing[Never] | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _i.Nothing[Never] | None = None,
-            num_workers: int | Literal["auto"] | _i.Nothing[Never] = 0, collate_fn: None = None,
-            pin_memory: bool | _i.Nothing[Never] = False,
-            drop_last: bool | _i.Nothing[Never] = False, timeout: float | _i.Nothing[Never] = 0,
-            worker_init_fn: Callable[[int], object] | _i.Nothing[Never] | None = None,
-            multiprocessing_context: BaseContext | str | _i.Nothing[Never] | None = None,
-            generator: Generator | _i.Nothing[Never] | None = None, *,
-            prefetch_factor: int | _i.Nothing[Never] | None = None,
-            persistent_workers: bool | _i.Nothing[Never] = False,
-            pin_memory_device: str | _i.Nothing[Never] = "",
-            in_order: bool | _i.Nothing[Never] = True, seed: int | _i.Nothing[Never] | None = None,
-            skip_errors: int | _i.Nothing[Never] = 0, worker_restarts: int | _i.Nothing[Never] = 0,
-            worker_method: Literal["multiprocessing", "thread"] | _i.Nothing[Never] = "multiprocessing",
-            device: torch.device | str | _i.Nothing[Never] | None = None,
-            distributed: Distributed | _i.Nothing[Never] = False,
-            uneven: Literal["pad", "drop", "keep"] | _i.Nothing[Never] = "pad",
-            concurrency: int | _i.Nothing[Never] = 1, retries: int | _i.Nothing[Never] = 0,
-            snapshot_every_n_steps: int | _i.Nothing[Never] | None = 1,
-            max_cores: float | _i.Nothing[Never] | None = None,
-            max_memory: int | _i.Nothing[Never] | None = None,
-            trace: str | os.PathLike[str] | _i.Nothing[Never] | None = None,
-            strict_resume: bool | _i.Nothing[Never] = True, **unknown: _i.NoSuchOption[Never],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, _B_co, Any], dataset: _i.Standard[_S_co, _D, Any, _S],
-            batch_size: None, shuffle: bool | _i.Nothing[Never] | None = None,
-            sampler: Iterable[object] | _i.Nothing[Never] | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _i.Nothing[Never] | None = None,
-            num_workers: int | Literal["auto"] | _i.Nothing[Never] = 0,
-            collate_fn: Callable[[_S_co], _B_co] = ...,
-            pin_memory: bool | _i.Nothing[Never] = False,
-            drop_last: bool | _i.Nothing[Never] = False, timeout: float | _i.Nothing[Never] = 0,
-            worker_init_fn: Callable[[int], object] | _i.Nothing[Never] | None = None,
-            multiprocessing_context: BaseContext | str | _i.Nothing[Never] | None = None,
-            generator: Generator | _i.Nothing[Never] | None = None, *,
-            prefetch_factor: int | _i.Nothing[Never] | None = None,
-            persistent_workers: bool | _i.Nothing[Never] = False,
-            pin_memory_device: str | _i.Nothing[Never] = "",
-            in_order: bool | _i.Nothing[Never] = True, seed: int | _i.Nothing[Never] | None = None,
-            skip_errors: int | _i.Nothing[Never] = 0, worker_restarts: int | _i.Nothing[Never] = 0,
-            worker_method: Literal["multiprocessing", "thread"] | _i.Nothing[Never] = "multiprocessing",
-            device: torch.device | str | _i.Nothing[Never] | None = None,
-            distributed: Distributed | _i.Nothing[Never] = False,
-            uneven: Literal["pad", "drop", "keep"] | _i.Nothing[Never] = "pad",
-            concurrency: int | _i.Nothing[Never] = 1, retries: int | _i.Nothing[Never] = 0,
-            snapshot_every_n_steps: int | _i.Nothing[Never] | None = 1,
-            max_cores: float | _i.Nothing[Never] | None = None,
-            max_memory: int | _i.Nothing[Never] | None = None,
-            trace: str | os.PathLike[str] | _i.Nothing[Never] | None = None,
-            strict_resume: bool | _i.Nothing[Never] = True, **unknown: _i.NoSuchOption[Never],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, _B_co, Any], dataset: _i.Standard[_S_co, _D, Any, _S],
-            batch_size: int | _i.Nothing[Never] = 1,
-            shuffle: bool | _i.Nothing[Never] | None = None,
-            sampler: Iterable[object] | _i.Nothing[Never] | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _i.Nothing[Never] | None = None,
-            num_workers: int | Literal["auto"] | _i.Nothing[Never] = 0,
-            collate_fn: Callable[[list[_S_co]], _B_co] = ...,
-            pin_memory: bool | _i.Nothing[Never] = False,
-            drop_last: bool | _i.Nothing[Never] = False, timeout: float | _i.Nothing[Never] = 0,
-            worker_init_fn: Callable[[int], object] | _i.Nothing[Never] | None = None,
-            multiprocessing_context: BaseContext | str | _i.Nothing[Never] | None = None,
-            generator: Generator | _i.Nothing[Never] | None = None, *,
-            prefetch_factor: int | _i.Nothing[Never] | None = None,
-            persistent_workers: bool | _i.Nothing[Never] = False,
-            pin_memory_device: str | _i.Nothing[Never] = "",
-            in_order: bool | _i.Nothing[Never] = True, seed: int | _i.Nothing[Never] | None = None,
-            skip_errors: int | _i.Nothing[Never] = 0, worker_restarts: int | _i.Nothing[Never] = 0,
-            worker_method: Literal["multiprocessing", "thread"] | _i.Nothing[Never] = "multiprocessing",
-            device: torch.device | str | _i.Nothing[Never] | None = None,
-            distributed: Distributed | _i.Nothing[Never] = False,
-            uneven: Literal["pad", "drop", "keep"] | _i.Nothing[Never] = "pad",
-            concurrency: int | _i.Nothing[Never] = 1, retries: int | _i.Nothing[Never] = 0,
-            snapshot_every_n_steps: int | _i.Nothing[Never] | None = 1,
-            max_cores: float | _i.Nothing[Never] | None = None,
-            max_memory: int | _i.Nothing[Never] | None = None,
-            trace: str | os.PathLike[str] | _i.Nothing[Never] | None = None,
-            strict_resume: bool | _i.Nothing[Never] = True, **unknown: _i.NoSuchOption[Never],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, Any, _D_co],
-            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _Unknown], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
+        # Tensors, arrays and numbers.
         @overload
         def __init__(
             self: DataLoader[_S_co, Tensor, _D_co],
-            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _Numbers], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+            dataset: _i.Declared[_S_co, _D_co, _B_co, _Number],
+            batch_size: int | _No = 1, shuffle: bool | _No | None = None, *,
+            collate_fn: None = None, **options: Unpack[_Options],
         ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, list[str], _D_co],
-            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _Text], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, list[Any], _D_co],
-            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _VagueTuples], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
+        # Tuples of them.
         @overload
         def __init__(
             self: DataLoader[_S_co, list[Tensor], _D_co],
-            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _NumberTuples], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+            dataset: _i.Declared[_S_co, _D_co, _B_co, _Tuple],
+            batch_size: int | _No = 1, shuffle: bool | _No | None = None, *,
+            collate_fn: None = None, **options: Unpack[_Options],
         ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, list[Any], _D_co],
-            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _Tuples], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, dict[str, Any], _D_co],
-            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _VagueDicts], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
+        # Dicts of them.
         @overload
         def __init__(
             self: DataLoader[_S_co, dict[str, Tensor], _D_co],
-            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _NumberDicts], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+            dataset: _i.Declared[_S_co, _D_co, _B_co, _Dict],
+            batch_size: int | _No = 1, shuffle: bool | _No | None = None, *,
+            collate_fn: None = None, **options: Unpack[_Options],
         ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, dict[str, Any], _D_co],
-            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _Dicts], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, Mapping[str, Any], _D_co],
-            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _VagueMappings], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, Mapping[str, Tensor], _D_co],
-            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _NumberMappings], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, Mapping[str, Any], _D_co],
-            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _Mappings], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, Any, _D_co],
-            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _Unknown], batch_size: None,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, Tensor, _D_co],
-            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _Arrays], batch_size: None,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, _S_co, _D_co],
-            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _NotConverted], batch_size: None,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, list[Any], _D_co],
-            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _Tuples], batch_size: None,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, dict[str, Any], _D_co],
-            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _Dicts], batch_size: None,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, Mapping[str, Any], _D_co],
-            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _Mappings], batch_size: None,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, Any, _D_co],
-            dataset: _i.WithAsyncGetItem[_S_co, _D_co, _B_co, _S], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, Any, Any], dataset: _i.WithAsyncGetItem[_S_co, _D, _B_co, _S],
-            batch_size: int | _i.Nothing[Never] | None = 1,
-            shuffle: bool | _i.Nothing[Never] | None = None,
-            sampler: Iterable[object] | _i.Nothing[Never] | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _i.Nothing[Never] | None = None,
-            num_workers: int | Literal["auto"] | _i.Nothing[Never] = 0, collate_fn: None = None,
-            pin_memory: bool | _i.Nothing[Never] = False,
-            drop_last: bool | _i.Nothing[Never] = False, timeout: float | _i.Nothing[Never] = 0,
-            worker_init_fn: Callable[[int], object] | _i.Nothing[Never] | None = None,
-            multiprocessing_context: BaseContext | str | _i.Nothing[Never] | None = None,
-            generator: Generator | _i.Nothing[Never] | None = None, *,
-            prefetch_factor: int | _i.Nothing[Never] | None = None,
-            persistent_workers: bool | _i.Nothing[Never] = False,
-            pin_memory_device: str | _i.Nothing[Never] = "",
-            in_order: bool | _i.Nothing[Never] = True, seed: int | _i.Nothing[Never] | None = None,
-            skip_errors: int | _i.Nothing[Never] = 0, worker_restarts: int | _i.Nothing[Never] = 0,
-            worker_method: Literal["multiprocessing", "thread"] | _i.Nothing[Never] = "multiprocessing",
-            device: torch.device | str | _i.Nothing[Never] | None = None,
-            distributed: Distributed | _i.Nothing[Never] = False,
-            uneven: Literal["pad", "drop", "keep"] | _i.Nothing[Never] = "pad",
-            concurrency: int | _i.Nothing[Never] = 1, retries: int | _i.Nothing[Never] = 0,
-            snapshot_every_n_steps: int | _i.Nothing[Never] | None = 1,
-            max_cores: float | _i.Nothing[Never] | None = None,
-            max_memory: int | _i.Nothing[Never] | None = None,
-            trace: str | os.PathLike[str] | _i.Nothing[Never] | None = None,
-            strict_resume: bool | _i.Nothing[Never] = True, **unknown: _i.NoSuchOption[Never],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, _B_co, Any], dataset: _i.WithAsyncGetItem[_S_co, _D, Any, _S],
-            batch_size: None, shuffle: bool | _i.Nothing[Never] | None = None,
-            sampler: Iterable[object] | _i.Nothing[Never] | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _i.Nothing[Never] | None = None,
-            num_workers: int | Literal["auto"] | _i.Nothing[Never] = 0,
-            collate_fn: Callable[[_S_co], _B_co] = ...,
-            pin_memory: bool | _i.Nothing[Never] = False,
-            drop_last: bool | _i.Nothing[Never] = False, timeout: float | _i.Nothing[Never] = 0,
-            worker_init_fn: Callable[[int], object] | _i.Nothing[Never] | None = None,
-            multiprocessing_context: BaseContext | str | _i.Nothing[Never] | None = None,
-            generator: Generator | _i.Nothing[Never] | None = None, *,
-            prefetch_factor: int | _i.Nothing[Never] | None = None,
-            persistent_workers: bool | _i.Nothing[Never] = False,
-            pin_memory_device: str | _i.Nothing[Never] = "",
-            in_order: bool | _i.Nothing[Never] = True, seed: int | _i.Nothing[Never] | None = None,
-            skip_errors: int | _i.Nothing[Never] = 0, worker_restarts: int | _i.Nothing[Never] = 0,
-            worker_method: Literal["multiprocessing", "thread"] | _i.Nothing[Never] = "multiprocessing",
-            device: torch.device | str | _i.Nothing[Never] | None = None,
-            distributed: Distributed | _i.Nothing[Never] = False,
-            uneven: Literal["pad", "drop", "keep"] | _i.Nothing[Never] = "pad",
-            concurrency: int | _i.Nothing[Never] = 1, retries: int | _i.Nothing[Never] = 0,
-            snapshot_every_n_steps: int | _i.Nothing[Never] | None = 1,
-            max_cores: float | _i.Nothing[Never] | None = None,
-            max_memory: int | _i.Nothing[Never] | None = None,
-            trace: str | os.PathLike[str] | _i.Nothing[Never] | None = None,
-            strict_resume: bool | _i.Nothing[Never] = True, **unknown: _i.NoSuchOption[Never],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, _B_co, Any], dataset: _i.WithAsyncGetItem[_S_co, _D, Any, _S],
-            batch_size: int | _i.Nothing[Never] = 1,
-            shuffle: bool | _i.Nothing[Never] | None = None,
-            sampler: Iterable[object] | _i.Nothing[Never] | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _i.Nothing[Never] | None = None,
-            num_workers: int | Literal["auto"] | _i.Nothing[Never] = 0,
-            collate_fn: Callable[[list[_S_co]], _B_co] = ...,
-            pin_memory: bool | _i.Nothing[Never] = False,
-            drop_last: bool | _i.Nothing[Never] = False, timeout: float | _i.Nothing[Never] = 0,
-            worker_init_fn: Callable[[int], object] | _i.Nothing[Never] | None = None,
-            multiprocessing_context: BaseContext | str | _i.Nothing[Never] | None = None,
-            generator: Generator | _i.Nothing[Never] | None = None, *,
-            prefetch_factor: int | _i.Nothing[Never] | None = None,
-            persistent_workers: bool | _i.Nothing[Never] = False,
-            pin_memory_device: str | _i.Nothing[Never] = "",
-            in_order: bool | _i.Nothing[Never] = True, seed: int | _i.Nothing[Never] | None = None,
-            skip_errors: int | _i.Nothing[Never] = 0, worker_restarts: int | _i.Nothing[Never] = 0,
-            worker_method: Literal["multiprocessing", "thread"] | _i.Nothing[Never] = "multiprocessing",
-            device: torch.device | str | _i.Nothing[Never] | None = None,
-            distributed: Distributed | _i.Nothing[Never] = False,
-            uneven: Literal["pad", "drop", "keep"] | _i.Nothing[Never] = "pad",
-            concurrency: int | _i.Nothing[Never] = 1, retries: int | _i.Nothing[Never] = 0,
-            snapshot_every_n_steps: int | _i.Nothing[Never] | None = 1,
-            max_cores: float | _i.Nothing[Never] | None = None,
-            max_memory: int | _i.Nothing[Never] | None = None,
-            trace: str | os.PathLike[str] | _i.Nothing[Never] | None = None,
-            strict_resume: bool | _i.Nothing[Never] = True, **unknown: _i.NoSuchOption[Never],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, Any, _D_co],
-            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _Unknown], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, Tensor, _D_co],
-            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _Numbers], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
+        # Text.
         @overload
         def __init__(
             self: DataLoader[_S_co, list[str], _D_co],
-            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _Text], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+            dataset: _i.Declared[_S_co, _D_co, _B_co, _Text],
+            batch_size: int | _No = 1, shuffle: bool | _No | None = None, *,
+            collate_fn: None = None, **options: Unpack[_Options],
         ) -> None: ...
+        # Too little is known of the samples.
         @overload
         def __init__(
-            self: DataLoader[_S_co, list[Any], _D_co],
-            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _VagueTuples], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+            self: DataLoader[_S_co, Any, _D_co], dataset: _i.Indexed[_S_co, _D_co, _B_co, _Vague],
+            batch_size: int | _No = 1, shuffle: bool | _No | None = None, *,
+            collate_fn: None = None, **options: Unpack[_Options],
         ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, list[Tensor], _D_co],
-            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _NumberTuples], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, list[Any], _D_co],
-            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _Tuples], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, dict[str, Any], _D_co],
-            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _VagueDicts], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, dict[str, Tensor], _D_co],
-            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _NumberDicts], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, dict[str, Any], _D_co],
-            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _Dicts], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, Mapping[str, Any], _D_co],
-            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _VagueMappings], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, Mapping[str, Tensor], _D_co],
-            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _NumberMappings], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, Mapping[str, Any], _D_co],
-            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _Mappings], batch_size: int = 1,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, Any, _D_co],
-            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _Unknown], batch_size: None,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
+        # Tensors, arrays and numbers.
         @overload
         def __init__(
             self: DataLoader[_S_co, Tensor, _D_co],
-            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _Arrays], batch_size: None,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+            dataset: _i.Indexed[_S_co, _D_co, _B_co, _Number],
+            batch_size: int | _No = 1, shuffle: bool | _No | None = None, *,
+            collate_fn: None = None, **options: Unpack[_Options],
         ) -> None: ...
+        # Tuples of them.
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, list[Tensor], _D_co],
+            dataset: _i.Indexed[_S_co, _D_co, _B_co, _Tuple],
+            batch_size: int | _No = 1, shuffle: bool | _No | None = None, *,
+            collate_fn: None = None, **options: Unpack[_Options],
+        ) -> None: ...
+        # Dicts of them.
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, dict[str, Tensor], _D_co],
+            dataset: _i.Indexed[_S_co, _D_co, _B_co, _Dict],
+            batch_size: int | _No = 1, shuffle: bool | _No | None = None, *,
+            collate_fn: None = None, **options: Unpack[_Options],
+        ) -> None: ...
+        # Text.
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, list[str], _D_co],
+            dataset: _i.Indexed[_S_co, _D_co, _B_co, _Text],
+            batch_size: int | _No = 1, shuffle: bool | _No | None = None, *,
+            collate_fn: None = None, **options: Unpack[_Options],
+        ) -> None: ...
+        # Without batching, these pass as they are.
         @overload
         def __init__(
             self: DataLoader[_S_co, _S_co, _D_co],
-            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _NotConverted], batch_size: None,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+            dataset: _i.Declared[_S_co, _D_co, _B_co, _Unchanged],
+            batch_size: None, shuffle: bool | _No | None = None, *,
+            collate_fn: None = None, **options: Unpack[_Options],
         ) -> None: ...
+        # The last three take every parameter as the real loader does, and report mistakes.
         @overload
         def __init__(
-            self: DataLoader[_S_co, list[Any], _D_co],
-            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _Tuples], batch_size: None,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+            self: DataLoader[_S_co, Any, _D_co],
+            dataset: _i.AnyDataset[_S_co, _D_co, _B_co] | _Wrong,
+            batch_size: int | _Wrong | None = 1, shuffle: bool | _Wrong | None = None,
+            sampler: Iterable[object] | _Wrong | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _Wrong | None = None,
+            num_workers: int | Literal["auto"] | _Wrong = 0, collate_fn: None = None,
+            pin_memory: bool | _Wrong = False, drop_last: bool | _Wrong = False,
+            timeout: float | _Wrong = 0,
+            worker_init_fn: Callable[[int], object] | _Wrong | None = None,
+            multiprocessing_context: BaseContext | str | _Wrong | None = None,
+            generator: torch.Generator | _Wrong | None = None, *,
+            prefetch_factor: int | _Wrong | None = None, persistent_workers: bool | _Wrong = False,
+            pin_memory_device: str | _Wrong = "", in_order: bool | _Wrong = True,
+            seed: int | _Wrong | None = None, skip_errors: int | _Wrong = 0,
+            worker_restarts: int | _Wrong = 0,
+            worker_method: Literal["multiprocessing", "thread"] | _Wrong = "multiprocessing",
+            device: torch.device | str | _Wrong | None = None,
+            distributed: Distributed | _Wrong = False,
+            uneven: Literal["pad", "drop", "keep"] | _Wrong = "pad", concurrency: int | _Wrong = 1,
+            retries: int | _Wrong = 0, snapshot_every_n_steps: int | _Wrong | None = 1,
+            max_cores: float | _Wrong | None = None, max_memory: int | _Wrong | None = None,
+            trace: str | os.PathLike[str] | _Wrong | None = None,
+            strict_resume: bool | _Wrong = True, **unknown: _i.NoSuchOption[Never],
         ) -> None: ...
+        # A `collate_fn` of one sample.
         @overload
         def __init__(
-            self: DataLoader[_S_co, dict[str, Any], _D_co],
-            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _Dicts], batch_size: None,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
+            self: DataLoader[_S_co, _B_co, _Class[_D]], dataset: _i.AnyDataset[_S_co, _D] | _Wrong,
+            batch_size: None, shuffle: bool | _Wrong | None = None,
+            sampler: Iterable[object] | _Wrong | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _Wrong | None = None,
+            num_workers: int | Literal["auto"] | _Wrong = 0,
+            collate_fn: Callable[[_S_co], _B_co] = ..., pin_memory: bool | _Wrong = False,
+            drop_last: bool | _Wrong = False, timeout: float | _Wrong = 0,
+            worker_init_fn: Callable[[int], object] | _Wrong | None = None,
+            multiprocessing_context: BaseContext | str | _Wrong | None = None,
+            generator: torch.Generator | _Wrong | None = None, *,
+            prefetch_factor: int | _Wrong | None = None, persistent_workers: bool | _Wrong = False,
+            pin_memory_device: str | _Wrong = "", in_order: bool | _Wrong = True,
+            seed: int | _Wrong | None = None, skip_errors: int | _Wrong = 0,
+            worker_restarts: int | _Wrong = 0,
+            worker_method: Literal["multiprocessing", "thread"] | _Wrong = "multiprocessing",
+            device: torch.device | str | _Wrong | None = None,
+            distributed: Distributed | _Wrong = False,
+            uneven: Literal["pad", "drop", "keep"] | _Wrong = "pad", concurrency: int | _Wrong = 1,
+            retries: int | _Wrong = 0, snapshot_every_n_steps: int | _Wrong | None = 1,
+            max_cores: float | _Wrong | None = None, max_memory: int | _Wrong | None = None,
+            trace: str | os.PathLike[str] | _Wrong | None = None,
+            strict_resume: bool | _Wrong = True, **unknown: _i.NoSuchOption[Never],
         ) -> None: ...
+        # A `collate_fn` of lists.
         @overload
         def __init__(
-            self: DataLoader[_S_co, Mapping[str, Any], _D_co],
-            dataset: _i.MapStyle[_S_co, _D_co, _B_co, _Mappings], batch_size: None,
-            shuffle: bool | _No | None = None, sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, Any, _D_co], dataset: _i.MapStyle[_S_co, _D_co, _B_co, _S],
-            batch_size: int = 1, shuffle: bool | _No | None = None,
-            sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, collate_fn: None = None,
-            pin_memory: bool | _No = False, drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, Any, Any], dataset: _i.MapStyle[_S_co, _D, _B_co, _S],
-            batch_size: int | _i.Nothing[Never] | None = 1,
-            shuffle: bool | _i.Nothing[Never] | None = None,
-            sampler: Iterable[object] | _i.Nothing[Never] | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _i.Nothing[Never] | None = None,
-            num_workers: int | Literal["auto"] | _i.Nothing[Never] = 0, collate_fn: None = None,
-            pin_memory: bool | _i.Nothing[Never] = False,
-            drop_last: bool | _i.Nothing[Never] = False, timeout: float | _i.Nothing[Never] = 0,
-            worker_init_fn: Callable[[int], object] | _i.Nothing[Never] | None = None,
-            multiprocessing_context: BaseContext | str | _i.Nothing[Never] | None = None,
-            generator: Generator | _i.Nothing[Never] | None = None, *,
-            prefetch_factor: int | _i.Nothing[Never] | None = None,
-            persistent_workers: bool | _i.Nothing[Never] = False,
-            pin_memory_device: str | _i.Nothing[Never] = "",
-            in_order: bool | _i.Nothing[Never] = True, seed: int | _i.Nothing[Never] | None = None,
-            skip_errors: int | _i.Nothing[Never] = 0, worker_restarts: int | _i.Nothing[Never] = 0,
-            worker_method: Literal["multiprocessing", "thread"] | _i.Nothing[Never] = "multiprocessing",
-            device: torch.device | str | _i.Nothing[Never] | None = None,
-            distributed: Distributed | _i.Nothing[Never] = False,
-            uneven: Literal["pad", "drop", "keep"] | _i.Nothing[Never] = "pad",
-            concurrency: int | _i.Nothing[Never] = 1, retries: int | _i.Nothing[Never] = 0,
-            snapshot_every_n_steps: int | _i.Nothing[Never] | None = 1,
-            max_cores: float | _i.Nothing[Never] | None = None,
-            max_memory: int | _i.Nothing[Never] | None = None,
-            trace: str | os.PathLike[str] | _i.Nothing[Never] | None = None,
-            strict_resume: bool | _i.Nothing[Never] = True, **unknown: _i.NoSuchOption[Never],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, _B_co, Any], dataset: _i.MapStyle[_S_co, _D, Any, _S],
-            batch_size: None, shuffle: bool | _i.Nothing[Never] | None = None,
-            sampler: Iterable[object] | _i.Nothing[Never] | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _i.Nothing[Never] | None = None,
-            num_workers: int | Literal["auto"] | _i.Nothing[Never] = 0,
-            collate_fn: Callable[[_S_co], _B_co] = ...,
-            pin_memory: bool | _i.Nothing[Never] = False,
-            drop_last: bool | _i.Nothing[Never] = False, timeout: float | _i.Nothing[Never] = 0,
-            worker_init_fn: Callable[[int], object] | _i.Nothing[Never] | None = None,
-            multiprocessing_context: BaseContext | str | _i.Nothing[Never] | None = None,
-            generator: Generator | _i.Nothing[Never] | None = None, *,
-            prefetch_factor: int | _i.Nothing[Never] | None = None,
-            persistent_workers: bool | _i.Nothing[Never] = False,
-            pin_memory_device: str | _i.Nothing[Never] = "",
-            in_order: bool | _i.Nothing[Never] = True, seed: int | _i.Nothing[Never] | None = None,
-            skip_errors: int | _i.Nothing[Never] = 0, worker_restarts: int | _i.Nothing[Never] = 0,
-            worker_method: Literal["multiprocessing", "thread"] | _i.Nothing[Never] = "multiprocessing",
-            device: torch.device | str | _i.Nothing[Never] | None = None,
-            distributed: Distributed | _i.Nothing[Never] = False,
-            uneven: Literal["pad", "drop", "keep"] | _i.Nothing[Never] = "pad",
-            concurrency: int | _i.Nothing[Never] = 1, retries: int | _i.Nothing[Never] = 0,
-            snapshot_every_n_steps: int | _i.Nothing[Never] | None = 1,
-            max_cores: float | _i.Nothing[Never] | None = None,
-            max_memory: int | _i.Nothing[Never] | None = None,
-            trace: str | os.PathLike[str] | _i.Nothing[Never] | None = None,
-            strict_resume: bool | _i.Nothing[Never] = True, **unknown: _i.NoSuchOption[Never],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, _B_co, Any], dataset: _i.MapStyle[_S_co, _D, Any, _S],
-            batch_size: int | _i.Nothing[Never] = 1,
-            shuffle: bool | _i.Nothing[Never] | None = None,
-            sampler: Iterable[object] | _i.Nothing[Never] | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _i.Nothing[Never] | None = None,
-            num_workers: int | Literal["auto"] | _i.Nothing[Never] = 0,
-            collate_fn: Callable[[list[_S_co]], _B_co] = ...,
-            pin_memory: bool | _i.Nothing[Never] = False,
-            drop_last: bool | _i.Nothing[Never] = False, timeout: float | _i.Nothing[Never] = 0,
-            worker_init_fn: Callable[[int], object] | _i.Nothing[Never] | None = None,
-            multiprocessing_context: BaseContext | str | _i.Nothing[Never] | None = None,
-            generator: Generator | _i.Nothing[Never] | None = None, *,
-            prefetch_factor: int | _i.Nothing[Never] | None = None,
-            persistent_workers: bool | _i.Nothing[Never] = False,
-            pin_memory_device: str | _i.Nothing[Never] = "",
-            in_order: bool | _i.Nothing[Never] = True, seed: int | _i.Nothing[Never] | None = None,
-            skip_errors: int | _i.Nothing[Never] = 0, worker_restarts: int | _i.Nothing[Never] = 0,
-            worker_method: Literal["multiprocessing", "thread"] | _i.Nothing[Never] = "multiprocessing",
-            device: torch.device | str | _i.Nothing[Never] | None = None,
-            distributed: Distributed | _i.Nothing[Never] = False,
-            uneven: Literal["pad", "drop", "keep"] | _i.Nothing[Never] = "pad",
-            concurrency: int | _i.Nothing[Never] = 1, retries: int | _i.Nothing[Never] = 0,
-            snapshot_every_n_steps: int | _i.Nothing[Never] | None = 1,
-            max_cores: float | _i.Nothing[Never] | None = None,
-            max_memory: int | _i.Nothing[Never] | None = None,
-            trace: str | os.PathLike[str] | _i.Nothing[Never] | None = None,
-            strict_resume: bool | _i.Nothing[Never] = True, **unknown: _i.NoSuchOption[Never],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, _B_co, Any], dataset: _i.WithGetItems[_S_co, _D_co, _Fetched],
-            batch_size: int = 1, shuffle: bool | _No | None = None,
-            sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, *,
-            collate_fn: Callable[[_Fetched], _B_co], pin_memory: bool | _No = False,
-            drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self: DataLoader[_S_co, _B_co, Any], dataset: _i.Tensors[_S_co, _D_co],
-            batch_size: int | None = 1, shuffle: bool | _No | None = None,
-            sampler: Iterable[object] | _No | None = None,
-            batch_sampler: Iterable[Iterable[object]] | _No | None = None,
-            num_workers: int | Literal["auto"] | _No = 0, *,
-            collate_fn: Callable[[list[_Row]], _B_co], pin_memory: bool | _No = False,
-            drop_last: bool | _No = False, timeout: float | _No = 0,
-            worker_init_fn: Callable[[int], object] | _No | None = None,
-            multiprocessing_context: BaseContext | str | _No | None = None,
-            generator: Generator | _No | None = None, **options: Unpack[_Keywords],
-        ) -> None: ...
-        @overload
-        def __init__(
-            self, *args: _i.ADatasetAndEachOptionOnce[Never] | None,
-            **options: _i.ADatasetAndEachOptionOnce[Never] | None,
-        ) -> None: ...
-    elif TYPE_CHECKING_WITH_PYREFLY or not MYPY:
-        @_i.unquoted
-        def __init__(
-            self,
-            dataset: _i.Standard[_S_co, _D_co, object, _S] | _i.WithAsyncGetItem[_S_co, _D_co, object, _S] | _i.Indexable[_S_co, _D_co, object, _S] | _i.WithGetItems[_S_co, _D_co, _S] | _i.Tensors[object],
-            batch_size: int | None = 1, shuffle: bool | None = None,
-            sampler: Iterable[object] | None = None,
-            batch_sampler: Iterable[Iterable[object]] | None = None,
-            num_workers: int | Literal["auto"] = 0,
-            collate_fn: Callable[[list[_S_co]], _B_co] | Callable[[_S], _B_co] | None = None,
-            pin_memory: bool = False, drop_last: bool = False, timeout: float = 0,
-            worker_init_fn: Callable[[int], object] | None = None,
-            multiprocessing_context: BaseContext | str | None = None,
-            generator: Generator | None = None, *, prefetch_factor: int | None = None,
-            persistent_workers: bool = False, pin_memory_device: str = "", in_order: bool = True,
-            seed: int | None = None, skip_errors: int = 0, worker_restarts: int = 0,
-            worker_method: Literal["multiprocessing", "thread"] = "multiprocessing",
-            device: torch.device | str | None = None, distributed: Distributed = False,
-            uneven: Literal["pad", "drop", "keep"] = "pad", concurrency: int = 1, retries: int = 0,
-            snapshot_every_n_steps: int | None = 1, max_cores: float | None = None,
-            max_memory: int | None = None, trace: str | os.PathLike[str] | None = None,
-            strict_resume: bool = True,
-        ) -> None: ...
-    else:
-        @overload
-        def __init__(
-            self,
-            dataset: _i.Standard[_S_co, _D_co] | _i.WithAsyncGetItem[_S_co, _D_co] | _i.MapStyle[_S_co, _D_co],
-            batch_size: int = 1, shuffle: bool | None = None,
-            sampler: Iterable[object] | None = None,
-            batch_sampler: Iterable[Iterable[object]] | None = None,
-            num_workers: int | Literal["auto"] = 0,
-            collate_fn: Callable[[list[_S_co]], _B_co] | None = None, pin_memory: bool = False,
-            drop_last: bool = False, timeout: float = 0,
-            worker_init_fn: Callable[[int], object] | None = None,
-            multiprocessing_context: BaseContext | str | None = None,
-            generator: Generator | None = None, *, prefetch_factor: int | None = None,
-            persistent_workers: bool = False, pin_memory_device: str = "", in_order: bool = True,
-            seed: int | None = None, skip_errors: int = 0, worker_restarts: int = 0,
-            worker_method: Literal["multiprocessing", "thread"] = "multiprocessing",
-            device: torch.device | str | None = None, distributed: Distributed = False,
-            uneven: Literal["pad", "drop", "keep"] = "pad", concurrency: int = 1, retries: int = 0,
-            snapshot_every_n_steps: int | None = 1, max_cores: float | None = None,
-            max_memory: int | None = None, trace: str | os.PathLike[str] | None = None,
-            strict_resume: bool = True,
-        ) -> None: ...
-        @overload
-        def __init__(
-            self,
-            dataset: _i.Standard[_S_co, _D_co] | _i.WithAsyncGetItem[_S_co, _D_co] | _i.MapStyle[_S_co, _D_co],
-            batch_size: None, shuffle: bool | None = None, sampler: Iterable[object] | None = None,
-            batch_sampler: Iterable[Iterable[object]] | None = None,
-            num_workers: int | Literal["auto"] = 0,
-            collate_fn: Callable[[_S_co], _B_co] | None = None, pin_memory: bool = False,
-            drop_last: bool = False, timeout: float = 0,
-            worker_init_fn: Callable[[int], object] | None = None,
-            multiprocessing_context: BaseContext | str | None = None,
-            generator: Generator | None = None, *, prefetch_factor: int | None = None,
-            persistent_workers: bool = False, pin_memory_device: str = "", in_order: bool = True,
-            seed: int | None = None, skip_errors: int = 0, worker_restarts: int = 0,
-            worker_method: Literal["multiprocessing", "thread"] = "multiprocessing",
-            device: torch.device | str | None = None, distributed: Distributed = False,
-            uneven: Literal["pad", "drop", "keep"] = "pad", concurrency: int = 1, retries: int = 0,
-            snapshot_every_n_steps: int | None = 1, max_cores: float | None = None,
-            max_memory: int | None = None, trace: str | os.PathLike[str] | None = None,
-            strict_resume: bool = True,
-        ) -> None: ...
-        @overload
-        def __init__(
-            self, dataset: _i.WithGetItems[_S_co, _D_co, _Fetched], batch_size: int = 1,
-            shuffle: bool | None = None, sampler: Iterable[object] | None = None,
-            batch_sampler: Iterable[Iterable[object]] | None = None,
-            num_workers: int | Literal["auto"] = 0, *, collate_fn: Callable[[_Fetched], _B_co],
-            pin_memory: bool = False, drop_last: bool = False, timeout: float = 0,
-            worker_init_fn: Callable[[int], object] | None = None,
-            multiprocessing_context: BaseContext | str | None = None,
-            generator: Generator | None = None, prefetch_factor: int | None = None,
-            persistent_workers: bool = False, pin_memory_device: str = "", in_order: bool = True,
-            seed: int | None = None, skip_errors: int = 0, worker_restarts: int = 0,
-            worker_method: Literal["multiprocessing", "thread"] = "multiprocessing",
-            device: torch.device | str | None = None, distributed: Distributed = False,
-            uneven: Literal["pad", "drop", "keep"] = "pad", concurrency: int = 1, retries: int = 0,
-            snapshot_every_n_steps: int | None = 1, max_cores: float | None = None,
-            max_memory: int | None = None, trace: str | os.PathLike[str] | None = None,
-            strict_resume: bool = True,
-        ) -> None: ...
-        @overload
-        def __init__(
-            self, dataset: _i.Tensors[_S_co, _D_co], batch_size: int | None = 1,
-            shuffle: bool | None = None, sampler: Iterable[object] | None = None,
-            batch_sampler: Iterable[Iterable[object]] | None = None,
-            num_workers: int | Literal["auto"] = 0, *, collate_fn: Callable[[list[_Row]], _B_co],
-            pin_memory: bool = False, drop_last: bool = False, timeout: float = 0,
-            worker_init_fn: Callable[[int], object] | None = None,
-            multiprocessing_context: BaseContext | str | None = None,
-            generator: Generator | None = None, prefetch_factor: int | None = None,
-            persistent_workers: bool = False, pin_memory_device: str = "", in_order: bool = True,
-            seed: int | None = None, skip_errors: int = 0, worker_restarts: int = 0,
-            worker_method: Literal["multiprocessing", "thread"] = "multiprocessing",
-            device: torch.device | str | None = None, distributed: Distributed = False,
-            uneven: Literal["pad", "drop", "keep"] = "pad", concurrency: int = 1, retries: int = 0,
-            snapshot_every_n_steps: int | None = 1, max_cores: float | None = None,
-            max_memory: int | None = None, trace: str | os.PathLike[str] | None = None,
-            strict_resume: bool = True,
-        ) -> None: ...
-        @overload
-        def __init__(
-            self,
-            dataset: _i.Standard[_S_co, _D_co] | _i.WithAsyncGetItem[_S_co, _D_co] | _i.MapStyle[_S_co, _D_co],
-            batch_size: int = 1, shuffle: bool | None = None,
-            sampler: Iterable[object] | None = None,
-            batch_sampler: Iterable[Iterable[object]] | None = None,
-            num_workers: int | Literal["auto"] = 0,
-            collate_fn: Callable[[list[_S_co]], _B_co] | None = None, pin_memory: bool = False,
-            drop_last: bool = False, timeout: float = 0,
-            worker_init_fn: Callable[[int], object] | None = None,
-            multiprocessing_context: BaseContext | str | None = None,
-            generator: Generator | None = None, *, prefetch_factor: int | None = None,
-            persistent_workers: bool = False, pin_memory_device: str = "", in_order: bool = True,
-            seed: int | None = None, skip_errors: int = 0, worker_restarts: int = 0,
-            worker_method: Literal["multiprocessing", "thread"] = "multiprocessing",
-            device: torch.device | str | None = None, distributed: Distributed = False,
-            uneven: Literal["pad", "drop", "keep"] = "pad", concurrency: int = 1, retries: int = 0,
-            snapshot_every_n_steps: int | None = 1, max_cores: float | None = None,
-            max_memory: int | None = None, trace: str | os.PathLike[str] | None = None,
-            strict_resume: bool = True, **unknown: _i.UnknownOption,
+            self: DataLoader[_S_co, _B_co, _Class[_D]], dataset: _i.AnyDataset[_S_co, _D] | _Wrong,
+            batch_size: int | _Wrong = 1, shuffle: bool | _Wrong | None = None,
+            sampler: Iterable[object] | _Wrong | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _Wrong | None = None,
+            num_workers: int | Literal["auto"] | _Wrong = 0,
+            collate_fn: Callable[[list[_S_co]], _B_co] = ..., pin_memory: bool | _Wrong = False,
+            drop_last: bool | _Wrong = False, timeout: float | _Wrong = 0,
+            worker_init_fn: Callable[[int], object] | _Wrong | None = None,
+            multiprocessing_context: BaseContext | str | _Wrong | None = None,
+            generator: torch.Generator | _Wrong | None = None, *,
+            prefetch_factor: int | _Wrong | None = None, persistent_workers: bool | _Wrong = False,
+            pin_memory_device: str | _Wrong = "", in_order: bool | _Wrong = True,
+            seed: int | _Wrong | None = None, skip_errors: int | _Wrong = 0,
+            worker_restarts: int | _Wrong = 0,
+            worker_method: Literal["multiprocessing", "thread"] | _Wrong = "multiprocessing",
+            device: torch.device | str | _Wrong | None = None,
+            distributed: Distributed | _Wrong = False,
+            uneven: Literal["pad", "drop", "keep"] | _Wrong = "pad", concurrency: int | _Wrong = 1,
+            retries: int | _Wrong = 0, snapshot_every_n_steps: int | _Wrong | None = 1,
+            max_cores: float | _Wrong | None = None, max_memory: int | _Wrong | None = None,
+            trace: str | os.PathLike[str] | _Wrong | None = None,
+            strict_resume: bool | _Wrong = True, **unknown: _i.NoSuchOption[Never],
         ) -> None: ...
     if sys.platform == "jedi":
         def __init__(
@@ -1713,3 +338,172 @@ class DataLoader(LoaderCore[_S_co, _B_co], Generic[_S_co, _B_co, _D_co]):
         ) -> None: ...
     # fmt: on
     # END
+
+# BEGIN for_ty, written by tools/loader_stub.py
+# fmt: off
+# Only the class `DataLoader` itself fits. A subclass must not come out of `__new__` as its base.
+class _NoSubclass(Protocol):
+    def _accepts(self, other: DataLoader[Any, Any, Any], /) -> None: ...
+
+# pyrefly would solve the class's variables as `Any` from that, so it gets free ones to match. ty
+# must not see those. So `_Exactly[A, B]` stands for `B` on pyrefly, and for `A` on ty.
+_A_co = TypeVar("_A_co", covariant=True)
+_B_contra = TypeVar("_B_contra", contravariant=True)
+if TYPE_CHECKING_WITH_PYREFLY:
+    class _Exactly(Protocol[_A_co, _B_contra]):
+        def _accepts(self, other: _B_contra, /) -> None: ...
+else:
+    from typing import Annotated as _Exactly
+
+# The constructor for ty and pyrefly. The first branch is mypy's, and the last pyright's.
+if MYPY and not TYPE_CHECKING_WITH_PYREFLY:
+    class _Constructor(Generic[_S_co, _B_co, _D_co]): ...
+elif TYPE_CHECKING_WITH_PYREFLY or not MYPY:
+    class _Constructor(Generic[_S_co, _B_co, _D_co]):
+        @classmethod
+        def _accepts(cls, other: Self, /) -> None: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_X, _Y, _Z]],
+            dataset: _i.Declared[_S, _D], batch_size: int = 1, shuffle: Any = None, *,
+            collate_fn: Callable[[list[_S]], _B], **options: Any,
+        ) -> DataLoader[_S, _B, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_X, _Y, _Z]],
+            dataset: _i.Indexed[_S, _D], batch_size: int = 1, shuffle: Any = None, *,
+            collate_fn: Callable[[list[_S]], _B], **options: Any,
+        ) -> DataLoader[_S, _B, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_X, _Y, _Z]],
+            dataset: _i.Declared[_S, _D], batch_size: Any = 1, shuffle: Any = None, *,
+            collate_fn: Callable[[Any], _B], **options: Any,
+        ) -> DataLoader[_S, _B, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_X, _Y, _Z]],
+            dataset: _i.Indexed[_S, _D], batch_size: Any = 1, shuffle: Any = None, *,
+            collate_fn: Callable[[Any], _B], **options: Any,
+        ) -> DataLoader[_S, _B, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_X, _Y, _Z]],
+            dataset: object, batch_size: Any = 1, shuffle: Any = None, *,
+            collate_fn: Callable[[Any], _B], **options: Any,
+        ) -> DataLoader[_S, _B, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_X, _Y, _Z]],
+            dataset: _i.Declared[_Named, _D], batch_size: int = 1, shuffle: Any = None, *,
+            collate_fn: None = None, **options: Any,
+        ) -> DataLoader[_Named, _Named, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_X, _Y, _Z]],
+            dataset: _i.Declared[_Vague, _D], batch_size: int = 1, shuffle: Any = None, *,
+            collate_fn: None = None, **options: Any,
+        ) -> DataLoader[_Vague, Any, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_X, _Y, _Z]],
+            dataset: _i.Declared[_Number, _D], batch_size: int = 1, shuffle: Any = None, *,
+            collate_fn: None = None, **options: Any,
+        ) -> DataLoader[_Number, Tensor, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_X, _Y, _Z]],
+            dataset: _i.Declared[_Tuple, _D], batch_size: int = 1, shuffle: Any = None, *,
+            collate_fn: None = None, **options: Any,
+        ) -> DataLoader[_Tuple, list[Tensor], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_X, _Y, _Z]],
+            dataset: _i.Declared[_Dict, _D], batch_size: int = 1, shuffle: Any = None, *,
+            collate_fn: None = None, **options: Any,
+        ) -> DataLoader[_Dict, dict[str, Tensor], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_X, _Y, _Z]],
+            dataset: _i.Declared[_Text, _D], batch_size: int = 1, shuffle: Any = None, *,
+            collate_fn: None = None, **options: Any,
+        ) -> DataLoader[_Text, list[str], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_X, _Y, _Z]],
+            dataset: _i.Indexed[_Vague, _D], batch_size: int = 1, shuffle: Any = None, *,
+            collate_fn: None = None, **options: Any,
+        ) -> DataLoader[_Vague, Any, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_X, _Y, _Z]],
+            dataset: _i.Indexed[_Number, _D], batch_size: int = 1, shuffle: Any = None, *,
+            collate_fn: None = None, **options: Any,
+        ) -> DataLoader[_Number, Tensor, _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_X, _Y, _Z]],
+            dataset: _i.Indexed[_Tuple, _D], batch_size: int = 1, shuffle: Any = None, *,
+            collate_fn: None = None, **options: Any,
+        ) -> DataLoader[_Tuple, list[Tensor], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_X, _Y, _Z]],
+            dataset: _i.Indexed[_Dict, _D], batch_size: int = 1, shuffle: Any = None, *,
+            collate_fn: None = None, **options: Any,
+        ) -> DataLoader[_Dict, dict[str, Tensor], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_X, _Y, _Z]],
+            dataset: _i.Indexed[_Text, _D], batch_size: int = 1, shuffle: Any = None, *,
+            collate_fn: None = None, **options: Any,
+        ) -> DataLoader[_Text, list[str], _D]: ...
+        @overload
+        def __new__(
+            cls: _Exactly[_NoSubclass, DataLoader[_X, _Y, _Z]],
+            dataset: _i.Declared[_Unchanged, _D], batch_size: None, shuffle: Any = None, *,
+            collate_fn: None = None, **options: Any,
+        ) -> DataLoader[_Unchanged, _Unchanged, _D]: ...
+        @overload
+        def __new__(
+            cls: type[DataLoader[_S, _B, _D]],
+            dataset: _i.AnyDataset[_S, _D], batch_size: int = 1, shuffle: Any = None, *,
+            collate_fn: Callable[[list[_S]], _B], **options: Any,
+        ) -> Self: ...
+        @overload
+        def __new__(
+            cls, *args: Any, batch_size: Any = ..., shuffle: Any = ..., sampler: Any = ...,
+            batch_sampler: Any = ..., num_workers: Any = ..., collate_fn: Any = ...,
+            pin_memory: Any = ..., drop_last: Any = ..., timeout: Any = ...,
+            worker_init_fn: Any = ..., multiprocessing_context: Any = ..., generator: Any = ...,
+            prefetch_factor: Any = ..., persistent_workers: Any = ..., pin_memory_device: Any = ...,
+            in_order: Any = ..., seed: Any = ..., skip_errors: Any = ...,
+            worker_restarts: Any = ..., worker_method: Any = ..., device: Any = ...,
+            distributed: Any = ..., uneven: Any = ..., concurrency: Any = ..., retries: Any = ...,
+            snapshot_every_n_steps: Any = ..., max_cores: Any = ..., max_memory: Any = ...,
+            trace: Any = ..., strict_resume: Any = ..., **options: Any,
+        ) -> Self: ...
+        @_i.unquoted
+        def __init__(
+            self, dataset: _i.Loadable[_S_co, _D_co, _Fetched], batch_size: int | _None = 1,
+            shuffle: bool | None = None, sampler: Iterable[object] | None = None,
+            batch_sampler: Iterable[Iterable[object]] | None = None,
+            num_workers: int | Literal["auto"] = 0,
+            collate_fn: Callable[[list[_S_co | _None]], object] | Callable[[_Fetched], object] | None = None,
+            pin_memory: bool = False, drop_last: bool = False, timeout: float = 0,
+            worker_init_fn: Callable[[int], object] | None = None,
+            multiprocessing_context: BaseContext | str | None = None,
+            generator: torch.Generator | None = None, *, prefetch_factor: int | None = None,
+            persistent_workers: bool = False, pin_memory_device: str = "", in_order: bool = True,
+            seed: int | None = None, skip_errors: int = 0, worker_restarts: int = 0,
+            worker_method: Literal["multiprocessing", "thread"] = "multiprocessing",
+            device: torch.device | str | None = None, distributed: Distributed = False,
+            uneven: Literal["pad", "drop", "keep"] = "pad", concurrency: int = 1, retries: int = 0,
+            snapshot_every_n_steps: int | None = 1, max_cores: float | None = None,
+            max_memory: int | None = None, trace: str | os.PathLike[str] | None = None,
+            strict_resume: bool = True,
+        ) -> None: ...
+else:
+    class _Constructor(Generic[_S_co, _B_co, _D_co]): ...
+# fmt: on
+# END

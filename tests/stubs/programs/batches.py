@@ -105,12 +105,12 @@ def test_tuples() -> None:
         assert_type(x, Tensor)
         assert_type(y, Tensor)
     assert_type(next(iter(DataLoader(TensorDataset(X, X)))), list[Tensor])
-    assert_type(next(iter(DataLoader(Samples[tuple[Tensor, str]]((X, "a"))))), list[Any])
+    assert_type(next(iter(DataLoader(Samples[tuple[Tensor, str]]((X, "a"))))), Any)
 
 
 def test_dicts() -> None:
     assert_type(next(iter(DataLoader(Samples[dict[str, Tensor]]({"x": X})))), dict[str, Tensor])
-    assert_type(next(iter(DataLoader(Samples[dict[str, str]]({"x": "a"})))), dict[str, Any])
+    assert_type(next(iter(DataLoader(Samples[dict[str, str]]({"x": "a"})))), Any)
     for batch in DataLoader(Samples[dict[str, Tensor | int]]({"x": X, "y": 1})):
         batch["x"] = batch["x"] + batch["y"]
 

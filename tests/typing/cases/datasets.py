@@ -80,7 +80,7 @@ def test_joined_datasets() -> None:
     assert_type(StackDataset(Words(), labels), StackDataset[tuple[str, int]])
     assert_type(next(iter(DataLoader(StackDataset(labels, labels)))), list[Tensor])
     named = StackDataset(word=Words(), label=labels)
-    assert_type(next(iter(DataLoader(named))), dict[str, Any])
+    assert_type(next(iter(DataLoader(named))), Any)
 
 
 def test_they_mix_with_torchs() -> None:

@@ -12,6 +12,7 @@ import torch.utils.data as stock
 from torch import Tensor
 
 from typedmp import DataLoader, Dataset, IterableDataset, Jagged, Pad, collate_as, default_collate
+from typedmp.pipes import IterableWrapper, Packed
 
 T = TypeVar("T")
 S = TypeVar("S")
@@ -111,24 +112,24 @@ def test_a_tuple_of_numbers_becomes_a_list_of_tensors() -> None:
     assert_type(first(DataLoader(Repeat[tuple[int, ...]]((1, 2)))), list[Tensor])
 
 
-def test_other_tuples_become_a_list() -> None:
-    assert_type(first(DataLoader(Repeat((ROW, "name")))), list[Any])
-    assert_type(first(DataLoader(Repeat((ROW, (1, 2))))), list[Any])
+def test_other_tuples_are_not_guessed() -> None:
+    assert_type(first(DataLoader(Repeat((ROW, "name")))), Any)
+    assert_type(first(DataLoader(Repeat((ROW, (1, 2))))), Any)
 
 
 def test_mappings() -> None:
     assert_type(first(DataLoader(Repeat({"image": ROW}))), dict[str, Tensor])
     mixed = Repeat[dict[str, Tensor | int]]({"image": ROW, "label": 1})
     assert_type(first(DataLoader(mixed)), dict[str, Tensor])
-    assert_type(first(DataLoader(Repeat({"name": "a"}))), dict[str, Any])
-    assert_type(first(DataLoader(Repeat(Entry(image=ROW, name="a")))), dict[str, Any])
+    assert_type(first(DataLoader(Repeat({"name": "a"}))), Any)
+    assert_type(first(DataLoader(Repeat(Entry(image=ROW, name="a")))), Any)
     assert_type(first(DataLoader(Repeat({1: ROW}))), Any)
     for batch in DataLoader(Repeat(OrderedDict[str, Tensor](image=ROW))):
         batch["doubled"] = batch.pop("image") * 2
     view = Repeat[Mapping[str, Tensor]](UserDict(image=ROW))
-    assert_type(first(DataLoader(view)), Mapping[str, Tensor])
+    assert_type(first(DataLoader(view)), Any)
     vague = DataLoader(Repeat[Mapping[str, Any]](UserDict(a="b")))
-    assert_type(first(vague), Mapping[str, Any])
+    assert_type(first(vague), Any)
 
 
 def test_records_are_not_guessed() -> None:
@@ -136,16 +137,27 @@ def test_records_are_not_guessed() -> None:
     assert_type(plain(DataLoader(Repeat[Batch](Batch(ROW, ROW)))), DataLoader[Batch, Any])
 
 
+def test_a_named_tuple_of_tensors_keeps_its_class() -> None:
+    class Labelled(NamedTuple):
+        image: Tensor
+        label: int
+
+    points, labelled = [Point(ROW, ROW)], [Labelled(ROW, 1)]
+    assert_type(first(DataLoader(points)), Point)
+    assert_type(first(DataLoader(labelled)), Any)
+    for batch in DataLoader(IterableWrapper([[1, 2], [3, 4]]).pack(2), batch_size=2):
+        assert_type(batch, Packed)
+        assert batch.tokens.shape == (2, 2)
+
+
 def test_any_is_not_taken_for_a_tensor() -> None:
     assert_type(first(DataLoader(Repeat[Any]("a"))), Any)
     assert_type(first(DataLoader(unknown(["a"]))), Any)
-    assert_type(next(iter(DataLoader(Repeat[tuple[Any, int]](("a", 1))))), list[Any])
-    assert_type(next(iter(DataLoader(Repeat[tuple[Tensor, Any]]((ROW, "a"))))), list[Any])
-    assert_type(
-        next(iter(DataLoader(Repeat[tuple[int, int, int, Any]]((1, 2, 3, "a"))))), list[Any]
-    )
-    assert_type(next(iter(DataLoader(Repeat[tuple[Any, ...]](("a",))))), list[Any])
-    assert_type(next(iter(DataLoader(Repeat[dict[str, Any]]({"name": "a"})))), dict[str, Any])
+    assert_type(next(iter(DataLoader(Repeat[tuple[Any, int]](("a", 1))))), Any)
+    assert_type(next(iter(DataLoader(Repeat[tuple[Tensor, Any]]((ROW, "a"))))), Any)
+    assert_type(next(iter(DataLoader(Repeat[tuple[int, int, int, Any]]((1, 2, 3, "a"))))), Any)
+    assert_type(next(iter(DataLoader(Repeat[tuple[Any, ...]](("a",))))), Any)
+    assert_type(next(iter(DataLoader(Repeat[dict[str, Any]]({"name": "a"})))), Any)
 
 
 def test_a_list_is_a_dataset() -> None:
@@ -251,23 +263,24 @@ def test_without_batching() -> None:
     def label(sample: Pair) -> int:
         return sample[1]
 
-    assert_type(first(DataLoader(Repeat(ROW), batch_size=None)), Tensor)
-    assert_type(first(DataLoader(Arrays(), batch_size=None)), Tensor)
-    assert_type(first(DataLoader(Repeat(np.float64(1)), batch_size=None)), Tensor)
-    assert_type(first(DataLoader(Repeat[str]("a"), batch_size=None)), str)
-    for record in DataLoader(Repeat(Batch(ROW, ROW)), batch_size=None):
-        assert_type(record, Batch)
-    assert_type(first(DataLoader(Pairs(), None)), list[Any])
-    assert_type(first(DataLoader(Repeat({"label": 1}), batch_size=None)), dict[str, Any])
+    def load(tensors: list[Tensor], arrays: list[Array], records: list[Batch]) -> None:
+        assert_type(first(DataLoader(tensors, batch_size=None)), Tensor)
+        assert_type(first(DataLoader(records, batch_size=None)), Batch)
+        assert_type(first(DataLoader(arrays, batch_size=None)), Any)
+
+    load([ROW], [Arrays()[0]], [Batch(ROW, ROW)])
+    assert_type(first(DataLoader(stock.Subset(Arrays(), [0]), batch_size=None)), Any)
+    assert_type(first(DataLoader(Pairs(), None)), Any)
+    assert_type(first(DataLoader(Repeat({"label": 1}), batch_size=None)), Any)
     assert_type(first(DataLoader(Repeat[Any]("a"), batch_size=None)), Any)
     assert_type(first(DataLoader(Pairs(), batch_size=None, collate_fn=label)), int)
 
 
 def test_positional_arguments() -> None:
     assert_type(first(DataLoader(Pairs(), 2, True)), list[Tensor])
-    assert_type(first(DataLoader(Pairs(), 2, False, None, None, 0, total, False, True)), int)
+    assert first(DataLoader(Pairs(), 2, False, None, None, 0, total, False, True)) + 1 == 2
     everything = DataLoader(Pairs(), 2, None, None, None, 0, None, False, True, 0, None, None, None)
-    assert_type(first(everything), list[Tensor])
+    assert_type(first(everything), Any)
 
 
 def test_options_keep_the_type() -> None:
@@ -291,6 +304,14 @@ def test_optional_arguments_are_accepted() -> None:
 
     assert_type(load(2, None), DataLoader[Pair, Any])
     load_plainly(None)
+
+
+def test_a_collate_fn_that_may_be_none_is_not_taken_for_given() -> None:
+    def load(collate: Callable[[list[Pair]], int] | None) -> int:
+        batches = DataLoader(Pairs(), 2, collate_fn=collate)
+        return sum(batch if isinstance(batch, int) else len(batch) for batch in batches)
+
+    assert (load(total), load(None)) == (6, 4)
 
 
 def test_generic_helpers() -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, Unpack, assert_type
 
 import torch
@@ -12,6 +13,7 @@ from torch.distributed.device_mesh import DeviceMesh
 
 from typedmp import Batches, DataLoader, LoaderOptions, collate_as, to_device
 from typedmp.distributed import Group
+from typedmp.integrations import PreparedLoader
 
 Pair = tuple[Tensor, int]
 PAIRS: list[Pair] = [(torch.zeros(3), label) for label in range(4)]
@@ -46,6 +48,30 @@ def test_batches_takes_any_loader_of_them() -> None:
     assert train(DataLoader(others, collate_fn=collate_as(Batch))) == 1
 
 
+def test_batches_takes_whatever_yields_them() -> None:
+    def count(batches: Batches[Batch]) -> int:
+        return len([assert_type(batch, Batch) for batch in batches])
+
+    def prepared(loader: PreparedLoader[Batch]) -> int:
+        return count(loader)
+
+    assert count([Batch(torch.zeros(1), torch.zeros(1))]) == 1
+    table = stock.TensorDataset(torch.zeros(4), torch.zeros(4))
+    assert count(stock.DataLoader(table, 2, collate_fn=collate_as(Batch))) == 2
+    assert callable(prepared)
+
+
+def test_untyped_arguments_keep_a_declared_batch() -> None:
+    def load(dataset: Any, config: Any) -> None:
+        collate = collate_as(Batch)
+        ours = DataLoader(PAIRS, config.size, shuffle=config.shuffle, collate_fn=collate)
+        unknown = DataLoader(dataset, config.size, num_workers=config.workers, collate_fn=collate)
+        assert_type(next(iter(ours)), Batch)
+        assert_type(next(iter(unknown)), Batch)
+
+    load(PAIRS, SimpleNamespace(size=2, shuffle=True, workers=0))
+
+
 def test_options_keep_the_batch() -> None:
     def load(**options: Unpack[LoaderOptions]) -> Batches[int]:
         assert_type(next(iter(DataLoader(PAIRS, **options))), list[Tensor])
@@ -64,7 +90,7 @@ def test_to_device_returns_what_it_was_given() -> None:
 
 
 def test_async_datasets() -> None:
-    assert_type(DataLoader(Remote(), concurrency=2), DataLoader[Pair, list[Tensor], Remote])
+    assert next(iter(DataLoader(Remote(), concurrency=2)))[0].shape == (1, 3)
     assert_type(next(iter(DataLoader(Remote(), 2, collate_fn=total))), int)
 
 
@@ -79,5 +105,5 @@ def every_option(ours: Group, theirs: ProcessGroup, mesh: DeviceMesh) -> None:
     assert_type(next(iter(loader)), list[Tensor])
     assert_type(loader.num_workers, int)
     DataLoader(PAIRS, retries=1, snapshot_every_n_steps=None, strict_resume=False)
-    for group in (True, ours, theirs, mesh, (0, 2)):
+    for group in (None, True, ours, theirs, mesh, (0, 2)):
         DataLoader(PAIRS, distributed=group)

@@ -1,8 +1,8 @@
 """Mistakes with loaders, datasets and samplers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import TypedDict, assert_type
 
 import torch
 from torch import Tensor
@@ -133,7 +133,12 @@ def collate_fn_for_other_samples_of_a_stream() -> None:
 
 
 def collate_fn_without_batching() -> None:
-    DataLoader(Pairs(), batch_size=None, collate_fn=to_batch)  # error, but not on ty or pyrefly
+    DataLoader(Pairs(), batch_size=None, collate_fn=to_batch)  # error
+
+
+def collate_fn_that_may_be_none(collate: Callable[[list[Pair]], Batch] | None) -> None:
+    for batch in DataLoader(Pairs(), collate_fn=collate):
+        assert_type(batch, Batch)  # error
 
 
 def misspelt_option() -> None:
@@ -203,6 +208,12 @@ def loader_of_other_batches() -> None:
 
     loader = DataLoader(Pairs())
     evaluate(loader)  # error
+
+
+def list_of_other_batches(lines: list[str]) -> None:
+    def evaluate(batches: Batches[Batch]) -> None: ...
+
+    evaluate(lines)  # error
 
 
 def misspelt_key_of_the_options() -> LoaderOptions:

@@ -159,10 +159,19 @@ def declared_types(cls: type) -> Iterator[tuple[str, ast.expr]]:
         yield from ((each.arg, each.annotation) for each in parameters if each.annotation)
 
 
+def bare(hint: ast.expr) -> str:
+    """Return a type's text, without the bounds that `Annotated` adds for run time."""
+    match hint:
+        case ast.Subscript(ast.Name("Annotated"), ast.Tuple([inner, *_])):
+            return ast.unparse(inner)
+        case _:
+            return ast.unparse(hint)
+
+
 def real_options() -> list[Option]:
     """Return the parameters of `typedmp.DataLoader` after `dataset` and `batch_size`."""
     ours = [cls for cls in typedmp.DataLoader.__mro__ if cls.__module__.startswith("typedmp.")]
-    types = {name: ast.unparse(hint) for cls in ours[::-1] for name, hint in declared_types(cls)}
+    types = {name: bare(hint) for cls in ours[::-1] for name, hint in declared_types(cls)}
     types |= NARROWER
     return [
         Option(

@@ -62,6 +62,12 @@ class Unsharded(IterableDataset):
     def __iter__(self):
         return iter(range(20))
 
+class Warns(Plain):
+    def __getitem__(self, index):
+        import warnings
+        warnings.warn("old format")
+        return index
+
 class Once(IterableDataset):
     items = iter(range(8))
     def __iter__(self):
@@ -181,8 +187,8 @@ def test_a_step_gives_each_setting_its_busy_share(bench):
     assert any("concurrency" in settings for settings in tried)
 
 
-def test_the_loaders_warnings_are_reported_once(bench):
-    assert sum("duplicates" in warning for warning in bench("Unsharded")["warnings"]) == 1
+def test_a_datasets_warning_is_reported_once(bench):
+    assert sum("old format" in each for each in bench("Warns", "--workers=0")["warnings"]) == 1
 
 
 def test_what_the_dataset_prints_stays_out_of_the_json(bench):
@@ -217,6 +223,7 @@ def test_memory_is_not_guessed_where_the_system_has_no_pss(bench, monkeypatch):
         ("my_project.data:loader", "is a DataLoader: name its dataset"),
         ("my_project.data:Broken", "torch with num_workers=2 failed: ValueError: no such file"),
         ("my_project.data:Broken --workers=0", "ValueError: no such file in two lines"),
+        ("my_project.data:Unsharded", "duplicates"),
         ("my_project.data:Once --workers=0", "can be read only once"),
         ("my_project.data:plain --collate=my_project.data:number", "not a function"),
     ],

@@ -3,16 +3,13 @@
 from collections import deque
 
 from typedmp._engine import Epoch, Meter, Reply, Rules, Task, WorkerPool
-from typedmp._engine.executors import messages
+from typedmp._engine.workers import messages
 
 
 class Numbers:
     """Each task's work is the next number. A shard's state is the last number that it loaded."""
 
-    settings = dispatcher = None
-    first_shard = resume_key = 0
-    movable = any_worker = False
-    repeatable = True
+    orders = dispatcher = None
 
     def __init__(self, items, shards):
         self.items, self.states, self.asks = iter(items), [None] * shards, 0
@@ -30,17 +27,14 @@ class Numbers:
     def merge(self, before, work, update):
         return update
 
-    def split(self, work):
+    def split(self, work, most):
         return ()
-
-    def upcoming(self):
-        return iter(())
 
 
 class ScriptedExecutor:
     """Before each wait it asks `script` what happens. By default every worker answers one task."""
 
-    shared_bytes, flushes, drops_unwanted_tasks, is_open = 0, False, True, True
+    shared_bytes, drops_unwanted_tasks, is_open = 0, True, True
 
     def __init__(self):
         self.inboxes, self.commands, self.events = {}, [], []
@@ -59,7 +53,7 @@ class ScriptedExecutor:
     def held(self):
         return {worker: [task.work for task in box] for worker, box in self.inboxes.items()}
 
-    def start_worker(self, worker):
+    def start_worker(self, worker, *, late):
         self.inboxes[worker] = deque()
         self.events.append((worker, messages.Ready()))
 
@@ -68,8 +62,9 @@ class ScriptedExecutor:
 
     def send(self, worker, command):
         self.commands.append((worker, command))
-        if isinstance(command, messages.RunTask):
-            self.inboxes[worker].append(command)
+
+    def send_tasks(self, worker, tasks):
+        self.inboxes[worker] += tasks
 
     def sleep(self, timeout):
         if not self.events:
@@ -89,25 +84,26 @@ class ScriptedExecutor:
     def close(self):
         self.is_open = False
 
-    def begin(self, serial, dispatcher):
+    def begin(self, serial, dispatcher, may_start_workers):
         pass
 
-    def bundle(self, tasks):
+    def hurry(self, hurried):
         pass
 
-    def flush(self):
+    def return_memory(self):
         pass
 
 
 class NoReview:
-    def review(self, reply):
-        return reply
+    reviews = False
 
 
 def start(items, shards=2, workers=2, **rules):
     source, executor, meter = Numbers(items, shards), ScriptedExecutor(), Meter()
     pool = WorkerPool(executor, workers, meter)
-    epoch = Epoch(source, pool, Rules(**{"prefetch": 2} | rules), NoReview(), meter)
+    epoch = Epoch(
+        source, pool, Rules(**{"prefetch": 2, "repeatable": True} | rules), NoReview(), meter
+    )
     epoch.start()
     return epoch, source, executor
 

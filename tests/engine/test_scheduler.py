@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 
 from tests.engine.scripted import Numbers, ScriptedExecutor, rest, start
 from typedmp import LoaderWarning, WorkerDied
-from typedmp._engine import Task
+from typedmp._engine import Rules, Task
 from typedmp._engine.assignment import Assignment
-from typedmp._engine.executors import messages
+from typedmp._engine.workers import messages
 
 
 def undelivered(epoch):
-    return [task.work for task in epoch.scheduler.undelivered()]
+    return [task.work for task in epoch.scheduler.undelivered().tasks]
 
 
 def test_shards_take_turns_and_each_has_its_prefetch():
@@ -44,7 +44,7 @@ def test_a_position_moves_with_deliveries_and_not_with_answers():
     for worker in (1, 1, 0, 0):
         executor.answer(worker)
     assert epoch.next() == 1
-    assert (epoch.scheduler.states(), undelivered(epoch)) == ([1, None], [2, 3, 4, 5])
+    assert (epoch.scheduler.undelivered().states, undelivered(epoch)) == ([1, None], [2, 3, 4, 5])
 
 
 def test_the_source_is_asked_once_for_each_batch_even_after_its_end():
@@ -85,10 +85,10 @@ def test_a_death_without_restarts_closes_the_executor():
     assert not executor.is_open
 
 
-def table(source, workers):
+def table(source, workers, **rules):
     executor = ScriptedExecutor()
     assignment = Assignment(executor, tuning=True)
-    assignment.begin(source, workers, concurrent=False)
+    assignment.begin(source, Rules(**rules), workers)
     return assignment, executor
 
 
@@ -113,9 +113,7 @@ def test_a_shard_moves_to_a_new_worker_with_its_state_and_tasks():
 
 
 def test_work_goes_to_free_workers_and_is_taken_back_from_behind_a_slow_task():
-    source = Numbers((), 1)
-    source.any_worker = True
-    assignment, executor = table(source, 1)
+    assignment, executor = table(Numbers((), 1), 1, any_worker=True)
     assignment.depth = 2
     for work in (1, 2, 3):
         assignment.submit(Task(0, work))

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from tests.faults.support import Census, eventually, start_fork_server
-from typedmp._engine.executors.process import executor
+from typedmp._engine.workers import processes, threads
 
 
 @pytest.fixture(scope="session")
@@ -26,6 +26,13 @@ def census(_linux_with_fork_server):
 
 
 @pytest.fixture
+def impatient(monkeypatch):
+    """For a test with workers that never finish their samples."""
+    for module in (processes, threads):
+        monkeypatch.setattr(module, "FINISH_SECONDS", 0.3)
+
+
+@pytest.fixture
 def no_gc():
     gc.disable()
     yield
@@ -35,4 +42,4 @@ def no_gc():
 @pytest.fixture
 def patient(monkeypatch):
     """Keeps a crowded machine from turning an orderly exit into a kill."""
-    monkeypatch.setattr(executor, "GRACE_SECONDS", 30)
+    monkeypatch.setattr(processes, "GRACE_SECONDS", 30)

@@ -220,4 +220,5 @@ def start_fork_server():
     process.start()
     process.join()
     process.close()
-    list(load(Items(1), "forkserver", num_workers=1))  # the loader has a server of its own
+    # The loader has a server of its own, and keeps the block into which it packs small tensors.
+    list(load([torch.zeros(1)], "forkserver", num_workers=1))

@@ -87,10 +87,11 @@ def test_an_ending_leaves_nothing(census, end, method, persistent):
     del kept
 
 
+@pytest.mark.usefixtures("impatient")
 @pytest.mark.parametrize(
     ("method", "stall"), [("fork", nap), ("fork", hang_in_c), ("forkserver", hang_in_c)]
 )
-def test_stuck_workers_share_one_short_deadline(census, tmp_path, method, stall):
+def test_stuck_workers_share_one_deadline(census, tmp_path, method, stall):
     def make(index):
         (tmp_path / str(index)).touch()
         stall()
@@ -102,6 +103,7 @@ def test_stuck_workers_share_one_short_deadline(census, tmp_path, method, stall)
     assert not census.leaks()
 
 
+@pytest.mark.usefixtures("impatient")
 def test_a_process_that_the_worker_started_does_not_hold_up_its_end(tmp_path):
     def make(_):
         sleeper = subprocess.Popen(["sleep", str(FOREVER)], close_fds=False)

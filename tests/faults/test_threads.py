@@ -101,6 +101,7 @@ def test_system_exit_in_a_thread_reaches_the_consumer():
         next(iterator)
 
 
+@pytest.mark.usefixtures("impatient")
 def test_a_stuck_thread_does_not_hold_up_closing_and_loads_nothing_more():
     gate, entered, loaded = threading.Event(), threading.Event(), []
 

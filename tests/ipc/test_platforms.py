@@ -11,7 +11,16 @@ import time
 import pytest
 
 import typedmp.multiprocessing as mp
-from typedmp._ipc import Channel, Payload, Poller, Segment, WorkerProcess, machine, stop_processes
+from typedmp._ipc import (
+    Channel,
+    Payload,
+    Poller,
+    Segment,
+    WorkerOrigin,
+    WorkerProcess,
+    machine,
+    stop_processes,
+)
 from typedmp._ipc.memory import native
 from typedmp._ipc.processes import poller
 from typedmp._ipc.sockets import channel, pairs
@@ -38,7 +47,9 @@ def start():
 
     def start(target):
         context = multiprocessing.get_context("fork")
-        workers.append(worker := WorkerProcess(context, "worker", target, Payload(None)))
+        workers.append(
+            worker := WorkerProcess(WorkerOrigin(context, Payload(None)), "worker", target)
+        )
         worker.start()
         return worker
 

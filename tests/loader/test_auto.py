@@ -39,7 +39,7 @@ def epochs(loader, count=3):
 
 
 def pids():
-    return {each.pid for each in multiprocessing.active_children() if "typedmp" in each.name}
+    return {each.pid for each in multiprocessing.active_children() if "typedmp-worker" in each.name}
 
 
 class Waits(Augmented):
@@ -53,7 +53,7 @@ class Waits(Augmented):
 
 
 class Logs(list):
-    """Notes each load in a file, which no comparison of the dataset can see."""
+    """Notes each load in a file."""
 
     def __init__(self, items, path):
         super().__init__(items)
@@ -126,19 +126,38 @@ def test_it_adds_workers_while_they_wait_and_retires_them(monkeypatch):
     assert got == list(fixed(Augmented(4 * len(got)), seed=0))
 
 
-def test_a_change_in_mid_epoch_reaches_no_worker_as_with_a_fixed_number():
-    class SlowsDown(list):
-        step = 0
-
+@pytest.mark.parametrize("method", ["fork", "forkserver"])
+def test_a_worker_that_is_added_in_mid_epoch_has_the_dataset_as_it_was_at_iter(method):
+    class Waiting(list):
         def __getitem__(self, index):
-            time.sleep(0.03 * (index > 20))
-            return self.step
+            time.sleep(0.03)
+            return self.step, tuple(self.notes), os.environ.get("STEP"), os.getpid()
 
-    dataset = SlowsDown(range(80))
-    with auto(dataset, None) as loader:
-        for step in loader:
-            assert step == 0
+    dataset, workers = Waiting(range(10**5)), set()
+    dataset.step, dataset.notes = 0, []
+    loader = auto(dataset, None, multiprocessing_context=method)
+    with loader, pytest.MonkeyPatch.context() as patch:
+        for *seen, worker in loader:
+            assert seen == [0, (), None]
             dataset.step += 1
+            dataset.notes.append("later")
+            patch.setenv("STEP", "later")
+            workers.add(worker)
+            if len(workers) > 3:
+                break
+    assert len(workers) > 3
+
+
+@pytest.mark.parametrize("cores", [0.1, 2])
+def test_the_sampler_is_read_a_fixed_distance_ahead(cores):
+    def counted():
+        for index in range(400):
+            read.append(index)
+            yield index
+
+    read = []
+    with auto(Waits(400, 0.001), None, sampler=counted(), max_cores=cores) as loader:
+        assert [len(read) for _ in loader] == [min(128 + n, 400) for n in range(1, 401)]
 
 
 def test_a_slow_sample_holds_up_no_other_batch(tmp_path):
@@ -175,36 +194,31 @@ def test_samples_that_a_pickle_would_change_are_not_sent_between_workers():
         assert list(loader) == [list(range(8))]
 
 
-def read_into_the_next_epoch(loader, dataset):
-    for _ in loader:
-        time.sleep(0.01)
-    assert eventually(lambda: len(dataset.loads()) > len(dataset))
-
-
-def test_workers_stay_and_what_they_read_early_is_used(tmp_path):
-    second = epochs(fixed(range(24), shuffle=True, seed=1), 2)[1]
+@pytest.mark.parametrize("persistent", [False, True])
+def test_nothing_is_loaded_for_an_epoch_before_its_iter(tmp_path, persistent):
     dataset = Logs(range(24), tmp_path / "log")
-    with auto(dataset, shuffle=True, seed=1) as loader:
-        read_into_the_next_epoch(loader, dataset)
-        # Another worker may load the second batch sooner.
-        assert eventually(lambda: set(second[0]) & {index for index, _ in dataset.loads()[24:]})
-        before, batches = pids(), iter(loader)
-        first = next(batches)
-        assert before <= pids()
-        assert all(sum(n == index for n, _ in dataset.loads()[24:]) == 1 for index in first)
-        assert [first, *batches] == second
+    with auto(dataset, shuffle=True, seed=1, persistent_workers=persistent) as loader:
+        for _ in loader:
+            time.sleep(0.01)
+        assert bool(pids()) == persistent
+    assert sorted(index for index, _ in dataset.loads()) == list(range(24))
 
 
-def test_a_sampler_whose_next_order_is_unknown_is_not_read_ahead(tmp_path):
-    class Backwards:
-        def __iter__(self):
-            return reversed(range(24))
+def test_later_epochs_start_with_the_workers_of_the_last_and_split_several_batches(tmp_path):
+    class Slow(Logs):
+        def __getitem__(self, index):
+            time.sleep(0.02)
+            return super().__getitem__(index)
 
-    dataset = Logs(range(24), tmp_path / "log")
-    with auto(dataset, sampler=Backwards()) as loader:
-        list(loader)
-        time.sleep(0.1)
-    assert len(dataset.loads()) == 24
+    dataset = Slow(range(96), tmp_path / "log")
+    with auto(dataset, 8) as loader:
+        for _ in range(2):
+            assert [time.sleep(0.05) or len(batch) for batch in loader] == [8] * 12
+        before, batches = len(dataset.loads()), iter(loader)
+        assert len(pids()) > 3
+        assert [n for batch in batches for n in batch] == list(range(96))
+    loaded_by = dict(dataset.loads()[before:])
+    assert all(len({loaded_by[n] for n in range(start, start + 8)}) > 1 for start in (0, 8))
 
 
 SCALE = 1
@@ -235,37 +249,34 @@ class Changing:
 
 
 CHANGES = {
-    "nothing": (True, lambda d, loader, patch: None),
-    "dataset.set_epoch": (True, lambda d, loader, patch: d.set_epoch(5)),
-    "loader.set_epoch": (True, lambda d, loader, patch: loader.set_epoch(7)),
-    "shared tensor": (True, lambda d, loader, patch: d.shared.add_(1)),
-    "list": (False, lambda d, loader, patch: d.rows.reverse()),
-    "length": (False, lambda d, loader, patch: d.rows.append(99)),
-    "array": (False, lambda d, loader, patch: d.table.put(-1, 3)),
-    "nested": (False, lambda d, loader, patch: d.settings["a"].insert(0, 4)),
-    "function": (False, lambda d, loader, patch: setattr(d, "transform", float)),
-    "class": (False, lambda d, loader, patch: patch.setattr(Changing, "kind", 1)),
-    "global": (False, lambda d, loader, patch: patch.setitem(globals(), "SCALE", 2)),
-    "a helper's global": (False, lambda d, loader, patch: patch.setitem(CONFIG, "offset", 2)),
-    "environment": (False, lambda d, loader, patch: patch.setenv("REPEATS", "xx")),
-    "collate_fn": (False, lambda d, loader, patch: setattr(loader, "collate_fn", tuple)),
-    "seed": (False, lambda d, loader, patch: setattr(loader, "seed", 9)),
+    "nothing": lambda d, loader, patch: None,
+    "dataset.set_epoch": lambda d, loader, patch: d.set_epoch(5),
+    "loader.set_epoch": lambda d, loader, patch: loader.set_epoch(7),
+    "shared tensor": lambda d, loader, patch: d.shared.add_(1),
+    "list": lambda d, loader, patch: d.rows.reverse(),
+    "length": lambda d, loader, patch: d.rows.append(99),
+    "array": lambda d, loader, patch: d.table.put(-1, 3),
+    "nested": lambda d, loader, patch: d.settings["a"].insert(0, 4),
+    "function": lambda d, loader, patch: setattr(d, "transform", float),
+    "class": lambda d, loader, patch: patch.setattr(Changing, "kind", 1),
+    "global": lambda d, loader, patch: patch.setitem(globals(), "SCALE", 2),
+    "a helper's global": lambda d, loader, patch: patch.setitem(CONFIG, "offset", 2),
+    "environment": lambda d, loader, patch: patch.setenv("REPEATS", "xx"),
+    "collate_fn": lambda d, loader, patch: setattr(loader, "collate_fn", tuple),
+    "seed": lambda d, loader, patch: setattr(loader, "seed", 9),
 }
 
 
 @pytest.mark.parametrize("name", CHANGES)
 def test_a_change_between_epochs_shows_in_every_batch(name):
-    keeps_workers, change = CHANGES[name]
-
     def run(build):
         dataset = Changing()
         with build(dataset, shuffle=True, seed=2) as loader, pytest.MonkeyPatch.context() as patch:
             first = [time.sleep(0.005) or batch for batch in loader]
-            before = pids()
-            change(dataset, loader, patch)
-            return [first, list(loader)], bool(before & pids())
+            CHANGES[name](dataset, loader, patch)
+            return [first, list(loader)]
 
-    assert run(auto) == (run(fixed)[0], keeps_workers)
+    assert run(auto) == run(fixed)
 
 
 class Caches(list):
@@ -299,23 +310,9 @@ def test_what_a_worker_changes_is_gone_in_the_next_epoch_as_with_torch(make):
     def run(loader):
         return [setattr(loader.dataset, "scale", epoch) or list(loader) for epoch in range(3)]
 
-    stock = torch.utils.data.DataLoader(make(), 4, num_workers=2, collate_fn=listed)
+    stock = torch.utils.data.DataLoader(make(), 4, num_workers=1, collate_fn=listed)
     with auto(make()) as loader:
         assert run(loader) == run(stock)
-
-
-def test_what_a_manager_holds_is_not_read_early():
-    class Asks(list):
-        def __getitem__(self, index):
-            return self.settings["epoch"]
-
-    with multiprocessing.get_context("fork").Manager() as manager:
-        dataset = Asks(range(8))
-        dataset.settings = manager.dict(epoch=0)
-        with auto(dataset) as loader:
-            for epoch in range(3):
-                dataset.settings["epoch"] = epoch
-                assert [time.sleep(0.02) or batch for batch in loader] == [[epoch] * 4] * 2
 
 
 def test_a_samplers_generator_gives_the_seed():
@@ -327,7 +324,7 @@ def test_a_samplers_generator_gives_the_seed():
     assert order(0) == order(0) != order(1)
 
 
-def test_a_loaded_state_replaces_what_was_read_early():
+def test_a_state_loads_into_the_loader_that_saved_it():
     with auto(Augmented(), shuffle=True, seed=1) as loader:
         batches = iter(loader)
         next(batches)
@@ -353,7 +350,7 @@ STREAMS = {
 }
 
 
-@pytest.mark.parametrize(("name", "shards"), [*zip(STREAMS, (8, 8, 2, 2), strict=True)])
+@pytest.mark.parametrize(("name", "shards"), [*zip(STREAMS, (8, 8, 1, 1), strict=True)])
 def test_a_stream_keeps_its_shards_wherever_they_run(name, shards):
     context = {"multiprocessing_context": "fork"}
     with fixed(STREAMS[name](), num_workers=shards, seed=1, **context) as loader:

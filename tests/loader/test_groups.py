@@ -113,10 +113,10 @@ def test_a_position_has_the_same_batches_and_draws_on_all_its_ranks(outcomes, da
 
 
 @pytest.mark.parametrize("data", DATA)
-def test_so_it_has_without_a_seed_and_with_other_global_seeds_on_each_rank(outcomes, data):
-    first, partner, second, its_partner = (each.unwrap() for each in outcomes((data, "unseeded")))
-    assert (first, second) == (partner, its_partner)
-    assert_split([first, second])
+def test_without_a_seed_every_rank_asks_for_one(outcomes, data):
+    for outcome in outcomes((data, "unseeded")):
+        with pytest.raises(Exception, match="Pass the same seed= on every rank"):
+            outcome.unwrap()
 
 
 @pytest.mark.parametrize("data", DATA)

@@ -64,7 +64,7 @@ def checked(index, status, body):
 
 
 def load(dataset, batch_size=4, **options):
-    return DataLoader(dataset, batch_size, collate_fn=list, seed=0, **options)
+    return DataLoader(dataset, batch_size, collate_fn=list, **{"seed": 0} | options)
 
 
 def texts(batches):
@@ -78,9 +78,9 @@ with_and_without_workers = pytest.mark.parametrize("workers", [0, 2])
 @both_kinds
 @with_and_without_workers
 def test_requests_overlap_across_batches_up_to_the_limit(server, kind, workers):
-    expected = list(load(Blocking(server), 2, shuffle=True))
     server.wait_for = wanted = 6 * max(workers, 1)
-    assert list(load(kind(server), 2, shuffle=True, num_workers=workers, concurrency=6)) == expected
+    options = {"num_workers": workers, "concurrency": 6, "seed": None}  # a seed loads one alone
+    assert texts(load(kind(server), 2, **options)) == SAMPLES
     assert server.most_active == wanted
 
 

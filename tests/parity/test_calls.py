@@ -6,6 +6,7 @@ with the steps of the training loop, and each worker's calls by themselves.
 
 import dataclasses
 import gc
+import inspect
 import sys
 import warnings
 
@@ -22,11 +23,14 @@ from tests.parity.compare import describe
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the trace needs forked workers")
 
 MOST_STEPS = 14  # some of these sources never end
+LONG = 300
+"""Samples and steps in a long run, in which any path that depends on speed would be reached."""
 
 
 @dataclasses.dataclass
 class Program:
     dataset: str
+    steps: int
     length: int
     order: str
     form: str
@@ -42,7 +46,7 @@ class Program:
 
 
 @st.composite
-def programs(draw, workers):
+def programs(draw, workers, long=False):
     def one_of(*choices):
         return draw(st.sampled_from(choices))
 
@@ -60,9 +64,11 @@ def programs(draw, workers):
     # list that is refilled races with the thread that sends it.
     containers = [*made.CONTAINERS, "one list"] if alone else made.CONTAINERS
     changes = st.sampled_from(["len", "draw", "grow", "shrink", "refill", "batch size"])
+    steps = LONG if long else MOST_STEPS
     return Program(
         dataset=dataset,
-        length=draw(st.integers(1, 9)),
+        steps=steps,
+        length=draw(st.integers(LONG - 9, LONG) if long else st.integers(1, 9)),
         order=one_of("sequential", "shuffle", "list", "sampler", "batch sampler", "subclassed"),
         form=one_of(*made.FORMS),
         container=one_of(*containers),
@@ -72,8 +78,8 @@ def programs(draw, workers):
         collate=one_of("default", "logs", "fails", "draws", "gives None"),
         subclass=one_of(made.unchanged, *made.SUBCLASSES),
         options=options,
-        first_epoch_steps=one_of(MOST_STEPS, MOST_STEPS, 0, 2),
-        between_steps=draw(st.dictionaries(st.integers(0, 3), changes, max_size=2)),
+        first_epoch_steps=one_of(steps, steps, 0, 2),
+        between_steps=draw(st.dictionaries(st.integers(0, 90 if long else 3), changes, max_size=2)),
     )
 
 
@@ -83,7 +89,9 @@ def make_dataset(program, trace):
         return made.Stream(trace, "stream", values, program.form, program.source_fails_at)
     kind = {"rows": made.Rows, "bulk turned off": made.BulkTurnedOff}.get(program.dataset)
     rows = (kind or made.BulkRows)(trace, program.length, program.sample_fails_at, program.counts)
-    return data.Subset(rows, range(99)) if program.dataset == "subset" else rows
+    return (
+        data.Subset(rows, range(max(99, program.length))) if program.dataset == "subset" else rows
+    )
 
 
 def make_order(program, trace, dataset):
@@ -136,6 +144,8 @@ def run_epoch(loader, steps, between_steps, values, trace):
             return True
         except (made.Failure, TypeError, IndexError) as error:
             trace("loop: caught", type(error).__name__)
+            if inspect.isgenerator(batches):  # the error has ended it, and the epoch with it
+                return False
         change(between_steps.get(step), loader, values, trace)
     return False
 
@@ -151,7 +161,7 @@ def run(base, program):
         loader = None
         try:
             loader = program.subclass(base, trace)(dataset, collate_fn=collate, **options | order)
-            for steps in (program.first_epoch_steps, MOST_STEPS):
+            for steps in (program.first_epoch_steps, program.steps):
                 finished &= run_epoch(loader, steps, program.between_steps, values, trace)
                 if not finished and options.get("persistent_workers") and remembers(program):
                     break  # how far the workers had read ahead would show in the next epoch
@@ -160,12 +170,19 @@ def run(base, program):
             finished = False
         trace("next draw", torch.randint(99, ()))
         calls = trace.by_process()
-        del loader
         if options["num_workers"]:
-            gc.collect()  # ends the workers before the trace is closed
+            end_workers()  # before the trace is closed
+        del loader
     if not finished or program.subclass is made.keeps_one_iterator:
         return {made.TRAINING_PROCESS: calls[made.TRAINING_PROCESS]}
     return calls
+
+
+def end_workers():
+    """Not by a collection, in which torch's iterator waits five seconds for each worker."""
+    for each in gc.get_objects():
+        if data.dataloader._BaseDataLoaderIter in type(each).__mro__:
+            getattr(each, "_shutdown_workers", bool)()
 
 
 def remembers(program):
@@ -193,3 +210,21 @@ def test_without_workers(program):
 @given(programs(st.integers(1, 2)))
 def test_with_workers(program):
     check(program)
+
+
+@pytest.mark.slow
+@settings(max_examples=12)
+@given(programs(st.integers(0, 2), long=True))
+def test_long_runs(program):
+    check(program)
+
+
+@pytest.mark.parametrize("workers", [0, 1, 2])
+def test_a_new_batch_size_takes_effect_at_torchs_step_however_quick_the_batches(workers):
+    def sizes(base):
+        loader = base(range(600), num_workers=workers)
+        for step, batch in enumerate(loader):
+            loader.batch_sampler.batch_size = 1 + (step >= 200)
+            yield len(batch)
+
+    assert list(sizes(typedmp.DataLoader)) == list(sizes(data.DataLoader))

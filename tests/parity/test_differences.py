@@ -5,7 +5,6 @@ import random
 import sys
 import tarfile
 import time
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,6 +12,7 @@ import pytest
 import torch
 from torch.utils import data
 
+import typedmp
 from tests.parity.test_programs import FORKED, PERSISTENT, Rows, lists
 from typedmp import DataLoader, LoaderWarning
 from typedmp.pipes import IterableWrapper
@@ -64,20 +64,17 @@ def test_a_batch_sampler_may_refill_one_container(make, workers):
     assert lists(loader) == lists(torch.arange(12).split(2))
 
 
-def test_seed_on_a_background_thread_repeats_and_leaves_the_loop_alone_or_warns():
-    def loader():
-        return DataLoader(Rows(20, lambda _: time.sleep(0.001) or random.random()), None, seed=1)
+def test_seed_on_a_background_thread_refuses_draws_that_the_loop_would_share():
+    def loader(draw):
+        return DataLoader(Rows(20, draw), None, seed=1)
 
-    expected, twin, draws = list(loader()), random.Random(5), []
-    random.seed(5)
-    with warnings.catch_warnings(record=True) as caught, ThreadPoolExecutor(1) as pool:
-        warnings.simplefilter("always")
-        loading = pool.submit(list, loader())
-        while not loading.done():
-            draws.append(random.random())
-            time.sleep(0.0005)
-    exact = loading.result() == expected and draws == [twin.random() for _ in draws]
-    assert exact or LoaderWarning in [each.category for each in caught]
+    own, shared = (lambda _: typedmp.rng().random()), (lambda _: random.random())
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(list, loader(own)).result() == list(loader(own))
+        with pytest.raises(ValueError, match=r"typedmp\.rng\(\)"):
+            pool.submit(list, loader(shared)).result()
+        # The thread that made the loader is its training loop's.
+        assert pool.submit(lambda: list(loader(shared))).result() == list(loader(shared))
 
 
 def test_killing_a_worker_that_is_still_flushing_is_a_warning():

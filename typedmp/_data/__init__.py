@@ -1,6 +1,5 @@
 """What stands between a user's data and the loader: datasets, samplers and collation."""
 
-from typedmp._data.attributes import reachable
 from typedmp._data.collation.default import default_collate, default_convert
 from typedmp._data.collation.mismatch import name_samples
 from typedmp._data.collation.stacking import stack_tensors
@@ -67,7 +66,6 @@ __all__ = [
     "get_worker_info",
     "name_samples",
     "random_split",
-    "reachable",
     "stack_tensors",
     "to_tensor",
 ]

@@ -4,24 +4,18 @@
 """
 
 from typedmp._engine.contracts import (
-    Direct,
-    Loaded,
+    BeforeSample,
+    Fetcher,
+    FetcherWrapper,
     Notice,
-    OnSample,
     Remarks,
     Reply,
     Rules,
-    Runner,
-    RunnerPlace,
+    ShardPlace,
     Task,
     Workers,
 )
 from typedmp._engine.epoch import Epoch
-from typedmp._engine.executors.host import SimpleRunner
-from typedmp._engine.executors.inline import InlineWorkers
-from typedmp._engine.executors.links import direct_links
-from typedmp._engine.executors.process.executor import ProcessExecutor
-from typedmp._engine.executors.threads import ThreadExecutor
 from typedmp._engine.pool import WorkerPool
 from typedmp._engine.ranks import Lockstep, Ranks
 from typedmp._engine.stats import LoaderSetup, LoaderStats, Meter
@@ -38,25 +32,31 @@ from typedmp._engine.streams import (
 from typedmp._engine.trace import TraceFile
 from typedmp._engine.tuning.budget import find_budget
 from typedmp._engine.tuning.monitor import Monitor
+from typedmp._engine.tuning.tuner import MOST_READ_AHEAD
 from typedmp._engine.user_warnings import warn
+from typedmp._engine.workers.inline import InlineWorkers
+from typedmp._engine.workers.links import direct_links
+from typedmp._engine.workers.processes import ProcessExecutor
+from typedmp._engine.workers.threads import ThreadExecutor
 
 __all__ = [
+    "MOST_READ_AHEAD",
+    "BeforeSample",
     "Cursor",
     "CursorReport",
-    "Direct",
     "Dispatcher",
     "DispatcherLink",
     "Epoch",
+    "Fetcher",
+    "FetcherWrapper",
     "InlineWorkers",
     "LoadablePipe",
-    "Loaded",
     "LoaderSetup",
     "LoaderStats",
     "Lockstep",
     "Meter",
     "Monitor",
     "Notice",
-    "OnSample",
     "Pausable",
     "PipeEpoch",
     "Plain",
@@ -65,9 +65,7 @@ __all__ = [
     "Remarks",
     "Reply",
     "Rules",
-    "Runner",
-    "RunnerPlace",
-    "SimpleRunner",
+    "ShardPlace",
     "Task",
     "ThreadExecutor",
     "TraceFile",

@@ -67,14 +67,15 @@ def advice(stats: "LoaderStats") -> str:
 
 def _for_slow_starts(stats: "LoaderStats") -> str:
     found = "the bottleneck is the wait for each epoch's first batch"
-    if stats._setup.automatic:
-        return f"{found}: use longer epochs"
     each_start = stats.startup_seconds / max(stats.epochs, 1)
     starting_workers = each_start - _loading(stats) / max(stats.batches, 1)
-    if not stats._setup.persistent_workers and starting_workers > each_start / 2:
+    is_slow_to_start = stats._setup.automatic or starting_workers > each_start / 2
+    if not stats._setup.persistent_workers and is_slow_to_start:
         remedy = "set persistent_workers=True"
+    elif stats._setup.automatic:
+        return f"{found}: use longer epochs"
     else:
-        remedy = 'set num_workers="auto", which reads into the next epoch'
+        remedy = 'set num_workers="auto", which shares the first batches among the workers'
     return f"{found}: {remedy}" if stats.epochs > 1 else f"{found}: if epochs are short, {remedy}"
 
 
@@ -82,7 +83,7 @@ def _for_idle_workers(now: "LoaderStats") -> str:
     """The training process waits although the workers have time to spare."""
     if now._setup.automatic:
         return "the bottleneck is loading, as far as tuning can take it: see stats.tuning for why"
-    if _loading(now) < _HANDOVER_SECONDS * now.batches:  # these are read far ahead already
+    if _loading(now) < _HANDOVER_SECONDS * now.batches:
         return "the bottleneck is handing over many small batches: try num_workers=0"
     found = "the bottleneck is a few slow batches, which hold up those behind them"
     if now._setup.prefetch >= _MOST_PREFETCH:

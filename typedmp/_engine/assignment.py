@@ -2,29 +2,21 @@
 
 import itertools
 import time
-from collections import deque
-from collections.abc import Callable, Iterable
+from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Generic
 
-from typedmp._engine.contracts import B, E, Reply, S, Source, Task, W
-from typedmp._engine.executors.messages import (
-    BeginEpoch,
-    CancelTasks,
-    CloseShard,
-    OpenShard,
-    RunTask,
-)
-from typedmp._engine.executors.protocol import Executor
-from typedmp._random import mix
+from typedmp._engine.contracts import Reply, Rules, Source, State, Task
+from typedmp._engine.workers.executor import Executor
+from typedmp._engine.workers.messages import BeginEpoch, CancelTasks, CloseShard, OpenShard, RunTask
 
 
 @dataclass(eq=False)
-class WorkerRecord(Generic[W, S, B]):
+class WorkerRecord:
     """What one worker has been asked, and has not yet answered."""
 
     number: int
-    tasks: dict[int, Task[W, S, B]] = field(default_factory=dict[int, Task[W, S, B]])
+    tasks: dict[int, Task] = field(default_factory=dict[int, Task])
     """By id, in the order in which it answers them."""
     unwanted: set[int] = field(default_factory=set[int])
     """The ids of tasks whose answers will be dropped."""
@@ -33,7 +25,7 @@ class WorkerRecord(Generic[W, S, B]):
     retiring: bool = False
     pauses: int = 0
     sample: str | None = None
-    """The index being loaded, known while a task is on its second attempt."""
+    """The index being loaded, known only during a suspect task."""
     busy_since: float = 0.0
     """When it took up the task in hand."""
 
@@ -42,7 +34,7 @@ class WorkerRecord(Generic[W, S, B]):
         return len(self.tasks) + len(self.unwanted)
 
     @property
-    def in_hand(self) -> Task[W, S, B] | None:
+    def in_hand(self) -> Task | None:
         """The wanted task that it is on."""
         first = next(iter(self.tasks), None)
         if first is None or not self.ready or any(each < first for each in self.unwanted):
@@ -50,67 +42,78 @@ class WorkerRecord(Generic[W, S, B]):
         return self.tasks[first]
 
 
-class Assignment(Generic[E, W, S, B]):
+class Assignment:
     """Gives each task to the holder of its shard or, if any worker may run it, to a free one."""
 
-    def __init__(self, executor: Executor[E, W, S, B], *, tuning: bool) -> None:
-        self.workers: dict[int, WorkerRecord[W, S, B]] = {}
-        self.queue: deque[Task[W, S, B]] = deque()
+    def __init__(self, executor: Executor, *, tuning: bool) -> None:
+        self.workers: dict[int, WorkerRecord] = {}
+        self.queue: deque[Task] = deque()
         """Tasks that wait for a free worker."""
         self.depth = 1
         """How many tasks a worker may hold and still count as free."""
         self._executor, self._tuning = executor, tuning
-        self._source: Source[E, W, S, B] | None = None
-        self._holders: list[WorkerRecord[W, S, B]] = []
-        self._states: list[S] = []
+        self._source: Source | None = None
+        self._rules = Rules()
+        self._holders: list[WorkerRecord] = []
+        self._states: list[State] = []
         """Each shard's state after its last answer, which may be ahead of the last delivery."""
-        self._ids = itertools.count()
-        self._serial = self._reopened = 0
-        self._concurrent = False
+        self._ids, self._reopenings = itertools.count(), itertools.count(1)
+        self._serial = 0
 
-    def begin(self, source: Source[E, W, S, B], workers: int, *, concurrent: bool) -> None:
+    def begin(self, source: Source, rules: Rules, workers: int) -> None:
         """Start an epoch on the workers that there are or, in a new pool, on this many."""
-        self._source, self._states = source, list(source.states)
-        self._concurrent = concurrent
+        self._source, self._rules, self._states = source, rules, list(source.states)
         self._serial += 1
-        self._reopened = 0
-        self._executor.begin(self._serial, source.dispatcher)
+        may_start_workers = self._tuning or rules.restarts > 0
+        self._executor.begin(self._serial, source.dispatcher, may_start_workers)
         for number in range(0 if self.workers else workers):
-            self._start(number)
-        active = self.active()
-        self._holders = [] if source.any_worker else _dealt(active, len(self._states))
+            self._start(number, late=False)
+        active, shards = self.active(), 0 if rules.any_worker else len(self._states)
+        self._holders = [active[shard % len(active)] for shard in range(shards)]
         for worker in self.workers.values():
-            self._introduce(worker, source, source.resume_key)
+            self._introduce(worker, 0)
 
-    def active(self) -> list[WorkerRecord[W, S, B]]:
+    def active(self) -> list[WorkerRecord]:
         return [worker for worker in self.workers.values() if not worker.retiring]
 
-    def submit(self, task: Task[W, S, B]) -> None:
+    def submit(self, task: Task) -> None:
         if self._holders:
-            self._send(self._holders[task.shard], task)
+            self.send(self._holders[task.shard], [task])
         else:
             self.queue.append(task)
 
-    def hand_out(self) -> None:
+    def send(self, worker: WorkerRecord, tasks: Sequence[Task]) -> None:
+        """Give these tasks to a worker, in one message."""
+        if not worker.tasks and not worker.unwanted:
+            worker.busy_since = time.perf_counter()
+        commands: list[RunTask] = []
+        for task in tasks:
+            worker.tasks[task_id := next(self._ids)] = task
+            commands.append(RunTask(task_id, task.shard, task.work, task.is_suspect))
+        self._executor.send_tasks(worker.number, commands)
+
+    def hand_out(self, but_not: WorkerRecord | None = None) -> None:
         """Give waiting tasks to the workers that have the least to do."""
         if not self.queue:
             return
-        living = [each for each in self.active() if not each.dead]
+        living = [each for each in self.active() if not each.dead and each is not but_not]
         free = [each for each in living if each.ready] or living  # a start may take seconds
-        for load in range(self.depth):
-            for worker in free:
-                if self.queue and worker.load == load:
-                    self._send(worker, self.queue.popleft())
+        given = defaultdict[WorkerRecord, list[Task]](list)
+        loads = [(worker, worker.load) for worker in free]
+        for level in range(self.depth):
+            for worker, load in loads:
+                if self.queue and load <= level:
+                    given[worker].append(self.queue.popleft())
+        for worker, tasks in given.items():
+            self.send(worker, tasks)
 
-    def worker_of(self, task: Task[W, S, B]) -> WorkerRecord[W, S, B]:
+    def worker_of(self, task: Task) -> WorkerRecord:
         """The worker that has this task or, while it waits for one, the one longest busy."""
         workers = self.workers.values()
         having = (worker for worker in workers if task in worker.tasks.values())
-        return next(having, None) or min(workers, key=lambda worker: worker.busy_since)
+        return next(having, None) or min(workers, key=lambda w: (not w.load, w.busy_since))
 
-    def answer(
-        self, worker: WorkerRecord[W, S, B], task_id: int, reply: Reply[S, B]
-    ) -> Task[W, S, B] | None:
+    def answer(self, worker: WorkerRecord, task_id: int, reply: Reply) -> Task | None:
         """Give the reply to its task, and return that. None if it is no longer wanted."""
         worker.sample, worker.busy_since = None, time.perf_counter()
         task = worker.tasks.pop(task_id, None)
@@ -123,100 +126,70 @@ class Assignment(Generic[E, W, S, B]):
         reply.worker, task.reply = worker.number, reply
         return task
 
-    def withdraw(self, worker: WorkerRecord[W, S, B], ids: Iterable[int]) -> list[Task[W, S, B]]:
-        """Take these tasks back from a worker, and return them."""
+    def withdraw_all(self) -> None:
+        self.queue.clear()
+        for worker in self.workers.values():
+            self._take_back(worker, worker.tasks)
+
+    def relieve(self, slow_since: float) -> None:
+        """Take back the tasks that wait behind one that a worker has been on since that time."""
+        for worker in () if self._holders else self.workers.values():
+            if worker.ready and worker.load > 1 and worker.busy_since < slow_since:
+                waiting = list(worker.tasks)[1 if worker.in_hand else 0 :]
+                self.queue.extendleft(reversed(self._take_back(worker, waiting)))
+
+    def add_worker(self) -> None:
+        number = next(n for n in itertools.count() if n not in self.workers)
+        self._introduce(self._start(number, late=True), 0)
+
+    def replace_worker(self, old: WorkerRecord) -> None:
+        """Start a worker in the place of this one, with its shards and its tasks."""
+        self._executor.stop_worker(old.number, wait=True)
+        new = self._start(old.number, late=True)
+        self._holders = [new if holder is old else holder for holder in self._holders]
+        self._introduce(new, next(self._reopenings))
+        if self._holders:
+            self.send(new, list(old.tasks.values()))
+        else:
+            self.queue.extendleft(reversed(old.tasks.values()))
+
+    def remove_if_idle(self, worker: WorkerRecord) -> None:
+        if not worker.tasks and worker not in self._holders:
+            del self.workers[worker.number]
+            self._executor.stop_worker(worker.number, wait=False)
+
+    def spread_shards(self) -> None:
+        """Move shards from retiring and crowded workers to those with the fewest."""
+        takers = [worker for worker in self.active() if worker.ready and not worker.dead]
+        for shard, old in enumerate(self._holders if takers else ()):
+            new, held = min(takers, key=self._holders.count), self._holders.count
+            if not old.dead and (old.retiring or held(old) > held(new) + 1):
+                tasks = self._take_back(old, (n for n, t in old.tasks.items() if t.shard == shard))
+                self._executor.send(old.number, CloseShard(shard))
+                self._holders[shard] = new
+                opening = OpenShard(shard, self._states[shard], next(self._reopenings))
+                self._executor.send(new.number, opening)
+                self.send(new, tasks)
+
+    def _take_back(self, worker: WorkerRecord, ids: Iterable[int]) -> list[Task]:
         tasks = {task_id: worker.tasks.pop(task_id) for task_id in list(ids)}
         worker.unwanted.update(tasks)
         if tasks and (self._tuning or self._executor.drops_unwanted_tasks):
             self._executor.send(worker.number, CancelTasks(list(tasks)))
         return list(tasks.values())
 
-    def withdraw_where(self, is_unwanted: Callable[[Task[W, S, B]], bool]) -> None:
-        self.queue = deque(itertools.filterfalse(is_unwanted, self.queue))
-        for worker in self.workers.values():
-            self.withdraw(worker, (n for n, task in worker.tasks.items() if is_unwanted(task)))
-
-    def relieve(self, slow_since: float) -> None:
-        """Take back the tasks that wait behind one that a worker has been on since that time."""
-        for worker in () if self._holders else self.workers.values():
-            if worker.load > 1 and worker.busy_since < slow_since:
-                waiting = list(worker.tasks)[1 if worker.in_hand else 0 :]
-                self.queue.extendleft(reversed(self.withdraw(worker, waiting)))
-
-    def add_worker(self) -> None:
-        worker = self._start(next(n for n in itertools.count() if n not in self.workers))
-        if self._source is not None:
-            self._introduce(worker, self._source, self._source.resume_key)
-
-    def replace_worker(self, old: WorkerRecord[W, S, B]) -> None:
-        """Start a worker in the place of this one, with its shards and its tasks."""
-        self._executor.stop_worker(old.number, wait=True)
-        new = self._start(old.number)
-        self._holders = [new if holder is old else holder for holder in self._holders]
-        if self._source is not None:
-            self._introduce(new, self._source, self._new_resume_key(self._source))
-        if self._holders:
-            for task in old.tasks.values():
-                self._send(new, task)
-        else:
-            self.queue.extendleft(reversed(old.tasks.values()))
-
-    def remove_worker(self, worker: WorkerRecord[W, S, B]) -> None:
-        """End a worker that has no shard and no wanted task."""
-        del self.workers[worker.number]
-        self._executor.stop_worker(worker.number, wait=False)
-
-    def holds_shards(self, worker: WorkerRecord[W, S, B]) -> bool:
-        return worker in self._holders
-
-    def spread_shards(self) -> None:
-        """Move shards from retiring and crowded workers to those with the fewest."""
-        takers = [worker for worker in self.active() if worker.ready and not worker.dead]
-        for shard, holder in enumerate(self._holders if takers else ()):
-            taker, held = min(takers, key=self._holders.count), self._holders.count
-            if not holder.dead and (holder.retiring or held(holder) > held(taker) + 1):
-                self._move(shard, holder, taker)
-
-    def _move(self, shard: int, old: WorkerRecord[W, S, B], new: WorkerRecord[W, S, B]) -> None:
-        if self._source is None:
-            return
-        tasks = self.withdraw(old, (n for n, task in old.tasks.items() if task.shard == shard))
-        self._executor.send(old.number, CloseShard(shard))
-        self._holders[shard] = new
-        resume_key = self._new_resume_key(self._source)
-        self._executor.send(new.number, OpenShard(shard, self._states[shard], resume_key))
-        for task in tasks:
-            self._send(new, task)
-
-    def _start(self, number: int) -> WorkerRecord[W, S, B]:
-        self._executor.start_worker(number)
+    def _start(self, number: int, *, late: bool) -> WorkerRecord:
+        self._executor.start_worker(number, late=late)
         self.workers[number] = WorkerRecord(number)
         return self.workers[number]
 
-    def _introduce(
-        self, worker: WorkerRecord[W, S, B], source: Source[E, W, S, B], resume_key: int
-    ) -> None:
+    def _introduce(self, worker: WorkerRecord, reopened: int) -> None:
+        assert self._source is not None
         states = {
             shard: state
             for shard, state in enumerate(self._states)
-            if source.any_worker or self._holders[shard] is worker
+            if not self._holders or self._holders[shard] is worker
         }
-        flags = source.repeatable, self._concurrent, self._tuning
-        command = BeginEpoch(self._serial, source.settings, states, resume_key, *flags)
+        orders = self._source.orders
+        command = BeginEpoch(self._serial, orders, self._rules, states, reopened, self._tuning)
         self._executor.send(worker.number, command)
-
-    def _new_resume_key(self, source: Source[E, W, S, B]) -> int:
-        self._reopened += 1
-        return mix(source.resume_key, self._serial, self._reopened)
-
-    def _send(self, worker: WorkerRecord[W, S, B], task: Task[W, S, B]) -> None:
-        if not worker.tasks and not worker.unwanted:
-            worker.busy_since = time.perf_counter()
-        task_id = next(self._ids)
-        worker.tasks[task_id] = task
-        command = RunTask(task_id, task.shard, task.work, task.attempts > 1)
-        self._executor.send(worker.number, command)
-
-
-def _dealt(workers: list[WorkerRecord[W, S, B]], shards: int) -> list[WorkerRecord[W, S, B]]:
-    return [workers[shard % len(workers)] for shard in range(shards)]

@@ -1,41 +1,36 @@
 """What the loader gives the engine, and what the engine's parts ask of each other.
 
 A *source* lives in the training process and makes one *task* for each batch. A *shard* is a part
-of the data with a position of its own, such as one worker's share of a stream. A *runner* lives in
-a worker, and answers one shard's tasks with *replies*.
-
-The type variables are the same throughout the engine:
-
-- `E`: an epoch's settings, which every worker gets once.
-- `W`: a task's work, such as a batch's indices.
-- `S`: a shard's state, from which its runner can be opened again.
-- `B`: a batch.
+of the data with a position of its own, such as one worker's share of a stream. A *fetcher* lives
+in a worker, and answers one shard's tasks with *replies*.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Generic, Literal, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
-from typedmp._engine.streams import Dispatcher, DispatcherLink, Pausable
+from typedmp._engine.streams import Dispatcher, DispatcherLink
 
-E = TypeVar("E")
-W = TypeVar("W")
-S = TypeVar("S")
-B = TypeVar("B")
-E_contra = TypeVar("E_contra", contravariant=True)
-W_contra = TypeVar("W_contra", contravariant=True)
+# Any: the engine only carries these between a source and its fetchers, which agree on their types.
+Orders: TypeAlias = Any
+"""What every worker is told once for each epoch."""
+Work: TypeAlias = Any
+"""What a task asks for, such as a batch's indices."""
+State: TypeAlias = Any
+"""A shard's position, at which a fetcher can be opened."""
 
-Outcome: TypeAlias = Literal["batch", "nothing", "end", "failed"]
-"""A batch; no batch, since all its samples were skipped; the shard's end; or an error."""
+Outcome: TypeAlias = Literal["batch", "nothing", "end", "failed", "refused"]
+"""A batch; no batch, since all its samples were skipped; the shard's end; an error that costs this
+batch; or an error that ends the epoch, since later batches would be wrong too."""
 
-OnSample: TypeAlias = Callable[[object], None]
-"""Told the index of each sample before it is loaded, in order to name one that kills a worker."""
+BeforeSample: TypeAlias = Callable[[object], None]
+"""Called with each index before it is loaded. It raises if the worker has been asked to stop."""
 
 
 class Notice(NamedTuple):
-    """Something that a runner saw, and that the training process may want to warn of."""
+    """Something that a fetcher saw, and that the training process may have to warn of or refuse."""
 
-    topic: Literal["warning", "first samples", "dropped samples", "changed dataset"]
+    topic: Literal["warning", "first samples", "dropped samples"]
     text: str
 
 
@@ -50,15 +45,15 @@ class Remarks(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Reply(Generic[S, B]):
-    """A runner's answer to one task."""
+class Reply:
+    """A fetcher's answer to one task."""
 
     outcome: Outcome
-    batch: Callable[[], B] | None = None
+    batch: Callable[[], object] | None = None
     """Gives the batch, which may still have to be unpacked or to arrive on a device."""
     samples: int = 0
     started: float = 0.0
-    """When the runner began, by `time.perf_counter`, which all processes of a machine share."""
+    """When the fetcher began, by `time.perf_counter`, which all processes of a machine share."""
     fetch_seconds: float = 0.0
     collate_seconds: float = 0.0
     send_seconds: float = 0.0
@@ -66,194 +61,212 @@ class Reply(Generic[S, B]):
     core_wait_seconds: float = 0.0
     """Time in which the worker could have run, but had no core. Not read after every batch."""
     nbytes: int = 0
-    state: S | None = None
+    state: State | None = None
     """The shard's state after this task, or None if it is as before."""
     error: BaseException | None = None
     remarks: Remarks | None = None
     worker: int = 0
     transferring: bool = False
     """Whether `batch` is already on its way to pinned memory or a device."""
-    recycled: bool = False
-    """With no workers, whether the epoch has had a batch large enough for recycled memory."""
 
     @property
     def seconds(self) -> float:
         return self.fetch_seconds + self.collate_seconds + self.send_seconds
 
+    def add_notices(self, notices: Sequence[Notice]) -> None:
+        if notices:
+            remarks = self.remarks or Remarks()
+            self.remarks = remarks._replace(notices=[*remarks.notices, *notices])
+
 
 @dataclass(slots=True, eq=False)
-class Task(Generic[W, S, B]):
+class Task:
     """One batch that has been asked for and not yet delivered."""
 
     shard: int
-    work: W
-    reply: Reply[S, B] | None = None
-    attempts: int = 1
+    work: Work
+    reply: Reply | None = None
+    is_suspect: bool = False
+    """Whether a worker has died on it, or may have."""
 
 
-Loaded: TypeAlias = tuple[B, int, float, float]
-"""A batch, its number of samples, and the seconds that fetching and collating it took."""
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    """How an epoch is run. Only `prefetch` and `in_order` can show in its batches."""
+
+    prefetch: int = 1
+    """How many tasks the source is asked for ahead, for each shard."""
+    in_order: bool = True
+    timeout: float = 0
+    restarts: int = 0
+    skip_errors: int = 0
+    concurrent: bool = False
+    """Whether a fetcher starts on several tasks at once."""
+    first_task_alone: bool = False
+    """Whether the first task has to be answered before anything else runs."""
+    any_worker: bool = False
+    """Whether a task gives the same batch in every worker. If not, its shard's holder runs it."""
+    repeatable: bool = False
+    """Whether a task that was cut short can be run again by the same fetcher."""
+    may_go_on: bool = False
+    """Whether the source may have more after its end, as a sampler that is refilled has."""
+    first_shard: int = 0
+    """The shard whose batch comes first."""
 
 
-class Direct(Protocol[S, B]):
-    """Loads a batch in the training process, without the cost of a task and a reply."""
-
-    def claim(self) -> bool:
-        """Take the next batch's work from the sampler. False if it has to be a task after all."""
-        ...
-
-    def load(self) -> Loaded[B] | Reply[S, B]:
-        """Run the user's code, and change no position. A failure comes as a reply."""
-        ...
-
-    def advance(self) -> None:
-        """Count the batch as done. Until then, it is the source's next task."""
-
-    def go_back(self) -> None:
-        """Undo `advance`, since the batch did not reach the training loop."""
-
-
-class Source(Protocol[E, W, S, B]):
+class Source(Protocol):
     """One epoch of a dataset, as the training process sees it."""
 
-    settings: E
-    states: Sequence[S]
+    orders: Orders
+    states: Sequence[State]
     """Where each shard starts."""
-    first_shard: int
-    resume_key: int
-    """0 for an undisturbed start. Otherwise a number that differs from one resume to the next."""
     dispatcher: Dispatcher | None
-    any_worker: bool
-    """Whether a task gives the same batch in every worker. If not, its shard's holder runs it."""
-    movable: bool
-    """Whether a shard is cheap to open again from its state, in another worker."""
-    may_go_on: bool
-    """Whether it may have more to give after its end, as a sampler that is refilled does."""
-    repeatable: bool
-    """Whether a task that was cut short can be run again by the same runner."""
 
-    def next_task(self, shard: int, /) -> Task[W, S, B] | None:
+    def next_task(self, shard: int, /) -> Task | None:
         """The scheduler calls this when torch's loader would read its sampler."""
 
-    def direct(self) -> Direct[S, B] | None:
-        """A way to load, with no workers, the batches that follow the one last delivered."""
-
-    def describe(self, work: W, /) -> str:
+    def describe(self, work: Work, /) -> str:
         """Name the samples of a task in an error."""
         ...
 
-    def merge(self, before: S, work: W, update: S, /) -> S:
+    def merge(self, before: State, work: Work, update: State, /) -> State:
         """A shard's whole state, from that in a reply, which may leave out what has not changed."""
+
+    def split(self, work: Work, most: int, /) -> Sequence[Work]:
+        """At most that many parts of this work, for several workers at once. There may be none."""
         ...
 
-    def split(self, work: W, /) -> Sequence[W]:
-        """Parts of this work that several workers can do at once. There may be none."""
-        ...
-
-    def join(self, work: W, results: Sequence[B], /) -> W:
+    def join(self, work: Work, results: Sequence[object], /) -> Work:
         """The work that is left once some of its parts have given these results."""
-        ...
-
-    def upcoming(self) -> Iterator[Task[W, S, B]]:
-        """The next epoch's likely tasks. Only those that it does ask for are used."""
-        ...
 
 
-class Runner(Pausable, Protocol[W_contra, S, B]):
-    """Loads the batches of one shard, in a worker."""
+class Fetcher:
+    """Loads the batches of one shard. Only `fetch` has to be written."""
 
-    def prepare(self, work: W_contra, /) -> None:
-        """Start on work that `run` or `discard` will be given later, if that helps."""
-
-    def discard(self, work: W_contra, /) -> None: ...
-
-    def wait_for(self, work: W_contra, seconds: float, /) -> bool:
-        """Wait this long for prepared work. False if `run` would have to wait longer."""
-        ...
-
-    def run(self, work: W_contra, on_sample: OnSample | None, /) -> Reply[S, B]:
+    def fetch(self, work: Work, before_sample: BeforeSample | None, /) -> Reply:
         """Load one batch. An `Exception` from the user's code is returned in the reply."""
-        ...
+        raise NotImplementedError
 
-    def current_state(self) -> S | None:
+    def prepare(self, work: Work, /) -> None:
+        """Start in the background on work that `fetch` or `discard` will be given later."""
+
+    def discard(self, work: Work, /) -> None:
+        """Drop prepared work."""
+
+    def wait_for(self, work: Work, seconds: float, /) -> bool:
+        """Wait this long for prepared work. False if `fetch` would have to wait longer."""
+        return True
+
+    def current_state(self) -> State | None:
         """The state of this very moment, if that is better than the last reply's."""
 
+    def pause(self) -> None:
+        """Return once nothing reads the data in the background."""
 
-class Workload(Protocol[E_contra, W_contra, S, B]):
-    """The user's dataset and functions. It reaches each worker once, and opens runners there."""
+    def resume(self) -> None:
+        """Go on after `pause`."""
+
+    def close(self, patience: float, /) -> None:
+        """Let go of the data, after giving samples in flight that many seconds to finish."""
+
+
+class FetcherWrapper(Fetcher):
+    """The base of a fetcher that adds something to another."""
+
+    def __init__(self, inner: Fetcher) -> None:
+        self.inner = inner
+
+    def fetch(self, work: Work, before_sample: BeforeSample | None, /) -> Reply:
+        return self.inner.fetch(work, before_sample)
+
+    def prepare(self, work: Work, /) -> None:
+        self.inner.prepare(work)
+
+    def discard(self, work: Work, /) -> None:
+        self.inner.discard(work)
+
+    def wait_for(self, work: Work, seconds: float, /) -> bool:
+        return self.inner.wait_for(work, seconds)
+
+    def current_state(self) -> State | None:
+        return self.inner.current_state()
+
+    def pause(self) -> None:
+        self.inner.pause()
+
+    def resume(self) -> None:
+        self.inner.resume()
+
+    def close(self, patience: float, /) -> None:
+        self.inner.close(patience)
+
+
+class ShardPlace(NamedTuple):
+    """Which shard a fetcher is opened for, and where."""
+
+    shard: int
+    state: State
+    worker: int
+    link: DispatcherLink
+    reopened: int
+    """0 at an epoch's start. In mid-epoch, a number that is new each time."""
+
+
+class Workload(Protocol):
+    """The user's dataset and functions. It reaches each worker once, and opens fetchers there."""
 
     def enter_process(self) -> None:
         """Prepare a new worker process."""
 
-    def open(
-        self, settings: E_contra, shard: int, state: S, place: "RunnerPlace", /
-    ) -> Runner[W_contra, S, B]: ...
+    def open(self, orders: Orders, place: ShardPlace, /) -> Fetcher: ...
 
-    def leave_process(self) -> None: ...
-
-
-class RunnerPlace(NamedTuple):
-    """Where a runner is opened."""
-
-    worker: int
-    link: DispatcherLink
-    resume_key: int
-    """As `Source.resume_key`, and also new when a shard is opened again in mid-epoch."""
+    def leave_process(self) -> None:
+        """Drop the dataset, so that its finalizers run."""
 
 
-class Workers(Protocol[E, W, S, B]):
+class Workers(Protocol):
     """Whatever answers tasks: the training process itself, or a pool of workers."""
 
+    reads_ahead: bool
+    window: int | None
+    """How many tasks they take at once, if tuning chooses that. Otherwise they take all."""
+
     @property
-    def reads_ahead(self) -> bool: ...
+    def hurried(self) -> bool:
+        """Set this to have a stop interrupt the samples that are being loaded."""
+        ...
+
+    @hurried.setter
+    def hurried(self, hurried: bool, /) -> None: ...
 
     @property
     def usable(self) -> bool:
         """False once closed, in a forked copy, and after an interrupt in the middle of a step."""
         ...
 
-    @property
-    def tuned_window(self) -> int | None:
-        """How many batches to have in hand, if tuning chooses that."""
-
-    def begin(self, source: Source[E, W, S, B], rules: "Rules", /) -> None:
+    def begin(self, source: Source, rules: Rules, /) -> None:
         """Start an epoch. Replies to an earlier one are dropped."""
 
-    def submit(self, task: Task[W, S, B], /) -> Task[W, S, B]:
-        """Returns the task that will get the reply: this one, or its twin that was read early."""
-        ...
+    def submit(self, task: Task, /) -> None:
+        """Have this task answered."""
 
-    def wait(self, task: Task[W, S, B], /) -> None:
+    def wait(self, task: Task, /) -> None:
         """Return once some task, not necessarily this unanswered one, may have its reply."""
 
-    def attend(self, room: int, /) -> None:
-        """Take in what has arrived, and read up to `room` batches of the next epoch. No waiting."""
+    def attend(self) -> None:
+        """Take in what has arrived, without waiting."""
 
-    def current_state(self, shard: int, /) -> S | None:
+    def current_state(self, shard: int, /) -> State | None:
         """A shard's state of this very moment, if nothing of it has been read ahead."""
 
     def pause(self) -> None:
-        """Return once every task is answered and no runner reads its data."""
+        """Return once every task is answered and no fetcher reads its data."""
 
-    def resume(self) -> None: ...
+    def resume(self) -> None:
+        """Go on after `pause`."""
 
-    def end(self, *, whole: bool) -> None:
-        """End the epoch and keep the workers. `whole` says whether it ran to its end."""
+    def end(self) -> None:
+        """End the epoch and keep the workers."""
 
-    def close(self, *, whole: bool = False) -> None: ...
-
-
-@dataclass(frozen=True, kw_only=True)
-class Rules:
-    """The loader's options that say how an epoch is run."""
-
-    prefetch: int = 1
-    """Tasks in hand for each shard."""
-    in_order: bool = True
-    timeout: float = 0
-    restarts: int = 0
-    skip_errors: int = 0
-    may_bundle: Callable[[], bool] | None = None
-    """Says whether reading further ahead than `prefetch` could change no batch."""
-    concurrent: bool = False
-    """Whether runners start on several tasks at once."""
+    def close(self) -> None:
+        """End the workers."""

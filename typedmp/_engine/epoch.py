@@ -6,64 +6,53 @@ import threading
 import time
 import traceback
 from collections import deque
-from collections.abc import Callable, Sequence
-from typing import Generic, NoReturn, Protocol, cast
+from collections.abc import Sequence
+from typing import NoReturn, Protocol
 
 from typedmp._devices import DeviceTransfer
-from typedmp._engine.contracts import (
-    B,
-    Direct,
-    E,
-    Notice,
-    Remarks,
-    Reply,
-    Rules,
-    S,
-    Source,
-    W,
-    Workers,
-)
+from typedmp._engine.contracts import Notice, Remarks, Reply, Rules, Source, Workers
 from typedmp._engine.scheduler import Scheduler
 from typedmp._engine.stats import Meter
-from typedmp._errors import WorkerDied, add_note
+from typedmp._errors import WorkerDied, WorkerTimeout, add_note
+from typedmp._ipc import is_leaving_for_ctrl_c
 
 _log = logging.getLogger("typedmp")
 
 _TRANSFERS_AHEAD = 2
 """How many batches may be on their way to the device before they are asked for."""
 
-_QUICK_SECONDS = 0.001
-"""While batches take less than this, a task and a reply for each would be much of their cost."""
 
-
-class Reviewer(Protocol[S, B]):
+class Reviewer(Protocol):
     """The loader's say in each step of an epoch."""
 
-    def notice(self, shard: int, notice: Notice, /) -> None:
-        """Warn, if what a runner saw calls for it."""
+    reviews: bool
+    """False while `review` would change nothing, and so need not be called."""
 
-    def review(self, reply: Reply[S, B], /) -> Reply[S, B]:
+    def notice(self, shard: int, notice: Notice, /) -> None:
+        """Take note of what a fetcher saw."""
+
+    def review(self, reply: Reply, /) -> Reply:
         """The reply to deliver in place of this one, such as one that keeps ranks in step."""
         ...
 
 
-class Epoch(Generic[E, W, S, B]):
+class Epoch:
     """Delivers one epoch's batches, and sees to it that the epoch ends cleanly."""
 
     def __init__(
         self,
-        source: Source[E, W, S, B],
-        workers: Workers[E, W, S, B],
+        source: Source,
+        workers: Workers,
         rules: Rules,
-        reviewer: Reviewer[S, B],
+        reviewer: Reviewer,
         meter: Meter,
         transfer: DeviceTransfer | None = None,
         *,
         keep_workers: bool = False,
         skipped: int = 0,
     ) -> None:
-        self.scheduler: Scheduler[E, W, S, B] = Scheduler(source, rules)
-        self.workers: Workers[E, W, S, B] | None = workers
+        self.scheduler: Scheduler = Scheduler(source, rules)
+        self.workers: Workers | None = workers
         """None once the epoch is closed."""
         self.finished: bool = False
         """Whether it ran to its end."""
@@ -77,19 +66,14 @@ class Epoch(Generic[E, W, S, B]):
         self._pid = os.getpid() if workers.reads_ahead else None
         # Whether to poll the workers after each delivery too: for a dispatcher, a device or tuning.
         self._attends = workers.reads_ahead and (
-            transfer is not None
-            or source.dispatcher is not None
-            or workers.tuned_window is not None
+            transfer is not None or source.dispatcher is not None or workers.window is not None
         )
-        self._may_go_direct = not workers.reads_ahead and transfer is None and meter.trace is None
-        """Also False once the source has said that it has no direct way."""
-        self._direct: Direct[S, B] | None = None
-        """Set only while no task is pending."""
         self._lock = threading.RLock()
         self._notices: deque[tuple[int, Notice]] = deque()
-        self._held: Reply[S, B] | None = None
+        self._held: Reply | None = None
         """A reply that is taken, but waits for its notices, since a warning may be an error."""
-        self._refusal: tuple[type[Exception], str] | None = None
+        self._refusal: tuple[type[BaseException], str] | None = None
+        """What every later `next` raises, so that a broken epoch never looks like a whole one."""
         self._paused = False
         self._limit: int | None = None
         self._allowed: int | None = None
@@ -98,14 +82,16 @@ class Epoch(Generic[E, W, S, B]):
     def start(self) -> None:
         if (workers := self.workers) is not None:
             try:
+                workers.hurried = False
                 workers.begin(self._source, self._rules)
                 self.scheduler.start(workers)
             except BaseException:
+                workers.hurried = True
                 self.close(workers_too=True)
                 raise
 
-    def next(self) -> B:
-        if self._pid is not None and self._is_forked_copy():  # before the lock, which may be held
+    def next(self) -> object:
+        if self._pid is not None and self._pid != os.getpid():  # the lock may be held for good
             self._refuse()
         with self._lock:
             if self._allowed == 0:
@@ -156,20 +142,21 @@ class Epoch(Generic[E, W, S, B]):
 
     def close(self, *, workers_too: bool = False) -> None:
         """End the epoch. Another thread may call this while one waits in `next`."""
-        workers, self.workers, self._held, self._direct = self.workers, None, None, None
+        workers, self.workers, self._held = self.workers, None, None
         if workers is None or self._is_forked_copy():
             return
         self.scheduler.stop()
+        workers.hurried |= is_leaving_for_ctrl_c()
         try:
             if self._keep_workers and not workers_too:
-                workers.end(whole=self.finished)
+                workers.end()
             else:
-                workers.close(whole=self.finished)
+                workers.close()
         finally:
-            self._meter.flush()
             for part in (self._source.dispatcher, self._transfer):
                 if part is not None:
                     part.close()
+            self._meter.flush()
 
     def _is_forked_copy(self) -> bool:
         return self._pid is not None and self._pid != os.getpid()
@@ -182,25 +169,24 @@ class Epoch(Generic[E, W, S, B]):
         raise StopIteration
 
     def _after(self, error: BaseException) -> None:
-        """If the epoch cannot go on after that error, no later `next()` may look like its end."""
+        """Decide whether the epoch can go on after `next` has raised this."""
         waiting, self.scheduler.waiting = self.scheduler.waiting, False
-        if self.workers is None or self.finished:
+        if (workers := self.workers) is None or self.finished:
             return
-        self.scheduler.set_failed(True)
-        if not self.workers.usable or not (waiting or isinstance(error, Exception)):
+        self.scheduler.last_failed = True
+        workers.hurried = isinstance(error, WorkerDied | WorkerTimeout | KeyboardInterrupt)
+        if self._refusal is not None:
+            workers.hurried = True
+        elif isinstance(error, WorkerDied) and not workers.usable:
+            self._refusal = WorkerDied, str(error)
+        elif not workers.usable or not (waiting or isinstance(error, Exception)):
             stopped = f"this iterator was stopped by {error!r}; call iter(loader) for a new one"
-            died = isinstance(error, WorkerDied)
-            self._refusal = (WorkerDied, str(error)) if died else (RuntimeError, stopped)
+            self._refusal = RuntimeError, stopped
+        if self._refusal is not None:
             self.close(workers_too=True)
 
-    def _next_batch(self, workers: Workers[E, W, S, B]) -> B:
-        direct, self._direct = self._direct, None  # only a quick batch puts it back
-        if direct is not None and (loaded := self.scheduler.take_directly(direct)) is not None:
-            batch, samples, fetching, collating = loaded
-            self._meter.delivered_directly(samples, fetching, collating)
-            if fetching + collating < _QUICK_SECONDS:
-                self._direct = direct
-            return batch
+    def _next_batch(self, workers: Workers) -> object:
+        workers.hurried = False  # the program has gone on after whatever made it so
         if self.finished:
             self.finished = False
             self.scheduler.reopen_shards()
@@ -208,39 +194,36 @@ class Epoch(Generic[E, W, S, B]):
             if reply.outcome == "end":
                 self._finish(workers)
             if reply.error is not None:
+                if reply.outcome == "refused":
+                    self._refusal = type(reply.error), str(reply.error)
                 del workers  # a traceback that is kept must not keep them
                 _raise(reply.error)
-        if self._transfer is None or reply.transferring:
-            batch = reply.batch()
-        else:
-            batch = cast("B", self._transfer.apply(reply.batch()))  # it keeps a batch's type
-        self._meter.delivered(reply.samples, first=not self.delivered)
-        # Only a task's batch can lie in recycled memory, which saves more than a task costs.
-        if self._may_go_direct and reply.seconds < _QUICK_SECONDS and not reply.recycled:
-            self._direct = direct or self._source.direct()
-            self._may_go_direct = self._direct is not None
+        batch = reply.batch()
+        if self._transfer is not None and not reply.transferring:
+            batch = self._transfer.apply(batch)
+        self._meter.delivered(reply.samples, not self.delivered)
         if self._attends and self.workers is not None and workers.usable:
-            workers.attend(self.scheduler.room_for_next_epoch())
+            workers.attend()
             if self._transfer is not None:
                 self._start_transfers(self._transfer)
         return batch
 
-    def _finish(self, workers: Workers[E, W, S, B]) -> NoReturn:
+    def _finish(self, workers: Workers) -> NoReturn:
         if self.workers is not None:
             self.finished = True
-            if workers.reads_ahead or not self._source.may_go_on or self._transfer is not None:
+            if workers.reads_ahead or not self._rules.may_go_on or self._transfer is not None:
                 self.close()
             else:  # Without workers, torch asks the sampler or dataset again at each later next().
                 self._meter.flush()
         raise StopIteration
 
-    def _next_reply(self, workers: Workers[E, W, S, B]) -> Reply[S, B]:
+    def _next_reply(self, workers: Workers) -> Reply:
         """The next step's reply. Its outcome is "end" only once every shard has ended."""
         while (reply := self._held) is None:
             taken = self.scheduler.take(workers)
             self.asked = True
             if taken is None:
-                reply = Reply[S, B]("end")
+                reply = Reply("end")
                 break
             shard, reply = taken
             self._meter.loaded(reply)
@@ -253,11 +236,12 @@ class Epoch(Generic[E, W, S, B]):
             while self._notices:
                 self._reviewer.notice(*self._notices.popleft())
             # If one of them was raised as an error before, the reply is delivered now.
-            self.scheduler.set_failed(False)
-        self._held = None
-        return reply if self.workers is None else self._reviewer.review(reply)
+            self._held, self.scheduler.last_failed = None, False
+        if self._reviewer.reviews and self.workers is not None:
+            return self._reviewer.review(reply)
+        return reply
 
-    def _read_remarks(self, shard: int, reply: Reply[S, B], remarks: Remarks) -> Reply[S, B]:
+    def _read_remarks(self, shard: int, reply: Reply, remarks: Remarks) -> Reply:
         self._notices += [(shard, notice) for notice in remarks.notices]
         if remarks.step_seconds:
             self._meter.timed_steps(remarks.step_seconds)
@@ -283,8 +267,7 @@ class Epoch(Generic[E, W, S, B]):
         for reply in arrived[:_TRANSFERS_AHEAD]:
             if reply.batch is not None and not reply.transferring:
                 try:
-                    started = cast("Callable[[], B]", transfer.start(reply.batch()))  # as `apply`
-                    reply.batch, reply.transferring = started, True
+                    reply.batch, reply.transferring = transfer.start(reply.batch()), True
                 except Exception as error:
                     reply.outcome, reply.batch, reply.error = "failed", None, error
 

@@ -10,7 +10,7 @@ from typing import Self, TypeVar
 
 import torch
 
-from typedmp._engine.contracts import B, Reply, S
+from typedmp._engine.contracts import Reply
 from typedmp._ipc import dumps, other_ranks
 from typedmp._torch import groups
 from typedmp._torch.stores import unused_prefix
@@ -122,14 +122,14 @@ class Lockstep:
         """Gloo scales better than the store, but many clusters cannot connect it."""
         self._ranks, self._over_gloo = ranks, over_gloo
 
-    def stop_together(self, reply: Reply[S, B]) -> Reply[S, B]:
+    def stop_together(self, reply: Reply) -> Reply:
         """End as soon as any rank has, and skip a step for which any rank has no batch."""
         statuses = self.gather_number(_status(reply))
         if _ENDED in statuses:
             return Reply("end")
         return Reply("nothing") if _HAS_NONE in statuses and reply.error is None else reply
 
-    def pad(self, reply: Reply[S, B]) -> Reply[S, B]:
+    def pad(self, reply: Reply) -> Reply:
         """Go on until all ranks have ended. One with no batch repeats another rank's."""
         statuses = self.gather_number(_status(reply))
         if _HAS_BATCH not in statuses:
@@ -144,7 +144,7 @@ class Lockstep:
         gift = self._broadcast(gift, donor)
         if reply.outcome in ("batch", "failed"):
             return reply
-        given: tuple[B, int] = pickle.loads(gift)
+        given: tuple[object, int] = pickle.loads(gift)
         return Reply("batch", lambda: given[0], given[1])
 
     def gather_number(self, number: int) -> list[int]:
@@ -167,5 +167,5 @@ class Lockstep:
         return bytes(buffer)
 
 
-def _status(reply: Reply[S, B]) -> int:
+def _status(reply: Reply) -> int:
     return {"end": _ENDED, "batch": _HAS_BATCH}.get(reply.outcome, _HAS_NONE)

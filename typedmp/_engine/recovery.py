@@ -1,33 +1,28 @@
 """What happens when a worker dies or stalls: a replacement, or an error that says why."""
 
 from collections.abc import Callable
-from typing import Generic
 
 from typedmp._engine.assignment import WorkerRecord
-from typedmp._engine.contracts import B, E, Rules, S, W
-from typedmp._engine.executors.protocol import Executor
+from typedmp._engine.contracts import Rules, Work
+from typedmp._engine.workers.executor import Executor
 from typedmp._errors import WorkerDied, WorkerTimeout
 
 _REPLACEMENT_SECONDS = 120.0
 """The least time that a replacement gets to start, however short the loader's timeout."""
 
 
-class Recovery(Generic[E, W, S, B]):
+class Recovery:
     """One epoch's allowance of restarts."""
 
-    def __init__(
-        self, executor: Executor[E, W, S, B], rules: Rules, describe: Callable[[W], str]
-    ) -> None:
+    def __init__(self, executor: Executor, rules: Rules, describe: Callable[[Work], str]) -> None:
         self._executor, self._rules, self._describe = executor, rules, describe
         self._restarts = 0
-        self.bundle = 1
-        """How many answers a worker may have held back."""
 
-    def timeout_for(self, worker: WorkerRecord[W, S, B]) -> float:
+    def timeout_for(self, worker: WorkerRecord) -> float:
         replacement = self._restarts > 0 and not worker.ready
         return max(self._rules.timeout, _REPLACEMENT_SECONDS if replacement else 0)
 
-    def error_for(self, worker: WorkerRecord[W, S, B]) -> RuntimeError:
+    def error_for(self, worker: WorkerRecord) -> RuntimeError:
         """Says what became of a worker that is dead or late, and what it had in hand."""
         name, activity = self._executor.name(worker.number), self._activity(worker)
         if not worker.dead:
@@ -44,21 +39,22 @@ class Recovery(Generic[E, W, S, B]):
             )
         return WorkerDied(text)
 
-    def allows_restart(self, worker: WorkerRecord[W, S, B], error: RuntimeError) -> bool:
+    def allows_restart(self, worker: WorkerRecord, error: RuntimeError) -> bool:
         """Uses up a restart, unless none is left or this task has been fatal before."""
-        suspect = worker.in_hand
-        if suspect is not None and suspect.attempts > 1:
+        in_hand = worker.in_hand
+        if in_hand is not None and in_hand.is_suspect:
             return False
         if self._restarts >= self._rules.restarts:
             if self._rules.restarts:
                 error.add_note(f"All of worker_restarts={self._restarts} are used up this epoch.")
             return False
         self._restarts += 1
-        if suspect is not None:
-            suspect.attempts += 1
+        if in_hand is not None:
+            for task in worker.tasks.values() if self._rules.concurrent else [in_hand]:
+                task.is_suspect = True
         return True
 
-    def _activity(self, worker: WorkerRecord[W, S, B]) -> str:
+    def _activity(self, worker: WorkerRecord) -> str:
         if not worker.ready:
             return "while starting"
         if (task := worker.in_hand) is None:
@@ -66,6 +62,6 @@ class Recovery(Generic[E, W, S, B]):
                 return "while loading for an earlier epoch"
             return "while pausing" if worker.pauses else "while idle"
         samples = f"sample {worker.sample}" if worker.sample else self._describe(task.work)
-        if (later := min(self.bundle, len(worker.tasks)) - 1) > 0:
+        if self._rules.concurrent and not task.is_suspect and (later := len(worker.tasks) - 1):
             return f"while loading {samples}, or one of its next {later} batches"
-        return f"while loading {samples}" + (", for the second time" if task.attempts > 1 else "")
+        return f"while loading {samples}" + (", for the second time" if task.is_suspect else "")

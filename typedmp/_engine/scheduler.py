@@ -1,190 +1,153 @@
 """Asks the source for tasks, and takes their replies in the right order."""
 
 from collections import deque
-from typing import Generic
+from typing import NamedTuple
 
-from typedmp._engine.contracts import (
-    B,
-    Direct,
-    E,
-    Loaded,
-    Reply,
-    Rules,
-    S,
-    Source,
-    Task,
-    W,
-    Workers,
-)
+from typedmp._engine.contracts import Reply, Rules, Source, State, Task, Workers
 
 
-class Scheduler(Generic[E, W, S, B]):
+class Undelivered(NamedTuple):
+    """What a resume has to load, and where each shard stood before that."""
+
+    tasks: list[Task]
+    states: list[State]
+    next_shard: int
+
+
+class Scheduler:
     """Keeps an epoch's order and position. It does not know which worker runs what.
 
-    A batch counts as done only once it has been taken. So the pending tasks are exactly what a
-    resume loads again, and a checkpoint needs no pause.
+    The source is asked at moments that only the program decides: `prefetch` times for each shard
+    at the start, then once for each batch taken. A batch counts as done only once it has been
+    taken, so the pending tasks are exactly what a resume loads again, and saving needs no pause.
     """
 
-    def __init__(self, source: Source[E, W, S, B], rules: Rules) -> None:
+    def __init__(self, source: Source, rules: Rules) -> None:
         self.waiting: bool = False
         """True while `take` only waits, so that an interrupt loses nothing."""
         self.stopped: bool = False
-        self._source = source
-        self._in_order = rules.in_order
-        self._prefetch = rules.prefetch
-        self._pending: deque[Task[W, S, B] | Exception] = deque()
+        self.last_failed: bool = False
+        """Set if the reply last taken did not reach the program, so that a resume redoes it."""
+        self._source, self._rules, self._in_order = source, rules, rules.in_order
+        self._pending: deque[Task | Exception] = deque()
         """Tasks in their order. An error from the sampler is raised in its place among them."""
+        self._held_back: deque[Task] = deque()
+        """The last of those, for which the workers' window has no room yet."""
+        self._submitted = 0
         self._states = list(source.states)
         self._turns = deque(range(len(self._states)))
         """The shards that have not ended. The first gets the next task."""
-        self._turns.rotate(-source.first_shard)
-        self._owed = 0
-        """How often the source is still to be asked. As in torch, an ask in vain counts too."""
-        self._source_is_dry = False
-        self._taken: tuple[Task[W, S, B], S] | None = None
+        self._turns.rotate(-rules.first_shard)
+        self._taken: tuple[Task, State] | None = None
         """The task last taken, and its shard's state before it."""
-        self._failed: tuple[Task[W, S, B], S] | None = None
-        self._taken_directly: Direct[S, B] | None = None
 
-    def start(self, workers: Workers[E, W, S, B]) -> None:
-        if workers.reads_ahead:
-            self._owed = self._window()
-            self._top_up(workers)
+    def start(self, workers: Workers) -> None:
+        asks = self._rules.prefetch * len(self._turns) if workers.reads_ahead else 0
+        if asks and self._rules.first_task_alone:
+            asks -= 1
+            self._ask(workers)
+            for task in self._tasks():
+                while task.reply is None and workers.usable:
+                    workers.wait(task)
+        for _ in range(asks):
+            self._ask(workers)
 
-    def take(self, workers: Workers[E, W, S, B]) -> tuple[int, Reply[S, B]] | None:
+    def take(self, workers: Workers) -> tuple[int, Reply] | None:
         """Wait for the next reply, and return it with its shard. None at the end."""
-        pending = self._pending
-        self._taken = self._failed = self._taken_directly = None
+        pending, reads_ahead = self._pending, workers.reads_ahead
+        self._taken, self.last_failed = None, False
         while not self.stopped:
-            if not pending and (workers.reads_ahead or not self._ask(workers)):
+            if not pending and (reads_ahead or not self._ask(workers)):
                 return None
             task = pending[0] if self._in_order else self._first_ready()
             if isinstance(task, Exception):
                 pending.remove(task)
-                self._replace_taken(workers)
+                if reads_ahead:
+                    self._ask(workers)
                 return 0, Reply("failed", error=task)
             if (reply := task.reply) is None:
+                if self._held_back:
+                    self._fill_window(workers)
                 self.waiting = True
                 workers.wait(task)
                 self.waiting = False
-                if workers.tuned_window is not None:
-                    self._top_up(workers)
-                continue
+                if (reply := task.reply) is None or self.stopped:
+                    continue
             pending.remove(task)
-            task.reply, before = None, self._states[task.shard]
+            shard, task.reply = task.shard, None
+            self._submitted -= 1
+            before = self._states[shard]
             if reply.state is not None:
-                self._states[task.shard] = reply.state
+                self._states[shard] = reply.state
             if reply.outcome == "end":
-                self._end_shard(task.shard, workers)
-                return task.shard, reply
+                self._end_shard(shard, workers)
+                return shard, reply
             self._taken = task, before
             if not self._in_order:  # the shard that has just answered is the one with room
-                self._turns.rotate(-self._turns.index(task.shard))
-            self._replace_taken(workers)
-            return task.shard, reply
-        return None
-
-    def take_directly(self, direct: Direct[S, B]) -> Loaded[B] | None:
-        """Load the next batch with no task. None if it is left to `take`, as a failure is."""
-        self._taken = self._failed = self._taken_directly = None
-        if not direct.claim():
-            return None
-        self.waiting = True
-        loaded = direct.load()
-        self.waiting = False
-        if self.stopped:
-            return None
-        if not isinstance(loaded, Reply):
-            self._taken_directly = direct
-            direct.advance()
-            return loaded
-        if (task := self._source.next_task(0)) is not None:  # the same batch, as it did not advance
-            task.reply = loaded
-            self._pending.append(task)
+                self._turns.rotate(-self._turns.index(shard))
+            if reads_ahead:
+                self._ask(workers)  # even if the sampler has ended, because torch's loader does
+            return shard, reply
         return None
 
     def reopen_shards(self) -> None:
         """Ask the shards again after their end, as torch's loader does when it has no workers."""
         self._turns = deque(range(len(self._states)))
 
-    def arrived(self) -> list[Reply[S, B]]:
+    def arrived(self) -> list[Reply]:
         """The replies that are here and not yet taken, in order."""
         return [task.reply for task in self._tasks() if task.reply is not None]
 
-    def room_for_next_epoch(self) -> int:
-        return self._window() - len(self._pending) if self._source_is_dry else 0
-
-    def set_failed(self, failed: bool) -> None:
-        """If the reply last taken ended in an error, a resume redoes it until the next `take`."""
-        self._failed = self._taken if failed else None
-        if failed and self._taken_directly is not None:
-            self._taken_directly.go_back()
-
-    def undelivered(self) -> list[Task[W, S, B]]:
-        return self._tasks() if self._failed is None else [self._failed[0], *self._tasks()]
-
-    def states(self) -> list[S]:
-        """Each shard's state after the last batch delivered from it."""
-        states = self._states.copy()
-        if self._failed is not None:
-            states[self._failed[0].shard] = self._failed[1]
-        return states
-
-    def next_shard(self) -> int:
-        """The shard whose batch comes next."""
-        return next((task.shard for task in self.undelivered()), (self._turns or [0])[0])
+    def undelivered(self) -> Undelivered:
+        tasks, states = self._tasks(), self._states.copy()
+        if self.last_failed and self._taken is not None:
+            task, states[task.shard] = self._taken
+            tasks.insert(0, task)
+        return Undelivered(tasks, states, tasks[0].shard if tasks else (self._turns or [0])[0])
 
     def stop(self) -> None:
         """Keep the position, and let go of all batches."""
-        self.stopped, self._taken_directly = True, None
+        self.stopped = True
         for task in self._tasks():
             task.reply = None
 
-    def _tasks(self) -> list[Task[W, S, B]]:
+    def _tasks(self) -> list[Task]:
         return [task for task in list(self._pending) if not isinstance(task, Exception)]
 
-    def _first_ready(self) -> Task[W, S, B] | Exception:
+    def _first_ready(self) -> Task | Exception:
         ready = (task for task in self._pending if not isinstance(task, Exception) and task.reply)
         return next(ready, self._pending[0])
 
-    def _window(self) -> int:
-        return self._prefetch * len(self._turns)
-
-    def _replace_taken(self, workers: Workers[E, W, S, B]) -> None:
-        if workers.reads_ahead:
-            self._owed += 1
-            self._top_up(workers)
-
-    def _top_up(self, workers: Workers[E, W, S, B]) -> None:
-        if (batches := workers.tuned_window) is not None and self._turns:
-            before, self._prefetch = self._window(), -(-batches // len(self._turns))
-            self._owed += self._window() - before
-        while self._owed > 0:
-            self._owed -= 1
-            self._ask(workers)
-
-    def _ask(self, workers: Workers[E, W, S, B]) -> bool:
+    def _ask(self, workers: Workers) -> bool:
         """Add the source's next task, if it has one."""
-        if not self._turns:
-            return False
         try:
-            task = self._source.next_task(self._turns[0])
+            task = self._source.next_task(self._turns[0]) if self._turns else None
         except Exception as error:
             self._pending.append(error)
             return True
-        self._source_is_dry = task is None
-        if task is None:
-            return False
-        self._turns.rotate(-1)
-        self._pending.append(task)  # first, so that a resume redoes it if `submit` is interrupted
-        self._pending[-1] = workers.submit(task)
-        return True
+        if task is not None:
+            self._turns.rotate(-1)
+            self._pending.append(task)  # first, so that a resume has it if `submit` is interrupted
+            if workers.window is not None:
+                self._held_back.append(task)
+            elif workers.reads_ahead:
+                workers.submit(task)
+        if self._held_back:
+            self._fill_window(workers)
+        return task is not None
 
-    def _end_shard(self, shard: int, workers: Workers[E, W, S, B]) -> None:
+    def _fill_window(self, workers: Workers) -> None:
+        while self._held_back and self._submitted < (workers.window or 1):
+            self._submitted += 1
+            workers.submit(self._held_back.popleft())
+
+    def _end_shard(self, shard: int, workers: Workers) -> None:
         self._turns.remove(shard)
         for task in self._tasks():
             if task.shard == shard:
                 self._pending.remove(task)
-        if workers.reads_ahead:
-            self._owed = self._window() - len(self._pending)
-            self._top_up(workers)
+        self._held_back = deque(task for task in self._held_back if task.shard != shard)
+        self._submitted = len(self._tasks()) - len(self._held_back)
+        wanted = self._rules.prefetch * len(self._turns) if workers.reads_ahead else 0
+        for _ in range(wanted - len(self._pending)):
+            self._ask(workers)

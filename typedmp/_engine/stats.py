@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import TypedDict, TypeVar, Unpack
 
 from typedmp._engine.advice import advice
-from typedmp._engine.contracts import B, Reply, S
+from typedmp._engine.contracts import Reply
 from typedmp._engine.trace import TraceFile
 
 K = TypeVar("K")
@@ -106,8 +106,6 @@ class Totals:
     skipped: int = 0
     restarts: int = 0
     epochs: int = 0
-    nbytes: int = 0
-    returns: int = 0
     steps: int = 0
     """How many stretches `consume_seconds` is the sum of."""
     wait_seconds: float = 0.0
@@ -123,8 +121,6 @@ class Totals:
 
 
 _SUMS = {each.name for each in dataclasses.fields(Totals)} - {
-    "nbytes",
-    "returns",
     "steps",
     "worker_seconds",
     "step_seconds",
@@ -152,32 +148,23 @@ class Meter:
         self._next_copy = 0.0
         self._starting = False
 
-    def loaded(self, reply: Reply[S, B]) -> None:
+    def loaded(self, reply: Reply) -> None:
         totals = self.totals
         totals.fetch_seconds += reply.fetch_seconds
         totals.collate_seconds += reply.collate_seconds
         totals.send_seconds += reply.send_seconds
         totals.cpu_seconds += reply.cpu_seconds
         totals.core_wait_seconds += reply.core_wait_seconds
-        totals.nbytes += reply.nbytes
-        busy = totals.worker_seconds
-        busy[reply.worker] = busy.get(reply.worker, 0.0) + reply.seconds
+        busy, seconds = totals.worker_seconds, reply.fetch_seconds + reply.collate_seconds
+        busy[reply.worker] = busy.get(reply.worker, 0.0) + seconds + reply.send_seconds
         if self.trace is not None:
             self.trace.add_reply(reply)
-
-    def delivered_directly(self, samples: int, fetching: float, collating: float) -> None:
-        totals = self.totals
-        totals.batches += 1
-        totals.samples += samples
-        totals.fetch_seconds += fetching
-        totals.collate_seconds += collating
-        totals.cpu_seconds += fetching + collating  # as `CpuTimer` counts a very short batch
 
     def timed_steps(self, seconds: Mapping[str, float]) -> None:
         for step, more in seconds.items():
             self.totals.step_seconds[step] = self.totals.step_seconds.get(step, 0.0) + more
 
-    def delivered(self, samples: int, *, first: bool) -> None:
+    def delivered(self, samples: int, first: bool) -> None:
         self.totals.batches += 1
         self.totals.samples += samples
         self._starting = first
@@ -185,7 +172,6 @@ class Meter:
     def waited(self, last_delivery: float, asked_at: float) -> float:
         """Count a call of `next()` that ends now, and the step before it. Returns the time."""
         totals, now = self.totals, time.perf_counter()
-        totals.returns += 1
         totals.wait_seconds += now - asked_at
         if last_delivery:
             totals.consume_seconds += asked_at - last_delivery

@@ -5,7 +5,8 @@ import os
 from pathlib import Path
 from typing import Self
 
-from typedmp._engine.contracts import B, Reply, S
+from typedmp._engine.contracts import Reply
+from typedmp._engine.user_warnings import warn
 
 _EVENTS_IN_MEMORY = 1000
 _END = b"\n]"
@@ -19,6 +20,7 @@ class TraceFile:
         self._events: list[dict[str, object]] = []
         self._named: set[int] = set()
         self._pid = os.getpid()
+        self._is_lost = False
 
     @classmethod
     def create(cls, path: Path) -> Self:
@@ -26,7 +28,7 @@ class TraceFile:
         path.write_bytes(b"[\n" + json.dumps(first).encode() + _END)
         return cls(path)
 
-    def add_reply(self, reply: Reply[S, B]) -> None:
+    def add_reply(self, reply: Reply) -> None:
         start, name = reply.started, f"worker {reply.worker}"
         stages = {
             "fetch": reply.fetch_seconds,
@@ -47,10 +49,15 @@ class TraceFile:
 
     def flush(self) -> None:
         events, self._events = self._events, []
-        if events and os.getpid() == self._pid:
+        if not events or os.getpid() != self._pid or self._is_lost:
+            return
+        try:
             with self.path.open("r+b") as file:
                 file.seek(-len(_END), os.SEEK_END)
                 file.write("".join(f",\n{json.dumps(each)}" for each in events).encode() + _END)
+        except OSError as error:
+            self._is_lost = True
+            warn(f"The trace ends here, since it cannot be written: {error}")
 
     def _add(self, row: int, row_name: str, name: str, start: float, end: float) -> None:
         place = {"pid": self._pid, "tid": row}

@@ -1,6 +1,7 @@
 """What processes need to work together: shared memory, sockets, pickling, starting and stopping."""
 
 from typedmp._ipc import cpython
+from typedmp._ipc.attributes import CONTAINERS, GENERATORS, attribute_paths
 from typedmp._ipc.cpython import thread_stack
 from typedmp._ipc.finalizer import Finalizer
 from typedmp._ipc.forks import after_fork_in_child, before_fork
@@ -26,9 +27,16 @@ from typedmp._ipc.pickling.payload import Payload
 from typedmp._ipc.pickling.tensors import Reduced, TensorPickler, is_shareable, reduce_by_value
 from typedmp._ipc.processes.lifeline import GRACE_SECONDS, exit_with
 from typedmp._ipc.processes.poller import Poller, Received
-from typedmp._ipc.processes.stopping import Stoppable, await_exit, signal_name, stop_processes
+from typedmp._ipc.processes.stopping import (
+    FINISH_SECONDS,
+    Stoppable,
+    await_exit,
+    is_leaving_for_ctrl_c,
+    signal_name,
+    stop_processes,
+)
 from typedmp._ipc.processes.worker_end import StopWorker, WorkerEnd
-from typedmp._ipc.processes.worker_process import WorkerProcess
+from typedmp._ipc.processes.worker_process import WorkerOrigin, WorkerProcess
 from typedmp._ipc.sockets import lender
 from typedmp._ipc.sockets.channel import Channel, Message
 from typedmp._ipc.sockets.descriptors import (
@@ -47,6 +55,9 @@ from typedmp._ipc.sockets.pairs import socket_pair
 
 __all__ = [
     "CAN_PASS_DESCRIPTORS",
+    "CONTAINERS",
+    "FINISH_SECONDS",
+    "GENERATORS",
     "GRACE_SECONDS",
     "KEY_SIZE",
     "MOST_AT_ONCE",
@@ -74,9 +85,11 @@ __all__ = [
     "Stoppable",
     "TensorPickler",
     "WorkerEnd",
+    "WorkerOrigin",
     "WorkerProcess",
     "after_fork_in_child",
     "anonymous_bytes",
+    "attribute_paths",
     "await_exit",
     "backing",
     "before_fork",
@@ -92,6 +105,7 @@ __all__ = [
     "has_transport",
     "inherit_region",
     "is_affordable",
+    "is_leaving_for_ctrl_c",
     "is_readable",
     "is_shareable",
     "lender",

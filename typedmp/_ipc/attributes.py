@@ -1,78 +1,138 @@
-"""Finds what an object holds, and names each thing as its user would write it."""
+"""The one search through a user's objects. It names each find as its user would write it."""
 
 import contextlib
+import functools
 import io
 import itertools
+import logging
+import random
 import reprlib
 import types
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sized
 from typing import cast
 
-from torch import Tensor
+import numpy as np
+import torch
+from torch.utils.data import Dataset
 
-_OPAQUE = (type, types.ModuleType, io.IOBase)
+GENERATORS = (np.random.Generator, np.random.RandomState, random.Random, torch.Generator)
+CONTAINERS = (dict, list, tuple, set, frozenset, deque)
+
+_OPAQUE = (type, types.ModuleType)
+_NOT_WORTH_A_LOOK = (torch.Tensor, np.ndarray, logging.Filterer)
 _PLAIN = frozenset({str, bytes, int, float, bool, type(None)})
+_SHORT = 64
+_SAMPLED = 4
+_SCANNED = 1024
 
 
 def attribute_paths(
-    root: object, name: str = "", most_items: int | None = None
+    root: object,
+    name: str = "",
+    *,
+    into: Callable[[str, object], bool] | None = None,
+    exhaustive: bool = False,
 ) -> Iterator[tuple[str, object]]:
-    """Everything within `root`, nearest first, with a path such as `dataset.files[0]`.
+    """`root` and all that it holds, nearest first, each with a path such as `dataset.files[0]`.
 
-    Only the first `most_items` of each container are visited. None of the objects' code is run.
+    None of the objects' own code is run. A container of more than 64 items is taken for records,
+    unless the first is or holds a dataset, a random generator, a file or something callable. Of
+    records, only the first few are visited, and those among the first 1,024 of another type.
+
+    Args:
+        root: Where to start.
+        name: The start of every path.
+        into: Given a path and its object, whether to search inside that.
+        exhaustive: Visit every record too, and the globals that functions name.
     """
-    waiting, seen = deque([(name, root)]), {id(root)}
+    waiting, seen = deque([(name, root)]), {id(root): root}
     while waiting:
         path, holder = waiting.popleft()
-        for step, value in _contents(holder, most_items):
+        yield path, holder
+        if into is not None and not into(path, holder):
+            continue
+        for step, value in _contents(holder, exhaustive):
             if type(value) not in _PLAIN and id(value) not in seen:
-                seen.add(id(value))
+                seen[id(value)] = value  # kept, so that no other object gets its id
                 waiting.append(((path + step).removeprefix("."), value))
-                yield waiting[-1]
 
 
-def _contents(holder: object, most_items: int | None) -> Iterator[tuple[str, object]]:
-    kind = type(holder)
-    if issubclass(kind, _OPAQUE):
+def _contents(holder: object, exhaustive: bool) -> Iterator[tuple[str, object]]:
+    kind = type(holder)  # isinstance would make a lazy proxy load what it stands for
+    if issubclass(kind, _OPAQUE) or (not exhaustive and issubclass(kind, _NOT_WORTH_A_LOOK)):
         return
-    # The casts: the class is checked first, and items may be of any type.
-    if issubclass(kind, dict):
-        items = dict[object, object].items(cast("dict[object, object]", holder))
-        for key, value in list(itertools.islice(items, most_items)):
-            yield f"[{reprlib.repr(key)}]", value
-    for base in (list, tuple, set, frozenset, deque):
-        if issubclass(kind, base):
-            values = cast("type[Iterable[object]]", base).__iter__(cast("Iterable[object]", holder))
-            fields: tuple[str, ...] = getattr(type(holder), "_fields", ())
-            for index, value in enumerate(list(itertools.islice(values, most_items))):
-                yield f".{fields[index]}" if index < len(fields) else f"[{index}]", value
+    if issubclass(kind, CONTAINERS):
+        yield from _items(holder, exhaustive)
     if type(holder) is types.FunctionType:
-        yield from _variables(holder)
-    else:
+        yield from _variables(holder, exhaustive)
+    elif type(holder) is types.BuiltinMethodType:
+        yield ".__self__", holder.__self__
+    elif kind not in CONTAINERS:
         yield from _attributes(holder)
 
 
-def _variables(function: types.FunctionType) -> Iterator[tuple[str, object]]:
+def _items(holder: object, exhaustive: bool) -> Iterator[tuple[str, object]]:
+    # The base class's methods, since a subclass's own may load a sample.
+    # The casts: the class has been checked, and items may be of any type.
+    base = next(each for each in CONTAINERS if issubclass(type(holder), each))
+    methods, items = cast("type[Collection[object]]", base), cast("Collection[object]", holder)
+    keyed = cast("dict[object, object]", holder) if base is dict else None
+    values: Iterator[object] = methods.__iter__(items)
+    if keyed is not None:
+        values = iter(dict[object, object].values(keyed))
+    found = list(itertools.islice(values, _SCANNED))
+    places: Iterable[int]
+    if exhaustive or len(found) <= _SHORT or _is_a_part(found[0]):
+        found += values
+        places = range(len(found))
+    else:
+        usual = type(found[0])
+        places = [n for n, each in enumerate(found) if n < _SAMPLED or type(each) is not usual]
+    keys = list(itertools.islice(methods.__iter__(items), len(found))) if keyed is not None else ()
+    fields: tuple[str, ...] = getattr(type(holder), "_fields", ())
+    for n in places:
+        if type(found[n]) not in _PLAIN:
+            key = _key_repr(keys[n]) if n < len(keys) else n
+            yield f".{fields[n]}" if n < len(fields) else f"[{key}]", found[n]
+
+
+def _key_repr(key: object) -> str:
+    return repr(key) if type(key) in _PLAIN else reprlib.repr(key)
+
+
+def _is_a_part(item: object, depth: int = 2) -> bool:
+    kind = type(item)
+    if callable(item) or Dataset in kind.__mro__ or issubclass(kind, (io.IOBase, *GENERATORS)):
+        return not issubclass(kind, type)
+    if not depth or kind in _PLAIN or issubclass(kind, _NOT_WORTH_A_LOOK):
+        return False
+    is_short = kind in (tuple, dict) and len(cast("Sized", item)) <= _SHORT  # checked just before
+    held = _items(item, False) if is_short else _attributes(item)
+    return any(_is_a_part(value, depth - 1) for _, value in held)
+
+
+def _variables(function: types.FunctionType, with_globals: bool) -> Iterator[tuple[str, object]]:
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # not assigned yet
             yield f".<variable {name}>", cell.cell_contents
-    for name in function.__code__.co_names:
+    for name in function.__code__.co_names if with_globals else ():
         if name in function.__globals__:
             yield f".<global {name}>", function.__globals__[name]
 
 
 def _attributes(holder: object) -> Iterator[tuple[str, object]]:
-    with contextlib.suppress(AttributeError, TypeError):
+    with contextlib.suppress(Exception):  # it has no table, or one that refuses to be read
         table: dict[str, object] = object.__getattribute__(holder, "__dict__")
         yield from [(f".{name}", value) for name, value in list(table.items())]
-    for name, member in _slots(type(holder)):
+    for name, member in _slots(type(holder).__mro__):
         with contextlib.suppress(AttributeError):  # an empty slot
             yield f".{name}", member.__get__(holder)
 
 
-def _slots(kind: type) -> list[tuple[str, types.MemberDescriptorType]]:
+@functools.lru_cache(maxsize=256)
+def _slots(classes: tuple[type, ...]) -> list[tuple[str, types.MemberDescriptorType]]:
     # A tensor has none, and a forked worker would copy the pages of its thousand methods.
-    bases = (base for base in kind.__mro__ if base not in Tensor.__mro__)
+    bases = (base for base in classes if base not in torch.Tensor.__mro__)
     members = (item for base in bases for item in vars(base).items())
     return [(name, each) for name, each in members if type(each) is types.MemberDescriptorType]

@@ -14,21 +14,17 @@ from typedmp._loader.checkpoint.own_state import (
     snapshot_to_plain,
 )
 from typedmp._loader.checkpoint.plain import from_plain, to_plain
-from typedmp._loader.core import LoaderCore, state_of
+from typedmp._loader.core import LoaderCore, set_options, state_of
+from typedmp._loader.fetchers.retrying import pause_after
 from typedmp._loader.iterator import LoaderIterator
 from typedmp._loader.loader import DataLoader
-from typedmp._loader.options import OPTION_NAMES, Options
-from typedmp._loader.sources.indexed import IndexedSource
+from typedmp._loader.options import Options
 from typedmp._loader.sources.kinds import check as check_options
-from typedmp._loader.sources.kinds import source_class
-from typedmp._loader.sources.retrying import pause_after
 from typedmp._loader.sources.sampling import is_foreign
 
 __all__ = [
-    "OPTION_NAMES",
     "Batches",
     "DataLoader",
-    "IndexedSource",
     "LoaderCore",
     "LoaderIterator",
     "LoaderOptions",
@@ -43,10 +39,10 @@ __all__ = [
     "reopen",
     "restore",
     "restore_iterator",
+    "set_options",
     "snapshot",
     "snapshot_from_plain",
     "snapshot_to_plain",
-    "source_class",
     "state_of",
     "to_plain",
     "write_state",

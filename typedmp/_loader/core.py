@@ -4,11 +4,10 @@
 # pyright: reportPrivateUsage=false
 
 import copy
-import dataclasses
-import functools
+import inspect
 import math
 import operator
-import os
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from multiprocessing.context import BaseContext
 from typing import Any, Generic, Literal, Self
@@ -19,11 +18,9 @@ from typing_extensions import TypeVar
 
 from typedmp._data import default_collate, default_convert
 from typedmp._engine import LoaderStats, find_budget
-from typedmp._loader import attributes
 from typedmp._loader.iterator import LoaderIterator
-from typedmp._loader.options import OPTION_NAMES, AutoWorkers, Options
+from typedmp._loader.options import ADDED, AddedOptions, AutoWorkers, Options, kind_of
 from typedmp._loader.sources import kinds
-from typedmp._loader.sources.pipe import is_pipe
 from typedmp._loader.start import KeptWorkers
 from typedmp._loader.state import LoaderState
 from typedmp._torch.loader import index_sampler_of
@@ -32,31 +29,18 @@ from typedmp._torch.loader import index_sampler_of
 S_co = TypeVar("S_co", covariant=True, default=Any)
 B_co = TypeVar("B_co", covariant=True, default=Any)
 
+_DEFAULTS = {name: getattr(AddedOptions, name) for name in ADDED}
+
 
 def _any_override_fits(method: Callable[..., None]) -> Callable[..., None]:
     """Hide a method's parameters from checkers, since subclasses override it with narrower ones."""
     return method
 
 
-class LoaderCore(torch.utils.data.DataLoader[S_co], Generic[S_co, B_co]):
+class LoaderCore(torch.utils.data.DataLoader[S_co], AddedOptions, Generic[S_co, B_co]):
     """The methods of `DataLoader`, apart from the overloads that infer its types."""
 
     prefetch_factor: int | None
-    # Lightning rebuilds a loader from plain attributes that have its parameters' names.
-    seed: int | None
-    skip_errors: int
-    worker_restarts: int
-    worker_method: Literal["multiprocessing", "thread"]
-    device: torch.device | str | None
-    distributed: object
-    uneven: Literal["pad", "drop", "keep"]
-    concurrency: int
-    retries: int
-    snapshot_every_n_steps: int | None
-    max_cores: float | None
-    max_memory: int | None
-    trace: str | os.PathLike[str] | None
-    strict_resume: bool
 
     def __init__(
         self,
@@ -78,22 +62,11 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], Generic[S_co, B_co]):
         persistent_workers: bool = False,
         pin_memory_device: str = "",
         in_order: bool = True,
-        seed: int | None = None,
-        skip_errors: int = 0,
-        worker_restarts: int = 0,
-        worker_method: Literal["multiprocessing", "thread"] = "multiprocessing",
-        device: torch.device | str | None = None,
-        distributed: object = False,
-        uneven: Literal["pad", "drop", "keep"] = "pad",
-        concurrency: int = 1,
-        retries: int = 0,
-        snapshot_every_n_steps: int | None = 1,
-        max_cores: float | None = None,
-        max_memory: int | None = None,
-        trace: str | os.PathLike[str] | None = None,
-        strict_resume: bool = True,
+        **added: object,
     ) -> None:
-        given = {name: value for name, value in locals().items() if name in OPTION_NAMES}
+        for name in added.keys() - _DEFAULTS.keys():
+            raise TypeError(f"DataLoader.__init__() got an unexpected keyword argument {name!r}")
+        given = _DEFAULTS | added
         batched = batch_size is not None or batch_sampler is not None
         if collate_fn is None:
             collate_fn = default_collate if batched else default_convert
@@ -101,10 +74,10 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], Generic[S_co, B_co]):
         stock.__init__(
             dataset,
             batch_size,
-            None if is_pipe(dataset) else shuffle,
+            None if kind_of(dataset) == "pipe" else shuffle,
             sampler,
             batch_sampler,
-            _worker_count(num_workers, max_cores),
+            _worker_count(num_workers, given["max_cores"]),
             collate_fn,
             pin_memory,
             drop_last,
@@ -117,33 +90,29 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], Generic[S_co, B_co]):
             pin_memory_device=pin_memory_device,
             in_order=in_order,
         )
-        taken = vars(self).get("_typedmp_taken_names")  # `__init__` may be called twice
-        if taken is None:
-            taken = frozenset(name for name in given if attributes.has_own(self, LoaderCore, name))
+        # Lightning rebuilds a loader from plain attributes that have its parameters' names. But a
+        # subclass that was written for torch's loader may have taken such a name for itself.
+        is_first_call = "_typedmp_options" not in vars(self)
+        taken = [name for name in given if _subclass_has(self, name, is_first_call)]
         vars(self).update({name: value for name, value in given.items() if name not in taken})
-        # These two are replaced and never changed, since a copy of the loader shares them.
-        self._typedmp_taken_names: frozenset[str] = taken
+        # Replaced and never changed, since a copy of the loader shares it.
         self._typedmp_options: Mapping[str, object] = {
             **given,
             "pipe_shuffle": shuffle,
-            "default_prefetch": prefetch_factor is None,
+            "host_rank": None,
+            "loop_thread": threading.get_ident(),
         }
         self._typedmp_state = LoaderState()
         kinds.check(Options.of(self))
 
     def __setattr__(self, attr: str, val: object) -> None:
-        own = vars(self)
-        if attr == "num_workers" and "_typedmp_options" in own:
-            val = _worker_count(val, self._typedmp_options["max_cores"])
-            if self.prefetch_factor is None and isinstance(val, AutoWorkers):
-                self.prefetch_factor = 2
-        elif attr == "prefetch_factor" and "_typedmp_options" in own:
-            own["_typedmp_options"] = {**self._typedmp_options, "default_prefetch": False}
-        elif attr in OPTION_NAMES and attr not in own.get("_typedmp_taken_names", OPTION_NAMES):
-            if attributes.is_set_by_subclass(self, LoaderCore):
-                own["_typedmp_taken_names"] = self._typedmp_taken_names | {attr}
-            else:
-                own["_typedmp_options"] = {**self._typedmp_options, attr: val}
+        if "_typedmp_options" in vars(self):
+            if attr == "num_workers":
+                val = _worker_count(val, self._typedmp_options["max_cores"])
+                if self.prefetch_factor is None and isinstance(val, AutoWorkers):
+                    self.prefetch_factor = 2
+            elif attr in ADDED and not _subclasses_of(self):
+                set_options(self, **{attr: val})
         super().__setattr__(attr, val)  # pyright: ignore[reportUnknownMemberType]  # torch leaves it untyped
 
     def __iter__(self) -> LoaderIterator[B_co]:
@@ -161,9 +130,9 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], Generic[S_co, B_co]):
 
     def __len__(self) -> int:
         """The number of batches in an epoch, on this rank."""
-        if not self._typedmp_options["distributed"] and not is_pipe(self.dataset):
+        if not self._typedmp_options["distributed"] and kind_of(self.dataset) != "pipe":
             return super().__len__()
-        return kinds.batch_count(self._options_of_an_epoch(), self._typedmp_state.shards)
+        return self._typedmp_state.length(self._options_of_an_epoch())()
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the number of the next epoch. Without this call, epochs count up from 0.
@@ -242,12 +211,11 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], Generic[S_co, B_co]):
         kinds.check(options)
         options.check_runnable()
         epoch, kept = state.start(options, kept)
-        length = functools.partial(kinds.batch_count, options, state.shards)
-        return LoaderIterator(epoch, length, options, kept)
+        return LoaderIterator(epoch, state.length(options), options, kept)
 
     def _options_of_an_epoch(self) -> Options:
         index_sampler, batched = index_sampler_of(self)
-        return dataclasses.replace(Options.of(self), index_sampler=index_sampler, batched=batched)
+        return Options.of(self, index_sampler=index_sampler, batched=batched)
 
     def _kept_workers(self) -> KeptWorkers | None:
         keeper: object = vars(self).get("_iterator")
@@ -255,6 +223,29 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], Generic[S_co, B_co]):
 
 
 _OUR_GET_ITERATOR = vars(LoaderCore)["_get_iterator"]
+
+
+def _list_added_options(constructor: Callable[..., None]) -> None:
+    """Name them in its signature, from which Lightning learns how to rebuild a loader."""
+    signature = inspect.signature(constructor)
+    *torchs, _ = signature.parameters.values()
+    kind = inspect.Parameter.KEYWORD_ONLY
+    ours = (inspect.Parameter(name, kind, default=value) for name, value in _DEFAULTS.items())
+    vars(constructor)["__signature__"] = signature.replace(parameters=[*torchs, *ours])
+
+
+_list_added_options(vars(LoaderCore)["__init__"])
+
+
+def _subclasses_of(loader: object) -> list[type]:
+    """The classes that a program or a library has put on top of ours."""
+    added = (kind for kind in type(loader).__mro__ if kind not in LoaderCore.__mro__)
+    return [kind for kind in added if not kind.__module__.startswith("typedmp.")]
+
+
+def _subclass_has(loader: object, name: str, on_the_instance: bool) -> bool:
+    in_a_class = any(name in vars(kind) for kind in _subclasses_of(loader))
+    return in_a_class or (on_the_instance and name in vars(loader))
 
 
 def _worker_count(given: object, max_cores: object) -> object:
@@ -266,6 +257,11 @@ def _worker_count(given: object, max_cores: object) -> object:
     # A bad `max_cores` is refused with the other options.
     cores = max_cores if isinstance(max_cores, int | float) and 0 < max_cores < math.inf else None
     return AutoWorkers(math.ceil(find_budget(cores, None).cores))
+
+
+def set_options(loader: object, **values: object) -> None:
+    """Change options, whatever a subclass has done with the attributes of their names."""
+    vars(loader)["_typedmp_options"] = {**vars(loader)["_typedmp_options"], **values}
 
 
 def state_of(loader: LoaderCore[object, object]) -> LoaderState:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from typedmp._engine import warn
 from typedmp._loader.options import Options
-from typedmp._loader.workers.wrappers import has_set_epoch, takes_an_epoch, walk
+from typedmp._loader.workers.wrappers import datasets_in, has_set_epoch, takes_an_epoch
 
 
 def sampler_listeners(options: Options) -> list[object]:
@@ -13,8 +13,8 @@ def sampler_listeners(options: Options) -> list[object]:
 
 def listeners(options: Options) -> list[object]:
     """The samplers, then the outermost datasets, that have `set_epoch`. States keep this order."""
-    datasets = (each for _, each in walk(options.dataset, nested=False) if has_set_epoch(each))
-    return [*sampler_listeners(options), *datasets]
+    datasets = datasets_in(options.dataset, down_to_set_epoch=True).values()
+    return [*sampler_listeners(options), *filter(has_set_epoch, datasets)]
 
 
 def tell(told: Sequence[object], epoch: int) -> None:
@@ -23,8 +23,8 @@ def tell(told: Sequence[object], epoch: int) -> None:
             listener.set_epoch(epoch)
 
 
-def read(options: Options) -> list[int | None]:
-    return [_epoch_of(listener) for listener in listeners(options)]
+def read(options: Options) -> tuple[int | None, ...]:
+    return tuple(map(_epoch_of, listeners(options)))
 
 
 def put_back(options: Options, epochs: Sequence[int | None]) -> None:

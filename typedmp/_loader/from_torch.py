@@ -18,7 +18,6 @@ _TORCH_LOADER: Any = DataLoader  # Any: torch leaves its methods partly untyped
 
 # A subclass that replaces one of these decides for itself which batches there are.
 _ITERATION = ("__iter__", "_get_iterator", "_index_sampler", "_auto_collation")
-_DEFAULT_PREFETCH = 2
 _ORDER = ("shuffle", "sampler")
 _BATCHING = ("batch_size", "drop_last", "batch_sampler")
 _NEED_WORKERS = ("prefetch_factor", "persistent_workers", "multiprocessing_context", "timeout")
@@ -76,9 +75,8 @@ def _other_arguments(loader: object) -> dict[str, Any]:
     parameters = list(inspect.signature(base.__init__).parameters)[1:]
     names = [name for name in parameters if name not in _ORDER + _BATCHING]
     arguments = {name: getattr(loader, name) for name in names if hasattr(loader, name)}
-    if arguments["prefetch_factor"] == _DEFAULT_PREFETCH:
-        arguments["prefetch_factor"] = None  # so that small batches may still be bundled
-    return arguments
+    given: dict[str, object] = getattr(loader, "_typedmp_options", {})
+    return arguments | {name: given[name] for name in names if name in given}
 
 
 def _index_arguments(loader: Any) -> dict[str, Any]:

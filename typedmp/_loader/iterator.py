@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, NoReturn, Self, TypeVar, cast
 
 from torch.autograd.profiler import record_function
 
-from typedmp._engine import ProcessExecutor
+from typedmp._engine import Epoch, ProcessExecutor
 from typedmp._loader.options import Options
-from typedmp._loader.start import AnyEpoch, KeptWorkers
+from typedmp._loader.start import KeptWorkers
 from typedmp._torch.loader import TorchIterator, is_profiling
 
 if TYPE_CHECKING:
@@ -43,17 +43,16 @@ class LoaderIterator(TorchIterator, Iterator[B_co]):
 
     def __init__(
         self,
-        epoch: AnyEpoch,
+        epoch: Epoch,
         length: Callable[[], int],
-        options: Options | None = None,
+        options: Options,
         kept: KeptWorkers | None = None,
     ) -> None:
         self._epoch, self._length, self._options, self._kept = epoch, length, options, kept
         self._ends_epoch = True
         self._next_batch = cast(Callable[[], B_co], epoch.next)  # the loader's overloads vouch
-        if options is not None:
-            self._dataset, self._num_workers = options.dataset, options.num_workers
-            self._index_sampler: Iterable[object] = options.index_sampler
+        self._dataset, self._num_workers = options.dataset, options.num_workers
+        self._index_sampler: Iterable[object] = options.index_sampler
         self._pool = weakref.ref(epoch.workers) if epoch.workers else lambda: None
         self._processes = _processes_of(epoch.workers)
 

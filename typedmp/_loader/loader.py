@@ -50,12 +50,13 @@ class DataLoader(LoaderCore[S_co, B_co], Generic[S_co, B_co, D_co]):
         device: Move each batch's tensors to this device.
         distributed: Give each rank its own share of the data. True means the default process
             group. It also takes a group, a one-dimensional `DeviceMesh` or `(rank, size)`.
+            False says that every rank is to get the same data and draws.
         uneven: With `distributed`, what to do when the shares differ in length.
         concurrency: How many samples each worker loads at once: on threads, or on an event loop
             if `__getitem__` is `async`.
         retries: How many more times a sample that raises is tried, before `skip_errors` applies.
-        snapshot_every_n_steps: A worker calls its dataset's `state_dict` at most once in this many
-            batches. A resume replays the batches since.
+        snapshot_every_n_steps: A worker calls its dataset's `state_dict` once in this many
+            batches, or with None in 100. A resume replays the batches since.
         max_cores: Under "auto", the cores to use. By default, this rank's share of the machine's.
         max_memory: Under "auto", the bytes that workers and their batches may take. By default,
             this rank's share of half the free memory.

@@ -1,72 +1,63 @@
-"""A loader's arguments as they stand at one moment, and the checks on those that torch lacks."""
+"""A loader's options: where ours are declared, and all of them as they stand at one moment."""
 
+import functools
 import math
 import operator
 import os
+import typing
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from multiprocessing.context import BaseContext
-from typing import Any, Literal, Self, SupportsIndex, TypeAlias, cast, get_args
+from typing import Annotated, Any, Literal, NoReturn, Self, SupportsIndex, TypeAlias, cast
 
 import torch
+from torch.utils.data import IterableDataset
 
 from typedmp._devices import check_device
-from typedmp._engine import Ranks
+from typedmp._engine import LoadablePipe, Ranks
 from typedmp._torch.loader import reported_length
 
-WorkerMethod: TypeAlias = Literal["multiprocessing", "thread"]
-Uneven: TypeAlias = Literal["pad", "drop", "keep"]
+Kind: TypeAlias = Literal["map", "iterable", "pipe"]
 Placement: TypeAlias = Literal["inline", "thread", "process"]
-
-OPTION_NAMES = (
-    "seed",
-    "skip_errors",
-    "worker_restarts",
-    "worker_method",
-    "device",
-    "distributed",
-    "uneven",
-    "concurrency",
-    "retries",
-    "snapshot_every_n_steps",
-    "max_cores",
-    "max_memory",
-    "trace",
-    "strict_resume",
-)
-"""The options that torch's loader does not have."""
-
-_TORCH_NAMES = (
-    "dataset",
-    "batch_size",
-    "sampler",
-    "batch_sampler",
-    "num_workers",
-    "collate_fn",
-    "pin_memory",
-    "drop_last",
-    "timeout",
-    "worker_init_fn",
-    "multiprocessing_context",
-    "generator",
-    "prefetch_factor",
-    "persistent_workers",
-    "pin_memory_device",
-    "in_order",
-)
-_LEAST = {"skip_errors": 0, "worker_restarts": 0, "retries": 0, "concurrency": 1}
-_LEAST_OR_NONE = {"seed": 0, "snapshot_every_n_steps": 0, "max_memory": 1}
+Uneven: TypeAlias = Literal["pad", "drop", "keep"]
 
 
-class AutoWorkers(int):
-    """`num_workers="auto"` as frameworks read it: a number, which survives their rebuilding."""
+@dataclass(frozen=True)
+class AtLeast:
+    """Marks an option as an integer, with its least value."""
 
-    __slots__ = ()
+    least: int
 
 
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    """What one epoch, or one saved state, needs to know of its loader."""
+class AddedOptions:
+    """The options that torch's loader lacks. To add one, add a line here.
+
+    Each becomes a keyword of the constructor, an attribute of the loader and a field of `Options`.
+    One that is a `Literal`, or is marked with `AtLeast`, is checked.
+    """
+
+    seed: Annotated[int | None, AtLeast(0)] = None
+    skip_errors: Annotated[int, AtLeast(0)] = 0
+    worker_restarts: Annotated[int, AtLeast(0)] = 0
+    worker_method: Literal["multiprocessing", "thread"] = "multiprocessing"
+    device: torch.device | str | None = None
+    distributed: object = None
+    uneven: Literal["pad", "drop", "keep"] = "pad"
+    concurrency: Annotated[int, AtLeast(1)] = 1
+    retries: Annotated[int, AtLeast(0)] = 0
+    snapshot_every_n_steps: Annotated[int | None, AtLeast(0)] = 1
+    max_cores: float | None = None
+    max_memory: Annotated[int | None, AtLeast(1)] = None
+    trace: str | os.PathLike[str] | None = None
+    strict_resume: bool = True
+
+
+ADDED: Mapping[str, object] = typing.get_type_hints(AddedOptions, include_extras=True)
+"""Each of those by its name, with its annotation."""
+
+
+class TorchOptions:
+    """torch's options, which its constructor has checked."""
 
     dataset: Any  # Any: its source indexes or iterates it
     batch_size: int | None
@@ -84,23 +75,27 @@ class Options:
     persistent_workers: bool
     pin_memory_device: str
     in_order: bool
-    seed: int | None
-    skip_errors: int
-    worker_restarts: int
-    worker_method: WorkerMethod
-    device: torch.device | str | None
-    distributed: object
-    uneven: Uneven
-    concurrency: int
-    retries: int
-    snapshot_every_n_steps: int | None
-    max_cores: float | None
-    max_memory: int | None
-    trace: str | os.PathLike[str] | None
-    strict_resume: bool
+
+
+_TORCH_NAMES = tuple(TorchOptions.__annotations__)
+
+
+class AutoWorkers(int):
+    """`num_workers="auto"` as frameworks read it: a number, which survives their rebuilding."""
+
+    __slots__ = ()
+
+
+class Options(AddedOptions, TorchOptions):
+    """A loader's options at one moment, such as an `iter()`. It cannot be changed."""
+
+    kind: Kind
     pipe_shuffle: bool | None
-    default_prefetch: bool
-    """Whether the program has left `prefetch_factor` to the loader."""
+    """The `shuffle` argument, which torch's constructor refuses for a pipe."""
+    host_rank: int | None
+    """Which share of the data this is, where a framework has split it and has said so."""
+    loop_thread: int
+    """The thread that made the loader."""
     reported_length: int | None
     """What an iterable dataset's `__len__` said, if the program has asked."""
     index_sampler: Iterable[object]
@@ -108,19 +103,25 @@ class Options:
     batched: bool
 
     @classmethod
-    def of(cls, loader: object) -> Self:
-        given: Mapping[str, object] = vars(loader)["_typedmp_options"]
-        values: dict[str, Any] = {name: getattr(loader, name) for name in _TORCH_NAMES} | {**given}
-        for name, least in (_LEAST | _LEAST_OR_NONE).items():
-            if name in _LEAST or values[name] is not None:
-                values[name] = _count(name, values[name], least)
-        batched = values["batch_sampler"] is not None
-        return cls(
-            **values,
+    def of(cls, loader: object, **replaced: object) -> Self:
+        options = cls()
+        values = vars(options)
+        values.update({name: getattr(loader, name) for name in _TORCH_NAMES})
+        values.update(vars(loader)["_typedmp_options"])
+        for name, check in _checks().items():
+            values[name] = check(values[name])
+        batched = options.batch_sampler is not None
+        values.update(
+            kind=kind_of(options.dataset),
             reported_length=reported_length(loader),
-            index_sampler=values["batch_sampler" if batched else "sampler"],
+            index_sampler=options.batch_sampler if batched else options.sampler,
             batched=batched,
         )
+        values.update(replaced)
+        return options
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError("a loader's options are read once for each epoch, and then fixed")
 
     @property
     def automatic(self) -> bool:
@@ -132,9 +133,22 @@ class Options:
             return "inline"
         return "thread" if self.worker_method == "thread" else "process"
 
+    @property
+    def keeps_workers(self) -> bool:
+        return self.num_workers > 0 and self.persistent_workers
+
+    def plain_options(self) -> AddedOptions:
+        """Those of our options that are numbers or words, and so can go to any worker."""
+        plain = AddedOptions()
+        given = ((name, getattr(self, name)) for name in ADDED)
+        vars(plain).update(
+            {k: v for k, v in given if v is None or isinstance(v, int | float | str)}
+        )
+        return plain
+
     def data_ranks(self) -> Ranks:
-        """The ranks among which the data is split."""
-        return Ranks.of(self.distributed)
+        """The ranks among which the loader splits the data."""
+        return Ranks.of(self.distributed) if self.distributed else Ranks()
 
     def checkpoint_rank(self) -> Ranks:
         """Whose position a saved state is."""
@@ -152,8 +166,6 @@ class Options:
 
     def check(self) -> None:
         """The checks that hold for every kind of dataset."""
-        _choose("worker_method", self.worker_method, get_args(WorkerMethod))
-        _choose("uneven", self.uneven, get_args(Uneven))
         if not isinstance(self.distributed, bool):  # True may come before the process group
             self.data_ranks()
         check_device(self.device)
@@ -163,19 +175,18 @@ class Options:
             raise ValueError("seed and generator both say where randomness comes from: pass one")
         if self.max_cores is not None and not 0 < self.max_cores < math.inf:
             raise ValueError(f"max_cores must be a number above 0, not {self.max_cores!r}")
-        if self.placement == "thread":
-            self.refuse_on_threads(
-                {
-                    "worker_init_fn, which would act on the training process and its dataset": (
-                        self.worker_init_fn is not None
-                    ),
-                    "multiprocessing_context, which starts processes": (
-                        self.multiprocessing_context is not None
-                    ),
-                    "worker_restarts, since a thread cannot be killed": self.worker_restarts > 0,
-                    'num_workers="auto", which tunes processes: use concurrency=': self.automatic,
-                }
-            )
+        self.refuse_on_threads(
+            {
+                "worker_init_fn, which would act on the training process and its dataset": (
+                    self.worker_init_fn is not None
+                ),
+                "multiprocessing_context, which starts processes": (
+                    self.multiprocessing_context is not None
+                ),
+                "worker_restarts, since a thread cannot be killed": self.worker_restarts > 0,
+                'num_workers="auto", which tunes processes: use concurrency=': self.automatic,
+            }
+        )
 
     def check_runnable(self) -> None:
         """What torch refuses only at `iter()`, and with this type of error."""
@@ -190,7 +201,33 @@ class Options:
                 raise ValueError(f'worker_method="thread" cannot be used with {what}')
 
 
-def _count(name: str, value: object, least: int) -> int:
+def kind_of(dataset: object) -> Kind:
+    if hasattr(type(dataset), "__typedmp_stream__"):
+        return "pipe"
+    return "iterable" if isinstance(dataset, IterableDataset) else "map"
+
+
+def loadable(pipe: Any) -> LoadablePipe:  # Any: a dataset whose kind is "pipe"
+    found: LoadablePipe = pipe.__typedmp_stream__()
+    return found
+
+
+@functools.cache
+def _checks() -> dict[str, Callable[[object], object]]:
+    """For each option whose annotation limits it, a function that returns the value or raises."""
+    checks: dict[str, Callable[[object], object]] = {}
+    for name, annotation in ADDED.items():
+        parts = typing.get_args(annotation)
+        if typing.get_origin(annotation) is Literal:
+            checks[name] = functools.partial(_choice, name, parts)
+        elif typing.get_origin(annotation) is Annotated:
+            checks[name] = functools.partial(_count, name, parts[1].least, parts[0] is not int)
+    return checks
+
+
+def _count(name: str, least: int, may_be_none: bool, value: object) -> int | None:
+    if value is None and may_be_none:
+        return None
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     number = operator.index(cast("SupportsIndex", value))  # checked just above
@@ -200,6 +237,7 @@ def _count(name: str, value: object, least: int) -> int:
     return number
 
 
-def _choose(name: str, value: object, choices: tuple[object, ...]) -> None:
+def _choice(name: str, choices: tuple[object, ...], value: object) -> object:
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value

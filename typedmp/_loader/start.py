@@ -1,256 +1,245 @@
-"""Starts one epoch: draws its seeds when torch's loader would, and finds workers for it."""
+"""Starts one epoch: plans it, draws its seeds when torch's loader would, and finds it workers."""
 
 import itertools
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from typedmp._devices import make_transfer
 from typedmp._engine import (
+    MOST_READ_AHEAD,
     Epoch,
     InlineWorkers,
+    Meter,
+    Monitor,
     ProcessExecutor,
-    Ranks,
     Rules,
     ThreadExecutor,
     WorkerPool,
-    Workers,
+    find_budget,
     warn,
 )
 from typedmp._loader import epoch_numbers
 from typedmp._loader.checkpoint import draws
-from typedmp._loader.checkpoint.format import Position
-from typedmp._loader.checkpoint.shards import ShardState
-from typedmp._loader.checks.reviewer import EpochReviewer
+from typedmp._loader.checkpoint.draws import Generators
+from typedmp._loader.checkpoint.position import Position
+from typedmp._loader.checks.reviewer import EpochReviewer, Warner
+from typedmp._loader.fetchers.event_loop import EventLoop
 from typedmp._loader.options import Options
-from typedmp._loader.sources.base import WORKERS, EpochFacts, EpochSettings, LoaderEpoch
-from typedmp._loader.sources.kinds import AnySource, source_class
-from typedmp._loader.workers.relay import Change, DatasetWatch
+from typedmp._loader.plan import EpochPlan, plan
+from typedmp._loader.sources.base import Source
+from typedmp._loader.sources.kinds import source_class
+from typedmp._loader.workers.changes import Change, ChangeSender
 from typedmp._loader.workers.workload import LoaderWorkload
 from typedmp._random import mix
-from typedmp._torch.loader import draw_seed
+from typedmp._torch.loader import draw_seed, is_torch_iter_pipe
 
-if TYPE_CHECKING:
-    from typedmp._loader.state import LoaderState
 
-# Any: each kind of dataset has work of its own type.
-AnyEpoch: TypeAlias = LoaderEpoch[Any]
-AnyPool: TypeAlias = WorkerPool[EpochSettings[Any], Any, ShardState, object]
-_AnyWorkers: TypeAlias = Workers[EpochSettings[Any], Any, ShardState, object]
+@dataclass(frozen=True)
+class Start:
+    """Where an epoch is to start, and how that came about."""
+
+    position: Position = field(default_factory=Position)
+    loaded: bool = False
+    """Whether the position is from a state, so that samplers and datasets have to be put there."""
+    peers: Sequence[Position] = ()
+    """The other ranks' positions that came with it."""
+    chosen: bool = False
+    """Whether the epoch's number was set, and is not just the next."""
+    announced: bool = False
+    """Whether `set_epoch` has been called with it, which running workers have not heard."""
+    skip: int = 0
+    """How many batches to leave out, unloaded."""
+
+
+class StartedEpoch(NamedTuple):
+    """An epoch, with what a checkpoint needs to know of its start."""
+
+    start: Start
+    source: Source
+    epoch: Epoch
+    set_epochs: tuple[int | None, ...]
 
 
 @dataclass
 class KeptWorkers:
     """Workers that stay from one epoch to the next. They end when this is dropped."""
 
-    pool: AnyPool
-    base_seed: int
+    pool: WorkerPool
+    base_seed: int | None
     started_with: tuple[object, ...]
     """What they were given at their start, and cannot be told later."""
-    watch: DatasetWatch | None
+    sender: ChangeSender | None
 
 
-class StartedEpoch(NamedTuple):
-    """An epoch, with what a checkpoint needs to know of its start."""
+class Equipment:
+    """What a loader lends to each of its epochs. Nothing in it decides a batch."""
 
-    source: AnySource
-    epoch: AnyEpoch
-    set_epochs: list[int | None]
-    loaded: tuple[Position, Sequence[Position]] | None
-    """What it was resumed from."""
+    def __init__(self) -> None:
+        self.meter, self.warner, self.event_loop = Meter(), Warner(), EventLoop()
+        self._monitor: tuple[object, Monitor] | None = None
+
+    def monitor(self, options: Options) -> Monitor:
+        """What tuning knows so far. An epoch's workers start from what the last one learnt."""
+        limits = options.max_cores, options.max_memory
+        if self._monitor is None or self._monitor[0] != limits:
+            self._monitor = limits, Monitor(find_budget(*limits), self.meter)
+        return self._monitor[1]
 
 
 def start_epoch(
-    options: Options, facts: EpochFacts, state: "LoaderState", kept: KeptWorkers | None
+    options: Options,
+    start: Start,
+    equipment: Equipment,
+    last: StartedEpoch | None,
+    kept: KeptWorkers | None,
 ) -> tuple[StartedEpoch, KeptWorkers | None]:
-    source = source_class(options)(options, facts)
-    saved = state.loaded[0] if state.loaded else None
-    running = saved if saved is not None and saved["running"] else None
-    generators = source.generators()
-    if state.loaded is not None:
-        _restore(source, *state.loaded, state.announced)
-        draws.load(generators, state.loaded[0]["generators"])
+    kind = source_class(options)
+    position = kind.deal(options, start.position, start.peers)
+    source = kind(options, plan(options, position))
+    generators = all_generators(source)
+    if start.loaded:
+        _restore(source, position, start.announced)
+        draws.load(generators, position.generators)
+    elif last is not None and last.source.tracks_shards:
+        left_over = last.source.left_over(last.epoch)
+        source.states = left_over if len(left_over) == len(source.states) else source.states
     set_epochs = epoch_numbers.read(options)
-    _find_shards(source, saved, state)
-    kept, changes = _bring_up_to_date(kept, source, state)
-    _draw_seeds(source, kept.base_seed if kept else _saved_base_seed(source, saved), running)
-    source.plan(changes)
-    source.skip_batches(state.skip)
+    kept, changes = _bring_up_to_date(kept, source, start)
+    source.begin(_with_drawn_seeds(source, position, kept), changes)
+    for _ in range(start.skip):
+        source.next_task(0)
     transfer = make_transfer(
-        pin_memory=source.pins_memory(options),
+        pin_memory=source.pins_memory,
         pin_memory_device=options.pin_memory_device,
         device=options.device,
     )
-    workers = _make_workers(source, state) if kept is None else kept.pool
+    workers = _make_workers(source, equipment) if kept is None else kept.pool
     epoch = Epoch(
         source,
         workers,
         _rules(source),
-        EpochReviewer(source, state.warner),
-        state.meter,
+        EpochReviewer(source, equipment.warner),
+        equipment.meter,
         transfer,
-        keep_workers=source.keeps_workers,
-        skipped=running["skipped"] if running else 0,
+        keep_workers=options.keeps_workers,
+        skipped=position.skipped,
     )
+    # Before the sampler is read, since that may change the dataset too.
+    is_new = kept is None and options.keeps_workers
+    sender = ChangeSender(options.dataset) if is_new and options.placement == "process" else None
     epoch.start()
-    if kept is None and source.keeps_workers and isinstance(workers, WorkerPool):
-        kept = KeptWorkers(workers, source.base_seed, _given_at_start(source), _watch(options))
-        if kept.watch is not None:
-            workers.grow_only_while(kept.watch.is_unchanged)
-    if running is not None:
-        if options.placement == "inline" and not source.repeatable:
-            draws.load(generators, running["generators"])  # a replay has just drawn from them
-        epoch_numbers.put_back(options, running["later_set_epochs"])
-    return StartedEpoch(source, epoch, set_epochs, state.loaded), kept
+    if is_new and isinstance(workers, WorkerPool):
+        kept = KeptWorkers(workers, source.plan.base_seed, _given_at_start(source), sender)
+    if position.running:
+        if options.placement == "inline" and options.kind != "map":
+            draws.load(generators, position.generators)  # a replay has just drawn from them
+        epoch_numbers.put_back(options, position.later_set_epochs)
+    return StartedEpoch(start, source, epoch, set_epochs), kept
 
 
-def _restore(
-    source: AnySource, saved: Position, known: Sequence[Position], announced: int | None
-) -> None:
+def all_generators(source: Source) -> Generators:
+    """Those that the order of later epochs depends on."""
+    own = source.options.generator
+    return {**source.generators(), **({} if own is None else {"loader": own})}
+
+
+def _restore(source: Source, saved: Position, announced: bool) -> None:
     options = source.options
-    for text in saved["inexact"]:
+    for text in saved.inexact:
         warn(text)
-    if saved["running"]:
-        epoch_numbers.put_back(options, saved["set_epochs"])
-        source.restore(saved, known)
+    if saved.running:
+        epoch_numbers.put_back(options, saved.set_epochs)
+        source.restore(saved)
         return
     # A sampler's own state may hold its epoch, which the loop may have set since the load.
-    pairs = itertools.zip_longest(epoch_numbers.read(options), saved["set_epochs"], fillvalue=0)
+    pairs = itertools.zip_longest(epoch_numbers.read(options), saved.set_epochs, fillvalue=0)
     set_since = [now if now != then else None for now, then in pairs]
-    source.restore(saved, known)
+    source.restore(saved)
     epoch_numbers.put_back(options, set_since)
-    if announced is not None and (saved["sampler"] or saved["dataset"] or saved["order"]):
-        epoch_numbers.tell(epoch_numbers.listeners(options), announced)
+    if announced and (saved.sampler or saved.dataset or saved.order):
+        epoch_numbers.tell(epoch_numbers.listeners(options), saved.epoch)
 
 
-def _find_shards(source: AnySource, saved: Position | None, state: "LoaderState") -> None:
-    count, last = source.shard_count(state.shards), state.last
-    states: Sequence[ShardState] | None = None
-    if saved is not None:
-        source.first_shard = saved["next_shard"] if saved["shards"] else 0
-        states = source.load_shards(saved) if source.tracks_shards else None
-        done = [shard["batches"] for shard in saved["shards"] or () if shard]
-        origin = saved["order"]["origin"] if saved["order"] else 0
-        source.resume_key = mix(saved["epoch"], origin, *done) or 1
-    elif last is not None and last.source.tracks_shards:
-        states = last.source.left_over(last.epoch)
-        states = states if len(states) == count else None
-    source.states = states or [ShardState()] * count
-
-
-def _given_at_start(source: AnySource) -> tuple[object, ...]:
-    options = source.options
-    functions = options.collate_fn, options.worker_init_fn
+def _given_at_start(source: Source) -> tuple[object, ...]:
+    options, planned = source.options, source.plan
+    functions = id(options.dataset), options.collate_fn, options.worker_init_fn
     how = options.num_workers, options.automatic, options.placement, options.multiprocessing_context
-    budget = options.max_cores, options.max_memory
-    return *functions, *how, *budget, source.facts.seed, source.identities()
+    budget = options.max_cores, options.max_memory, options.concurrency > 1
+    return *functions, *how, *budget, planned.seed, planned.shards, planned.sampler_rank
 
 
 def _bring_up_to_date(
-    kept: KeptWorkers | None, source: AnySource, state: "LoaderState"
+    kept: KeptWorkers | None, source: Source, start: Start
 ) -> tuple[KeptWorkers | None, Sequence[Change]]:
     """The workers, if they can serve this epoch too, and what they have to be told."""
     if kept is None:
         return None, ()
     fits = kept.pool.usable and kept.started_with == _given_at_start(source)
-    if fits and state.loaded is None and source.keeps_workers:
-        if kept.watch is None:
-            return kept, ()
-        if state.last is not None and state.last.source.workers_changed_dataset:
-            state.meter.tuning.append(
-                "new workers: they change their datasets. persistent_workers=True would keep them"
-            )
-        elif (changes := kept.watch.changes(state.announced)) is not None:
-            if not kept.watch.is_as_before:
-                kept.pool.forget_next_epoch()
+    if fits and not start.loaded and source.options.keeps_workers:
+        announced = start.position.epoch if start.announced else None
+        changes = () if kept.sender is None else kept.sender.changes(announced)
+        if changes is not None:
             return kept, changes
-        elif source.options.automatic:
-            state.meter.tuning.append(
-                "new workers: the dataset has changed, or is large to compare"
-            )
     kept.pool.close()
     return None, ()
 
 
-def _saved_base_seed(source: AnySource, saved: Position | None) -> int | None:
-    if saved is None or saved["base_seed"] is None:
-        return None
-    if source.saved_by_this_rank(saved) or source.facts.seed is not None:
-        return saved["base_seed"]
-    return (
-        mix(saved["base_seed"], source.options.checkpoint_rank().rank) >> 2
-    )  # or all ranks draw alike
-
-
-def _draw_seeds(source: AnySource, base_seed: int | None, running: Position | None) -> None:
-    """`base_seed` is given if the workers are running, or were when a state was saved."""
-    options, facts = source.options, source.facts
-    if running is not None and base_seed is not None:
-        source.base_seed, source.pipe_seed = base_seed, running["pipe_seed"]
-        return
-    source.draw_pipe_seed(again=False)
-    if facts.seed is not None:
-        base_seed = mix(facts.seed, WORKERS, 0 if options.persistent_workers else facts.number) >> 2
-    starts_workers = base_seed is None and options.num_workers > 0
+def _with_drawn_seeds(source: Source, position: Position, kept: KeptWorkers | None) -> EpochPlan:
+    """Make the draws that torch's loader makes, in its order and between its calls of `iter`."""
+    options, planned = source.options, source.plan
+    base_seed = planned.base_seed if kept is None else kept.base_seed
+    if position.running and base_seed is not None:
+        return planned
+    pipe_seed, starts_workers = (
+        source.draw_pipe_seed(),
+        base_seed is None and options.num_workers > 0,
+    )
     source.open_sampler(keep=not starts_workers)
     if base_seed is None:
         base_seed = draw_seed(options.generator)
-        if source.ranks != Ranks():
+        if source.ranks.size > 1:
             base_seed = mix(base_seed, source.ranks.rank) >> 2  # ranks are often seeded alike
     if starts_workers:
         source.open_sampler(keep=True)
-        source.draw_pipe_seed(again=True)
-    source.base_seed = base_seed
+        if is_torch_iter_pipe(options.dataset):
+            draw_seed(options.generator)  # torch draws a second seed for its pipes, and drops it
+    return replace(planned, base_seed=base_seed, pipe_seed=pipe_seed)
 
 
-def _make_workers(source: AnySource, state: "LoaderState") -> _AnyWorkers:
-    options, monitor = source.options, state.monitor(source.options)
-    count = most = min(options.num_workers, len(source.states))
-    if monitor is not None and source.any_worker:
-        count, most = monitor.decision.workers, monitor.budget.most_workers
-    elif monitor is not None and source.movable:
-        count = min(monitor.decision.workers, len(source.states))
-    workload = LoaderWorkload(source, count, most, state.event_loop)
-    if options.placement == "inline":
-        seeded, concurrent = source.facts.seed is not None, options.concurrency > 1
-        return InlineWorkers(workload, state.warner.once, seeded=seeded, concurrent=concurrent)
-    if options.placement == "thread":
-        return WorkerPool(ThreadExecutor(workload), count, state.meter)
-    executor = ProcessExecutor(workload, options.multiprocessing_context)
-    return WorkerPool(executor, count, state.meter, monitor)
-
-
-def _watch(options: Options) -> DatasetWatch | None:
-    """Made after the workers, whose start may move the dataset's tensors to shared memory."""
-    if options.placement == "thread":
-        return None
-    return DatasetWatch(
-        options.dataset,
-        (options.collate_fn, options.worker_init_fn),
-        persistent=options.persistent_workers,
-        automatic=options.automatic,
+def _make_workers(source: Source, equipment: Equipment) -> InlineWorkers | WorkerPool:
+    options, shards = source.options, len(source.states)
+    count = most = min(options.num_workers, shards)
+    if monitor := equipment.monitor(options) if source.can_be_tuned else None:
+        most = monitor.budget.most_workers if source.plan.any_worker else shards
+        count = min(monitor.decision.workers, most)
+    shares = shards > (1 if monitor else max(count, 1)) or (
+        not count and source.plan.shards[0].of > 1
     )
+    workload = LoaderWorkload(options, equipment.event_loop, most_workers=most, shares=shares)
+    if options.placement == "inline":
+        return InlineWorkers(workload, concurrent=options.concurrency > 1)
+    if options.placement == "thread":
+        return WorkerPool(ThreadExecutor(workload), count, equipment.meter)
+    executor = ProcessExecutor(workload, options.multiprocessing_context)
+    return WorkerPool(executor, count, equipment.meter, monitor)
 
 
-def _rules(source: AnySource) -> Rules:
-    options = source.options
+def _rules(source: Source) -> Rules:
+    options, prefetch = source.options, source.prefetch()
+    if source.can_be_tuned:
+        prefetch = math.ceil(MOST_READ_AHEAD / len(source.states))
     return Rules(
-        prefetch=source.prefetch(),
+        prefetch=prefetch,
         in_order=options.in_order,
         timeout=options.timeout,
         restarts=options.worker_restarts,
         skip_errors=options.skip_errors,
         concurrent=options.concurrency > 1,
-        may_bundle=source.may_read_further if _may_bundle(source) else None,
-    )
-
-
-def _may_bundle(source: AnySource) -> bool:
-    options = source.options
-    # A worker that stays would draw for the extra batches of an epoch that is left early.
-    keeps_draws = source.keeps_workers and source.facts.seed is None
-    # Timeouts and restarts have to know which batch a worker is on.
-    watched = options.timeout > 0 or options.worker_restarts > 0
-    return (
-        options.default_prefetch and options.placement == "process" and not (keeps_draws or watched)
+        first_task_alone=options.placement == "thread" and options.seed is not None,
+        any_worker=source.plan.any_worker,
+        repeatable=options.kind == "map",
+        may_go_on=options.kind != "pipe",
+        first_shard=source.plan.first_shard,
     )

@@ -7,23 +7,31 @@ from typedmp._random.generators import (
     Saveable,
     borrowed_globals,
     own_globals,
+    owns_globals,
     remember_draws,
     reseed,
+    state_digest,
 )
+from typedmp._random.kept import KeptGenerator, KeyedGenerators, kept_generators
 from typedmp._random.keys import SampleRng, current_rng, locate, mix, rng
 
 __all__ = [
     "GLOBALS",
     "TORCH_GLOBAL",
+    "KeptGenerator",
+    "KeyedGenerators",
     "PrivateGenerators",
     "SampleRng",
     "Saveable",
     "borrowed_globals",
     "current_rng",
+    "kept_generators",
     "locate",
     "mix",
     "own_globals",
+    "owns_globals",
     "remember_draws",
     "reseed",
     "rng",
+    "state_digest",
 ]

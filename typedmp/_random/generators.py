@@ -2,8 +2,10 @@
 
 import array
 import contextlib
+import json
 import random
 import threading
+import zlib
 from collections.abc import Callable, Generator, Mapping
 from typing import Any, Protocol
 
@@ -52,6 +54,15 @@ GLOBALS: Mapping[str, Saveable] = {
 }
 
 
+def state_digest(generator: Saveable) -> int:
+    """Equal for equal states, in any process."""
+    return zlib.crc32(json.dumps(generator.get_state(), default=_as_hex).encode())
+
+
+def _as_hex(data: Any) -> str:  # Any: bytes, an array or a tensor
+    return np.asarray(data).tobytes().hex()
+
+
 class _Ownership(threading.local):
     """Whether this thread may seed the global generators, which all threads share."""
 
@@ -64,6 +75,11 @@ _thread = _Ownership()
 def own_globals() -> None:
     """Give this thread the global generators for good, as the main thread of a worker has them."""
     _thread.owns_globals = True
+
+
+def owns_globals() -> bool:
+    """Whether this thread may rewind the global generators without spoiling another's draws."""
+    return _thread.owns_globals or threading.current_thread() is threading.main_thread()
 
 
 def reseed(key: int) -> None:

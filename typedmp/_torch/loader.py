@@ -1,6 +1,7 @@
 """What the loader needs of torch's own, which has no public name or no types."""
 
 import contextlib
+import inspect
 import sys
 from collections.abc import Generator, Iterable
 from typing import Any, cast
@@ -43,6 +44,19 @@ def under_subsets(dataset: object) -> tuple[object, list[Subset[object]]]:
         subsets.append(cast("Subset[object]", dataset))  # checked just above
         dataset = subsets[-1].dataset
     return dataset, subsets
+
+
+def loads_in_bulk(dataset: object) -> bool:
+    """Whether to load a batch through `__getitems__`.
+
+    A Subset always has that method, so what counts is the dataset beneath it. And a wrapper that
+    only forwards the name would have its own `__getitem__` passed over.
+    """
+    innermost = under_subsets(dataset)[0]
+    if not getattr(innermost, "__getitems__", None):
+        return False
+    is_its_own = inspect.getattr_static(innermost, "__getitems__", None) is not None
+    return is_its_own or not hasattr(type(innermost), "__getitem__")
 
 
 def draw_seed(generator: torch.Generator | None) -> int:

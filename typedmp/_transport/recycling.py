@@ -13,13 +13,11 @@ class Recycler:
 
     def __init__(self) -> None:
         self._pool = SlotPool()
-        self.is_used = False
 
     def reserve(self, nbytes: int) -> memoryview | None:
         """Bytes for one tensor, or None for a size that the allocator recycles by itself."""
         if nbytes < LARGE_BYTES or may_be_read_after_death():
             return None
-        self.is_used = True
         slot = self._pool.reuse(nbytes) or self._pool.create(nbytes, _Block)
         self._pool.keep_free(_MOST_FREE)
         return self._pool.window(slot, nbytes)

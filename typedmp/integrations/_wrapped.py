@@ -13,12 +13,11 @@ from typing import Any, Generic, TypeVar
 from typedmp._errors import LoaderWarning
 from typedmp._loader import (
     DataLoader,
-    IndexedSource,
     Options,
     check_options,
     is_foreign,
     read_state,
-    source_class,
+    set_options,
     state_of,
     write_state,
 )
@@ -49,9 +48,10 @@ class WrappedLoader(Generic[B_co]):
         self.loader: DataLoader[Any, B_co] = copy.copy(loader)
         share = {name: getattr(wrapper.base_dataloader, name) for name in _SHARE_ARGUMENTS}
         vars(self.loader).update(share)
+        set_options(self.loader, host_rank=_share_of(wrapper))
         options = Options.of(self.loader)
         check_options(options)
-        self._is_map_style = source_class(options) is IndexedSource
+        self._is_map_style = options.kind == "map"
         sampler: Any = options.samplers()[-1]
         if loader.seed is not None and not is_foreign(sampler) and hasattr(sampler, "generator"):
             # Accelerate gives the sampler a generator, but the order has to come from the seed.
@@ -96,21 +96,21 @@ class WrappedLoader(Generic[B_co]):
         if self._state_at_last_step is None:
             return now
         saved = read_state(self._state_at_last_step)[0]
-        generators = read_state(now)[0].position["generators"]
+        generators = read_state(now)[0].position.generators
         position = saved.position
-        if self._is_map_style and "torch" in position["generators"].keys() & generators:
+        if self._is_map_style and "torch" in position.generators.keys() & generators:
             # The model draws from torch's generator too. Its state from before this step would
             # make the resumed run repeat the step's dropout.
-            position["generators"]["torch"] = generators["torch"]
-        return write_state(saved, map(int, now.get("ranks", ())), {position["rank"]: saved})
+            position.generators["torch"] = generators["torch"]
+        return write_state(saved, map(int, now.get("ranks", ())), {position.rank: saved})
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.loader.load_state_dict(state)
         # Not the given state's, which `strict_resume=False` may have moved to the next epoch.
         position = read_state(self.loader.state_dict())[0].position
-        self.wrapper.iteration = position["epoch"]
+        self.wrapper.iteration = position.epoch
         self._state_at_last_step = None
-        self._resumes, self._resumes_in_mid_epoch = True, position["running"]
+        self._resumes, self._resumes_in_mid_epoch = True, position.running
 
 
 class _BaseLoader:
@@ -147,6 +147,17 @@ class _BaseLoader:
 
 def is_wrapper(loader: object) -> bool:
     return comes_from("accelerate", loader) and "base_dataloader" in vars(loader)
+
+
+def _share_of(wrapper: Any) -> int:
+    """Which share of the indices Accelerate has given this process.
+
+    Of a stream, every process reads the whole and must draw alike, or only the first reads.
+    """
+    base = wrapper.base_dataloader
+    samplers = base.batch_sampler, base.sampler
+    shares = (getattr(each, "process_index", None) for each in samplers)
+    return next((share for share in shares if isinstance(share, int)), 0)
 
 
 def _batches_per_step(wrapper: Any) -> int:

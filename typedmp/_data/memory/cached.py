@@ -18,7 +18,7 @@ from typedmp._data.memory.spot_checks import Load, SpotChecks
 from typedmp._data.memory.store import SampleStore
 from typedmp._data.shapes import DeclaredMap, Indexed
 from typedmp._errors import add_note
-from typedmp._torch.loader import under_subsets
+from typedmp._torch.loader import loads_in_bulk, under_subsets
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -158,11 +158,7 @@ class _DatasetWrapper(Dataset[T_co], ABC):
 
     @property
     def __getitems__(self) -> _LoadMany[T_co] | None:
-        # Loaders seed and blame such a dataset by the batch. Every Subset has one, so look beneath.
-        innermost = under_subsets(self.dataset)[0]
-        # One that `__getattr__` forwards belongs to another dataset, and would skip `__getitem__`.
-        is_own = inspect.getattr_static(innermost, "__getitems__", None) is not None
-        return self._load_many if is_own and getattr(innermost, "__getitems__", None) else None
+        return self._load_many if loads_in_bulk(self.dataset) else None
 
     @abstractmethod
     def _load_many(self, indices: Sequence[_Index]) -> list[T_co]: ...

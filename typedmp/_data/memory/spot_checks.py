@@ -12,12 +12,13 @@ from typing import TypeAlias
 
 from torch import Tensor
 
-from typedmp._data.attributes import reachable
 from typedmp._data.comparing import differ
 from typedmp._data.memory import entries
-from typedmp._data.memory.random_draws import DrawCheck, own_generators
+from typedmp._data.memory.random_draws import DrawCheck
 from typedmp._data.memory.store import SampleStore
 from typedmp._errors import LoaderWarning
+from typedmp._ipc import attribute_paths
+from typedmp._random import kept_generators
 
 Load: TypeAlias = Callable[[int], object]
 
@@ -34,9 +35,9 @@ class SpotChecks:
         self._store = store
         self.are_over = False
         """Whether a stored sample can be given with no further check."""
-        self._generators = own_generators(dataset)
+        self._generators = kept_generators(dataset, "dataset")
         self._with_set_epoch = [
-            each for _, each in reachable(dataset) if hasattr(type(each), "set_epoch")
+            each for _, each in attribute_paths(dataset) if hasattr(type(each), "set_epoch")
         ]
 
     def may_use_store(self, load: Load) -> bool:

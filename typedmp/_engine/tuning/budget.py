@@ -5,7 +5,7 @@ import math
 import torch
 
 from typedmp._engine.ranks import Ranks
-from typedmp._engine.tuning.tuner import Budget
+from typedmp._engine.tuning.tuner import MOST_READ_AHEAD, Budget
 from typedmp._ipc import (
     descriptor_limit,
     local_ranks,
@@ -15,7 +15,6 @@ from typedmp._ipc import (
 )
 
 _WORKERS_PER_CORE = 32
-_MOST_WORKERS = 256
 _DESCRIPTORS_PER_WORKER = 14
 """Twice what one takes, so that half of the process's descriptors stay free."""
 
@@ -28,7 +27,7 @@ def find_budget(max_cores: float | None, max_memory: int | None) -> Budget:
     most = min(
         math.ceil(cores * _WORKERS_PER_CORE),
         descriptor_limit() // _DESCRIPTORS_PER_WORKER,
-        _MOST_WORKERS,
+        MOST_READ_AHEAD,
     )
     return Budget(cores, memory, max(most, 1))
 

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from typedmp._engine.contracts import B, Reply, S
+from typedmp._engine.contracts import Reply
 from typedmp._engine.stats import Meter
 from typedmp._engine.tuning.tuner import Budget, Decision, Measurements, decide, first_decision
 
@@ -31,6 +31,7 @@ class Monitor:
         self.budget = budget
         self.decision: Decision = first_decision(budget)
         self.worker_bytes = 0
+        self.memory_read_at: float = -math.inf
         self.usual_seconds: float = math.inf
         """The median time of a batch."""
         self._meter = meter
@@ -40,18 +41,14 @@ class Monitor:
         """At each decision: the time, and the number and total length of the steps so far."""
 
     @property
-    def delivered(self) -> int:
-        """How many calls of `next()` have returned to the training loop."""
-        return self._meter.totals.returns
+    def has_measured(self) -> bool:
+        """Whether a whole batch has been loaded, in this epoch or an earlier one."""
+        return bool(self._loaded)
 
-    def note(self, text: str) -> None:
-        if text not in list(self._meter.tuning)[-1:]:
-            self._meter.tuning.append(text)
-
-    def record(self, reply: Reply[S, B], now: float) -> None:
+    def record(self, reply: Reply, now: float) -> None:
         self._loaded.append(_cost(reply, now))
 
-    def guess(self, parts: Sequence[Reply[S, B]], parts_in_a_batch: int, now: float) -> None:
+    def guess(self, parts: Sequence[Reply], parts_in_a_batch: int, now: float) -> None:
         """Until a whole batch has been loaded, go by the parts of one that have been.
 
         The least processor time counts, since a new worker's first sample takes many times more.
@@ -108,6 +105,6 @@ class Monitor:
         return (seconds - steps[0][2]) / (count - steps[0][1]) if count else None
 
 
-def _cost(reply: Reply[S, B], now: float) -> _Loaded:
+def _cost(reply: Reply, now: float) -> _Loaded:
     blocked = max(reply.seconds - reply.cpu_seconds - reply.core_wait_seconds, 0)
     return _Loaded(now, reply.seconds, reply.cpu_seconds, blocked, reply.nbytes)

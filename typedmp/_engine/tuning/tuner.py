@@ -3,8 +3,6 @@
 import math
 from dataclasses import dataclass, replace
 
-from typedmp._engine.bundling import BUNDLE
-
 SPARE = 1.15
 """Workers are kept this far above the bare need, so that they catch up after a delay."""
 
@@ -12,11 +10,19 @@ SURPLUS_SECONDS = 4.0
 """How long there must be too many workers, or too much read ahead, before any is given up."""
 
 SHORT_SECONDS = 0.005
-"""Where batches and steps are this short, tasks go out in bundles, so that most steps pay for no
-message. A pool of fixed size is stricter, since there it changes how far the loader reads ahead."""
+QUICK_DEPTH = 16
+"""Where batches and steps are that short, each worker holds this many tasks. They go out several
+to a message, so that most steps pay for none."""
 
 LEAST_READ_AHEAD = 4
-MOST_READ_AHEAD = 512
+MOST_READ_AHEAD = 128
+"""The sampler is always read this many batches ahead. Tuning chooses how many are being loaded."""
+
+FEWEST_TO_DEAL_TO = 4
+"""With fewer workers than this, none can be spared to finish split batches."""
+_MOST_SPLIT = 16
+_SECONDS_TO_PASS_ON_A_BYTE = 2e-9
+"""A split batch's samples travel through the training process."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,8 @@ class Decision:
     depth: int = 1
     """Tasks that a worker holds at once."""
     reason: str = "starting"
+    split: int = 1
+    """How many of an epoch's first batches to share among the workers."""
     surplus_since: float | None = None
     surplus_peak: tuple[int, int] = (0, 0)
     """The most workers and read-ahead that were wanted since then."""
@@ -68,6 +76,23 @@ def first_decision(budget: Budget) -> Decision:
 
 
 def decide(measured: Measurements, last: Decision, budget: Budget) -> Decision:
+    sized = _size(measured, last, budget)
+    return replace(sized, split=_batches_to_split(measured, sized.workers))
+
+
+def _batches_to_split(measured: Measurements, workers: int) -> int:
+    """Enough to keep the loop going until the first whole batch is done."""
+    whole, step = measured.batch_seconds, measured.loop_seconds
+    passing_on = measured.batch_bytes * _SECONDS_TO_PASS_ON_A_BYTE
+    if whole < SHORT_SECONDS or passing_on > whole / 4:
+        return 0
+    if step is None or workers < FEWEST_TO_DEAL_TO:
+        return 1
+    shared = whole / (workers - 1) + passing_on
+    return 1 if shared >= step else min(math.ceil(whole / (step - shared)), _MOST_SPLIT)
+
+
+def _size(measured: Measurements, last: Decision, budget: Budget) -> Decision:
     """Grow at once when the loop would wait, and shrink only after a lasting surplus."""
     computes = measured.cpu_seconds >= measured.blocked_seconds
     need, wanted = _demand(measured, computes)
@@ -126,7 +151,7 @@ def _depth(measured: Measurements, computes: bool) -> int:
     """A second task keeps a worker busy through a step. Where workers are cheap, add those."""
     step = measured.loop_seconds
     if step is not None and max(step, measured.batch_seconds) < SHORT_SECONDS:
-        return BUNDLE
+        return QUICK_DEPTH
     return 2 if step is not None and (computes or measured.batch_seconds < step) else 1
 
 

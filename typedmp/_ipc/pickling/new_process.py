@@ -25,7 +25,7 @@ from typedmp._ipc.pickling.tensors import Reduced, TensorPickler, Writable
 from typedmp._ipc.sockets.descriptors import PickledForEachProcess
 from typedmp._torch.tensors import is_dense
 
-_SHARE_FROM_BYTES = 1 << 20
+_LARGE_BYTES = 1 << 20
 
 # Only one process can load a pickle of these: it holds a descriptor or a counted reference.
 _FOR_EACH_PROCESS = (
@@ -71,9 +71,9 @@ class NewProcessPickler(cloudpickle.Pickler):  # type: ignore[misc]  # cloudpick
                 return self._by_value.reducer_override(obj)
             if not obj.is_cpu or is_in_region(obj.untyped_storage()):
                 return self._through_transport(obj)  # torch would move it away from its other users
-            if _is_large_and_aliased(obj):
+            if _belongs_in_a_region(obj):
                 with contextlib.suppress(OSError, RuntimeError):
-                    return self._through_transport(obj)  # unlike torch, this keeps the old memory
+                    return self._through_transport(obj)
                 return self._by_value.reducer_override(obj)
             if not _shares(obj):
                 return self._by_value.reducer_override(obj)
@@ -90,24 +90,21 @@ class NewProcessPickler(cloudpickle.Pickler):  # type: ignore[misc]  # cloudpick
         return self._set_aside(tensor)
 
 
-def _is_large_and_aliased(tensor: Tensor) -> bool:
-    """Whether torch's sharing might free memory that a NumPy array still points into."""
-    if not is_dense(tensor) or not tensor.is_cpu or tensor.nbytes < _SHARE_FROM_BYTES:
-        return False
+def _belongs_in_a_region(tensor: Tensor) -> bool:
+    """Whether to share it in our own memory, and not in torch's.
+
+    torch spends a descriptor on each storage, however small, and frees the old memory even if a
+    NumPy array still points into it.
+    """
     storage: Any = tensor.untyped_storage()  # Any: torch leaves these methods untyped
-    return not storage.resizable() and not storage.is_shared()
+    is_small = 0 < storage.nbytes() < _LARGE_BYTES
+    return not storage.is_shared() and (is_small or not storage.resizable())
 
 
 def _shares(tensor: Tensor) -> bool:
-    """Whether a tensor is shared with the child as torch shares it, or else copied.
-
-    A shared one must stay so: datasets keep their epoch in one. A large one is not worth a copy
-    for each child, unless there is no room to share it.
-    """
-    if not is_dense(tensor) or not tensor.is_cpu:
-        return False
+    """Share a tensor as torch does. False if there is no room, so that it has to be copied."""
     storage: Any = tensor.untyped_storage()  # Any: torch leaves these methods untyped
-    if tensor.nbytes >= _SHARE_FROM_BYTES and _has_room(storage.nbytes()):
+    if storage.nbytes() and _has_room(storage.nbytes()):
         with contextlib.suppress(RuntimeError):
             storage.share_memory_()
     return bool(storage.is_shared())

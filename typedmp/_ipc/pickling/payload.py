@@ -214,7 +214,8 @@ def _naming_the_attribute(pickler: NewProcessPickler, content: object) -> Genera
     try:
         yield
     except Exception as error:
-        paths = (path for path, value in attribute_paths(content) if value is pickler.latest)
+        found = attribute_paths(content, exhaustive=True)
+        paths = (path for path, value in found if path and value is pickler.latest)
         if (path := next(paths, None)) is not None:
             text = (
                 f"`{path}` has to be pickled, because the new process is not forked from this one. "

@@ -15,6 +15,7 @@ from multiprocessing.process import BaseProcess
 
 from typedmp._ipc import cpython
 from typedmp._ipc.forks import after_fork_in_child
+from typedmp._ipc.processes.environment import Environment
 
 _PRELOADED = ("numpy", "torch", "typedmp", "threadpoolctl")
 
@@ -51,7 +52,9 @@ else:
             orders = io.BytesIO()
             set_spawning_popen(self)
             try:
-                for part in (spawn.get_preparation_data(process_obj.name), process_obj):
+                # The server's variables are old, and the child is about to import the main script.
+                preparation = spawn.get_preparation_data(process_obj.name)
+                for part in ({**preparation, "environment": Environment()}, process_obj):
                     reduction.dump(part, orders)
             finally:
                 set_spawning_popen(None)

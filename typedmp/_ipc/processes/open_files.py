@@ -6,24 +6,17 @@ only those are opened again that the dataset holds and can also read.
 """
 
 import contextlib
-import gc
 import io
-import itertools
-import logging
 import os
 import stat
 import sys
 import types
 import warnings
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from typedmp._errors import LoaderWarning
-
-_OBJECTS_SEARCHED = 50_000
-_ITEMS_SEARCHED = 1024
-# These lead to the rest of the program, and to its log files.
-_NOT_SEARCHED = (type, types.ModuleType, types.FunctionType, types.FrameType, logging.Filterer)
+from typedmp._ipc.attributes import attribute_paths
 
 
 class InheritedFile(NamedTuple):
@@ -53,25 +46,9 @@ class Failure(NamedTuple):
 
 
 def _descriptors_held_by(holder: object) -> set[int]:
-    """Those of the file objects within `holder`, nearest first. None of its code is run."""
-    found: set[int] = set()
-    objects, seen = list[object]([holder]), {id(holder)}
-    for each in objects:  # the list grows meanwhile
-        if type(each) is io.FileIO and not each.closed:
-            found.add(each.fileno())
-        elif len(objects) < _OBJECTS_SEARCHED:
-            for part in filter(gc.is_tracked, _parts(each)):
-                if id(part) not in seen and not issubclass(type(part), _NOT_SEARCHED):
-                    seen.add(id(part))
-                    objects.append(part)
-    return found
-
-
-def _parts(holder: Any) -> Iterable[object]:  # Any: any object at all
-    kind: type = type(holder)  # pyright: ignore[reportUnknownVariableType]  # the type of Any
-    if kind in (list, tuple, dict):
-        return list(itertools.islice(holder.values() if kind is dict else holder, _ITEMS_SEARCHED))
-    return gc.get_referents(holder)[:_ITEMS_SEARCHED]
+    # A function's variables lead to the rest of the program, and to its log files.
+    held = attribute_paths(holder, into=lambda _, value: type(value) is not types.FunctionType)
+    return {each.fileno() for _, each in held if type(each) is io.FileIO and not each.closed}
 
 
 if sys.platform == "win32":

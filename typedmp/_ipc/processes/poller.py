@@ -39,6 +39,8 @@ class _Watched:
         self.logs = worker.logs.socket.fileno()
         self.sentinel = worker.process.sentinel
         self.numbers = [self.tasks, self.links, self.logs] + [self.sentinel] * _SELECTS_SENTINELS
+        self.signals = None if worker.signals is None else worker.signals.fileno()
+        self.numbers += [] if self.signals is None else [self.signals]
         self.writing: tuple[bool, bool] = False, False
         self.ready: set[int] = set()
 
@@ -96,6 +98,8 @@ class Poller:
             return Received(tasks, links, worker.stopped)
         ready, watched.ready = watched.ready, set()
         ended = worker.stopped or watched.sentinel in ready
+        if watched.signals in ready:
+            worker.saw_ctrl_c()  # the program is asking for a batch, so it has gone on after that
         if watched.logs in ready:
             ended |= not worker.handle_logs()
         if watched.tasks in ready:

@@ -2,11 +2,20 @@
 
 import contextlib
 import signal
+import sys
+import threading
 import time
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from typing import TypeVar
+
+from typedmp._ipc import cpython
+from typedmp._ipc.forks import after_fork_in_child
+
+FINISH_SECONDS = 5.0
+"""How long a loader's workers have, all together, to finish the samples that they are on."""
 
 _REAP_SECONDS = 5.0
 """A killed process goes at once, unless it hangs in the kernel, as on a dead network mount."""
@@ -57,17 +66,40 @@ def stop_processes(processes: Sequence[S], grace_seconds: float) -> list[S]:
     return late
 
 
-def await_exit(processes: Sequence[S], seconds: float) -> list[S]:
-    """Wait for these to exit, and return those that still run after that many seconds."""
+def await_exit(
+    processes: Sequence[S], seconds: float, give_up: Callable[[], bool] = bool
+) -> list[S]:
+    """Wait for these to exit, for that many seconds or until `give_up()`. Returns the rest."""
     deadline = time.monotonic() + seconds
     running = list(processes)
     while running := [each for each in running if not each.has_exited()]:
-        if (left := deadline - time.monotonic()) <= 0:
+        if (left := deadline - time.monotonic()) <= 0 or give_up():
             break
         # In steps, since a process's own children may keep its sentinel open.
         if wait([running[0].process.sentinel], min(left, _STEP_SECONDS)):
             running.pop(0).process.join(left)
     return running
+
+
+def is_leaving_for_ctrl_c() -> bool:
+    """Whether this thread is handling a `KeyboardInterrupt`, or the program is exiting of one."""
+    is_exiting = not threading.main_thread().is_alive()
+    error: object = getattr(sys, "last_value", None) if is_exiting else sys.exception()
+    return isinstance(error, KeyboardInterrupt)
+
+
+_started: weakref.WeakSet[BaseProcess] = weakref.WeakSet()
+
+
+def start_process(process: BaseProcess) -> None:
+    """Start it so that multiprocessing does not terminate it when a child of `os.fork` exits."""
+    after_fork_in_child(_disown)
+    _started.add(process)
+    process.start()
+
+
+def _disown() -> None:
+    cpython.disown(_started)
 
 
 def signal_name(code: int) -> str:

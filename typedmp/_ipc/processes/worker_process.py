@@ -11,30 +11,38 @@ import signal
 import socket
 import sys
 import threading
-import weakref
 from collections.abc import Callable, Generator
-from multiprocessing import resource_tracker
 from multiprocessing.context import BaseContext
 from multiprocessing.process import BaseProcess
-from typing import TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 from typedmp._errors import WorkerDied
 from typedmp._ipc import cpython
-from typedmp._ipc.forks import after_fork_in_child
 from typedmp._ipc.memory.passing import forget_inherited
 from typedmp._ipc.pickling.payload import Payload
 from typedmp._ipc.pickling.tensors import Reduced
-from typedmp._ipc.processes import open_files, thread_pools, worker_end
+from typedmp._ipc.processes import open_files, signals, thread_pools
 from typedmp._ipc.processes.fork_server import use_our_fork_server
 from typedmp._ipc.processes.lifeline import GRACE_SECONDS, Tripwire
 from typedmp._ipc.processes.logs import Levels, handle_forwarded
-from typedmp._ipc.processes.stopping import Stoppable, await_exit, signal_name
-from typedmp._ipc.processes.worker_end import Forked, Sockets, WorkerEnd, run_worker
+from typedmp._ipc.processes.signals import handled_signals, signals_held
+from typedmp._ipc.processes.stopping import Stoppable, await_exit, signal_name, start_process
+from typedmp._ipc.processes.template import Template
+from typedmp._ipc.processes.worker_end import (
+    HAS_BEGUN,
+    Forked,
+    Parent,
+    Sockets,
+    WorkerEnd,
+    run_worker,
+)
 from typedmp._ipc.sockets.channel import Channel
 from typedmp._ipc.sockets.descriptors import is_readable
 from typedmp._ipc.sockets.pairs import given_to_child, keep_private, socket_pair
 
 T = TypeVar("T")
+
+_Target: TypeAlias = Callable[[WorkerEnd[T]], object]
 
 _BUFFER_BYTES = 256 << 10
 _INHERITED_FRAMES = re.compile(r'\n  File "[^\n]*worker_end\.py", line \d+ in run\b.*', re.S)
@@ -47,62 +55,107 @@ _GUARD_ADVICE = (
 )
 
 
+class WorkerOrigin(Generic[T]):
+    """What new workers start from: a payload, and the training process as it is at one moment."""
+
+    def __init__(self, context: BaseContext | None, payload: Payload[T]) -> None:
+        if cpython.is_importing_main():
+            print(f"typedmp: {_GUARD_ADVICE}", file=sys.stderr, flush=True)
+            os._exit(_UNGUARDED_CODE)  # a fork server would turn SystemExit into code 1
+        self.context, self.payload = context or multiprocessing.get_context(), payload
+        method = self.context.get_start_method() or "spawn"
+        self.parent = Parent(os.getpid(), handled_signals(), method)
+        self.environment = {} if method == "fork" else dict(os.environ)
+        self.template: Template | None = None
+
+    def freeze(self) -> None:
+        """Make sure that workers which start later get what they would get now."""
+        if self.parent.start_method != "fork":
+            self.payload.prepare()
+            return
+        start, parent = self.inheritance(), self.parent
+
+        def run(target: object, ends: list[socket.socket]) -> None:
+            run_worker(cast("_Target[T]", target), Sockets(*ends), start, parent)  # as `adopt` got
+
+        self.template = Template(run, parent.handled_signals)
+
+    def inheritance(self) -> Forked[T]:
+        """Call just before a fork."""
+        files = open_files.files_open_for_reading(getattr(self.payload.content, "dataset", None))
+        return Forked(self.payload, files, thread_pools.loaded_libraries())
+
+
 class WorkerProcess(Stoppable):
     """A process that runs `target(end)`, and the training process's ends of its channels.
 
     End it with `stop_processes`, also if it has died or was never started.
     """
 
-    def __init__(
-        self,
-        context: BaseContext | None,
-        name: str,
-        target: Callable[[WorkerEnd[T]], object],
-        payload: Payload[T],
-    ) -> None:
-        if cpython.is_importing_main():
-            print(f"typedmp: {_GUARD_ADVICE}", file=sys.stderr, flush=True)
-            os._exit(_UNGUARDED_CODE)  # a fork server would turn SystemExit into code 1
-        context = context or multiprocessing.get_context()
-        self._method = context.get_start_method() or "spawn"
+    def __init__(self, origin: WorkerOrigin[T], name: str, target: _Target[T]) -> None:
+        self._method = origin.parent.start_method
         self._sockets, theirs = _connect()
         self.tasks = Channel(self._sockets.tasks, blocking=False)
         """Work for the worker, and its replies."""
         self.links = Channel(self._sockets.links, blocking=False)
         """The worker's own requests, and the answers."""
         self.logs = Channel(self._sockets.logs, blocking=False)
+        self.signals = self._sockets.signals
         self.busy = True
-        """Whether a stop should interrupt the user's code, rather than wait for it."""
+        """Whether `ask_to_stop` should interrupt the user's code."""
         self.stopped = False
         self.pid: int | None = None
+        self._has_begun = self._method == "fork" or self.signals is None
         self._reading_logs = threading.Lock()
         self._payload_memory: object = None
-        self._launch: _Launch | None = _Launch(target, theirs, payload, self._method)
+        self._launch: _Launch | None = _Launch(origin, target, theirs)
         # The stubs leave Process out of BaseContext, though every context has it.
-        make: Callable[..., BaseProcess] = getattr(context, "Process")  # noqa: B009
+        make: Callable[..., BaseProcess] = getattr(origin.context, "Process")  # noqa: B009
         super().__init__(make(target=self._launch, name=name, daemon=True))
 
-    def start(self) -> None:
-        """Start the process. This does not wait for it to import or to load anything."""
+    def start(self, *, late: bool = False) -> None:
+        """Start the process, `late` if the program has run since its origin was frozen.
+
+        This does not wait for it to import or to load anything.
+        """
         launch, self._launch = self._launch, None
         assert launch is not None
-        after_fork_in_child(_disown_workers)
-        _workers.add(self.process)
+        origin, ends = launch.origin, launch.sockets.present()
         use_our_fork_server(self.process)
-        with given_to_child(launch.sockets.present()):
-            self._payload_memory = launch.prepare()
-            with _signals_held(self._method), _explaining_a_dead_server(self._method):
-                self.process.start()
+        with given_to_child(ends):
+            if late and origin.template is not None:
+                origin.template.adopt(self.process, launch.target, ends)
+            else:
+                self._payload_memory = launch.prepare()
+            held = signals_held(origin.parent.handled_signals, self._method)
+            with held, _explaining_a_dead_server(self._method):
+                start_process(self.process)
                 self.pid = self.process.pid
             if self._method != "fork" and self.pid is not None:
                 # It imports for seconds before it can watch for this process's death itself.
                 Tripwire(launch.sockets.tripwire, self.pid).arm()
                 self.tasks.post(launch.first_message)
 
+    def has_begun(self) -> bool:
+        """False while it is still importing, and so is sure to have no sample in hand."""
+        if not self._has_begun:
+            self.saw_ctrl_c()
+        return self._has_begun
+
+    def saw_ctrl_c(self) -> bool:
+        """Whether Ctrl-C has reached the worker since the last call."""
+        heard = b""
+        with contextlib.suppress(OSError, ValueError):  # it has gone, or the socket is closed
+            if self.signals is not None and is_readable(self.signals, 0):
+                heard = self.signals.recv(_BUFFER_BYTES)
+        self._has_begun |= HAS_BEGUN in heard
+        return signal.SIGINT in heard
+
     def stack(self) -> str:
         """What the worker is doing now, even if that is a call into C."""
-        if sys.platform != "win32" and (stack := self._sockets.stack) is not None:
-            self._signal(worker_end.STACK_SIGNAL)
+        if sys.platform != "win32" and (stack := self.signals) is not None:
+            self.saw_ctrl_c()  # so that only the stack is left to read
+            self._signal(signals.STACK_SIGNAL)
             dump = b""
             with contextlib.suppress(OSError, ValueError):
                 # It is written in many pieces with no end mark, so read until it falls silent.
@@ -131,17 +184,21 @@ class WorkerProcess(Stoppable):
         self.handle_logs()
         return not self.process.is_alive()
 
+    def hang_up(self) -> None:
+        """Have the worker exit once it has finished its present sample. This does not wait."""
+        if not self.stopped:
+            self.stopped = True
+            with contextlib.suppress(OSError):
+                self.logs.socket.shutdown(socket.SHUT_WR)
+            self.tasks.close()
+            self.links.close()
+
     def ask_to_stop(self) -> None:
         """Hang up, and interrupt the worker if it is `busy`. This does not wait."""
-        if self.stopped:
-            return
-        self.stopped = True
-        if (stack := self._sockets.stack) is not None:
-            Channel(stack, blocking=False).close()
-        if sys.platform != "win32" and self.busy:
-            self._signal(worker_end.STOP_SIGNAL)
-        self.tasks.close()
-        self.links.close()
+        self.hang_up()
+        busy, self.busy = self.busy, False
+        if sys.platform != "win32" and busy:
+            self._signal(signals.STOP_SIGNAL)
 
     def handle_logs(self) -> bool:
         """Give the worker's log records to this process's handlers. False once it has hung up."""
@@ -179,46 +236,36 @@ class WorkerProcess(Stoppable):
 class _Launch:
     """The target of a worker's `Process`. Only a fork calls it, as it pickles to something else."""
 
-    def __init__(
-        self,
-        target: Callable[[WorkerEnd[T]], object],
-        sockets: Sockets,
-        payload: Payload[T],
-        method: str,
-    ) -> None:
+    def __init__(self, origin: WorkerOrigin[T], target: _Target[T], sockets: Sockets) -> None:
+        # Any: the origin and the target agree on the payload's type, which nothing here needs.
+        self.origin: WorkerOrigin[Any] = origin
+        self.target: _Target[Any] = target
         self.sockets = sockets
         self.first_message = b""
-        self._target: Callable[..., object] = target
-        self._start = Forked(payload, (), ())
-        self._method = method
-        self._pid = os.getpid()
+        self._inherited: Forked[Any] | None = None
 
     def prepare(self) -> object:
         """Do the slow steps, while Ctrl-C still works. Returns what must outlive the start."""
-        if self._method != "fork":
-            return self._start.payload.prepare()
-        libraries = thread_pools.loaded_libraries()
-        dataset = getattr(self._start.payload.content, "dataset", None)
-        files = open_files.files_open_for_reading(dataset)
-        self._start = Forked(self._start.payload, files, libraries)
+        if self.origin.parent.start_method != "fork":
+            return self.origin.payload.prepare()
+        self._inherited = self.origin.inheritance()
         return None
 
     def __call__(self) -> None:
-        run_worker(self._target, self.sockets, self._start, self._method, self._pid)
+        run_worker(self.target, self.sockets, self._inherited, self.origin.parent)
 
     def __reduce__(self) -> Reduced:
         # `Process.start` blocks on a long pickle, and for good if the child dies before reading it.
         # So the rest goes through a channel. Only now can locks and descriptors be pickled.
-        levels = Levels.of_this_process()
-        self.first_message = pickle.dumps((levels, self._start.payload.for_this_child()))
+        origin, levels = self.origin, Levels.of_this_process()
+        payload = origin.payload.for_this_child()
+        self.first_message = pickle.dumps((levels, origin.environment, payload))
         sockets = [_for_child(each) for each in self.sockets.present()]
-        return functools.partial, (_run_started, self._target, sockets, self._method, self._pid)
+        return functools.partial, (_run_started, self.target, sockets, origin.parent)
 
 
-def _run_started(
-    target: Callable[..., object], sockets: list[socket.socket | bytes], method: str, pid: int
-) -> None:
-    run_worker(target, Sockets(*map(_in_child, sockets)), None, method, pid)
+def _run_started(target: _Target[T], sockets: list[socket.socket | bytes], parent: Parent) -> None:
+    run_worker(target, Sockets(*map(_in_child, sockets)), None, parent)
 
 
 def _for_child(end: socket.socket) -> socket.socket | bytes:
@@ -251,30 +298,6 @@ def _connect() -> tuple[Sockets, Sockets]:
             end.close()
         raise
     return Sockets(*ends[::2]), Sockets(*ends[1::2])
-
-
-_workers: weakref.WeakSet[BaseProcess] = weakref.WeakSet()
-
-
-def _disown_workers() -> None:
-    """Or multiprocessing would terminate the workers when a child of `os.fork` exits."""
-    cpython.disown(_workers)
-
-
-@contextlib.contextmanager
-def _signals_held(method: str) -> Generator[None]:
-    """A child inherits blocked signals, so none reaches it before it has its own handlers."""
-    if sys.platform != "win32" and method != "forkserver":
-        if method != "fork":
-            resource_tracker.ensure_running()  # it serves the whole program, and must not inherit
-        held = [signal.SIGINT, worker_end.STOP_SIGNAL] if method == "fork" else [signal.SIGINT]
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, held)
-        try:
-            yield
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, before)
-    else:
-        yield
 
 
 @contextlib.contextmanager

@@ -5,34 +5,27 @@ import zlib
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+import msgspec
+
 from typedmp._errors import StateError
-from typedmp._loader.checkpoint.format import OwnOrder, Saved, SavedOrder, SavedShard, start_of
 from typedmp._loader.checkpoint.plain import from_plain, to_plain
+from typedmp._loader.checkpoint.position import Position
 
 _Old: TypeAlias = Mapping[str, Any]  # Any: JSON, which its checksum vouches for
 
 
-def migrate(state: _Old) -> Saved:
+def migrate(state: _Old) -> tuple[dict[str, Any], Position]:
+    """The loader's signature, and its position."""
     _verify(state)
     signature, old = json.loads(json.dumps([state["loader"], state["position"]]))
     ranks = old["ranks"] if signature["distributed"] else 1
-    position = start_of(old["epoch"], old["rank"], old["ranks"])
-    position.update(
-        {
-            "running": old["running"],
-            "rank_bound": old["rank_bound"],
-            "base_seed": old["base_seed"],
-            "shared_seed": old["shared_seed"],
-            "pipe_seed": old["pipe_seed"],
-            "set_epochs": old["set_epochs"],
-            "generators": old["generators"],
-            "skipped": old["skipped"],
-            "order": old["order"] and _order(old["order"], signature["batch size"], ranks),
-            "next_shard": old["next_lane"],
-            "shards": old["lanes"] and [lane and _shard(lane) for lane in old["lanes"]],
-        }
-    )
-    return Saved(signature, position)
+    new = old | {
+        "follows_an_epoch": old["epoch"] > 0,
+        "order": old["order"] and _order(old["order"], signature["batch size"], ranks),
+        "next_shard": old["next_lane"],
+        "shards": old["lanes"] and [lane and _renamed(lane) for lane in old["lanes"]],
+    }
+    return signature, msgspec.convert(new, Position)
 
 
 def _verify(state: _Old) -> None:
@@ -45,7 +38,7 @@ def _verify(state: _Old) -> None:
         raise StateError("this state is damaged: it does not match its checksum")
 
 
-def _order(old: _Old, batch_size: int | None, ranks: int) -> SavedOrder:
+def _order(old: _Old, batch_size: int | None, ranks: int) -> _Old:
     origin, width = old["origin"], (batch_size or 1) * ranks
     taken, own = origin + old["ahead"] * width, None
     if old["own"] is not None:
@@ -54,21 +47,14 @@ def _order(old: _Old, batch_size: int | None, ranks: int) -> SavedOrder:
         if not old["exhausted"] or old["delivered"][-1:] == [old["ahead"] - 1]:
             units += [None] * (taken - origin - len(units))
         taken = origin + len(units)
-        own = OwnOrder(
-            state=old["own"]["state"],
-            taken=old["own"]["taken"],
-            units=to_plain(units),
-            head=to_plain(head),
-            one_rank=ranks > 1,
-        )
-    return {
-        "origin": origin,
-        "taken": taken,
-        "delivered": [[origin + n * width, origin + (n + 1) * width] for n in old["delivered"]],
-        "exhausted": old["exhausted"],
-        "first_draws": old["opening"],
-        "own": own,
-    }
+        own = {
+            **old["own"],
+            "units": to_plain(units),
+            "head": to_plain(head),
+            "one_rank": ranks > 1,
+        }
+    delivered = [[origin + n * width, origin + (n + 1) * width] for n in old["delivered"]]
+    return {**_renamed(old), "taken": taken, "delivered": delivered, "own": own}
 
 
 def _units(waiting: list[Any], origin: int, batch_size: int | None, ranks: int) -> list[object]:
@@ -84,15 +70,5 @@ def _units(waiting: list[Any], origin: int, batch_size: int | None, ranks: int) 
     return [known.get(offset) for offset in range(length)]
 
 
-def _shard(old: _Old) -> SavedShard:
-    return {
-        "batches": old["batches"],
-        "behind": old["behind"],
-        "over": old["over"],
-        "own": old["own"],
-        "first_draws": old["opening"],
-        "cursor": old["cursor"],
-        "redo": None,
-        "current": None,
-        "home": None,
-    }
+def _renamed(old: _Old) -> _Old:
+    return {**old, "first_draws": old["opening"]}

@@ -21,6 +21,8 @@ T = TypeVar("T")
 _SHARE_OF_TIME = 0.03
 _FREE_AT_FIRST = 0.05
 _FREE_EACH_TIME = 100e-6
+_RARELY = 100
+"""What `snapshot_every_n_steps=None` stands for."""
 
 
 class Stateful(Protocol):
@@ -79,21 +81,15 @@ class Snapshots:
 
     def __init__(self, every: int | None) -> None:
         self.failed = False
-        self._every, self._budget = every, SnapshotBudget()
-        self._due_in = 0
+        self._every, self._due_in = every or _RARELY, 0
 
-    def take(self, owner: object, iterator: object, *, saving: bool) -> bytes | None:
-        """`saving` says that the program has asked for a state before, and so is worth any cost."""
-
-        def take() -> bytes | None:
-            taken = snapshot(owner, iterator)
-            self._due_in, self.failed = self._every or 1, taken is None
-            return taken
-
+    def take(self, owner: object, iterator: object) -> bytes | None:
         self._due_in -= 1
         if self.failed or self._due_in > 0:
             return None
-        return take() if saving and self._every else self._budget.spend_on(take)
+        taken = snapshot(owner, iterator)
+        self._due_in, self.failed = self._every, taken is None
+        return taken
 
 
 def restore(owner: object, saved: bytes) -> Callable[[], None]:
@@ -133,7 +129,7 @@ def reopen(owner: Iterable[object], saved: bytes) -> tuple[Iterator[object], Cal
 
 
 def bring_to(owner: object, saved: bytes, *, iterated: bool) -> Callable[[], None]:
-    """Give a owner between two epochs this state, unless it has it. Returns as `restore` does.
+    """Give an owner between two epochs this state, unless it has it. Returns as `restore` does.
 
     `iterated` says that the state may be from an epoch's end. Some owners have started over by
     then. Others take such a state for a place to resume at, and would give an empty epoch.

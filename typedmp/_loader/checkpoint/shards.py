@@ -5,9 +5,9 @@ from typing import NamedTuple, Self
 
 from typedmp._engine import Plain
 from typedmp._loader.checkpoint.draws import GeneratorStates
-from typedmp._loader.checkpoint.format import SavedShard
 from typedmp._loader.checkpoint.own_state import snapshot_from_plain, snapshot_to_plain
 from typedmp._loader.checkpoint.plain import from_plain, to_plain
+from typedmp._loader.checkpoint.position import SavedShard
 
 
 class ShardState(NamedTuple):
@@ -25,7 +25,7 @@ class ShardState(NamedTuple):
     ended: bool = False
     from_earlier_epoch: bool = False
     """Whether this is what an earlier epoch left in the dataset."""
-    redo: list[tuple[object, ...]] | None = None
+    redo: list[tuple[int, int, int, object]] | None = None
     """For a map-style dataset, the batches to replay: the first `behind` of a list that grows."""
     current: bytes | None = None
     """With `from_earlier_epoch`, a later snapshot, with what the training loop changed since."""
@@ -36,31 +36,30 @@ class ShardState(NamedTuple):
             redo = None if self.redo is None else to_plain(self.redo[: self.behind])
         except TypeError:
             own = None
-        return {
-            "batches": self.batches,
-            "behind": self.batches if own is None else self.behind,
-            "over": self.from_earlier_epoch,
-            "own": own,
-            "first_draws": list(self.first_draws),
-            "cursor": self.cursor,
-            "redo": redo,
-            "current": snapshot_to_plain(self.current),
-            "home": None,
-        }
+        return SavedShard(
+            batches=self.batches,
+            behind=self.batches if own is None else self.behind,
+            over=self.from_earlier_epoch,
+            own=own,
+            first_draws=tuple(self.first_draws),
+            cursor=self.cursor,
+            redo=redo,
+            current=snapshot_to_plain(self.current),
+        )
 
     @classmethod
     def load(cls, saved: SavedShard | None, *, trust_own: bool) -> Self:
         if saved is None:
             return cls()
-        own = snapshot_from_plain(saved["own"]) if trust_own else None
+        own = snapshot_from_plain(saved.own) if trust_own else None
         return cls(
-            batches=saved["batches"],
-            behind=saved["batches"] if own is None else saved["behind"],
+            batches=saved.batches,
+            behind=saved.batches if own is None else saved.behind,
             own=own,
-            cursor=saved["cursor"],
-            first_draws=saved["first_draws"],
-            ended=saved["over"],
-            from_earlier_epoch=saved["over"],
-            redo=from_plain(saved["redo"]),
-            current=snapshot_from_plain(saved["current"]) if trust_own else None,
+            cursor=saved.cursor,
+            first_draws=saved.first_draws,
+            ended=saved.over,
+            from_earlier_epoch=saved.over,
+            redo=from_plain(saved.redo),
+            current=snapshot_from_plain(saved.current) if trust_own else None,
         )

@@ -1,1 +1,1 @@
-"""One file for each warning about a run that is likely to go wrong."""
+"""One file for each check on a run that is likely to go wrong."""

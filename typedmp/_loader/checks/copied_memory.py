@@ -12,11 +12,16 @@ from typing import Any, cast
 
 import numpy as np
 
-from typedmp._data import reachable
-from typedmp._ipc import anonymous_bytes, release_free_heap, unshared_anonymous_bytes
+from typedmp._ipc import (
+    anonymous_bytes,
+    attribute_paths,
+    release_free_heap,
+    unshared_anonymous_bytes,
+)
 
 # Any worker copies some of the interpreter's pages, and a smaller dataset does no harm.
 _WORTH_A_WARNING = 32 << 20
+_MOST_OBJECTS = 300
 _FEWEST_ITEMS = 1000
 _MEASURED_ITEMS = 32
 _MEASURED_DEPTH = 5
@@ -30,7 +35,8 @@ class CopiedMemoryCheck:
         self._batches = self._inherited = 0
         self._suspect = "", 0
         with contextlib.suppress(Exception):  # an object that resists a look must not stop a run
-            sizes = ((path, _estimated_size(value)) for path, value in reachable(dataset))
+            held = itertools.islice(attribute_paths(dataset, "dataset"), _MOST_OBJECTS)
+            sizes = ((path, _estimated_size(value)) for path, value in held)
             self._suspect = max(sizes, key=lambda found: found[1], default=self._suspect)
             if self._suspect[1] >= _WORTH_A_WARNING:
                 # Or else allocating from the heap that the parent had freed would count as copying.

@@ -1,4 +1,4 @@
-"""Warns when two workers yield the same stream, by comparing their first samples."""
+"""Finds out that two workers yield the same stream, by comparing their first samples."""
 
 import zlib
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ class FirstSamples:
             return []
         self._done = True
         # Samples that are all alike, as in synthetic data, say nothing about shares.
-        if not digests or None in digests or (len(digests) > 1 and len(set(digests)) == 1):
+        if None in digests or len(set(digests)) <= 1:
             return []
         return [Notice("first samples", repr(digests))]
 
@@ -45,9 +45,10 @@ class DuplicatesCheck:
         if (other := self._shards.setdefault(digests, shard)) == shard:
             return None
         return (
-            f"Workers {other} and {shard} yield the same data, so each epoch has duplicates."
+            f"Workers {other} and {shard} yield the same data, so the epoch would repeat it."
             " Every worker runs the whole IterableDataset unless its __iter__ takes a share"
-            " by get_worker_info(). Do that, or use typedmp.pipes.IterableWrapper."
+            " by get_worker_info(). Do that, wrap it in typedmp.pipes.IterableWrapper, or pass"
+            " num_workers=1."
         )
 
 

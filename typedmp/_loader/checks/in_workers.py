@@ -1,54 +1,41 @@
 """Collects the warnings that arise in a worker process, for the training process to give."""
 
 import warnings
-from collections.abc import Sequence
-from typing import TextIO
+from typing import Any, TextIO
 
-from typedmp._engine import Notice
+from typedmp._engine import BeforeSample, Fetcher, FetcherWrapper, Notice, Reply
 from typedmp._errors import LoaderWarning
 from typedmp._loader.checks.copied_memory import CopiedMemoryCheck
-from typedmp._loader.checks.repeated_draws import RepeatedDrawsCheck
-from typedmp._loader.workers.relay import OwnChanges
 
 
 class WorkerChecks:
     """One for each worker process. It also takes over the `LoaderWarning`s of dataset code."""
 
     def __init__(self) -> None:
-        self.warnings: list[str] = []
-        self.own_changes: OwnChanges | None = None
-        self._draws: RepeatedDrawsCheck | None = None
+        self._warnings: list[str] = []
         self._memory: CopiedMemoryCheck | None = None
-        self._batches = 0
         self._show_other = warnings.showwarning
         warnings.showwarning = self._show
 
-    def watch(self, dataset: object, *, forked: bool, draws_repeat: bool) -> None:
+    def watch_forked(self, dataset: object) -> None:
         """All workers hold the same dataset, so one of them is enough for this."""
-        if draws_repeat:
-            self._draws = RepeatedDrawsCheck(dataset)
-        if not forked:
-            return
         self._memory = CopiedMemoryCheck(dataset)
 
-    def after_worker_init(self) -> None:
-        if self._draws is not None:
-            self._draws.forget_reseeded()
+    def around(self, fetcher: Fetcher, warnings: list[str]) -> Fetcher:
+        """The fetcher, with these warnings and all later ones added to its replies."""
+        self._warnings += warnings
+        warnings.clear()
+        return _Checked(fetcher, self)
 
-    def after_batch(self) -> Sequence[Notice]:
-        self._batches += 1
-        if self._draws is not None and not self._batches & (self._batches - 1):  # ever more rarely
-            self.warnings += self._draws.look()
+    def after_batch(self, reply: Reply) -> None:
         if self._memory is not None and (text := self._memory.after_batch()):
-            self.warnings.append(text)
-        changed = self.own_changes is not None and self.own_changes.after_batch()
-        if not (self.warnings or changed):
-            return ()
-        notices, self.warnings = [Notice("warning", text) for text in self.warnings], []
-        return [*notices, Notice("changed dataset", "")] if changed else notices
+            self._warnings.append(text)
+        if self._warnings:
+            texts, self._warnings = self._warnings, []
+            reply.add_notices([Notice("warning", text) for text in texts])
 
     def close(self) -> None:
-        self._draws = self._memory = self.own_changes = None
+        self._memory = None
 
     def _show(
         self,
@@ -60,6 +47,18 @@ class WorkerChecks:
         line: str | None = None,
     ) -> None:
         if issubclass(category, LoaderWarning):
-            self.warnings.append(str(message))
+            self._warnings.append(str(message))
         else:
             self._show_other(message, category, filename, lineno, file, line)
+
+
+class _Checked(FetcherWrapper):
+    """Has the worker's checks look after each batch."""
+
+    def __init__(self, inner: Fetcher, checks: WorkerChecks) -> None:
+        super().__init__(inner)
+        self._checks = checks
+
+    def fetch(self, work: Any, before_sample: BeforeSample | None, /) -> Reply:  # Any: the inner's
+        self._checks.after_batch(reply := self.inner.fetch(work, before_sample))
+        return reply

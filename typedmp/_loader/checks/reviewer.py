@@ -1,11 +1,10 @@
-"""Turns what an epoch's runners saw into warnings, each given once for a loader."""
+"""Turns what an epoch's fetchers saw into refusals, and into warnings that a loader gives once."""
 
 from typing import assert_never
 
-from typedmp._engine import Notice, warn
+from typedmp._engine import Notice, Reply, warn
 from typedmp._loader.checks.duplicates import DuplicatesCheck
-from typedmp._loader.sources.base import LoaderReply
-from typedmp._loader.sources.kinds import AnySource
+from typedmp._loader.sources.base import Source
 
 
 class Warner:
@@ -23,12 +22,13 @@ class Warner:
 class EpochReviewer:
     """The engine's `Reviewer`."""
 
-    def __init__(self, source: AnySource, warner: Warner) -> None:
-        options = source.options
-        self._source, self._warner, self._agreement = source, warner, source.agreement()
-        self._batch_size = options.batch_size or 1
-        self._reported_length = options.reported_length
+    def __init__(self, source: Source, warner: Warner) -> None:
+        self._warner, self._agreement = warner, source.agreement()
+        self._batch_size = source.plan.batch_size
+        self._reported_length = source.options.reported_length
+        self.reviews = self._agreement is not None or self._reported_length is not None
         self._duplicates = DuplicatesCheck()
+        self._refusal: str | None = None
         self._dropped = self._batches = 0
 
     def notice(self, shard: int, notice: Notice, /) -> None:
@@ -37,15 +37,15 @@ class EpochReviewer:
                 self._warner.once(notice.text)
             case "first samples":
                 if text := self._duplicates.add(shard, notice.text):
-                    self._warner.once(text, "duplicates")
+                    self._refusal, self.reviews = self._refusal or text, True
             case "dropped samples":
                 self._add_dropped(int(notice.text))
-            case "changed dataset":
-                self._source.workers_changed_dataset = True
             case _:
                 assert_never(notice.topic)
 
-    def review(self, reply: LoaderReply, /) -> LoaderReply:
+    def review(self, reply: Reply, /) -> Reply:
+        if self._refusal is not None:
+            return Reply("refused", error=ValueError(self._refusal))
         if self._agreement is not None:
             reply = self._agreement(reply)
         if self._reported_length is not None and reply.outcome == "batch":

@@ -1,1 +1,1 @@
-"""One source for each kind of dataset, with the runners that load it in a worker."""
+"""One source for each kind of dataset: its tasks, and its part of a checkpoint."""

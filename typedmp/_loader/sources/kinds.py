@@ -1,23 +1,21 @@
-"""The one place that tells the kinds of dataset apart."""
-
-from typing import Any, TypeAlias
-
-from torch.utils.data import IterableDataset
+"""The source for each kind of dataset."""
 
 from typedmp._loader.checkpoint.format import Signature
-from typedmp._loader.options import Options
-from typedmp._loader.sources.base import LoaderSource
+from typedmp._loader.options import Kind, Options
+from typedmp._loader.sources.base import Source
 from typedmp._loader.sources.indexed import IndexedSource
 from typedmp._loader.sources.iterable import IterableSource
-from typedmp._loader.sources.pipe import PipeSource, is_pipe
+from typedmp._loader.sources.pipe import PipeSource
 
-AnySource: TypeAlias = LoaderSource[Any]  # Any: each kind has work of its own type
+_SOURCES: dict[Kind, type[Source]] = {
+    "map": IndexedSource,
+    "iterable": IterableSource,
+    "pipe": PipeSource,
+}
 
 
-def source_class(options: Options) -> type[AnySource]:
-    if is_pipe(options.dataset):
-        return PipeSource
-    return IterableSource if isinstance(options.dataset, IterableDataset) else IndexedSource
+def source_class(options: Options) -> type[Source]:
+    return _SOURCES[options.kind]
 
 
 def check(options: Options) -> None:
@@ -26,15 +24,9 @@ def check(options: Options) -> None:
 
 
 def signature(options: Options) -> Signature:
-    kind = source_class(options)
     return {
-        "kind of dataset": kind.kind,
-        **kind.describe_data(options),
+        "kind of dataset": options.kind,
+        **source_class(options).describe_data(options),
         "seed": options.seed,
         "distributed": bool(options.distributed),
     }
-
-
-def batch_count(options: Options, shards: int | None) -> int:
-    """The number of batches in an epoch, on this rank."""
-    return source_class(options).length(options, shards)

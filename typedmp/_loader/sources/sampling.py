@@ -25,7 +25,7 @@ from torch.utils.data import (
 from typedmp._data import ComputedSampler
 from typedmp._loader.checkpoint import own_state
 from typedmp._loader.checkpoint.draws import FirstDraws, Generators
-from typedmp._loader.sources.gather import Rows
+from typedmp._loader.fetchers.gather import Rows
 from typedmp._random import GLOBALS, TORCH_GLOBAL, PrivateGenerators
 from typedmp._torch.loader import draw_seed, is_stock
 
@@ -41,7 +41,8 @@ def _is_one_of(sampler: object, kinds: Iterable[type]) -> bool:
     return any(is_stock(sampler, kind, "__iter__") for kind in kinds)
 
 
-def _is_fixed(sampler: object) -> bool:
+def is_fixed(sampler: object) -> bool:
+    """Whether its order needs no draw from a generator."""
     fixed = SequentialSampler, DistributedSampler
     return type(sampler) in (range, list, tuple) or _is_one_of(sampler, fixed)
 
@@ -52,13 +53,13 @@ def _is_computed(sampler: object) -> bool:
 
 def is_foreign(sampler: object) -> bool:
     """Whether nothing is known of where its order comes from."""
-    return not (_is_fixed(sampler) or _is_computed(sampler) or _is_one_of(sampler, _RANDOM))
+    return not (is_fixed(sampler) or _is_computed(sampler) or _is_one_of(sampler, _RANDOM))
 
 
 def generators_of(sampler: object, wrapped: Sequence[object], *, keyed: bool) -> Generators:
     """The generators, beyond a key, that the order may depend on."""
     foreign = is_foreign(sampler)
-    if _is_fixed(sampler) or (keyed and not foreign):
+    if is_fixed(sampler) or (keyed and not foreign):
         return {}
     kept = (getattr(each, "generator", None) for each in wrapped)
     own = {f"sampler {n}": g for n, g in enumerate(kept) if isinstance(g, torch.Generator)}
@@ -189,7 +190,7 @@ class Order:
         return _Iterated(items, slices=self._grouping == "keep last", copies=self._copies)
 
 
-class Progress:
+class Reading:
     """How far an order has been cut into steps. A step is one batch for each rank."""
 
     def __init__(self, order: Order, ranks: int) -> None:
@@ -197,8 +198,8 @@ class Progress:
         self.place = 0
         """How many units came before the next step."""
         self.backlog: Sequence[object] = ()
-        """Units from there on that have been read and are in no task, such as a direct batch's."""
-        self.delivered: list[list[int]] = []
+        """Units from there on that have been read and are in no task yet."""
+        self.delivered: list[tuple[int, int]] = []
         """Ranges of the backlog that were delivered out of order before a resume."""
         self.head: list[object] = []
         """The epoch's first units, with which a last step is padded."""
@@ -211,8 +212,10 @@ class Progress:
             self.head += units[: self.ranks]
         return units
 
-    def take_from_backlog(self, width: int) -> tuple[Sequence[object], int]:
+    def next_step(self, width: int) -> tuple[Sequence[object], int]:
         """A step's units, and its width, which is less just before some that were delivered."""
+        if not (self.backlog or self.delivered):
+            return self.read(width), width
         while self.delivered and self.delivered[0][0] <= self.place:
             end = self.delivered.pop(0)[1]
             self.place, self.backlog = end, self.backlog[end - self.place :]

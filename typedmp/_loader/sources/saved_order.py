@@ -9,31 +9,31 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from typedmp._loader.checkpoint import own_state
-from typedmp._loader.checkpoint.format import OwnOrder, SavedOrder
 from typedmp._loader.checkpoint.plain import from_plain, to_plain
-from typedmp._loader.sources.sampling import Progress
+from typedmp._loader.checkpoint.position import OwnOrder, SavedOrder
+from typedmp._loader.sources.sampling import Reading
 
 _Run: TypeAlias = tuple[int, Sequence[object]]
 """Consecutive units, after the number of those that came before them."""
 
 
-def save_order(progress: Progress, undelivered: Sequence[_Run]) -> SavedOrder:
-    order = progress.order
-    held = [*sorted(undelivered, key=lambda run: run[0]), (progress.place, progress.backlog)]
-    gaps = ([start + len(units), end] for (start, units), (end, _) in itertools.pairwise(held))
-    return {
-        "origin": held[0][0],
-        "taken": progress.place + len(progress.backlog),
-        "delivered": [*(gap for gap in gaps if gap[0] < gap[1]), *progress.delivered],
-        "exhausted": order.met_end,
-        "first_draws": order.draws.record,
-        "own": _with_snapshot(progress, held) if order.keeps_state else None,
-    }
+def save_order(reading: Reading, undelivered: Sequence[_Run]) -> SavedOrder:
+    order = reading.order
+    held = [*sorted(undelivered, key=lambda run: run[0]), (reading.place, reading.backlog)]
+    gaps = ((start + len(units), end) for (start, units), (end, _) in itertools.pairwise(held))
+    return SavedOrder(
+        origin=held[0][0],
+        taken=reading.place + len(reading.backlog),
+        delivered=(*(gap for gap in gaps if gap[0] < gap[1]), *reading.delivered),
+        exhausted=order.met_end,
+        first_draws=tuple(order.draws.record),
+        own=_with_snapshot(reading, held) if order.keeps_state else None,
+    )
 
 
-def _with_snapshot(progress: Progress, held: Sequence[_Run]) -> OwnOrder | None:
+def _with_snapshot(reading: Reading, held: Sequence[_Run]) -> OwnOrder | None:
     """None if the sampler's state or its units are more than plain data."""
-    order, origin, units = progress.order, held[0][0], list[object]()
+    order, origin, units = reading.order, held[0][0], list[object]()
     for start, more in held:
         units += [*[None] * (start - origin - len(units)), *more]  # None for those delivered
     taken, snapshot = order.own_state()
@@ -43,41 +43,41 @@ def _with_snapshot(progress: Progress, held: Sequence[_Run]) -> OwnOrder | None:
     if state is None and not ended_at_once:
         return None
     try:
-        plain = to_plain(units), to_plain(progress.head)
+        plain = to_plain(units), to_plain(reading.head)
     except TypeError:
         return None
-    return OwnOrder(state=state, taken=taken, units=plain[0], head=plain[1], one_rank=False)
+    return OwnOrder(state=state, taken=taken, units=plain[0], head=plain[1])
 
 
-def resume_from_snapshot(progress: Progress, saved: SavedOrder, own: OwnOrder) -> None:
-    order = progress.order
-    if (snapshot := own_state.snapshot_from_plain(own["state"])) is None:
+def resume_from_snapshot(reading: Reading, saved: SavedOrder, own: OwnOrder) -> None:
+    order = reading.order
+    if (snapshot := own_state.snapshot_from_plain(own.state)) is None:
         order.met_end = order.keeps_state = True
     else:
-        order.open(saved=(own["taken"], snapshot))
-        order.skip(saved["taken"] - order.taken)
-    _settle(progress, saved)
-    progress.backlog, progress.head = from_plain(own["units"]), from_plain(own["head"])
+        order.open(saved=(own.taken, snapshot))
+        order.skip(saved.taken - order.taken)
+    _settle(reading, saved)
+    reading.backlog, reading.head = from_plain(own.units), from_plain(own.head)
 
 
-def resume_by_replay(progress: Progress, saved: SavedOrder, batch_size: int) -> None:
-    order, origin = progress.order, saved["origin"]
-    if saved["first_draws"]:  # or else it had not been opened
+def resume_by_replay(reading: Reading, saved: SavedOrder, batch_size: int) -> None:
+    order, origin = reading.order, saved.origin
+    if saved.first_draws:  # or else it had not been opened
         order.open(batch_size)
         if origin:
-            progress.read(min(origin, progress.ranks), late=False)  # for `head`
+            reading.read(min(origin, reading.ranks), late=False)  # for `head`
         order.skip(origin - order.taken)
-        if saved["taken"] > origin:
-            progress.add_to_backlog(progress.read(saved["taken"] - origin, late=False))
-    _settle(progress, saved)
+        if saved.taken > origin:
+            reading.add_to_backlog(reading.read(saved.taken - origin, late=False))
+    _settle(reading, saved)
 
 
-def _settle(progress: Progress, saved: SavedOrder) -> None:
+def _settle(reading: Reading, saved: SavedOrder) -> None:
     """Run the sampler into its end if the saved run had, since it may draw or change there."""
-    order = progress.order
+    order = reading.order
     rest: list[object] = []
-    while saved["exhausted"] and not order.met_end:
+    while saved.exhausted and not order.met_end:
         rest += order.take(1, late=False)
-    progress.add_to_backlog(rest)
+    reading.add_to_backlog(rest)
     order.closed = order.met_end
-    progress.place, progress.delivered = saved["origin"], [[*each] for each in saved["delivered"]]
+    reading.place, reading.delivered = saved.origin, list(saved.delivered)

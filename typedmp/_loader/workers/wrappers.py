@@ -1,15 +1,14 @@
 """Finds the datasets inside a dataset, under wrappers such as `Subset` and `ConcatDataset`."""
 
 import inspect
-from collections import deque
-from collections.abc import Iterator
-from typing import Any, Protocol, TypeAlias, TypeGuard
+import re
+from typing import Any, Protocol, TypeGuard
 
 from torch.utils.data import Dataset
 
-_Step: TypeAlias = tuple[str, object]
-"""An attribute's name and, if it holds several datasets, the key of one."""
-DatasetPath: TypeAlias = tuple[_Step, ...]
+from typedmp._ipc import attribute_paths
+
+_NAMED_AS_A_DATASET = re.compile(r"(^|\.)dataset$|\.datasets\[[^\[]*\]$")
 
 
 class EpochListener(Protocol):
@@ -36,41 +35,25 @@ def takes_an_epoch(value: object) -> TypeGuard[EpochListener]:
     return True
 
 
-def walk(
-    dataset: object, *, nested: bool = True, everything: bool = False
-) -> Iterator[tuple[DatasetPath, object]]:
-    """The outermost datasets with `set_epoch`, all inside those if `nested`, or `everything`."""
-    waiting: deque[tuple[DatasetPath, object, bool]] = deque([((), dataset, everything)])
-    seen: set[int] = set()
-    while waiting:
-        path, each, wanted = waiting.popleft()
-        if id(each) in seen:
-            continue
-        seen.add(id(each))
-        if wanted := wanted or has_set_epoch(each):
-            yield path, each
-        if nested or not wanted:
-            waiting += [((*path, step), part, wanted) for step, part in _wrapped(each)]
+def datasets_in(dataset: object, *, down_to_set_epoch: bool = False) -> dict[str, object]:
+    """The dataset and those that it holds, by their paths, outermost first.
 
+    With `down_to_set_epoch`, none inside one that has that method.
+    """
 
-def follow(dataset: object, path: DatasetPath) -> object:
-    for name, key in path:
-        dataset = attributes(dataset)[name] if key is None else attributes(dataset)[name][key]
-    return dataset
+    def into(path: str, value: object) -> bool:
+        if _is_dataset(path, value):
+            return not (down_to_set_epoch and has_set_epoch(value))
+        return type(value) in (list, tuple, dict) and not path.endswith("]")
+
+    found = attribute_paths(dataset, "dataset", into=into)
+    return {path: value for path, value in found if _is_dataset(path, value)}
 
 
 def attributes(dataset: object) -> dict[str, Any]:  # Any: the user's
     return getattr(dataset, "__dict__", {})
 
 
-def is_dataset(value: object) -> bool:
-    return Dataset in type(value).__mro__
-
-
-def _wrapped(dataset: object) -> Iterator[tuple[_Step, object]]:
-    for name, value in attributes(dataset).items():
-        if name == "datasets" and value.__class__ in (list, tuple, dict):
-            members = value.items() if value.__class__ is dict else enumerate(value)
-            yield from (((name, key), member) for key, member in members)
-        elif is_dataset(value) or (name == "dataset" and value is not None):
-            yield (name, None), value
+def _is_dataset(path: str, value: object) -> bool:
+    """A dataset need not be of torch's class, so the names that torch's wrappers use count too."""
+    return Dataset in type(value).__mro__ or bool(_NAMED_AS_A_DATASET.search(path))

@@ -1,1 +1,0 @@
-"""Worker processes: the executor, its handle on each worker, the worker's loop, and their wire."""

@@ -1,0 +1,50 @@
+"""Works out a loader's position, in an epoch or between two. Nothing is paused or started."""
+
+from dataclasses import replace
+
+from typedmp._loader import epoch_numbers, seeds
+from typedmp._loader.checkpoint import draws
+from typedmp._loader.checkpoint.position import Position
+from typedmp._loader.options import Options
+from typedmp._loader.plan import plan
+from typedmp._loader.sources.kinds import source_class
+from typedmp._loader.start import Start, StartedEpoch, all_generators
+
+
+def position_during(last: StartedEpoch, following: Start) -> Position:
+    """The position after the last batch delivered."""
+    source, options, began = last.source, last.source.options, last.start.position
+    place, later = options.checkpoint_rank(), epoch_numbers.read(options)
+    position = Position(
+        epoch=began.epoch,
+        running=True,
+        follows_an_epoch=began.follows_an_epoch,
+        next_epoch=following.position.epoch if following.chosen else None,
+        rank=place.rank,
+        ranks=place.size,
+        rank_bound=not options.in_order,
+        base_seed=source.plan.base_seed,
+        shared_seed=began.shared_seed,
+        drawn_seed=began.drawn_seed,
+        pipe_seed=source.plan.pipe_seed,
+        set_epochs=last.set_epochs,
+        later_set_epochs=later if later != last.set_epochs else (),
+        generators=draws.save(all_generators(source)),
+        skipped=last.epoch.skipped,
+    )
+    return source.capture(position, last.epoch)
+
+
+def position_between(options: Options, last: StartedEpoch | None, following: Start) -> Position:
+    """The position at the start of the next epoch, with the seeds that it is going to draw."""
+    place, position = options.checkpoint_rank(), following.position
+    position = seeds.with_seeds(options, position, dry_run=True)
+    position = replace(position, rank=place.rank, ranks=place.size)
+    if last is None:
+        source = source_class(options)(options, plan(options, position))
+    else:
+        source = last.source
+        base_seed = source.plan.base_seed if options.persistent_workers else None
+        position = replace(position, follows_an_epoch=True, base_seed=base_seed, shards=None)
+    position = replace(position, generators=draws.save(all_generators(source)))
+    return source.capture(position, last and last.epoch)

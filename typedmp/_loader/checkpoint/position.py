@@ -1,0 +1,131 @@
+"""Where a loader is: all that a saved state holds. docs/checkpoints.md describes each field."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeAlias
+
+Json: TypeAlias = Any  # Any: plain data in a shape that a dataset, sampler or pipe has chosen
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnOrder:
+    """A sampler's own state, and what it had given before that and is still undelivered."""
+
+    state: Json
+    taken: int
+    units: Json
+    head: Json
+    one_rank: bool = False
+    """Whether `units` has only the saving rank's share."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SavedOrder:
+    """A place in a sampler's output, counted in units: indices, or a batch sampler's batches."""
+
+    origin: int
+    taken: int
+    delivered: tuple[tuple[int, int], ...]
+    exhausted: bool
+    first_draws: tuple[dict[str, Json], ...]
+    own: OwnOrder | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SavedShard:
+    """A `ShardState`, as plain data."""
+
+    batches: int = 0
+    behind: int = 0
+    over: bool = False
+    own: Json = None
+    first_draws: tuple[dict[str, Json], ...] = ()
+    cursor: Json = None
+    redo: Json = None
+    current: Json = None
+    home: tuple[int, int, int, int] | None = None
+    """Which `Shard` this is, if another number of ranks split the data."""
+
+
+@dataclass(frozen=True)
+class CurrentState:
+    """The state that a sampler or dataset of the training process has outside an epoch."""
+
+    state: Json
+    iterated: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Position:
+    """Where one rank's loader is. By default, before its first epoch."""
+
+    epoch: int = 0
+    running: bool = False
+    follows_an_epoch: bool = False
+    """Whether an earlier epoch may have left something in the sampler or the dataset."""
+    next_epoch: int | None = None
+    rank: int = 0
+    ranks: int = 1
+    rank_bound: bool = False
+    base_seed: int | None = None
+    shared_seed: int | None = None
+    drawn_seed: int | None = None
+    pipe_seed: int | None = None
+    set_epochs: tuple[int | None, ...] = ()
+    later_set_epochs: tuple[int | None, ...] = ()
+    generators: dict[str, Json] = field(default_factory=dict[str, Json])
+    skipped: int = 0
+    order: SavedOrder | None = None
+    sampler: CurrentState | None = None
+    dataset: CurrentState | None = None
+    next_shard: int = 0
+    shards: tuple[SavedShard | None, ...] | None = None
+    inexact: tuple[str, ...] = ()
+
+    @property
+    def was_dealt(self) -> bool:
+        """Whether its shards were split by another number of ranks."""
+        return any(shard and shard.home for shard in self.shards or ())
+
+    def afresh(self, epoch: int) -> "Position":
+        """The start of that epoch, with only what every epoch of this run has in common."""
+        count = 0 if self.was_dealt else len(self.shards or ())
+        return Position(
+            epoch=epoch,
+            follows_an_epoch=True,
+            shared_seed=self.shared_seed,
+            drawn_seed=self.drawn_seed,
+            shards=(None,) * count or None,
+        )
+
+    def at_start_of(self, epoch: int) -> Self:
+        """What `set_epoch` makes of a loaded position. It keeps the generators and own states."""
+        if not self.running:
+            return replace(self, epoch=epoch, set_epochs=())
+        return replace(
+            self,
+            epoch=epoch,
+            running=False,
+            follows_an_epoch=True,
+            next_epoch=None,
+            rank_bound=False,
+            base_seed=None,
+            set_epochs=(),
+            later_set_epochs=(),
+            skipped=0,
+            order=None,
+            next_shard=0,
+            shards=self.afresh(epoch).shards,
+        )
+
+    def after_its_epoch(self, *, persistent: bool, samplers: int) -> Self:
+        """What would have been saved, had this epoch been dropped for the next.
+
+        `samplers` is how many of `set_epochs` belong to samplers.
+        """
+        return replace(
+            self.at_start_of(self.epoch + 1),
+            base_seed=self.base_seed if persistent else None,
+            order=self.order if self.order and self.order.own else None,
+            # Lightning tells samplers of the new epoch only after workers have read ahead.
+            set_epochs=tuple(n if n is None else n + 1 for n in self.set_epochs[:samplers]),
+        )

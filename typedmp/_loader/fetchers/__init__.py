@@ -1,0 +1,1 @@
+"""What loads a shard's batches in a worker: one fetcher for each kind of dataset, and wrappers."""

@@ -1,0 +1,58 @@
+"""Cuts a stream into batches, each with randomness of its own."""
+
+import itertools
+import time
+from collections.abc import Iterator
+
+from typedmp._engine import BeforeSample, Notice, Reply
+from typedmp._loader.checks.duplicates import FirstSamples
+from typedmp._loader.plan import EpochPlan
+from typedmp._loader.workers.replica import Replica
+from typedmp._random import locate, mix, reseed
+
+
+class Batcher:
+    """Takes batches from one shard's items."""
+
+    def __init__(self, replica: Replica, plan: EpochPlan, key: int, count: int) -> None:
+        self.items: Iterator[object] = iter(())
+        self.count = count
+        """How many times a batch has been asked for."""
+        self.ended = False
+        self.first_samples: FirstSamples | None = None
+        self._collate_fn, self._plan, self._key = replica.collate_fn, plan, key
+
+    def seed(self, number: int) -> None:
+        if self._plan.seed is not None:
+            reseed(mix(self._key, number))
+        else:
+            locate(self._key, number)
+
+    def next(self, size: int, before_sample: BeforeSample | None) -> Reply:
+        started, plan = time.perf_counter(), self._plan
+        self.seed(self.count)
+        self.count += 1
+        try:
+            # Not islice, which calls iter() on the iterator. Unbatched, torch asks past the end.
+            asks = itertools.repeat(self.items, 0 if self.ended and plan.batched else size)
+            each = asks if before_sample is None else (before_sample(None) or it for it in asks)
+            samples = list(map(next, each))
+            self.ended = len(samples) < size
+            notices = self.first_samples.add(samples, self.ended) if self.first_samples else []
+            if samples and self.ended and plan.drop_last:
+                notices.append(Notice("dropped samples", str(len(samples))))
+                samples = []
+            reply = self._collate(samples, started) if samples else Reply("end", started=started)
+        except Exception as error:
+            return Reply("failed", started=started, error=error)
+        reply.add_notices(notices)
+        return reply
+
+    def _collate(self, samples: list[object], started: float) -> Reply:
+        if self._plan.seed is not None:
+            # A resumed pipe refills its buffers, so what it drew last is no base for collate_fn.
+            reseed(mix(self._key, self.count, 1))
+        fetched = time.perf_counter()
+        batch = self._collate_fn(samples if self._plan.batched else samples[0])
+        seconds = fetched - started, time.perf_counter() - fetched
+        return Reply("batch", lambda: batch, len(samples), started, *seconds)

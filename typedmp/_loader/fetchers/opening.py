@@ -1,0 +1,57 @@
+"""Puts together the fetcher for one shard: its kind's own, and the wrappers that the plan needs."""
+
+import contextlib
+
+from typedmp._engine import Fetcher, ShardPlace
+from typedmp._loader.checkpoint.own_state import keeps_state
+from typedmp._loader.checkpoint.shards import ShardState
+from typedmp._loader.fetchers.concurrent import ConcurrentFetcher
+from typedmp._loader.fetchers.draws import BorrowsGenerators, RefusesSharedDraws
+from typedmp._loader.fetchers.indices import IndexFetcher, WithOwnState
+from typedmp._loader.fetchers.iterable import open_iterable
+from typedmp._loader.fetchers.pipe import PipeFetcher
+from typedmp._loader.workers.replica import Orders, Replica
+from typedmp._random import borrowed_globals
+
+
+def open_fetcher(replica: Replica, orders: Orders, place: ShardPlace) -> Fetcher:
+    plan, placement = orders.plan, replica.placement
+    # Only a seed that the program gave is a promise to repeat the draws.
+    checks = plan.options.seed is not None and place.shard == plan.first_shard
+    if plan.options.concurrency > 1:
+        replica.reseed_after_resume(plan, place)
+        replica.catch_up(orders, place)
+        return ConcurrentFetcher(IndexFetcher(replica, plan), replica, plan, checks)
+    borrows = plan.seed is not None and placement == "inline"
+    fetcher: Fetcher
+    with borrowed_globals() if borrows else contextlib.nullcontext():
+        if plan.kind == "map":
+            fetcher = _open_indices(replica, orders, place)
+        elif plan.kind == "iterable":
+            fetcher = open_iterable(replica, orders, place)
+        else:
+            fetcher = PipeFetcher(replica, orders, place)
+    if borrows:
+        return BorrowsGenerators(fetcher, replica, plan.loop_thread, checks)
+    if placement == "thread" and checks:
+        return RefusesSharedDraws(fetcher, replica.dataset if plan.kind == "map" else None)
+    return fetcher
+
+
+def _open_indices(replica: Replica, orders: Orders, place: ShardPlace) -> Fetcher:
+    plan = orders.plan
+    replica.reseed_after_resume(plan, place)
+    if not keeps_state(replica.dataset):
+        replica.catch_up(orders, place)
+        return IndexFetcher(replica, plan)
+    state: ShardState = place.state
+    every = plan.options.snapshot_every_n_steps
+    fetcher = WithOwnState(IndexFetcher(replica, plan), replica.dataset, every)
+    # The dataset's own state may hold its generators, and comes last unless a new epoch begins.
+    if not state.from_earlier_epoch:
+        replica.catch_up(orders, place)
+    if plan.resume_key or place.reopened or not state.from_earlier_epoch:
+        fetcher.go_to(state)
+    if state.from_earlier_epoch:
+        replica.catch_up(orders, place)
+    return fetcher

@@ -1,0 +1,102 @@
+"""A shard's copy of the dataset, and what keeps it up to date from one epoch to the next."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from typedmp._engine import ShardPlace
+from typedmp._loader.fetchers.event_loop import EventLoop
+from typedmp._loader.options import Placement
+from typedmp._loader.plan import EpochPlan
+from typedmp._loader.workers.changes import Change, ChangeReceiver
+from typedmp._random import (
+    KeptGenerator,
+    KeyedGenerators,
+    kept_generators,
+    mix,
+    reseed,
+    state_digest,
+)
+
+
+class Orders(NamedTuple):
+    """What every worker is told of an epoch."""
+
+    plan: EpochPlan
+    changes: Sequence[Change]
+
+
+class Replica:
+    """One worker's copy of the dataset, or the dataset itself where there are no copies."""
+
+    def __init__(
+        self,
+        dataset: object,
+        collate_fn: Callable[[Any], object],  # Any: only the user knows what a sample is
+        event_loop: EventLoop,
+        placement: Placement,
+        plan: EpochPlan,
+    ) -> None:
+        self.dataset: Any = dataset  # Any: its fetcher knows whether to index or to iterate it
+        self.collate_fn, self.event_loop, self.placement = collate_fn, event_loop, placement
+        self.info: object = None
+        """What `get_worker_info()` answers while it is read."""
+        self.number = 0
+        """The `id` in that."""
+        self.receiver: ChangeReceiver | None = None
+        self.warnings: list[str] = []
+        on_threads = placement == "thread" or plan.options.concurrency > 1
+        self._follows_keys = plan.kind == "map" and plan.seed is not None and not on_threads
+        self._reseeds = plan.kind == "map" and placement == "process" and not self._follows_keys
+        self._to_reseed: dict[int, tuple[KeptGenerator, int]] = {}
+        """By identity, each generator with a digest of the state in which the worker got it."""
+        self._orders: Orders | None = None
+
+    @functools.cached_property
+    def keyed_generators(self) -> KeyedGenerators:
+        """The dataset's own generators, where they follow each sample's key."""
+        return KeyedGenerators(self._generators() if self._follows_keys else ())
+
+    def initialise(
+        self, worker_init_fn: Callable[[], object], plan: EpochPlan, place: ShardPlace
+    ) -> None:
+        """Call it with the dataset's generators reseeded. Those that it seeds are left to it."""
+        self._adopt(self._generators() if self._reseeds else ())
+        self._reseed_generators(plan, place)
+        seeded = {key: state_digest(each) for key, (each, _) in self._to_reseed.items()}
+        worker_init_fn()
+        self._to_reseed = {
+            k: v for k, v in self._to_reseed.items() if state_digest(v[0]) == seeded[k]
+        }
+
+    def catch_up(self, orders: Orders, place: ShardPlace) -> None:
+        """Take over what the program has changed since the last epoch. Only once for each epoch."""
+        if orders is self._orders:
+            return
+        self._orders = orders
+        if orders.changes and self.receiver is not None:
+            known = self._generators()
+            self.warnings += self.receiver.apply(orders.changes)
+            old = {id(each.generator) for each in known}
+            new = [each for each in self._generators() if id(each.generator) not in old]
+            self._adopt(new if self._reseeds else ())
+            if new:
+                vars(self).pop("keyed_generators", None)
+        self._reseed_generators(orders.plan, place)
+
+    def reseed_after_resume(self, plan: EpochPlan, place: ShardPlace) -> None:
+        """Keep a new worker process from repeating the epoch's first random draws."""
+        if (plan.resume_key or place.reopened) and self.placement == "process":
+            reseed(mix(plan.base_seed or 0, place.shard, plan.resume_key, place.reopened))
+
+    def _generators(self) -> list[KeptGenerator]:
+        return kept_generators(self.dataset, "dataset")
+
+    def _adopt(self, generators: Sequence[KeptGenerator]) -> None:
+        self._to_reseed |= {id(each.generator): (each, state_digest(each)) for each in generators}
+
+    def _reseed_generators(self, plan: EpochPlan, place: ShardPlace) -> None:
+        rank = plan.sampler_rank or plan.shards[0].rank
+        resumed = plan.resume_key if plan.is_under_way else 0
+        for generator, digest in self._to_reseed.values():
+            generator.seed(mix(digest, self.number, plan.number, rank, resumed, place.reopened))

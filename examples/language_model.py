@@ -30,7 +30,7 @@ from typedmp.pipes import FileLister, IterDataPipe, Packed, SampleMultiplexer
 tokenizers: Any = importlib.import_module("tokenizers")  # Any: its types are incomplete
 
 WEIGHTS = {"stories": 0.75, "sums": 0.25}
-FILES_PER_CORPUS = 8  # at least ranks times workers, so that each worker has some of each corpus
+FILES_PER_CORPUS = 8
 VOCABULARY, ROW_LENGTH, BATCH_SIZE, SAVE_EVERY = 128, 64, 4, 10
 END_OF_TEXT = "<end>"
 
@@ -78,7 +78,6 @@ def rows(folder: Path) -> IterDataPipe[Packed]:
         return (
             FileLister(folder, f"{corpus}-*.jsonl.gz")
             .shuffle()
-            .sharding_filter()  # from here on, each worker of each rank has its own files
             .open_files("b")
             .decompress()
             .parse_jsonl()

@@ -21,9 +21,9 @@ def numbers(count=20):
 
 def open_shards(pipe, run, states=None):
     stream = pipe.__typedmp_stream__()
-    dispatcher = stream.dispatcher(run)
+    run, states = run if run.survey else stream.begin(run), states or [None] * run.shards
+    dispatcher = stream.dispatcher(run, states)
     link = direct_links(dispatcher)
-    states = states or [None] * run.shards
     return [stream.open(run, n, link(n), state) for n, state in enumerate(states)], dispatcher
 
 

@@ -1,12 +1,13 @@
 """Random chains: every item comes once, and every state resumes exactly."""
 
+import contextlib
 import functools
 import random
 from collections import Counter
 
 import pytest
 import torch
-from hypothesis import example, given, settings
+from hypothesis import example, given, reject, settings
 from hypothesis import strategies as st
 
 import typedmp
@@ -142,6 +143,17 @@ def build(source, names):
     return functools.reduce(lambda pipe, name: STEPS[name](pipe), names, SOURCES[kind](count))
 
 
+@contextlib.contextmanager
+def unless_a_mix_is_starved():
+    """A source of one or two items may leave a shard without any, which a mix refuses."""
+    try:
+        yield
+    except ValueError as error:
+        if "cannot keep its weights" not in str(error):
+            raise
+        reject()
+
+
 @settings(max_examples=250)
 @example(("range", 40), [], ["shuffle", "sharding_filter", "subclass"], 3, 1)
 @given(
@@ -151,6 +163,7 @@ def build(source, names):
     st.integers(1, 4),
     st.integers(1, 2),
 )
+@unless_a_mix_is_starved()
 def test_the_shards_together_give_what_plain_iteration_does(source, head, rest, shards, ranks):
     pipe = build(source, head + rest)
     parts = all_shards(pipe, shards, ranks)
@@ -159,6 +172,7 @@ def test_the_shards_together_give_what_plain_iteration_does(source, head, rest, 
 
 @settings(max_examples=250)
 @given(sources, steps(STEPS, most=5), st.integers(1, 3), st.data())
+@unless_a_mix_is_starved()
 def test_a_state_resumes_exactly(source, names, shards, data):
     draws = any(name in DRAWING for name in names) or data.draw(st.booleans())
     run = PipeEpoch(7, shards, reseed=(lambda *place: reseed(mix(*place))) if draws else None)
@@ -175,6 +189,7 @@ def test_a_state_resumes_exactly(source, names, shards, data):
 
 @settings(max_examples=25)
 @given(sources, steps(BY_ITEM, SHUFFLING, MARKERS), st.integers(0, 3), st.data())
+@unless_a_mix_is_starved()
 def test_a_real_loader_gives_each_item_once_and_resumes(source, names, workers, data):
     pipe = build(source, names)
 
@@ -211,6 +226,7 @@ def test_a_length_is_true_or_refused(source, names):
     st.integers(1, 3),
     st.sampled_from([None, True]),
 )
+@unless_a_mix_is_starved()
 def test_shard_lengths_are_true_or_refused(source, names, shards, ranks, shuffle):
     pipe, epoch = build(source, names), PipeEpoch(3, shards, ranks - 1, ranks, shuffle)
     try:
@@ -230,6 +246,7 @@ def fragile(x):
 @given(
     st.sampled_from([3, 40, 90]), steps(BY_ITEM, SHUFFLING, MARKERS), st.integers(1, 3), st.data()
 )
+@unless_a_mix_is_starved()
 def test_skipped_items_cost_no_others_and_a_state_resumes_past_them(count, names, shards, data):
     def after(head):
         return functools.reduce(lambda pipe, name: STEPS[name](pipe), names, head)

@@ -23,6 +23,7 @@ from tests.pipes.support import (
 )
 from typedmp._engine import PipeEpoch
 from typedmp.pipes import DataLoader2, IterableWrapper, IterDataPipe, MultiProcessingReadingService
+from typedmp.pipes._graph.steps import shuffling
 
 # Nothing pickles a generator, and torch's loader cannot pickle a lambda.
 FORKED = {"multiprocessing_context": "fork"}
@@ -134,9 +135,8 @@ def test_what_precedes_a_dispatch_runs_once_and_here():
     assert len({pid for _, pid in pairs} - {os.getpid()}) == 2
 
 
-def test_workers_refuse_to_share_a_generator():
-    with pytest.raises(ValueError, match="sharding_round_robin_dispatch"):
-        list(load(IterableWrapper(x for x in range(4)), **FORKED))
+def test_workers_share_a_generator():
+    assert list(load(IterableWrapper(x for x in range(5)), **FORKED)) == list(range(5))
 
 
 def test_a_dispatch_bounds_what_waits_for_a_slow_shard():
@@ -253,3 +253,15 @@ def test_the_loader_gives_a_pipes_warnings():
         assert list(load(numbers(1).sharding_filter())) == [0]
     with pytest.warns(typedmp.LoaderWarning, match="first 11 items"):
         resumed(lambda: load(Doubled(numbers(30)), 0), 11)
+
+
+def test_a_shuffle_resumes_far_into_an_epoch_without_repeating_its_draws(monkeypatch):
+    monkeypatch.setattr(shuffling, "_SAVE_DRAWS_EVERY", 500)
+    pipe = numbers(5000).shuffle(buffer_size=20)
+    [shard] = read_shards(pipe, PipeEpoch(1))
+    skipped, skip = [], shuffling.skip
+    monkeypatch.setattr(shuffling, "skip", lambda draws, n: skipped.append(n) or skip(draws, n))
+    for cut in 400, 2222, 4990:
+        [resumed] = read_shards(pipe, PipeEpoch(1), [shard[cut][1]])
+        assert items_of(resumed) == items_of(shard)[cut + 1 :]
+    assert max(skipped) < 550

@@ -236,7 +236,7 @@ def test_the_cache_keeps_only_whole_passes():
     pipe = numbers(3).map(lambda x: seen.append(x) or x).in_memory_cache()
     next(iter(pipe))
     assert list(pipe) == list(pipe) == [0, 1, 2]
-    assert seen == [0, 0, 1, 2]
+    assert seen == [0, 1, 0, 1, 2]
 
 
 @pytest.mark.parametrize(
@@ -328,3 +328,16 @@ def test_an_early_exit_closes_the_file(tmp_path):
     assert is_open()
     del items
     assert not is_open()
+
+
+def test_header_gives_an_endless_pipe_a_length():
+    assert len(numbers(5).cycle().filter(bool).batch(2).header(12)) == 12
+    assert len(numbers(0).cycle().header(12)) == 0
+
+
+def test_pipes_that_are_joined_in_a_loop_make_no_deep_graph():
+    pipe, indexed = numbers(1), SequenceWrapper([0])
+    for number in range(1, 1500):
+        pipe, indexed = pipe + IterableWrapper([number]), indexed.concat(SequenceWrapper([number]))
+    assert list(pickle.loads(pickle.dumps(pipe))) == list(indexed) == list(range(1500))
+    assert len(pipe) == repr(pipe).count("IterableWrapper") == 1500

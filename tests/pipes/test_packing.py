@@ -146,8 +146,7 @@ def test_token_buckets(options, lengths):
         assert all(sum(map(options.get("len_fn", len), batch)) <= 5 for batch in batches)
 
 
-def test_an_item_that_fits_no_bucket_is_not_dropped_in_silence():
-    with pytest.warns(typedmp.LoaderWarning, match="max_len"):
-        assert list(IterableWrapper(["a", "long"]).max_token_bucketize(3)) == [["a"]]
-    with pytest.raises(ValueError, match="max_len <= max_token_count"):
-        IterableWrapper(WORDS).max_token_bucketize(3, max_len=4)
+def test_an_item_that_fits_no_bucket_is_a_batch_unless_it_is_ruled_out():
+    words = IterableWrapper(["long", "a", "b"])
+    assert list(words.max_token_bucketize(3)) == [["a", "b"], ["long"]]
+    assert list(words.max_token_bucketize(3, max_len=3)) == [["a", "b"]]

@@ -13,15 +13,6 @@ def source(name, files):
     return numbers(files).sharding_filter().flatmap(lambda _: [name] * 9).cycle(5)
 
 
-@pytest.mark.parametrize("epoch", [PipeEpoch(0, 4), PipeEpoch(0, rank=1, ranks=4)])
-def test_a_mix_warns_where_a_shard_lacks_one_of_its_pipes(epoch):
-    uneven = SampleMultiplexer({source("web", 8): 1, source("wiki", 1): 1})
-    [text] = set(read_with_reports(uneven, epoch).warnings)
-    assert "pipe 2 of 2" in text
-    even = SampleMultiplexer({source("web", 8): 1, source("wiki", 4): 1})
-    assert not read_with_reports(even, epoch).warnings
-
-
 def test_a_mix_without_markers_keeps_its_weights_with_one_file():
     web, wiki = (numbers(n).flatmap(lambda _, n=n: [n] * 99).cycle() for n in (8, 1))
     mixed = SampleMultiplexer({web: 1, wiki: 1}).sharding_filter().header(300)
@@ -33,7 +24,7 @@ def test_a_mix_without_markers_keeps_its_weights_with_one_file():
 @pytest.mark.parametrize(
     ("pipe", "warns"),
     [
-        (source("a", 2), True),
+        (source("a", 2), False),
         (numbers(2).map(abs), True),
         (Doubled(numbers(2)).sharding_filter(), True),
         (numbers(0), False),
@@ -51,13 +42,13 @@ def test_useful_shards(tmp_path):
         (tmp_path / name).touch()
     files = FileLister(tmp_path)
     found = {
-        files.shuffle().sharding_filter().open_files().readlines().cycle(): 3,
+        files.shuffle().sharding_filter().open_files().readlines().cycle(): None,
         files.open_files().readlines().sharding_filter(): None,
-        files.open_files().readlines().map(str.encode).pack(8).batch(2): 1,
-        IterableWrapper(iter(range(9))).map(abs): 1,
+        files.open_files().readlines().max_token_bucketize(8).batch(2): 1,
+        IterableWrapper(iter(range(9))).map(abs): None,
         IterableWrapper(iter(range(9))).sharding_round_robin_dispatch().map(abs): None,
         numbers(20).batch(8): 3,
-        SampleMultiplexer({source("web", 8): 1, source("wiki", 1): 1}): 8,
+        SampleMultiplexer({source("web", 8): 1, source("wiki", 1): 1}): None,
         Doubled(numbers()): 1,
         Doubled(numbers()).map(abs): None,
     }

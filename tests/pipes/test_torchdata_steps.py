@@ -21,6 +21,10 @@ class Key(enum.Enum):
     ("pipe", "expected"),
     [
         (TUPLE.drop(1), [(0, [3])]),
+        (TUPLE.drop(-1), [(0, (1, 2))]),
+        (TUPLE.slice([0, -1]), [(0, [3])]),
+        (TUPLE.flatten(-1), [(0, (1, 2), 3)]),
+        (IterableWrapper([{"a": {"a": 1}}]).flatten(), [{"a": 1}]),
         (TUPLE.map(list).drop([0, 2]), [[(1, 2)]]),
         (DICT.drop(["b", 2]), [{"a": 0}]),
         (TUPLE.slice(1), [((1, 2), [3])]),
@@ -54,19 +58,22 @@ def test_flatmap_on_columns_without_a_function():
 
 
 @pytest.mark.parametrize(
-    ("pipe", "expected", "cause"),
+    ("pipe", "error", "cause"),
     [
-        (TUPLE.drop(-1), [(0, (1, 2), [3])], "no column -1"),
-        (DICT.slice(["a", "z"]), [{"a": 0}], "no column 'z'"),
-        (numbers(1).drop(0), [0], "only tuples, lists and dicts"),
-        (TUPLE.flatten(0), [(0, 1, 2, 3)], r"flatten\(\[0\]\)"),
-        (IterableWrapper([{"a": 0, "b": {"a": 1}}]).flatten(), [{"a": 0}], "'a' twice"),
-        (IterableWrapper([[{"a": 0}, {}]]).rows2columnar(), [{"a": [0]}], "line up"),
+        (TUPLE.drop(3), IndexError, "no column 3"),
+        (DICT.drop("z"), KeyError, "no column 'z'"),
+        (DICT.slice(["a", "z"]), KeyError, "no column 'z'"),
+        (DICT.slice("z"), KeyError, "no column 'z'"),
+        (DICT.slice("a", 2), TypeError, "tuple or list"),
+        (numbers(1).drop(0), TypeError, "tuple, list or dict"),
+        (TUPLE.flatten(0), ValueError, r"flatten\(\[0\]\)"),
+        (IterableWrapper([{"a": 0, "b": {"a": 1}}]).flatten(), ValueError, "'a' twice"),
+        (IterableWrapper([[{"a": 0}, {}]]).rows2columnar(), ValueError, "line up"),
     ],
 )
-def test_what_may_be_a_mistake_warns(pipe, expected, cause):
-    with pytest.warns(typedmp.LoaderWarning, match=cause):
-        assert list(pipe) == expected
+def test_what_would_give_wrong_columns_is_refused(pipe, error, cause):
+    with pytest.raises(error, match=cause):
+        list(pipe)
 
 
 @pytest.mark.parametrize(
@@ -77,6 +84,7 @@ def test_what_may_be_a_mistake_warns(pipe, expected, cause):
         (lambda: list(numbers().zip_with_map(LETTERS, abs)), KeyError, "no key 3"),
         (lambda: list(numbers().add_index()), NotImplementedError, "enumerate"),
         (lambda: list(TUPLE.batch(1).rows2columnar(["a"])), IndexError, "3 columns"),
+        (lambda: TUPLE.slice([0], 2), ValueError, "not both"),
         (lambda: TUPLE.map(abs, 0, [0, 1]), ValueError, "one column"),
         (lambda: TUPLE.map(lambda x: x, [0, 1]), ValueError, "input_col"),
     ],

@@ -3,7 +3,6 @@
 import itertools
 import os
 import threading
-import time
 from collections import OrderedDict, UserDict
 from types import MappingProxyType
 
@@ -159,18 +158,21 @@ def test_any_mapping_is_a_state(mapping):
     assert (found.items, found.warnings) == ([5, 6, 7, 8], [])
 
 
-def test_a_costly_state_dict_is_called_seldom_and_the_rest_is_replayed():
+@pytest.mark.parametrize(
+    ("every", "size", "expected"), [(50, 0, 10), (1, 51_200, 10), (None, 0, 0)]
+)
+def test_a_count_says_when_state_dict_is_called_and_the_rest_is_replayed(every, size, expected):
     calls = []
 
     class Costly(Stateful):
         def state_dict(self):
             calls.append(self.at)
-            time.sleep(0.03)
-            return super().state_dict()
+            return {**super().state_dict(), "padding": "x" * size}
 
-    [shard] = read_shards(Costly(500), PipeEpoch(0))
-    assert len(calls) < 20
-    assert read_with_reports(Costly(500), PipeEpoch(0), [shard[495][1]]).items == [*range(496, 500)]
+    epoch = PipeEpoch(0, snapshot_every=every)
+    [shard] = read_shards(Costly(500), epoch)
+    assert len(calls) == expected
+    assert read_with_reports(Costly(500), epoch, [shard[495][1]]).items == [*range(496, 500)]
 
 
 @pytest.mark.parametrize("workers", [1, 3])

@@ -15,6 +15,7 @@ from typedmp._data.datasets import (
 )
 from typedmp._data.declared.planner import collate_as
 from typedmp._data.declared.variable import Jagged, Pad, to_tensor
+from typedmp._data.digests import FIRST_ITEMS, digest
 from typedmp._data.large_samplers import ComputedSampler, LargeRandomSampler, LargeWeightedSampler
 from typedmp._data.memory.cached import CachedDataset, MappedDataset, cached
 from typedmp._data.memory.shared_list import SharedList
@@ -28,9 +29,11 @@ from typedmp._data.samplers import (
     WeightedRandomSampler,
 )
 from typedmp._data.shapes import Declared, DeclaredMap, Indexed, Keyed, SizedIndexed, Stream
+from typedmp._data.sharded_streams import OwnShards, own_shards, state_loses_samples
 from typedmp._data.worker_info import get_worker_info
 
 __all__ = [
+    "FIRST_ITEMS",
     "BatchSampler",
     "CachedDataset",
     "ChainDataset",
@@ -47,6 +50,7 @@ __all__ = [
     "LargeRandomSampler",
     "LargeWeightedSampler",
     "MappedDataset",
+    "OwnShards",
     "Pad",
     "RandomSampler",
     "Sampler",
@@ -63,9 +67,12 @@ __all__ = [
     "collate_as",
     "default_collate",
     "default_convert",
+    "digest",
     "get_worker_info",
     "name_samples",
+    "own_shards",
     "random_split",
     "stack_tensors",
+    "state_loses_samples",
     "to_tensor",
 ]

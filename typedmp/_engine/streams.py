@@ -38,6 +38,25 @@ class PipeEpoch:
     skip_limit: int = sys.maxsize
     """The loader's `skip_errors`. A shard that meets more errors than this within one batch raises
     the last, since a pipe in which every item fails would never complete the batch."""
+    snapshot_every: int | None = 1
+    """The loader's `snapshot_every_n_steps`."""
+    total_shards: int | None = None
+    """The number of shards over all ranks, where the ranks do not all have `shards` of them."""
+    split_rule: int = 2
+    """1 for the rest of an epoch that 0.2.0 began, whose places mean nothing in another split.
+    A dispatch then ties a shard to the rank, and the number of ranks, that it began with."""
+    survey: object = None
+    """What `LoadablePipe.begin` has found."""
+    files_digest: int | None = None
+    """From `LoadablePipe.begin`: a digest of the names of the files that it has listed."""
+
+    @property
+    def all_shards(self) -> int:
+        return self.total_shards or self.shards * self.ranks
+
+    def number_of(self, shard: int) -> int:
+        """The number among all shards of one of this rank's."""
+        return shard * self.ranks + self.rank
 
 
 class CursorReport(NamedTuple):
@@ -114,6 +133,23 @@ class LoadablePipe(Protocol):
     def check_threads(self) -> None:
         """Raise ValueError if shards cannot run on threads of one process."""
 
+    def has_marker(self) -> bool:
+        """Whether it has a sharding marker, by which torch would split it over ranks unasked."""
+        ...
+
+    def is_endless(self) -> bool:
+        """Whether it is known never to end."""
+        ...
+
+    def wrapped(self) -> Sequence[object]:
+        """The iterables of the user's that it reads, which may want to be told the epoch."""
+        ...
+
+    def draws_from_seed(self, shuffle: bool | None) -> bool:
+        """Whether it shuffles or mixes by the epoch's seed. If not, any seed will do, but all
+        ranks must still have the same: it keeps draws alike in steps that they all repeat."""
+        ...
+
     def shard_lengths(self, epoch: PipeEpoch, /) -> Sequence[int]:
         """How many items each of this rank's shards will give. Raises TypeError if unknown.
 
@@ -122,17 +158,25 @@ class LoadablePipe(Protocol):
         ...
 
     def useful_shards(self) -> int | None:
-        """The most shards, over all ranks, that get work of their own, if known.
-
-        It may list a folder.
-        """
+        """The most shards, over all ranks, that get work of their own, if known without reading."""
 
     def reopens_cheaply(self) -> bool:
         """Whether `open` is sure to go on from any state without replaying the epoch."""
         ...
 
-    def dispatcher(self, epoch: PipeEpoch, /) -> Dispatcher | None:
-        """What serves the shards of this `epoch`, if any part of the pipe must run only once."""
+    def begin(self, epoch: PipeEpoch, /) -> PipeEpoch:
+        """List the files, once in the training process. The methods below take the result."""
+        ...
+
+    def first_items(self, epoch: PipeEpoch, /) -> Sequence[tuple[str, int | None]]:
+        """Each source's name and a digest of its start, for ranks to compare."""
+        ...
+
+    def dispatcher(self, epoch: PipeEpoch, states: Sequence[Plain] = (), /) -> Dispatcher | None:
+        """What serves the shards of this `epoch`, if they need the training process.
+
+        With the `states` that they will open at, it reads each source only once.
+        """
 
     def open(self, epoch: PipeEpoch, shard: int, link: DispatcherLink, state: Plain, /) -> Cursor:
         """Open a shard, at its start if `state` is None. Together, shards give each item once."""

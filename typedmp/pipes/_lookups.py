@@ -1,11 +1,15 @@
 """What map-style pipes are made of."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate
 from typing import Any, Protocol, Self
 
 from typedmp._data import cached
 from typedmp.pipes._graph.steps.caching import CacheBudget
+from typedmp.pipes._graph.steps.copying import copy_if_possible
 from typedmp.pipes._graph.steps.grouping import count_batches
 
 
@@ -73,16 +77,17 @@ class Joined:
 
     sources: Sequence[Lookup]
 
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *accumulate(map(len, self.sources))]
+
     def __getitem__(self, index: int) -> object:
         index = _position(index, len(self))
-        for source in self.sources[:-1]:
-            if index < len(source):
-                return source[index]
-            index -= len(source)
-        return self.sources[-1][index]
+        number = bisect_right(self._starts, index) - 1
+        return self.sources[number][index - self._starts[number]]
 
     def __len__(self) -> int:
-        return sum(map(len, self.sources))
+        return self._starts[-1]
 
 
 @dataclass(frozen=True)
@@ -140,7 +145,7 @@ class Collected:
 
     def __getitem__(self, index: Any) -> object:
         try:
-            return self._table()[index]
+            return copy_if_possible(self._table()[index])
         except KeyError:
             raise IndexError(f"the pipe has no key {index!r}") from None
 

@@ -52,6 +52,9 @@ class MapDataPipe(Dataset[T_co]):
     def __repr__(self) -> str:
         return label(type(self).__name__)
 
+    def __typedmp_parts__(self) -> Sequence[lookups.Lookup]:
+        return [self]
+
     def map(self, fn: Callable[[T_co], U]) -> MapDataPipe[U]:
         """Call `fn` on each item that is looked up."""
         return BuiltMap(lookups.Mapped(self, fn), f"{self!r}\n.map({name_of(fn)})")
@@ -66,7 +69,10 @@ class MapDataPipe(Dataset[T_co]):
 
     def concat(self, *datapipes: MapDataPipe[U]) -> MapDataPipe[T_co | U]:
         """Index the items of this pipe, and then those of each other."""
-        return BuiltMap(lookups.Joined((self, *datapipes)), _with_others("concat", self, datapipes))
+        text = _with_others("concat", self, datapipes)
+        # A `concat` of a `concat` is one, so that a loop which adds pipes nests no lookups.
+        sources = [source for pipe in (self, *datapipes) for source in pipe.__typedmp_parts__()]
+        return BuiltMap(lookups.Joined(sources), text)
 
     @overload
     def zip(self, b: MapDataPipe[U], /) -> MapDataPipe[tuple[T_co, U]]: ...
@@ -126,6 +132,9 @@ class BuiltMap(MapDataPipe[T_co]):
 
     def __repr__(self) -> str:
         return self._text
+
+    def __typedmp_parts__(self) -> Sequence[lookups.Lookup]:
+        return self._lookup.sources if isinstance(self._lookup, lookups.Joined) else [self]
 
     def __typedmp_keys__(self) -> Sequence[Any]:
         return lookups.keys_of(self._lookup)

@@ -11,9 +11,11 @@ from torch import Tensor
 from typedmp._data import DeclaredMap, Indexed
 from typedmp.pipes import _arguments as check
 from typedmp.pipes._graph import Node
+from typedmp.pipes._graph.steps.copying import copy_if_possible
 from typedmp.pipes._graph.steps.mixing import WeightedMix
 from typedmp.pipes._graph.steps.sources import IndexedItems
 from typedmp.pipes._graph.steps.user_iterables import UserIterable
+from typedmp.pipes._lookups import Mapped
 from typedmp.pipes._map_pipe import BuiltMap, MapDataPipe
 from typedmp.pipes._methods.base import node_of
 from typedmp.pipes._pipe import Built, IterDataPipe
@@ -71,7 +73,7 @@ class SequenceWrapper(BuiltMap[T_co]):
 
     Args:
         sequence: The data.
-        deepcopy: Keep a copy, so that a step that changes items leaves `sequence` alone.
+        deepcopy: Give copies, so that a step that changes items leaves `sequence` alone.
 
     Raises:
         TypeError: `sequence` has no length or cannot be indexed.
@@ -89,6 +91,8 @@ class SequenceWrapper(BuiltMap[T_co]):
             with contextlib.suppress(TypeError):  # It holds a lock or an open file, say.
                 sequence = copy.deepcopy(sequence)
         sized: Any = sequence  # Any: a `Dataset` does not declare its length
+        if deepcopy and issubclass(sized.__class__, list | tuple | dict | np.ndarray | Tensor):
+            sized = Mapped(sized, copy_if_possible)  # Each epoch gets the same items again.
         super().__init__(sized, check.label("SequenceWrapper", check.summary(sequence)))
 
 
@@ -96,7 +100,7 @@ class SampleMultiplexer(Built[T_co]):
     """Draws each item from one of several pipes, by weight, until all have ended.
 
     A pipe that has ended is no longer drawn, so `cycle()` the pipes to keep the weights for good.
-    If a worker or rank gets nothing of one pipe, the weights cannot hold, and the loader warns.
+    If a worker or rank gets nothing of one pipe, the weights cannot hold, and the loader raises.
 
     Args:
         pipes_to_weights_dict: Each pipe with its weight, which must be above zero.

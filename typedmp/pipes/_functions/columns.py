@@ -2,12 +2,9 @@
 
 import copy
 import inspect
-import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeAlias
-
-from typedmp._errors import LoaderWarning
 
 Columns: TypeAlias = Hashable | Sequence[Hashable]
 
@@ -86,28 +83,27 @@ def listed(indices: Any) -> list[Any]:
     return list(indices) if issubclass(indices.__class__, list) else [indices]
 
 
-def _warn(text: str) -> None:
-    warnings.warn(text, LoaderWarning, stacklevel=2)
-
-
-def _warn_of_missing(step: str, columns: list[Any], item: Any) -> None:
-    present = item if issubclass(item.__class__, Mapping) else range(len(item))
+def _located(step: str, columns: list[Any], item: Any) -> list[Any]:
+    """The keys or positions of `columns` in this item. A negative position counts from the end."""
+    kind: type = item.__class__
+    if not issubclass(kind, Mapping | tuple | list):
+        raise TypeError(f"{step} needs a tuple, list or dict of columns, not a {kind.__name__}")
+    present: Any = item if issubclass(kind, Mapping) else range(-len(item), len(item))
     if missing := [column for column in columns if column not in present]:
-        _warn(f"{step} met an item that has no column {missing[0]!r}")
+        error = KeyError if issubclass(kind, Mapping) else IndexError
+        raise error(
+            f"{step} met an item that has no column {missing[0]!r}: {item!r:.80}. "
+            "If only some items have it, use map()."
+        )
+    return columns if issubclass(kind, Mapping) else [column % len(item) for column in columns]
 
 
 def _chosen(step: str, columns: list[Any], item: Any, *, keep: bool) -> Any:
-    kind: type = item.__class__
-    if not issubclass(kind, Mapping | tuple | list):
-        _warn(
-            f"{step} leaves a {kind.__name__} as it is: only tuples, lists and dicts have columns"
-        )
-        return item
-    _warn_of_missing(step, columns, item)
-    if issubclass(kind, Mapping):
+    columns = _located(step, columns, item)
+    if issubclass(item.__class__, Mapping):
         return {key: value for key, value in item.items() if (key in columns) == keep}
     values = [value for index, value in enumerate(item) if (index in columns) == keep]
-    return tuple(values) if issubclass(kind, tuple) else values
+    return tuple(values) if issubclass(item.__class__, tuple) else values
 
 
 def dropped(columns: list[Any], item: Any) -> Any:
@@ -117,18 +113,16 @@ def dropped(columns: list[Any], item: Any) -> Any:
 def slicer(index: Any, stop: int | None, step: int | None) -> Fn:
     if not issubclass(index.__class__, list):
         return partial(_sliced, index, stop, step)
-    if stop or step:
-        _warn("slice was given a list of columns, so it ignores stop and step")
+    if stop is not None or step is not None:
+        raise ValueError("slice takes a list of columns, or a start with stop and step, not both")
     return partial(_chosen, "slice", list(index), keep=True)
 
 
 def _sliced(index: Any, stop: int | None, step: int | None, item: Any) -> Any:
-    kind: type = item.__class__
-    if issubclass(kind, tuple | list):
+    if issubclass(item.__class__, tuple | list):
         return item[index:stop:step]
-    if issubclass(kind, Mapping) and index not in item:
-        _warn(f"slice leaves a dict that has no key {index!r} as it is")
-        return dict(item)
+    if stop is not None or step is not None:
+        raise TypeError(f"slice's stop and step need a tuple or list, not {item!r:.80}")
     return _chosen("slice", [index], item, keep=True)
 
 
@@ -140,34 +134,44 @@ def flattener(indices: Any) -> Fn:
 
 def _flattened_for_zero(item: Any) -> Any:
     """torchdata takes a bare 0 for no argument, and programs may rely on that."""
-    flat = _flattened([], item)
-    if len(flat) != len(_flattened([0], item)):
-        _warn("flatten(0) flattens every column, as in torchdata. Write flatten([0]) or flatten().")
+    flat = _flattened([0], item)
+    values = item.items() if issubclass(item.__class__, Mapping) else enumerate(item)
+    if any(column != 0 and _is_nested(item, value) for column, value in values):
+        raise ValueError(
+            "flatten(0) could mean the first column or, as in torchdata, every column. "
+            "Write flatten([0]) or flatten()."
+        )
     return flat
 
 
+def _is_nested(item: Any, value: Any) -> bool:
+    if issubclass(item.__class__, Mapping):
+        return issubclass(value.__class__, dict)
+    return issubclass(value.__class__, list | tuple)
+
+
 def _flattened(columns: list[Any], item: Any) -> Any:
-    _warn_of_missing("flatten", columns, item)
+    columns = _located("flatten", columns, item)
     if issubclass(item.__class__, Mapping):
         return _flattened_dict(columns, item)
     values: list[Any] = []
     for index, value in enumerate(item):
-        opens = issubclass(value.__class__, list | tuple) and (not columns or index in columns)
+        opens = _is_nested(item, value) and (not columns or index in columns)
         values += value if opens else [value]
     return tuple(values) if issubclass(item.__class__, tuple) else values
 
 
 def _flattened_dict(columns: list[Any], item: Any) -> dict[Any, Any]:
     flat: dict[Any, Any] = {}
-    for key, value in item.items():
-        if not issubclass(value.__class__, dict) or (columns and key not in columns):
-            flat[key] = value
-            continue
-        for inner_key, inner in value.items():
-            if inner_key in item or inner_key in flat:
-                _warn(f"flatten met the key {inner_key!r} twice, and keeps one of its values")
-            if inner_key not in item:
-                flat[inner_key] = inner
+    for column, value in item.items():
+        opens = _is_nested(item, value) and (not columns or column in columns)
+        for key, inner in value.items() if opens else [(column, value)]:
+            if key in flat:
+                raise ValueError(
+                    f"flatten met the key {key!r} twice, and would lose one of its values. "
+                    "Rename one with map(), or name the columns to flatten."
+                )
+            flat[key] = inner
     return flat
 
 
@@ -198,5 +202,8 @@ def columnar(names: list[str], batch: Iterable[Any]) -> dict[Any, list[Any]]:
             table.setdefault(name, []).append(cell)
         rows += 1
     if short := [name for name, column in table.items() if len(column) < rows]:
-        _warn(f"some rows lack the column {short[0]!r}, so rows2columnar's lists do not line up")
+        raise ValueError(
+            f"some rows lack the column {short[0]!r}, so rows2columnar's lists would not line up. "
+            "Fill it in with map(), or leave it out of column_names."
+        )
     return table

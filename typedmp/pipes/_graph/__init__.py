@@ -1,7 +1,7 @@
 """What a pipe is made of: immutable nodes, and the cursors that run them.
 
-`core` defines nodes and cursors, `steps` has a node for each step, and `running` runs a whole graph
-for a loader or a plain loop.
+`core` defines nodes and cursors, `steps` has a node for each step, `planning` decides where a graph
+is split, and `running` runs it for a loader or a plain loop.
 
 A node's `run` is a generator. It opens its inputs through its cursor, and sets
 `cursor.snapshot` to a function that tells where it stands. Three rules hold for every node:

@@ -60,7 +60,10 @@ class ColumnMethods(PipeBase[T_co]):
         """Leave columns out of each tuple, list or dict.
 
         Args:
-            indices: A position or key, or a list of them. One that an item lacks gives a warning.
+            indices: A position or key, or a list of them.
+
+        Raises:
+            LookupError: While iterating, an item lacks one of the columns.
 
         Example:
             >>> from typedmp.pipes import IterableWrapper
@@ -134,7 +137,10 @@ class ColumnMethods(PipeBase[T_co]):
 
         Args:
             indices: The position or key of the column to flatten, or a list of them. By default
-                all are flattened. As in torchdata, so are they with a bare 0: write `[0]`.
+                all are flattened. For the first alone write `[0]`: torchdata took a bare 0 for all.
+
+        Raises:
+            ValueError: While iterating, a key would come twice.
 
         Example:
             >>> from typedmp.pipes import IterableWrapper
@@ -165,6 +171,7 @@ class ColumnMethods(PipeBase[T_co]):
 
         Raises:
             IndexError: While iterating, a row has more columns than there are names.
+            ValueError: While iterating, only some rows of a batch have a column.
 
         Example:
             >>> from typedmp.pipes import IterableWrapper

@@ -19,7 +19,7 @@ from typedmp.pipes._graph.steps import (
     grouping,
 )
 from typedmp.pipes._graph.steps.elementwise import Filter
-from typedmp.pipes._graph.steps.flattening import Repeat
+from typedmp.pipes._graph.steps.flattening import MappedBatches, Repeat
 from typedmp.pipes._graph.steps.user_iterables import Apply
 from typedmp.pipes._methods.base import PipeBase, node_of, pipe_after
 
@@ -92,7 +92,8 @@ class ItemMethods(PipeBase[T_co]):
         """Call `fn` on lists of `batch_size` items, or of their `input_col`, and flatten."""
         batches = grouping.Batch("", node_of(self), check.count("batch_size", batch_size))
         text = label("map_batches", name_of(fn), batch_size, input_col=input_col)
-        return pipe_after(self, FlatMap(text, batches, columns.of_batched_columns(fn, input_col)))
+        call = columns.of_batched_columns(fn, input_col)
+        return pipe_after(self, MappedBatches(text, batches, call))
 
     @overload
     def threadpool_map(
@@ -180,7 +181,7 @@ class ItemMethods(PipeBase[T_co]):
         return pipe_after(self, elementwise.Enumerate(text, node_of(self), starting_index))
 
     def repeat(self, times: int) -> IterDataPipe[T_co]:
-        """Give each item `times` times in a row, as the same object. `times` is at least 2.
+        """Give each item `times` times in a row, as copies. `times` is at least 2.
 
         Example:
             >>> from typedmp.pipes import IterableWrapper

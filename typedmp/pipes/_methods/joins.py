@@ -33,9 +33,7 @@ class JoinMethods(PipeBase[T_co]):
 
     def concat(self, *datapipes: IterDataPipe[U]) -> IterDataPipe[T_co | U]:
         """Give the items of this pipe, and then those of each other."""
-        return pipe_after(
-            self, combining.Concat("concat()", node_of(self), *map(node_of, datapipes))
-        )
+        return pipe_after(self, combining.Concat(node_of(self), *map(node_of, datapipes)))
 
     @overload
     def zip(self, b: IterDataPipe[U], /) -> IterDataPipe[tuple[T_co, U]]: ...

@@ -95,8 +95,8 @@ class TokenMethods(PipeBase[T_co]):
             max_token_count: The most tokens in a batch.
             len_fn: Gives an item's number of tokens. By default it is `len`.
             min_len: Shorter items are left out.
-            max_len: Longer items are left out. By default those that fit no batch are left out,
-                with a warning.
+            max_len: Longer items are left out. By default an item that is longer than
+                `max_token_count` is given in a batch of its own.
             buffer_size: How many items are held and sorted.
             include_padding: Count each item as long as the longest in its batch.
 

@@ -3,7 +3,7 @@
 from typedmp.pipes._graph.core.context import DispatchClient, Scope, ShardContext
 from typedmp.pipes._graph.core.cursor import StepCursor
 from typedmp.pipes._graph.core.errors import Attempts, Skipped, guarded, name_item, picklable
-from typedmp.pipes._graph.core.node import Counting, Has, Items, Node, State
+from typedmp.pipes._graph.core.node import Counting, Has, Items, Lots, Node, State
 from typedmp.pipes._graph.core.places import (
     MARK_EVERY,
     Mark,
@@ -14,7 +14,7 @@ from typedmp.pipes._graph.core.places import (
 )
 from typedmp.pipes._graph.core.reporting import Reporter, ShardReporter
 from typedmp.pipes._graph.core.shards import WHOLE, Shard
-from typedmp.pipes._graph.core.wrappers import with_shared_draws, without_skipped
+from typedmp.pipes._graph.core.wrappers import repeated_scope, with_shared_draws, without_skipped
 
 __all__ = [
     "MARK_EVERY",
@@ -24,6 +24,7 @@ __all__ = [
     "DispatchClient",
     "Has",
     "Items",
+    "Lots",
     "Mark",
     "Node",
     "Place",
@@ -40,6 +41,7 @@ __all__ = [
     "guarded",
     "name_item",
     "picklable",
+    "repeated_scope",
     "skip",
     "with_shared_draws",
     "without_skipped",

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 from typedmp._random import mix
-from typedmp.pipes._graph.core.node import Items, State
+from typedmp.pipes._graph.core.node import Items, Node, State
 from typedmp.pipes._graph.core.reporting import Reporter
 from typedmp.pipes._graph.core.shards import WHOLE, Shard
 
@@ -21,6 +21,13 @@ class DispatchClient(Protocol):
 
     def receive(self, at: StepCursor, saved: State) -> Items | None:
         """The items of the cursor's node, or None if the dispatcher does not know the node."""
+
+    def knows(self, node: Node) -> bool:
+        """Whether the training process has this node too."""
+        ...
+
+    def ask(self, node: Node, *question: object) -> Any:
+        """What the node answers in the training process."""
 
 
 @dataclass
@@ -38,6 +45,10 @@ class ShardContext:
     skips_errors: bool = False
     is_first: bool = True
     """Whether this shard is the one to report the errors that all shards meet."""
+    snapshot_every: int | None = 1
+    """At one in how many of a shard's states an iterable of the user's is asked for its own."""
+    planned: Mapping[Node, Node] = field(default_factory=dict[Node, Node])
+    """The node that runs in place of each one that the user's code may iterate."""
     reporter: Reporter = field(default_factory=Reporter)
     readers: dict[Hashable, Any] = field(default_factory=dict[Hashable, Any])
     """The latest reader of each fork."""
@@ -77,6 +88,12 @@ class Scope:
     def unsplit(self) -> Scope:
         """A scope in which markers do nothing."""
         return replace(self, context=replace(self.context, shard=WHOLE, dispatch=None))
+
+    def turned(self, turn: int) -> Scope:
+        """A scope in which markers keep the items of the shard `turn` places further round."""
+        own = self.context.shard
+        shard = replace(own, index=(own.index + turn) % own.count)
+        return replace(self, context=replace(self.context, shard=shard))
 
     def frozen(self, seed: int) -> Scope:
         """A scope in which shuffles give the same order in every epoch."""

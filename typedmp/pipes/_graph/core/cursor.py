@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from typedmp._random import mix
 from typedmp.pipes._graph.core import wrappers
 from typedmp.pipes._graph.core.context import Scope
-from typedmp.pipes._graph.core.node import Node, State
+from typedmp.pipes._graph.core.node import Lots, Node, State
 from typedmp.pipes._graph.core.shards import WHOLE, Shard
 
 
@@ -36,6 +36,8 @@ class StepCursor:
         self.background: BackgroundWork | None = None
         self.rereading: bool = False
         """Whether it is giving items again that it gave before a resume."""
+        self.readings: dict[object, tuple[StepCursor, object]] = {}
+        """In a step that pairs its inputs: for each fork, one input and its reading of that."""
         self._inputs: dict[StepCursor, None] = {}
         self._generator = wrappers.start(self, saved)
         self.items: Iterator[Any] = self._generator
@@ -61,6 +63,25 @@ class StepCursor:
         """Tells this cursor from the others of its shard."""
         return mix(self.scope.path, self.scope.lap, self.node.height)
 
+    @property
+    def lots_key(self) -> int | None:
+        """The key of the lots by which this cursor's shard is chosen, if it is."""
+        is_exact = self.node.aligned if self.node.marked else self.shard.exact
+        if self.node.lots is Lots.NONE or is_exact:
+            return None
+        return mix(self.scope.seed, 1) if self.node.lots is Lots.EACH_EPOCH else 0
+
+    @property
+    def can_ask(self) -> bool:
+        client = self.scope.context.dispatch
+        return client is not None and client.knows(self.node)
+
+    def ask(self, *question: object) -> Any:
+        """What this node answers in the training process, which all of a rank's shards share."""
+        client = self.scope.context.dispatch
+        assert client is not None
+        return client.ask(self.node, *question)
+
     def open(
         self, node: Node, saved: State, shard: Shard | None = None, scope: Scope | None = None
     ) -> StepCursor:
@@ -68,7 +89,7 @@ class StepCursor:
         scope = scope or self.scope
         if not self.node.carries_skipped:
             node = wrappers.without_skipped(node, scope)
-        shard = self.node.input_shard(self.scope.context.shard, shard or self.shard)
+        shard = self.node.input_shard(scope.context.shard, shard or self.shard)
         return self.adopt(StepCursor(node, scope, shard, saved, self))
 
     def open_seeded(self, node: Node, saved: State) -> StepCursor:

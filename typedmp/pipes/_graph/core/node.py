@@ -5,8 +5,8 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
-from enum import Flag, auto
-from typing import TYPE_CHECKING, Any, TypeAlias
+from enum import Enum, Flag, auto
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from typedmp.pipes._graph.core.shards import WHOLE, Shard
 
@@ -33,6 +33,17 @@ class Has(Flag):
     USER_CODE = WORK | CALLBACK
 
 
+class Lots(Enum):
+    """How each round of items, one for each shard, is handed out where any partition will do."""
+
+    NONE = auto()
+    """In order: a shard gets every nth item."""
+    FIXED = auto()
+    """By lots, so that no pattern in the data favours or starves a shard."""
+    EACH_EPOCH = auto()
+    """By new lots in each epoch."""
+
+
 class Node:
     """One step of a pipe. A step without a label is left out when the pipe is printed.
 
@@ -51,21 +62,62 @@ class Node:
     reads_ahead = False
     """Whether it reads its input further than it has been asked to."""
     runs_user_iterable = False
+    pairs_inputs = False
+    """Whether each of its items is made of one from each input."""
     is_free = False
     """Whether it does so little that timing it would cost more than running it."""
+    lots = Lots.NONE
+    is_dealt = False
+    """Whether it is, or reads, an iterable that each rank reads once and deals to its shards."""
 
     def __init__(self, label: str, *inputs: Node, has: Has = Has.NOTHING) -> None:
         self.label: str = label
-        self.inputs: tuple[Node, ...] = inputs
         self.height: int = 1 + max((node.height for node in inputs), default=0)
-        self.works: bool = Has.WORK in has
-        """Whether this step itself has work that shards should not repeat."""
-        for node in inputs:
-            has |= node.has
+        self.own_has: Has = has
+        """What this step itself has."""
+        self._connect(inputs)
+
+    def _connect(self, inputs: Sequence[Node]) -> None:
+        self.inputs: tuple[Node, ...] = tuple(inputs)
+        has = self.own_has
+        for each in {node.has for node in inputs}:
+            has |= each
         self.has: Has = has
         self.marked: bool = Has.MARKER in has
-        self.replicable: bool = all(node.replicable for node in inputs)
+        self.replicable: bool = self.may_be_replicated()
         """False if it reads a pipe whose `is_replicable()` forbids a copy in each worker."""
+        self.endless: bool = self.never_ends()
+        """Whether it is known to go on for ever, unless a `cycle` finds nothing to repeat."""
+
+    def may_be_replicated(self) -> bool:
+        return all(node.replicable for node in self.inputs)
+
+    def never_ends(self) -> bool:
+        return any(node.endless for node in self.inputs)
+
+    def copy(self, inputs: Sequence[Node], copies: dict[Any, Any], **changes: object) -> Self:
+        """This step on other inputs. `copies` has what stands for each node and fork so far."""
+        node = object.__new__(type(self))
+        vars(node).update(vars(self), **changes)
+        node._connect(inputs)
+        return node
+
+    def answer(self, memo: dict[Any, Any], *question: Any) -> Any:
+        """Answer `StepCursor.ask` in the training process. `memo` lasts for the epoch.
+
+        By default the question is a key and a value, and the answer is the first value for it.
+        """
+        return memo.setdefault(*question)
+
+    @property
+    def runs_once(self) -> bool:
+        """Whether the dispatcher runs it, where each shard would have to run all of it."""
+        return self.is_dealt or not self.replicable
+
+    @property
+    def works(self) -> bool:
+        """Whether this step itself has work that shards should not repeat."""
+        return Has.WORK in self.own_has
 
     @property
     def source(self) -> Node:
@@ -112,18 +164,22 @@ class Node:
 
     def lines(self) -> list[str]:
         """The chain that ends here, as it would be written, one step to a line."""
-        if not self.label:
-            return self.source.lines()
-        chained = bool(self.inputs) and not self.starts_chain
-        lines = self.source.lines() if chained else []
-        step = f".{self.label}" if chained else self.label
-        arguments = self.arguments()
+        chain: list[Node] = [self]
+        while chain[-1].inputs and not chain[-1].starts_chain:
+            chain.append(chain[-1].source)
+        return [line for node in reversed(chain) if node.label for line in node.own_lines()]
+
+    def own_lines(self) -> list[str]:
+        return self._call(self.arguments())
+
+    def _call(self, arguments: Sequence[Node]) -> list[str]:
+        step = f".{self.label}" if self.inputs and not self.starts_chain else self.label
         if not arguments:
-            return [*lines, step]
+            return [step]
         name, _, options = step.removesuffix(")").partition("(")
         inner = [",\n".join("\n".join(node.lines()) for node in arguments), options]
         indented = textwrap.indent(",\n".join(filter(None, inner)), "    ")
-        return [*lines, f"{name}(", *indented.splitlines(), ")"]
+        return [f"{name}(", *indented.splitlines(), ")"]
 
     def arguments(self) -> Sequence[Node]:
         """The inputs that are printed inside this step's brackets."""

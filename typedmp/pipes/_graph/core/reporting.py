@@ -50,6 +50,7 @@ class ShardReporter(Reporter):
         self._names = _step_names(root)
         self._seconds = dict.fromkeys(self._names.values(), 0.0)
         self._reported = dict(self._seconds)
+        self._changed: set[str] = set()
         self._times_due = 0.0
 
     def skip(self, name: str, error: Exception) -> None:
@@ -105,15 +106,17 @@ class ShardReporter(Reporter):
             return _NOTHING
         self._times_due = now + _SECONDS_BETWEEN_REPORTS
         # A total is an estimate and may fall for a moment, so only what is new ground counts.
-        totals = {step: max(each, self._reported[step]) for step, each in self._seconds.items()}
+        changed = [self._changed.pop() for _ in range(len(self._changed))]
+        totals = {step: max(self._seconds[step], self._reported[step]) for step in changed}
         seconds = {step: total - self._reported[step] for step, total in totals.items()}
-        self._reported = totals
+        self._reported.update(totals)
         skipped = [self._skipped.popleft() for _ in range(len(self._skipped))]
         texts = [self._warnings.popleft() for _ in range(len(self._warnings))]
         return CursorReport(skipped, texts, seconds)
 
     def _add(self, step: str, reader: str | None, seconds: float) -> None:
         self._seconds[step] += seconds
+        self._changed.add(step)
         if reader is not None:
             self._seconds[reader] -= seconds
 

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain, repeat
 
+from typedmp._random import mix
+
 
 @dataclass(frozen=True)
 class Shard:
@@ -18,7 +20,7 @@ class Shard:
     block: int = 1
     exact: bool = True
     ranks: int = field(default=1, compare=False)
-    """In the shard that a loader opens: over how many ranks the shards are dealt, in turn."""
+    """In the shard that a loader opens: among how many ranks a dispatch splits its source."""
 
     def position(self, taken: int) -> int:
         """Where the item that follows `taken` items of this shard stands in the whole."""
@@ -43,6 +45,10 @@ class Shard:
                 yield repeat(False, period - self.block)
 
         return chain.from_iterable(runs())
+
+    def drawn(self, key: int, round_number: int, size: int) -> int:
+        """Which item of a round of `size` is this shard's, when a lot says who takes the first."""
+        return (self.index + mix(key, round_number)) % size
 
     def exactly(self, group: int = 1) -> "Shard":
         """The exact shard of a stream in which `group` items make one of ours."""

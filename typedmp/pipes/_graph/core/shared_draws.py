@@ -46,7 +46,7 @@ class SharedDraws:
         while True:
             chunk: list[T] = []
             try:
-                with self._swapped_in():
+                with self.swapped_in():
                     deadline = time.perf_counter() + self._SECONDS
                     for item in items:
                         chunk.append(item)
@@ -60,7 +60,7 @@ class SharedDraws:
             yield chunk
 
     @contextlib.contextmanager
-    def _swapped_in(self) -> Generator[None]:
+    def swapped_in(self) -> Generator[None]:
         with contextlib.ExitStack() as stack:
             if may_use_globals():
                 stack.enter_context(_locks.setdefault(os.getpid(), threading.RLock()))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from itertools import compress
+from itertools import compress, count, islice
 from typing import TYPE_CHECKING
 
 from typedmp._random import mix
@@ -23,15 +23,16 @@ def start(at: StepCursor, saved: State) -> Items:
     node, context = at.node, at.scope.context
     reads_whole = at.shard.count > 1 and not node.divides(at.shard)
     if (
-        not node.replicable
-        and (reads_whole or node.runs_user_iterable)
+        node.runs_once
+        and (reads_whole or (node.runs_user_iterable and not node.divides(at.shard)))
         and at.part.count == context.shard.count
         and context.dispatch is not None
         and (dealt := context.dispatch.receive(at, saved)) is not None
     ):
         return dealt
     if reads_whole:
-        at.node = with_shared_draws(_Pick(node), at.scope)
+        pick = _Pick(node) if (key := at.lots_key) is None else _PickByLots(node, key)
+        at.node = with_shared_draws(pick, at.scope)
     return at.node.run(at, saved)
 
 
@@ -40,6 +41,11 @@ def with_shared_draws(node: Node, scope: Scope) -> Node:
     context = scope.context
     may_differ = Has.CALLBACK in node.has and context.shard.count > 1 and context.reseed is None
     return _SharingDraws(node) if may_differ else node
+
+
+def repeated_scope(at: StepCursor) -> Scope:
+    """The scope of an input that this cursor and those of other shards all read."""
+    return replace(at.scope, slack=(at.shard.block + SharedDraws.CHUNK) * at.shard.count)
 
 
 def without_skipped(node: Node, scope: Scope) -> Node:
@@ -79,13 +85,36 @@ class _Pick(_Wrapper):
     def run(self, at: StepCursor, saved: State) -> Items:
         taken, start = saved or (0, None)
         shard = at.shard
-        scope = replace(at.scope, slack=(shard.block + SharedDraws.CHUNK) * shard.count)
-        source = at.open(self.source, start, WHOLE, scope)
+        source = at.open(self.source, start, WHOLE, repeated_scope(at))
         at.snapshot = lambda: [taken, source.state()]
         read = shard.position(taken - 1) + 1 if taken else 0
         for item in compress(source.items, shard.mask(read)):
             taken += 1
             yield item
+
+
+class _PickByLots(_Wrapper):
+    """Reads a node whole, and keeps the item of each round that falls to one shard."""
+
+    def __init__(self, source: Node, key: int) -> None:
+        super().__init__(source)
+        self._key = key
+
+    def run(self, at: StepCursor, saved: State) -> Items:
+        taken, start = saved or (0, None)
+        source = at.open(self.source, start, WHOLE, repeated_scope(at))
+        at.snapshot = lambda: [taken, source.state()]
+        size = at.shard.count
+        positions = (
+            n * size + at.shard.drawn(self._key, n, size) for n in count(max(taken - 1, 0))
+        )
+        read = next(positions) + 1 if taken else 0
+        for position in positions:
+            for item in islice(source.items, position - read, position - read + 1):
+                taken, read = taken + 1, position + 1
+                yield item
+            if read <= position:
+                return
 
 
 class _SharingDraws(_Wrapper):

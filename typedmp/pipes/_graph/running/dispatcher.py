@@ -1,19 +1,19 @@
-"""The dispatcher: it reads a part of a pipe once, in the training process, and deals it out."""
+"""The dispatcher: the part of a pipe that runs once for each rank, in the training process."""
 
 import contextlib
-import sys
 import threading
-import time
-from collections import deque
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
-from typedmp._engine import CursorReport, PipeEpoch
-from typedmp._random import borrowed_globals
+from typedmp._engine import CursorReport, PipeEpoch, Plain
+from typedmp._random import borrowed_globals, mix
 from typedmp.pipes._graph.core import (
+    WHOLE,
+    Has,
     Mark,
-    Node,
     Place,
     Scope,
     Shard,
@@ -21,37 +21,45 @@ from typedmp.pipes._graph.core import (
     ShardReporter,
     State,
     StepCursor,
-    TrackedInput,
     picklable,
 )
-from typedmp.pipes._graph.running.requests import Dealt, NodeRun, dispatchable_nodes
+from typedmp.pipes._graph.planning import Plan
+from typedmp.pipes._graph.running.dealer import Deal, Dealer
+from typedmp.pipes._graph.running.requests import Dealt, NodeRun, Question, dealt_places
 from typedmp.pipes._graph.steps.markers import Dispatch
 
 _BUFFER = 10_000
-"""How far a shard may fall behind, where no `sharding_round_robin_dispatch` says."""
-_CHUNK = 256
-_SECONDS = 0.002
-"""An answer ends at `_CHUNK` items or after this long, so that a slow source is not waited for."""
+"""How many items may wait in memory for a shard, where no `sharding_round_robin_dispatch` says."""
 
 
 class PipeDispatcher:
-    """The loader's `Dispatcher`. It has a dealer for each run of a node that shards ask for."""
+    """The loader's `Dispatcher`. It has a dealer for each run of a node that shards ask for.
 
-    def __init__(self, root: Node, epoch: PipeEpoch) -> None:
-        self._nodes = dispatchable_nodes(root)
+    Each rank's dealers read all of their source, so that a place in it means the same to all.
+    """
+
+    def __init__(self, plan: Plan, epoch: PipeEpoch, states: Sequence[Plain]) -> None:
+        self._nodes = plan.root.walk()
         self._epoch = epoch
-        self._reporter = ShardReporter(root, epoch.skip_limit)
+        self._reporter = ShardReporter(plan.root, epoch.skip_limit)
         self._context = ShardContext(
-            Shard(epoch.rank, epoch.ranks),
+            Shard(epoch.rank, epoch.ranks) if epoch.split_rule == 1 else WHOLE,
             managed=True,
             reseed=epoch.reseed,
             retries=epoch.retries,
             skips_errors=epoch.skips_errors,
             is_first=epoch.rank == 0,
+            snapshot_every=epoch.snapshot_every,
+            planned=plan.copies,
             reporter=self._reporter,
         )
-        self._dealers: dict[NodeRun, _Dealer] = {}
+        self._saved_places: dict[int, list[Place]] = defaultdict(list)
+        for state in states:
+            for name, place in dealt_places(state):
+                self._saved_places[name].append(place)
+        self._dealers: dict[NodeRun, Dealer] = {}
         self._latest: dict[tuple[int, ...], NodeRun] = {}
+        self._memos: dict[int, dict[Any, Any]] = defaultdict(dict)
         self._paused = self._closed = False
         self._serving = threading.Lock()
 
@@ -60,6 +68,9 @@ class PipeDispatcher:
             with self._serving:
                 if self._closed:
                     raise RuntimeError("the epoch has ended")
+                if isinstance(request, Question):
+                    node = self._nodes[request.node]
+                    return node.answer(self._memos[request.node], *request.question)
                 return self._serve(shard, *cast(tuple[NodeRun, State], request))  # from a shard
         finally:
             if self._closed:
@@ -68,15 +79,15 @@ class PipeDispatcher:
     def _serve(self, shard: int, run: NodeRun, start: State) -> Dealt:
         before = self._latest.get((shard, run.node, run.path, run.block), run)
         self._latest[shard, run.node, run.path, run.block] = run
-        if before != run and self._dealers[before].leave(shard):  # `cycle` has gone round
-            self._dealers.pop(before).close()
+        if before != run and before in self._dealers and self._dealers[before].leave(shard):
+            self._dealers.pop(before).close()  # `cycle` has gone round.
         if run not in self._dealers:
             self._dealers[run] = self._dealer(run)
         seeds = self._epoch.reseed and threading.current_thread() is threading.main_thread()
         try:
             with borrowed_globals() if seeds else contextlib.nullcontext():
-                items, mark, positions = self._dealers[run].serve(shard, start)
-            return Dealt(items, mark, positions, self._take_report(is_last=not items))
+                entries = self._dealers[run].serve(shard, start)
+            return Dealt(entries, self._take_report(is_last=not entries))
         finally:
             if self._paused:  # Serving may have started a prefetch thread.
                 self.pause()
@@ -107,113 +118,31 @@ class PipeDispatcher:
     def _cursors(self) -> list[StepCursor]:
         return [dealer.tracked.source for dealer in list(self._dealers.values()) if dealer.tracked]
 
-    def _dealer(self, run: NodeRun) -> "_Dealer":
-        node = self._nodes[run.node]
-        node, size = (
-            (node.source, node.buffer_size) if isinstance(node, Dispatch) else (node, _BUFFER)
-        )
+    def _dealer(self, run: NodeRun) -> Dealer:
+        epoch, asked = self._epoch, self._nodes[run.node]
+        node, size = asked, _BUFFER
+        if is_marker := isinstance(asked, Dispatch):
+            node, size = asked.source, asked.buffer_size
+        count, shards = epoch.all_shards, [epoch.number_of(each) for each in range(epoch.shards)]
+        if epoch.split_rule == 1:  # The ranks have split the source, and the shards split a part.
+            count, shards = epoch.shards, list(range(epoch.shards))
+        parts = [(shard + run.turn) % count for shard in shards]
+        deal = Deal(parts, count, run.block, run.lots_key, size + run.block - 1, not is_marker)
+        is_repeated = len(parts) < count
         scope = Scope(self._context, run.seed, run.shuffle, run.path, run.lap, run.paired)
-        of_rank = self._context.shard.exactly(run.block)
-        open_source = partial(StepCursor, node, scope, of_rank)
-        return _Dealer(open_source, self._epoch.shards, run.block, size + run.block - 1)
+        scope = replace(scope, slack=int(is_repeated))
+        may_differ = Has.CALLBACK in node.has and epoch.reseed is None
+        shares_draws = may_differ and (is_repeated or asked.is_dealt)
+        return Dealer(
+            partial(StepCursor, node, scope, self._context.shard.exactly(run.block)),
+            deal,
+            mix(run.seed, run.path, run.lap, node.height) if shares_draws else None,
+            self._earliest_mark(run),
+        )
 
-
-class _ShardQueue:
-    """The items that wait for one shard."""
-
-    def __init__(self) -> None:
-        self.entries: deque[tuple[Any, Mark, int]] = deque()
-        self.complete_from = sys.maxsize
-        """No item of this shard's at or after this index has been served or dropped."""
-        self.wanted_from = 0
-        self.started = self.overflowed = self.left = False
-
-
-class _Dealer:
-    """Reads one source, and queues each item for the shard whose turn it is."""
-
-    def __init__(
-        self, open_source: Callable[[State], StepCursor], shards: int, block: int, limit: int
-    ) -> None:
-        self.tracked: TrackedInput | None = None
-        self._open_source = open_source
-        self._queues = [_ShardQueue() for _ in range(shards)]
-        self._block = block
-        self._limit = limit
-        self._error: Exception | None = None
-
-    def serve(self, shard: int, start: State) -> tuple[list[Any], Mark, list[int]]:
-        waiting = self._queues[shard]
-        if start is not None:
-            self._start(shard, Place(start))
-        if waiting.overflowed:
-            raise BufferError(
-                f"sharding_round_robin_dispatch: worker {shard} fell more than {self._limit} items "
-                "behind the others. Raise buffer_size, or filter before the dispatch."
-            )
-        self._fill(waiting)
-        entries = [waiting.entries.popleft() for _ in range(min(len(waiting.entries), _CHUNK))]
-        if not entries:
-            if self._error is not None:
-                raise self._error
-            return [], (0, None), []
-        waiting.complete_from = entries[-1][2]
-        return [each[0] for each in entries], entries[0][1], [each[2] for each in entries]
-
-    def leave(self, shard: int) -> bool:
-        """Note that a shard will not ask again, and tell whether it was the last."""
-        self._queues[shard].left = True
-        return all(waiting.left for waiting in self._queues)
-
-    def close(self) -> None:
-        if self.tracked is not None:
-            self.tracked.source.close()
-
-    def _start(self, shard: int, place: Place) -> None:
-        waiting, own = self._queues[shard], Shard(shard, len(self._queues), self._block)
-        first = own.position(own.among(place.position))
-        if first < waiting.complete_from:
-            waiting.started = False
-            self._rewind(*place.mark)
-        while waiting.entries and waiting.entries[0][2] <= first:
-            waiting.entries.popleft()
-        waiting.complete_from, waiting.wanted_from = first, max(waiting.wanted_from, first)
-        waiting.started, waiting.overflowed = True, False
-
-    def _rewind(self, position: int, state: State) -> None:
-        if self.tracked is not None and position > self.tracked.position:
-            position, state = self.tracked.mark  # Never jump past what other shards need.
-        self.close()
-        self.tracked = TrackedInput(self._open_source(state), [position, state, position])
-        self._error = None
-        for waiting in self._queues:
-            if not waiting.started:
-                waiting.entries.clear()
-                waiting.complete_from = waiting.wanted_from = position
-
-    def _fill(self, waiting: _ShardQueue) -> None:
-        tracked, queues = self.tracked, self._queues
-        if tracked is None or waiting.entries:
-            return
-        deadline = time.perf_counter() + _SECONDS
-        try:
-            for item in tracked.items:
-                after = tracked.position
-                receiver = queues[(after - 1) // self._block % len(queues)]
-                if after > receiver.wanted_from:
-                    receiver.entries.append((item, tracked.mark, after))
-                    receiver.wanted_from = after
-                    if len(receiver.entries) > self._limit + _CHUNK:
-                        # Only an error if it asks again: it may have ended, as after `header`.
-                        receiver.entries.clear()
-                        receiver.complete_from = receiver.wanted_from = sys.maxsize
-                        receiver.overflowed = True
-                if waiting.entries and (
-                    len(waiting.entries) == _CHUNK or time.perf_counter() > deadline
-                ):
-                    return
-        except Exception as error:
-            self._error = error  # Each shard meets it after the items that came before.
-        except BaseException as interrupt:
-            self._error = RuntimeError(f"the dispatched source was stopped by {interrupt!r}")
-            raise
+    def _earliest_mark(self, run: NodeRun) -> Mark | None:
+        if not (places := self._saved_places.pop(run.name, None)):
+            return None
+        mark = min((place.mark for place in places), key=lambda each: each[0])
+        # Early in the epoch, a shard that has no place has yet to begin.
+        return (0, None) if len(places) < self._epoch.shards and mark[0] < _BUFFER else mark

@@ -6,7 +6,7 @@ from typing import Any
 
 from typedmp._data import get_worker_info
 from typedmp._devices import make_transfer
-from typedmp._engine import Ranks
+from typedmp._engine import PipeEpoch, Ranks
 from typedmp._random import mix
 from typedmp._torch.loader import draw_seed
 from typedmp.pipes._graph.core import (
@@ -19,6 +19,7 @@ from typedmp.pipes._graph.core import (
     ShardContext,
     StepCursor,
 )
+from typedmp.pipes._graph.planning import Plan, survey
 from typedmp.pipes._graph.steps.markers import FullSync, Pinned, contains
 from typedmp.pipes._graph.steps.user_code import UserCode
 
@@ -45,9 +46,10 @@ def iterate(root: Node, pipe: object) -> Iterator[Any]:
         )
     _epochs[root] = epochs = _epochs.get(root, 0) + 1
     shard = Shard(info.id, info.num_workers)
-    context = ShardContext(shard, managed=True, replicated=shard.count > 1)
+    plan = Plan(root, PipeEpoch(0, shard.count), survey(root, shard.count), deals=False)
+    context = ShardContext(shard, managed=True, replicated=shard.count > 1, planned=plan.copies)
     scope = Scope(context, mix(info.seed - info.id, epochs))
-    return _read(StepCursor(root, scope, shard.loosely(), None))
+    return _read(StepCursor(plan.root, scope, shard.loosely(), None))
 
 
 def all_items(root: Node) -> Items:

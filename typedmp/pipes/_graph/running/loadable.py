@@ -2,11 +2,14 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 
 from torch.utils.data import IterableDataset
 
+from typedmp._data import FIRST_ITEMS, digest, own_shards
 from typedmp._engine import CursorReport, DispatcherLink, PipeEpoch, Plain
+from typedmp._random import mix
 from typedmp.pipes._graph.core import (
     Has,
     Node,
@@ -17,13 +20,19 @@ from typedmp.pipes._graph.core import (
     StepCursor,
     without_skipped,
 )
+from typedmp.pipes._graph.planning import Plan, Survey, survey
+from typedmp.pipes._graph.planning.markers import is_reader
 from typedmp.pipes._graph.running.dispatcher import PipeDispatcher
-from typedmp.pipes._graph.running.requests import ShardRequests, dispatchable_nodes
+from typedmp.pipes._graph.running.requests import ShardRequests
 from typedmp.pipes._graph.steps.caching import Cache
+from typedmp.pipes._graph.steps.combining import Join
+from typedmp.pipes._graph.steps.elementwise import Filter
+from typedmp.pipes._graph.steps.flattening import FlatMap, Listing
 from typedmp.pipes._graph.steps.grouping import Buckets
 from typedmp.pipes._graph.steps.markers import Dispatch, FullSync, Pinned, contains
+from typedmp.pipes._graph.steps.mixing import Split
 from typedmp.pipes._graph.steps.shuffling import DEFAULT_BUFFER, Shuffle
-from typedmp.pipes._graph.steps.sources import Indices
+from typedmp.pipes._graph.steps.sources import IndexedItems, Indices
 from typedmp.pipes._graph.steps.user_iterables import Apply, UserIterable, is_one_shot
 
 _ONE_OF_TWO = Shard(0, 2).loosely()
@@ -59,8 +68,25 @@ class LoadableGraph:
                     "it. Follow it with .sharding_round_robin_dispatch(), or use processes."
                 )
 
+    def has_marker(self) -> bool:
+        return self._root.marked
+
+    def is_endless(self) -> bool:
+        return self._root.endless
+
+    def wrapped(self) -> Sequence[object]:
+        return [node.iterable for node in self._root.walk() if isinstance(node, UserIterable)]
+
+    def draws_from_seed(self, shuffle: bool | None) -> bool:
+        streams = (own_shards(each, over_ranks=False) for each in self.wrapped())
+        if shuffle or any(stream is not None and stream.shuffles for stream in streams):
+            return True
+        seeded = [node for node in self._root.walk(_changes_with_epoch) if Has.SEED in node.own_has]
+        return any(shuffle is None or not _shuffles(node) for node in seeded)
+
     def shard_lengths(self, epoch: PipeEpoch, /) -> Sequence[int]:
-        root = _shuffled_if_asked(self._root, epoch)
+        # No step that reads files has a length, so how they are split does not matter here.
+        root = Plan(_shuffled_if_asked(self._root, epoch), epoch, Survey()).root
         shards = [_shard_of(epoch, number) for number in range(epoch.shards)]
         lengths = [root.length(shard.loosely(), shard) for shard in shards]
         if None in lengths:
@@ -68,42 +94,76 @@ class LoadableGraph:
         return [length or 0 for length in lengths]
 
     def useful_shards(self) -> int | None:
-        own = self._root.walk(lambda each: not _runs_once(each))
-        if any(is_one_shot(node) and not _runs_once(node) for node in own):
+        root = Plan(self._root, PipeEpoch(0, shards=2), Survey()).root
+        if Has.WORK in root.has and not _divides_any_work(root):
             return 1
-        try:
-            if Has.WORK in self._root.has and not _divides_any_work(self._root):
-                return 1
-            most = _most_to_split(self._root, sys.maxsize)
-        except (OSError, ValueError):  # A folder cannot be listed, as running the pipe will say.
-            return None
+        most = None if any(map(is_reader, root.walk())) else _most_to_split(root, sys.maxsize)
         return None if most is None else max(most, 1)
 
     def reopens_cheaply(self) -> bool:
         return not any(isinstance(node, UserIterable | Apply | Cache) for node in self._root.walk())
 
-    def dispatcher(self, epoch: PipeEpoch, /) -> PipeDispatcher | None:
-        return PipeDispatcher(self._root, epoch) if dispatchable_nodes(self._root) else None
+    def begin(self, epoch: PipeEpoch, /) -> PipeEpoch:
+        for node in self._root.walk():
+            if isinstance(node, Cache) and contains(node, UserIterable):
+                node.forget_unless_complete(epoch.shards)
+            elif isinstance(node, UserIterable) and not is_one_shot(node):
+                node.begun = None
+        return self._surveyed(epoch)
+
+    def _surveyed(self, epoch: PipeEpoch) -> PipeEpoch:
+        found = survey(_shuffled_if_asked(self._root, epoch), epoch.all_shards, epoch.retries)
+        files = [_digest_of(listed.values()) for listed in found.listed.values()]
+        return replace(epoch, survey=found, files_digest=mix(0, *files) >> 32 if files else None)
+
+    def first_items(self, epoch: PipeEpoch, /) -> Sequence[tuple[str, int | None]]:
+        # A listing stands for its roots, which may be mounted elsewhere on each machine.
+        nodes = self._plan(epoch).root.walk(lambda node: not isinstance(node, Listing))
+        sources = [node for node in nodes if isinstance(node, Listing) or not node.inputs]
+        # Each shard reads the whole of these for itself, so they are not split.
+        whole = [
+            each
+            for node in nodes
+            if node.marked and isinstance(node, Join | UserIterable)
+            for source in node.inputs[isinstance(node, Join) :]
+            if not source.marked
+            for each in source.walk()
+        ]
+        return [(n.label, _digest_of_start(n, epoch.seed)) for n in sources if n not in whole]
+
+    def dispatcher(
+        self, epoch: PipeEpoch, states: Sequence[Plain] = (), /
+    ) -> PipeDispatcher | None:
+        plan = self._plan(epoch)
+        return PipeDispatcher(plan, epoch, states) if _has_dispatcher(plan, epoch) else None
 
     def open(
         self, epoch: PipeEpoch, number: int, link: DispatcherLink, state: Plain, /
     ) -> "ShardCursor":
-        root = self._prepare(epoch, number) if self._prepare else self._root
-        root = _shuffled_if_asked(root, epoch)
+        plan, shard = self._plan(epoch), _shard_of(epoch, number)
+        root = plan.extended(self._prepare(epoch, number)) if self._prepare else plan.root
         reporter = ShardReporter(root, epoch.skip_limit)
+        has_dispatcher = _has_dispatcher(plan, epoch)
         context = ShardContext(
-            _shard_of(epoch, number),
+            shard,
             managed=True,
             replicated=epoch.shards > 1,
             reseed=epoch.reseed,
-            dispatch=ShardRequests(self._root, link, reporter),
+            dispatch=ShardRequests(plan.root, shard, link, reporter) if has_dispatcher else None,
             retries=epoch.retries,
             skips_errors=epoch.skips_errors,
-            is_first=number == epoch.rank == 0,
+            is_first=shard.index == 0,
+            snapshot_every=epoch.snapshot_every,
+            planned=plan.copies,
             reporter=reporter,
         )
         scope = Scope(context, epoch.seed, shuffle=epoch.shuffle is not False)
         return ShardCursor(root, scope, state, reporter)
+
+    def _plan(self, epoch: PipeEpoch) -> Plan:
+        found = epoch.survey or self._surveyed(epoch).survey
+        assert isinstance(found, Survey)
+        return Plan(_shuffled_if_asked(self._root, epoch), epoch, found)
 
 
 class ShardCursor(StepCursor):
@@ -145,20 +205,58 @@ class ShardCursor(StepCursor):
 
 
 def _shard_of(epoch: PipeEpoch, number: int) -> Shard:
-    return Shard(number * epoch.ranks + epoch.rank, epoch.shards * epoch.ranks, ranks=epoch.ranks)
+    ranks = epoch.ranks if epoch.split_rule == 1 else 1
+    return Shard(epoch.number_of(number), epoch.all_shards, ranks=ranks)
 
 
 def _runs_once(node: Node) -> bool:
-    return isinstance(node, Dispatch) or (node.runs_user_iterable and not node.replicable)
+    has_parts = isinstance(node, UserIterable) and node.parts is not None
+    is_dealt = node.runs_user_iterable and node.runs_once and not has_parts
+    return isinstance(node, Dispatch) or is_dealt
+
+
+def _has_dispatcher(plan: Plan, epoch: PipeEpoch) -> bool:
+    """Whether any step runs in the training process, or may have a question for it."""
+    nodes = plan.root.walk()
+    if any(isinstance(node, Dispatch) or node.runs_once for node in nodes):
+        return True
+    is_repeated = epoch.shards > 1 and Has.CALLBACK in plan.root.has
+    asks = any(
+        isinstance(node, Cache) or (is_repeated and isinstance(node, Filter | FlatMap | Apply))
+        for node in nodes
+    )
+    return asks and epoch.split_rule > 1
+
+
+def _shuffles(node: Node) -> bool:
+    return isinstance(node, Shuffle | Buckets) or (isinstance(node, Indices) and node.shuffled)
+
+
+def _changes_with_epoch(node: Node) -> bool:
+    """False if the shuffles before it keep one order."""
+    return not isinstance(node, Cache | Split)
 
 
 def _shuffled_if_asked(root: Node, epoch: PipeEpoch) -> Node:
-    def shuffles(node: Node) -> bool:
-        return isinstance(node, Shuffle | Buckets) or (isinstance(node, Indices) and node.shuffled)
+    if not epoch.shuffle:
+        return root
+    nodes = root.walk() if epoch.split_rule == 1 else root.walk(_changes_with_epoch)
+    return root if any(map(_shuffles, nodes)) else Shuffle("", root, DEFAULT_BUFFER, None)
 
-    if epoch.shuffle and not any(map(shuffles, root.walk())):
-        return Shuffle("", root, DEFAULT_BUFFER, None)
-    return root
+
+def _digest_of(listings: Iterable[list[object] | Exception]) -> int:
+    paths = chain.from_iterable(each for each in listings if isinstance(each, list))
+    return mix(0, *(digest(path) or 0 for path in paths))
+
+
+def _digest_of_start(source: Node, seed: int) -> int | None:
+    if isinstance(source, Listing):
+        return _digest_of(source.listed.values()) if source.listed else None
+    if isinstance(source, UserIterable):
+        return digest([digest(item) for item in source.first_items(seed)])
+    assert isinstance(source, IndexedItems | Indices)
+    data = source.data if isinstance(source, IndexedItems) else source.keys()
+    return digest([len(data), *(digest(item) for item in islice(data, FIRST_ITEMS))])
 
 
 def _divides_any_work(root: Node) -> bool:

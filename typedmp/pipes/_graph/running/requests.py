@@ -1,21 +1,27 @@
-"""A shard's side of a dispatch: asking the training process for the items that it reads once."""
+"""A shard's side of the dispatcher: asking the training process for items and answers."""
 
 import threading
 from collections import deque
-from typing import Any, NamedTuple, cast
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from typedmp._engine import CursorReport, DispatcherLink
-from typedmp.pipes._graph.core import Items, Mark, Node, Place, ShardReporter, State, StepCursor
+from typedmp._random import mix
+from typedmp.pipes._graph.core import (
+    Items,
+    Mark,
+    Node,
+    Place,
+    Shard,
+    ShardReporter,
+    State,
+    StepCursor,
+)
 from typedmp.pipes._graph.steps.markers import Dispatch
 
 
-def dispatchable_nodes(root: Node) -> list[Node]:
-    """The nodes that a shard may ask for, in the same order in every process."""
-    return [node for node in root.walk() if isinstance(node, Dispatch) or not node.replicable]
-
-
 class NodeRun(NamedTuple):
-    """Which run of which node is asked for."""
+    """Which run of which node is asked for. A node goes by its place in `walk()`."""
 
     node: int
     path: int
@@ -25,76 +31,108 @@ class NodeRun(NamedTuple):
     seed: int
     shuffle: bool
     paired: bool
+    turn: int
+    """How many places further round is the part that each shard asks for."""
+    lots_key: int | None
+
+    @property
+    def name(self) -> int:
+        """Tells this run from the others in a saved state."""
+        return mix(self.node, self.path, self.block, self.lap) >> 32
+
+
+class Question(NamedTuple):
+    """What `Node.answer` is to be asked."""
+
+    node: int
+    question: tuple[object, ...]
 
 
 class Dealt(NamedTuple):
     """The dispatcher's answer: a shard's next items, or none at the end."""
 
-    items: list[Any]
-    mark: Mark
-    positions: list[int]
+    entries: list[tuple[Any, Mark, int]]
+    """Each item, a mark before it, and the position after it."""
     report: CursorReport
 
 
 class ShardRequests:
     """One shard's requests, for all of its cursors and their threads."""
 
-    def __init__(self, root: Node, link: DispatcherLink, reporter: ShardReporter) -> None:
-        self._numbers = {node: number for number, node in enumerate(dispatchable_nodes(root))}
+    def __init__(
+        self, root: Node, shard: Shard, link: DispatcherLink, reporter: ShardReporter
+    ) -> None:
+        self._numbers = {node: number for number, node in enumerate(root.walk())}
+        self._shard = shard
         self._link = link
         self._reporter = reporter
         self._lock = threading.Lock()
-        self._expected: deque[list[Dealt | Exception]] = deque()
+        self._expected: deque[list[Any]] = deque()
+
+    def knows(self, node: Node) -> bool:
+        return node in self._numbers
+
+    def ask(self, node: Node, *question: object) -> Any:
+        return self._wait(self._request(Question(self._numbers[node], question)))
 
     def receive(self, at: StepCursor, saved: State) -> Items | None:
         if at.node not in self._numbers:
             return None
-        if isinstance(at.node, Dispatch):
-            return self._items(at, Place(saved))
-        if saved is None or saved.__class__ is dict:
-            return self._items(at, _UnreplicablePlace(saved and saved["dealt"]))
-        return None  # The state comes from a run in which each shard read this node itself.
+        if saved is None or (saved.__class__ is dict and "dealt" in saved):
+            return self._items(at, Place(saved and saved["dealt"]))
+        # Any other state of a node but a dispatch comes from a shard that read the node itself.
+        return self._items(at, Place(saved)) if isinstance(at.node, Dispatch) else None
 
     def _items(self, at: StepCursor, place: Place) -> Items:
-        scope, number, block = at.scope, self._numbers[at.node], at.shard.block
+        scope, turn = at.scope, (at.part.index - self._shard.index) % self._shard.count
         run = NodeRun(
-            number, scope.path, block, scope.lap, scope.seed, scope.shuffle, at.is_paired()
+            self._numbers[at.node],
+            scope.path,
+            at.shard.block,
+            scope.lap,
+            scope.seed,
+            scope.shuffle,
+            at.is_paired(),
+            turn,
+            at.lots_key,
         )
-        at.snapshot = place.save
-        slot = self._ask(run, Place.save(place))
+        name = run.name
+        at.snapshot = lambda: {"dealt": place.save(), "run": name}
+        slot = self._request((run, place.save()))
         while True:
-            answer = self._wait(slot)
+            answer: Dealt = self._wait(slot)
             self._reporter.add(answer.report, at.timed_as)
-            if not answer.items:
+            if not answer.entries:
                 return
-            slot = self._ask(run, None)
-            for item, after in zip(answer.items, answer.positions, strict=True):
-                place.mark, place.position = answer.mark, after
+            slot = self._request((run, None))
+            for item, place.mark, place.position in answer.entries:
                 yield item
 
-    def _ask(self, run: NodeRun, start: State) -> list[Dealt | Exception]:
-        """Returns the list into which the answer will be put."""
-        slot: list[Dealt | Exception] = []
+    def _request(self, message: object) -> list[Any]:
+        """Returns the list into which the answer and the error will be put."""
+        slot: list[Any] = []
         with self._lock:
             self._expected.append(slot)
-            self._link.request((run, start))
+            self._link.request(message)
         return slot
 
-    def _wait(self, slot: list[Dealt | Exception]) -> Dealt:
+    def _wait(self, slot: list[Any]) -> Any:
         with self._lock:
             while not slot:
                 due = self._expected.popleft()
                 try:
-                    due.append(cast(Dealt, self._link.answer()))  # `PipeDispatcher.serve` made it
+                    due += self._link.answer(), None
                 except Exception as error:
-                    due.append(error)
-        if isinstance(answer := slot.pop(), Exception):
-            raise answer
-        return answer
+                    due += None, error
+        if (failure := slot.pop()) is not None:
+            raise failure
+        return slot.pop()
 
 
-class _UnreplicablePlace(Place):
-    """Saved as a dict, to tell it from the state that the node has when a shard runs it."""
-
-    def save(self, back: int = 0) -> State:
-        return {"dealt": super().save(back)}
+def dealt_places(state: State) -> Iterator[tuple[int, Place]]:
+    """The name of each run, and the shard's place in it, anywhere in a shard's state."""
+    if state.__class__ is dict and state.keys() == {"dealt", "run"}:
+        yield state["run"], Place(state["dealt"])
+    elif state.__class__ in (dict, list):
+        for part in state.values() if state.__class__ is dict else state:
+            yield from dealt_places(part)

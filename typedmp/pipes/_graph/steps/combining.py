@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from typing import Any
 
 from typedmp._random import mix
@@ -28,9 +28,23 @@ from typedmp.pipes._graph.steps.markers import Dispatch, dispatch_nodes
 
 
 class Concat(Node):
-    """Gives the items of each input in turn."""
+    """Gives the items of each input in turn.
+
+    A `concat` of a `concat` is one node, so that a loop which adds pipes builds no deep graph.
+    """
 
     carries_skipped = True
+
+    def __init__(self, first: Node, *others: Node) -> None:
+        super().__init__("concat()", first, *others)
+        self._calls: tuple[int, ...] = (len(others),)
+        """How many inputs each call of `concat` has added."""
+        if isinstance(first, Concat):
+            self.inputs, self._calls = first.inputs + others, first._calls + self._calls
+
+    def own_lines(self) -> list[str]:
+        others = iter(self.inputs[1:])
+        return [line for added in self._calls for line in self._call(list(islice(others, added)))]
 
     def count(self, counting: Counting) -> int | None:
         return counting.of_all(sum)
@@ -39,15 +53,28 @@ class Concat(Node):
         return not shard.exact
 
     def run(self, at: StepCursor, saved: State) -> Items:
-        index, start = saved or (0, None)
-        at.snapshot = lambda: [index, source.state()]
-        while True:
-            source = at.open(self.inputs[index], start, scope=at.scope.into(index))
+        first, start = self._place(saved)
+        arguments = [0, *(number + 1 for added in self._calls for number in range(added))]
+        for index in range(first, len(self.inputs)):
+            source = at.open(self.inputs[index], start, scope=at.scope.into(arguments[index]))
+            at.snapshot = partial(_in_input, index, source)
             yield from source.items
             at.release(source)
-            if index + 1 == len(self.inputs):
-                return
-            index, start = index + 1, None
+            start = None
+
+    def _place(self, saved: State) -> tuple[int, State]:
+        if saved.__class__ is dict:
+            return saved["input"], saved["state"]
+        # 0.2.0 saved `[argument, its state]` for each call, from the last one inwards.
+        for call in reversed(range(len(self._calls))):
+            argument, saved = saved or (0, None)
+            if argument:
+                return sum(self._calls[:call]) + argument, saved
+        return 0, saved
+
+
+def _in_input(index: int, source: StepCursor) -> State:
+    return {"input": index, "state": source.state()}
 
 
 class Zip(Node):
@@ -58,18 +85,23 @@ class Zip(Node):
 
     def __init__(self, label: str, *inputs: Node) -> None:
         super().__init__(label, *inputs)
-        for fork in _forks_read_apart(self, Dispatch):
+        self.pairs_inputs = bool(label)
+        for fork in forks_read_apart(self, Dispatch):
             if Has.SEED in fork.source.has and dispatch_nodes(fork.source):
                 raise ValueError(
                     f"one branch of {fork.name} is dispatched a second time and another is not, so "
                     "their items would be paired wrongly. Keep only the first dispatch."
                 )
-        for fork in _forks_read_apart(self, Cache):
-            if Has.SEED in fork.source.has:
+        for fork in forks_read_apart(self, Cache):
+            if Has.SEED in fork.source.has or (label and Has.CALLBACK in fork.source.has):
                 raise ValueError(
-                    f"a cached branch of {fork.name} keeps one order while another is shuffled "
-                    "anew, so their items would be paired wrongly. Shuffle after joining them."
+                    f"a cached branch of {fork.name} keeps its first order and random draws while "
+                    "another gets new ones, so their items would be paired wrongly. Cache before "
+                    "the branches part, or after joining them."
                 )
+
+    def never_ends(self) -> bool:
+        return all(node.endless for node in self.inputs)
 
     def count(self, counting: Counting) -> int | None:
         return counting.of_all(min, counting.shard.exactly())
@@ -110,6 +142,9 @@ class ZipLongest(Zip):
     def __init__(self, label: str, *inputs: Node, fill: object) -> None:
         super().__init__(label, *inputs)
         self._fill = fill
+
+    def never_ends(self) -> bool:
+        return any(node.endless for node in self.inputs)
 
     def count(self, counting: Counting) -> int | None:
         return counting.of_all(max, counting.shard.exactly())
@@ -161,7 +196,7 @@ def _readings(node: Node, shard: Shard) -> Iterator[tuple[Fork, Shard]]:
         yield node.fork, shard
 
 
-def _forks_read_apart(root: Node, step: type[Node]) -> set[Fork]:
+def forks_read_apart(root: Node, step: type[Node]) -> set[Fork]:
     """The forks that `root` reads both through such a step and around it."""
     through = [forks_of(node) for node in root.walk() if isinstance(node, step)]
     around = root.walk(lambda node: not isinstance(node, step))
@@ -169,23 +204,33 @@ def _forks_read_apart(root: Node, step: type[Node]) -> set[Fork]:
 
 
 class Cycle(Node):
-    """Reads its input again and again."""
+    """Reads its input again and again.
+
+    In each lap a shard takes the part that its neighbour had in the one before. Otherwise the
+    items of a small part would come round more often than others.
+    """
 
     carries_skipped = True
+    turns_parts = True
+    turns_markers = False
+    """Whether the parts that markers keep go round too."""
 
     def __init__(self, source: Node, count: int | None) -> None:
-        super().__init__(f"cycle({'' if count is None else count})", source)
         self._count = count
+        super().__init__(f"cycle({'' if count is None else count})", source)
         # Tells nested cycles apart. Those on branches of one fork must agree, to stay in step.
         nested = sum(isinstance(node, Cycle) for node in source.walk())
         self._level = -nested if forks_of(source) else self.height
 
+    def never_ends(self) -> bool:
+        return self._count is None or (self._count > 0 and self.source.endless)
+
     def count(self, counting: Counting) -> int | None:
         if self._count is None:
-            return None
+            return 0 if self.source.length() == 0 else None
         shard, total = counting.shard, 0
         for turn in range(shard.count):
-            if (length := counting.of(self.source, shard.loosely(turn))) is None:
+            if (length := counting.of(self.source, shard.loosely(turn * self.turns_parts))) is None:
                 return None
             total += length * Shard(turn, shard.count).among(self._count)
         return total
@@ -195,17 +240,40 @@ class Cycle(Node):
 
     def run(self, at: StepCursor, saved: State) -> Items:
         lap, start = saved or (0, None)
+        parts = at.part.count if self.turns_markers else at.shard.count
         empty_laps = -1 if saved else 0
-        # Shards take turns, or the items of a small one would come round more often than others.
-        while lap != self._count and (self._count is not None or empty_laps < at.shard.count):
-            scope = replace(at.scope, lap=mix(at.scope.lap, self._level, lap)) if lap else at.scope
-            source = at.open(self.source, start, at.shard.loosely(turn=lap), scope)
+        while lap != self._count:
+            if self._count is None and empty_laps >= parts:
+                if not self._has_any_item(at, lap, parts):
+                    return
+                empty_laps = 0
+            source = self._open(at, lap, lap, start)
             at.snapshot = partial(_in_lap, lap, source)
             for item in source.items:
                 empty_laps = -1
                 yield item
             at.release(source)
             lap, empty_laps, start = lap + 1, empty_laps + 1, None
+
+    def _open(self, at: StepCursor, lap: int, turn: int, start: State) -> StepCursor:
+        scope = replace(at.scope, lap=mix(at.scope.lap, self._level, lap)) if lap else at.scope
+        if self.turns_markers:
+            scope = scope.turned(turn)
+        return at.open(self.source, start, at.shard.loosely(turn * self.turns_parts), scope)
+
+    def _has_any_item(self, at: StepCursor, lap: int, parts: int) -> bool:
+        """Whether any part of a lap has an item. Shuffles may have given this shard empty files."""
+        if parts == 1 or any(node.runs_once or isinstance(node, Dispatch) for node in self.walk()):
+            return False  # A source that is read only once cannot be tried.
+        for turn in range(parts):
+            source = self._open(at, lap, turn, None)
+            try:
+                with at.reread():
+                    if any(True for _ in source.items):
+                        return True
+            finally:
+                at.release(source)
+        return False
 
 
 def _in_lap(lap: int, source: StepCursor) -> State:
@@ -214,6 +282,10 @@ def _in_lap(lap: int, source: StepCursor) -> State:
 
 class Join(Node):
     """`zip_with_iter`. The state says which items of the second input are waiting."""
+
+    pairs_inputs = True
+    unsplits_reference = True
+    """Whether the second input runs in a scope of its own if the first has no marker."""
 
     def __init__(
         self,
@@ -232,6 +304,9 @@ class Join(Node):
     def count(self, counting: Counting) -> int | None:
         return counting.of(self.source)
 
+    def never_ends(self) -> bool:
+        return self.source.endless
+
     def _remedy(self, at: StepCursor) -> str:
         if self.marked and at.part.count > 1:
             return "Other workers' partners wait here too: move the sharding marker after the zip."
@@ -243,7 +318,7 @@ class Join(Node):
         merge = guarded(at, lambda arguments: self._merge(*arguments), draws=True)
         source = at.open_seeded(self.source, start)
         scope = at.scope.into(1)
-        if not self.source.marked:  # The partner of an item may be in any shard's shard.
+        if self.unsplits_reference and not self.source.marked:  # A partner may be in any shard.
             scope = scope.unsplit()
         reference = at.open_whole(self.inputs[1], TrackedInput.start(place), scope)
         tracked = TrackedInput(reference, place)

@@ -4,8 +4,11 @@ import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+
+IMMUTABLE = frozenset({int, float, bool, str, bytes, type(None)})
 
 
 class _OwnElementsOnly(TorchFunctionMode):
@@ -33,7 +36,24 @@ def deep_copy(item: Any) -> Any:
 
 
 def copy_if_possible(item: Any) -> Any:
+    """A deep copy or, if it holds a lock or an open file, the item itself."""
     try:
-        return deep_copy(item)
-    except TypeError:  # It holds a lock or an open file, say.
+        return _quick_copy(item, depth=4)
+    except (TypeError, RuntimeError):  # torch refuses a tensor that autograd has computed.
         return item
+
+
+def _quick_copy(item: Any, depth: int) -> Any:
+    """`deep_copy`, many times as fast for plain containers, arrays and tensors."""
+    kind: type = item.__class__
+    if kind in IMMUTABLE:
+        return item
+    if depth and kind is dict:
+        return {key: _quick_copy(value, depth - 1) for key, value in item.items()}
+    if depth and kind in (list, tuple):
+        is_flat = IMMUTABLE.issuperset(map(type, item))
+        values: list[Any] = [*item] if is_flat else [_quick_copy(each, depth - 1) for each in item]
+        return values if item.__class__ is list else tuple(values)
+    if kind is np.ndarray and not item.dtype.hasobject:
+        return item.copy(order="K")
+    return item.clone() if _is_bare_tensor(item) else deep_copy(item)

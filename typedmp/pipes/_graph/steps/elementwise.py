@@ -15,6 +15,7 @@ from typedmp.pipes._graph.core import (
     StepCursor,
     guarded,
 )
+from typedmp.pipes._graph.core.agreement import agreeing_verdicts, must_agree
 
 
 class Same(Node):
@@ -94,6 +95,8 @@ class Filter(Node):
         source = (at.open_seeded if self._seeded else at.open)(self.source, saved)
         at.snapshot = source.state
         keep = guarded(at, self._keep, draws=self._seeded)
+        if must_agree(at, saved):
+            keep = agreeing_verdicts(at, keep)
         if not at.scope.context.skips_errors:
             for item in source.items:
                 if keep(item):
@@ -135,15 +138,23 @@ class Header(Node):
 
     def __init__(self, source: Node, limit: int) -> None:
         super().__init__(f"header({limit})", source)
-        self._limit = limit
+        self.limit = limit
+
+    def never_ends(self) -> bool:
+        return False
 
     def count(self, counting: Counting) -> int | None:
+        if self.source.endless:
+            # An endless step whose input ends is a `cycle`, which gives nothing if that is empty.
+            inputs = [each for node in self.source.walk() if node.endless for each in node.inputs]
+            if all(node.endless or node.length() != 0 for node in inputs):
+                return counting.shard.among(self.limit)
         length = counting.of(self.source, counting.shard.exactly())
-        return None if length is None else min(length, counting.shard.among(self._limit))
+        return None if length is None else min(length, counting.shard.among(self.limit))
 
     def at_most(self, enough: int) -> int | None:
         most = self.source.at_most(enough)
-        return self._limit if most is None else min(most, self._limit)
+        return self.limit if most is None else min(most, self.limit)
 
     def divides(self, shard: Shard) -> bool:
         return True
@@ -152,7 +163,7 @@ class Header(Node):
         taken, start = saved or (0, None)
         source = at.open(self.source, start, at.shard.exactly())
         at.snapshot = lambda: [taken, source.state()]
-        for item in islice(source.items, at.shard.among(self._limit) - taken):
+        for item in islice(source.items, at.shard.among(self.limit) - taken):
             taken += 1
             yield item
         at.release(source)

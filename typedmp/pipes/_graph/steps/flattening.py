@@ -1,11 +1,12 @@
 """Steps that turn each item into any number of items."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from functools import partial
-from itertools import islice, repeat
+from itertools import islice
 from types import GeneratorType
 from typing import Any
 
+from typedmp._data import FIRST_ITEMS, digest
 from typedmp._random import mix
 from typedmp.pipes._graph.core import (
     MARK_EVERY,
@@ -26,6 +27,8 @@ from typedmp.pipes._graph.core import (
     name_item,
     skip,
 )
+from typedmp.pipes._graph.core.agreement import agreeing_outputs, must_agree
+from typedmp.pipes._graph.steps.copying import copy_if_possible
 from typedmp.pipes._graph.steps.user_code import UserCode
 
 _MADE_ALREADY = list, tuple, range, str
@@ -41,6 +44,9 @@ class FlatMap(Node):
     carries_skipped = True
     may_fail = True
     """Whether `retries=` and `skip_errors=` apply to the function."""
+    halves: tuple[Callable[[Any], Iterable[Any]], Callable[[Any], Any]] | None = None
+    """The function in two parts, if it has them: one that cuts a file into records, and one that
+    parses a record. Shards that share a file by record then parse only their own."""
 
     def __init__(
         self,
@@ -56,6 +62,10 @@ class FlatMap(Node):
     def divides(self, shard: Shard) -> bool:
         # With fewer inputs than shards, such as one large file, some shards would get nothing.
         return not shard.exact and not self.source.fewer_than(shard.count)
+
+    def reads_records(self) -> bool:
+        """Whether one input, such as a file, may give any amount of data."""
+        return self.works
 
     def expander(self, at: StepCursor) -> Callable[[Any], Iterable[Any]]:
         return self._expand
@@ -74,8 +84,10 @@ class FlatMap(Node):
             return UserCode(at, salt).read(lambda: iter(outputs))
 
         guards = self.may_fail and at.scope.context.handles_errors
+        compares = must_agree(at, saved) and self.reads_records()
         for item in tracked.items:
             rest: Iterator[Any]
+            inputs = partial(mix, tracked.position, digest(item) or 0) if compares else None
             if guards:
                 rest = self._guarded(at, lambda each: begin(expand(each)), item, given)
             else:
@@ -83,12 +95,13 @@ class FlatMap(Node):
             try:
                 if given and not guards:
                     skip(rest, given)
-                for output in rest:
+                for output in rest if inputs is None else agreeing_outputs(at, inputs, rest):
                     given += 1
                     yield output
             finally:
                 if isinstance(rest, GeneratorType):
                     rest.close()
+            compares = compares and given < 2 and tracked.position < FIRST_ITEMS
             if given >= MARK_EVERY:
                 tracked.next_mark = 0
             given = 0
@@ -132,11 +145,25 @@ class FlatMap(Node):
             raise data_has_changed()
 
 
+class MappedBatches(FlatMap):
+    """`map_batches`."""
+
+    def reads_records(self) -> bool:
+        return False
+
+
+def _copies(times: int, item: Any) -> Items:
+    """The item itself goes last, when later steps can no longer spoil the copies."""
+    for _ in range(times - 1):
+        yield item if item.__class__ is Skipped else copy_if_possible(item)
+    yield item
+
+
 class Repeat(FlatMap):
     """Gives each item several times in a row."""
 
     def __init__(self, source: Node, times: int) -> None:
-        super().__init__(f"repeat({times})", source, partial(repeat, times=times), Has.NOTHING)
+        super().__init__(f"repeat({times})", source, partial(_copies, times), Has.NOTHING)
         self._times = times
 
     may_fail = False
@@ -152,6 +179,9 @@ class Contents(FlatMap):
 
     keeps_order = True
 
+    def reads_records(self) -> bool:
+        return False
+
     def divides(self, shard: Shard) -> bool:
         return not shard.exact
 
@@ -163,16 +193,43 @@ class Members(FlatMap):
 
 
 class Listing(FlatMap):
-    """Lists folders. It is cheap and sorted, so every shard lists all and keeps its own."""
+    """Lists folders. It is cheap and sorted, so every shard goes through all and keeps its own."""
+
+    listed: Mapping[Any, list[Any] | Exception] | None = None
+    """Under a loader: what the epoch found, when it began, under the roots that were known."""
 
     def divides(self, shard: Shard) -> bool:
         return False
 
     def at_most(self, enough: int) -> int | None:
-        if self.has is not Has.NOTHING:
+        if self.has is not Has.NOTHING or not self.listed:
             return None
         cursor = StepCursor(self, Scope(ShardContext(), seed=0), WHOLE, None)
         try:
             return sum(1 for _ in islice(cursor.items, enough))
         finally:
             cursor.close()
+
+    def paths_under(self, root: Any) -> list[Any]:
+        return list(self._expand(root))
+
+    def answer(self, memo: dict[Any, Any], *question: Any) -> Any:
+        [root] = question
+        if root not in memo:
+            memo[root] = self.paths_under(root)
+        return memo[root]
+
+    def expander(self, at: StepCursor) -> Callable[[Any], Iterable[Any]]:
+        if (listed := self.listed) is None:
+            return self._expand
+
+        def look_up(root: Any) -> Iterable[Any]:
+            if not isinstance(root, Hashable):  # The function will say that it is no path.
+                return self._expand(root)
+            if (paths := listed.get(root)) is None:
+                paths = at.ask(root) if at.can_ask and at.scope.repeated else self.paths_under(root)
+            if isinstance(paths, Exception):
+                raise paths
+            return paths
+
+        return look_up

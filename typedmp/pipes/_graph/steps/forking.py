@@ -5,15 +5,17 @@ A branch that begins too late for that gets a reader of its own, with the same s
 One of `demux` then checks that it is sent the items that had been queued for it.
 """
 
+import copy as copying
 import threading
 import zlib
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 from typedmp.pipes._graph.core import (
     Counting,
+    Has,
     Items,
     Mark,
     Node,
@@ -69,6 +71,12 @@ class Branch(Node):
         self.fork = fork
         self._index = index
 
+    def copy(self, inputs: Sequence[Node], copies: dict[Any, Any], **changes: object) -> Self:
+        if self.fork not in copies:
+            copies[self.fork] = copying.copy(self.fork)
+            copies[self.fork].source = inputs[0]
+        return super().copy(inputs, copies, fork=copies[self.fork], **changes)
+
     def count(self, counting: Counting) -> int | None:
         return None if self.fork.routed else counting.of(self.source)
 
@@ -81,12 +89,32 @@ class Branch(Node):
         place = Place(saved)
         at.snapshot = place.save
         try:
+            if saved is None:
+                self._check_partners(at, reader)
             while entry := reader.take(index):
                 item, place.mark, place.position = entry
                 yield item if copy is None or item.__class__ is Skipped else copy(item)
         finally:
             at.background = None
             reader.leave(index)
+
+    def _check_partners(self, at: StepCursor, reader: "_Reader") -> None:
+        """Refuse to be paired with another reading, in which functions may draw other numbers."""
+        if self.fork.routed or Has.CALLBACK not in self.has or at.scope.context.reseed:
+            return
+        cursor = at
+        while (user := cursor.reader) is not None:
+            if user.node.pairs_inputs:
+                key = self.fork, at.scope.lap
+                other_input, other = user.readings.setdefault(key, (cursor, reader))
+                if other_input is not cursor and other is not reader:
+                    raise ValueError(
+                        f"{user.node.label} pairs branches of {self.fork.name} that each read "
+                        "their source, so its functions may draw other random numbers for each. "
+                        "Raise buffer_size if one branch reads far ahead, put the sharding marker "
+                        "before the branches part, or give the loader a seed."
+                    )
+            cursor = user
 
     def _join(self, at: StepCursor, place: State) -> "_Reader":
         fork, index, context = self.fork, self._index, at.scope.context

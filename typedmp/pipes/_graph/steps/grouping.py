@@ -1,9 +1,9 @@
 """Steps that put several items together."""
 
 import random
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
 from typedmp._random import mix
 from typedmp.pipes._graph.core import (
@@ -65,6 +65,9 @@ class Turn(Node):
         self._rounds = rounds
         self._index = index
 
+    def copy(self, inputs: Sequence[Node], copies: dict[Any, Any], **changes: object) -> Self:
+        return super().copy(inputs, copies, _rounds=copies[self._rounds], **changes)
+
     def count(self, counting: Counting) -> int | None:
         size = self._rounds.size
         dealt = counting.of(self._rounds.source, counting.shard.exactly(size))
@@ -103,6 +106,12 @@ class Buckets(FlatMap):
             source = Shuffle("", source, pool, None)
         has = Has.SEED if sort is None else Has.SEED | Has.USER_CODE
         super().__init__(label, Enumerate("", Batch("", source, pool), 0), iter, has)
+
+    def copy(self, inputs: Sequence[Node], copies: dict[Any, Any], **changes: object) -> Self:
+        return super().copy(inputs, copies, _ungrouped=copies[self._ungrouped], **changes)
+
+    def reads_records(self) -> bool:
+        return False
 
     def count(self, counting: Counting) -> int | None:
         length = counting.of(self._ungrouped, counting.shard.exactly(self._pool))

@@ -23,7 +23,9 @@ class Dispatch(Same):
     def __init__(self, source: Node, buffer_size: int) -> None:
         super().__init__("sharding_round_robin_dispatch()", source, has=Has.MARKER)
         self.buffer_size = buffer_size
-        self.replicable = True
+
+    def may_be_replicated(self) -> bool:
+        return True
 
     def count(self, counting: Counting) -> int | None:
         own = counting.own
@@ -47,6 +49,16 @@ class Local(Same):
 
     def __init__(self, source: Node) -> None:
         super().__init__("", source, has=Has.MARKER)
+
+
+class Undivided(Same):
+    """Has each shard read all of its input, and keep some of the items."""
+
+    def __init__(self, source: Node) -> None:
+        super().__init__("", source)
+
+    def divides(self, shard: Shard) -> bool:
+        return False
 
 
 class FullSync(Same):

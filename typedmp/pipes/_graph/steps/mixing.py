@@ -53,6 +53,8 @@ class WeightedMix(Node):
 
     carries_skipped = True
     starts_chain = True
+    in_whole_files: frozenset[int] = frozenset()
+    """The inputs whose files are dealt out whole, although there may be too few for all shards."""
 
     def __init__(
         self, label: str, inputs: Sequence[Node], weights: Sequence[float], seed: int | None
@@ -87,18 +89,16 @@ class WeightedMix(Node):
                 break
             else:
                 weights[index] = 0.0
-                if index not in begun and at.part.count > 1:
-                    self._warn_of_lost_weight(at, index)
+                if index not in begun and index in self.in_whole_files and at.part.count > 1:
+                    raise self._lost_weight(at, index)
 
-    def _warn_of_lost_weight(self, at: StepCursor, index: int) -> None:
-        if len(self.inputs) > 1 and not self.inputs[index].fewer_than(1):
-            at.scope.context.reporter.warn(
-                f"SampleMultiplexer cannot keep its weights: pipe {index + 1} of "
-                f"{len(self.inputs)} ({self.inputs[index].lines()[0]}) has nothing for some of "
-                f"the {at.part.count} workers and ranks, so it is drawn less often than its weight "
-                "says. Give it more files, or put its sharding_filter() after the step that reads "
-                "the records."
-            )
+    def _lost_weight(self, at: StepCursor, index: int) -> ValueError:
+        return ValueError(
+            f"SampleMultiplexer cannot keep its weights: pipe {index + 1} of "
+            f"{len(self.inputs)} ({self.inputs[index].lines()[0]}) has nothing for some of "
+            f"the {at.part.count} shards. Give it more files, or put its sharding marker after the "
+            "steps that read and group its records."
+        )
 
 
 class Split(Node):
@@ -113,6 +113,9 @@ class Split(Node):
         self._sizes = sizes
         self._target = target
         self._seed = seed
+
+    def never_ends(self) -> bool:
+        return False
 
     def count(self, counting: Counting) -> int:
         return self._sizes[self._target]

@@ -16,6 +16,7 @@ from typedmp.pipes._graph.core import (
     Has,
     Items,
     Node,
+    Shard,
     State,
     StepCursor,
     TrackedInput,
@@ -107,7 +108,17 @@ class _RowWriter:
 _tensor = torch.from_numpy  # pyright: ignore[reportUnknownMemberType, reportUnknownVariableType]  # torch leaves its argument untyped
 
 
-class PackBySplitting(Node):
+class Pack(Node):
+    """The base of `pack`'s two ways to fill rows."""
+
+    in_each_shard = False
+    """Whether each shard packs its own documents. The rows then differ from a plain loop's."""
+
+    def divides(self, shard: Shard) -> bool:
+        return self.in_each_shard and not shard.exact
+
+
+class PackBySplitting(Pack):
     """Joins the documents end to end and cuts them into rows.
 
     The state is the place before the current document, and how many of its tokens have been given.
@@ -146,7 +157,7 @@ class _Windowed(Node):
     The state is the input's state before the window, and how many outputs have been given.
     """
 
-    def outputs(self, at: StepCursor, items: Iterator[Any]) -> Iterator[Any]:
+    def outputs(self, items: Iterator[Any]) -> Iterator[Any]:
         """Read one window from `items`, which has at least one more."""
         raise NotImplementedError
 
@@ -156,7 +167,7 @@ class _Windowed(Node):
         at.snapshot = lambda: [start, given]
         source.rereading = given > 0
         for first in source.items:
-            outputs = self.outputs(at, chain([first], source.items))
+            outputs = self.outputs(chain([first], source.items))
             skip(outputs, given)
             source.rereading = False
             for output in outputs:
@@ -167,7 +178,7 @@ class _Windowed(Node):
             raise data_has_changed()
 
 
-class PackWholeDocuments(_Windowed):
+class PackWholeDocuments(_Windowed, Pack):
     """Fits the documents of each window into as few rows as it can."""
 
     def __init__(self, label: str, source: Node, length: int, pad_id: int, rows: int) -> None:
@@ -176,7 +187,7 @@ class PackWholeDocuments(_Windowed):
         self._pad_id = pad_id
         self._rows = rows
 
-    def outputs(self, at: StepCursor, items: Iterator[Any]) -> Iterator[Packed]:
+    def outputs(self, items: Iterator[Any]) -> Iterator[Packed]:
         length, room = self._length, self._length * self._rows
         segments: list[_Tokens] = []
         for document in items:
@@ -247,11 +258,12 @@ class TokenBuckets(_Windowed):
         self._buffer_size = buffer_size
         self._include_padding = include_padding
 
-    def outputs(self, at: StepCursor, items: Iterator[Any]) -> Iterator[list[Any]]:
+    def outputs(self, items: Iterator[Any]) -> Iterator[list[Any]]:
         batch: list[Any] = []
         total = longest = 0
         window = islice(items, max(8 * self._buffer_size, 1024))
-        for length, item in self._shortest_first(at, window):
+        too_long: list[Any] = []
+        for length, item in self._shortest_first(window, too_long):
             total, longest = total + length, max(longest, length)
             if (longest * (len(batch) + 1) if self._include_padding else total) > self._budget:
                 yield batch
@@ -259,8 +271,10 @@ class TokenBuckets(_Windowed):
             batch.append(item)
         if batch:
             yield batch
+        yield from ([item] for item in too_long)
 
-    def _shortest_first(self, at: StepCursor, pairs: Iterator[Any]) -> Iterator[_Measured]:
+    def _shortest_first(self, pairs: Iterator[Any], too_long: list[Any]) -> Iterator[_Measured]:
+        """Items that fit no batch, and that the user has not ruled out, go into `too_long`."""
         waiting: list[_Measured] = []
         max_len = self._budget if self._max_len is None else self._max_len
         for length, item in pairs:
@@ -269,9 +283,6 @@ class TokenBuckets(_Windowed):
                 if len(waiting) == self._buffer_size:
                     yield heapq.heappop(waiting)
             elif length > max_len and self._max_len is None:
-                at.scope.context.reporter.warn(
-                    f"max_token_bucketize leaves out items longer than max_token_count={max_len}. "
-                    "Cut them first, or pass max_len to say that this is meant."
-                )
+                too_long.append(item)
         while waiting:
             yield heapq.heappop(waiting)

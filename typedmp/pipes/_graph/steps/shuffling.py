@@ -1,7 +1,9 @@
 """Steps that change the order of items, by the seed of the epoch."""
 
+import base64
 import operator
 import random
+import struct
 from functools import partial
 from itertools import islice, repeat
 from typing import Any
@@ -22,6 +24,9 @@ from typedmp.pipes._graph.core import (
 from typedmp.pipes._graph.steps.elementwise import Same
 
 DEFAULT_BUFFER = 10_000
+_SAVE_DRAWS_EVERY = 1 << 18
+"""A resume repeats about this many draws at most. The generator's state is 3 kB of text."""
+_WORDS = struct.Struct("<625I")
 
 
 def seed_of(at: StepCursor, own: int | None, *, same_in_all_shards: bool = False) -> int:
@@ -38,7 +43,8 @@ class Shuffle(Node):
     """torch's buffered shuffle, draw for draw.
 
     The state is `[position, the input's state there, items given]`, at a position no later than
-    the oldest item in the buffer. Shuffling again from there fills every slot as it was.
+    the oldest item in the buffer. Shuffling again from there fills every slot as it was. Far into
+    an epoch it also has `[draws made, the generator's state then]`.
     """
 
     carries_skipped = True
@@ -67,23 +73,30 @@ class Shuffle(Node):
         yield from source.items
 
     def _shuffled(self, at: StepCursor, saved: State) -> Items:
-        position, start, delivered = saved or (0, None, 0)
+        draws: list[Any]
+        position, start, delivered, *draws = saved or (0, None, 0)
         size, source = self._size, at.open(self.source, start)
         generator = random.Random(seed_of(at, self._seed))
         # What `randrange(size)` draws, without a Python call for each item.
         bits = map(generator.getrandbits, repeat(size.bit_length()))
         slots = filter(partial(operator.gt, size), bits)
         given = max(position - size, 0)
-        skip(slots, given)
-        oldest = (position, start)
-        at.snapshot = lambda: [*oldest, max(given, delivered)]
+        drawn = draws[0] if draws else 0
+        if draws:
+            generator.setstate((3, _WORDS.unpack(base64.b64decode(draws[1])), None))
+        skip(slots, given - drawn)
+        oldest = (position, start, draws)
+        at.snapshot = lambda: [oldest[0], oldest[1], max(given, delivered), *oldest[2]]
 
         source.rereading = delivered > given
         buffer: list[Any] = [None] * size if position else list(islice(source.items, size))
         marks = [oldest] * len(buffer)
         stride = max(size, 32)
         while len(buffer) == size:
-            mark, before = (size + given, source.state()), given
+            if given - drawn >= _SAVE_DRAWS_EVERY:
+                drawn = given
+                draws = [drawn, base64.b64encode(_WORDS.pack(*generator.getstate()[1])).decode()]
+            mark, before = (size + given, source.state(), draws), given
             for item, slot in zip(islice(source.items, stride), slots, strict=False):
                 chosen = buffer[slot]
                 buffer[slot] = item

@@ -15,10 +15,8 @@ from typedmp.pipes._graph.core import (
     State,
     StepCursor,
 )
-from typedmp.pipes._graph.steps.copying import copy_if_possible
+from typedmp.pipes._graph.steps.copying import IMMUTABLE, copy_if_possible
 from typedmp.pipes._graph.steps.shuffling import seed_of
-
-_IMMUTABLE = frozenset({int, float, bool, str, bytes, type(None)})
 
 
 class IndexedItems(Node):
@@ -64,6 +62,9 @@ class Indices(Node):
     def divides(self, shard: Shard) -> bool:
         return True
 
+    def keys(self) -> Sequence[Any]:
+        return self._keys()
+
     def run(self, at: StepCursor, saved: State) -> Items:
         def order() -> Sequence[Any]:
             keys = self._keys()
@@ -83,6 +84,11 @@ def _take(at: StepCursor, saved: State, load: Callable[[], Any], *, deepcopy: bo
     indices: Any = range(first, len(data), shard.count if shard.block == 1 else 1)
     if shard.block > 1:
         indices = compress(indices, shard.mask(first))
+    if (key := at.lots_key) is not None:
+        # The last round may be short. Its lots are among the same shards, so lengths stay.
+        size, total = shard.count, len(data)
+        rounds = range(taken, shard.among(total))
+        indices = (n * size + shard.drawn(key, n, min(size, total - n * size)) for n in rounds)
     if isinstance(data, range) and isinstance(indices, range):
         numbers = iter(data[first :: shard.count])
         at.snapshot = lambda: shard.among(len(data)) - length_hint(numbers)
@@ -90,4 +96,4 @@ def _take(at: StepCursor, saved: State, load: Callable[[], Any], *, deepcopy: bo
         return
     for item in map(data.__getitem__, indices):
         taken += 1
-        yield copy_if_possible(item) if deepcopy and item.__class__ not in _IMMUTABLE else item
+        yield copy_if_possible(item) if deepcopy and item.__class__ not in IMMUTABLE else item

@@ -77,7 +77,7 @@ class UserCode:
             scope = replace(at.scope, path=mix(at.site, number))
         else:
             scope = replace(at.scope.unsplit(), path=mix(self._salt, number))
-        return at.open_whole(node, saved, scope)
+        return at.open_whole(at.scope.context.planned.get(node, node), saved, scope)
 
     def relay(self, cursor: StepCursor) -> Items:
         try:

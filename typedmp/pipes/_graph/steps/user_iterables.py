@@ -2,13 +2,27 @@
 
 import contextlib
 import copy
-from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice, repeat
+from typing import Any, Self
 
+from typedmp._data import FIRST_ITEMS, OwnShards, digest, state_loses_samples
+from typedmp._errors import StateError
 from typedmp._loader import keeps_state
 from typedmp._random import mix
-from typedmp.pipes._graph.core import Counting, Has, Items, Node, State, StepCursor, skip
+from typedmp.pipes._graph.core import (
+    Counting,
+    Has,
+    Items,
+    Node,
+    Shard,
+    State,
+    StepCursor,
+    skip,
+)
+from typedmp.pipes._graph.core.agreement import agreeing_outputs, must_agree
+from typedmp.pipes._graph.core.shared_draws import SharedDraws
+from typedmp.pipes._graph.steps.copying import copy_if_possible
 from typedmp.pipes._graph.steps.markers import Dispatch
 from typedmp.pipes._graph.steps.user_code import UserCode
 from typedmp.pipes._graph.steps.user_state import SavedIterable, StatefulReading
@@ -24,22 +38,57 @@ def _warn_of_replay(at: StepCursor, count: int, remedy: str) -> None:
         at.scope.context.reporter.warn(text)
 
 
+class _FirstItems:
+    """A digest of a source's first items, by which a second reading is checked."""
+
+    def __init__(self) -> None:
+        self.digest = 0
+
+    def watch(self, items: Iterator[Any], complete: Callable[[int], None]) -> Iterator[Any]:
+        def first() -> Items:
+            for count, item in enumerate(islice(items, FIRST_ITEMS), 1):
+                self.digest = mix(self.digest, digest(item) or 0)
+                if count == FIRST_ITEMS:
+                    complete(self.digest)
+                yield item
+
+        return chain(first(), items)
+
+
 class UserIterable(Node):
     """Any iterable. It resumes by its own or its iterator's `state_dict`, or else by replay."""
 
     starts_chain = True
     runs_user_iterable = True
+    parts: OwnShards | None = None
+    """Set if each shard reads only its own part of the iterable."""
 
     def __init__(
         self, label: str, iterable: Iterable[Any], *inputs: Node, deepcopy: bool = False
     ) -> None:
+        asked: Callable[[object], bool] | None = getattr(type(iterable), "is_replicable", None)
+        self._wants_one_copy = asked is not None and not asked(iterable)
         super().__init__(label, *inputs, has=Has.USER_CODE)
         self.iterable = iterable
         self._deepcopy = deepcopy
         self._spent = False
-        asked: Callable[[object], bool] | None = getattr(type(iterable), "is_replicable", None)
-        self._wants_one_copy = asked is not None and not asked(iterable)
-        self.replicable = self.replicable and not self._wants_one_copy
+        self._built: UserIterable = self
+        """The node as the user built it, whose inputs are the pipes that the iterable holds."""
+        self.begun: Iterator[Any] | None = None
+        """A reading that `first_items` has begun, for the epoch to go on with."""
+        self._starts: dict[int, int] = {}
+
+    def copy(self, inputs: Sequence[Node], copies: dict[Any, Any], **changes: object) -> Self:
+        return super().copy(inputs, copies, _starts={}, **changes)
+
+    def may_be_replicated(self) -> bool:
+        return super().may_be_replicated() and not self._wants_one_copy
+
+    def never_ends(self) -> bool:
+        return False
+
+    def divides(self, shard: Shard) -> bool:
+        return self.parts is not None and not shard.exact
 
     def count(self, counting: Counting) -> int | None:
         sized: Any = self.iterable
@@ -52,6 +101,8 @@ class UserIterable(Node):
         start = SavedIterable.load(saved)
         if start.ended:
             return
+        if state_loses_samples(self.iterable):
+            start = SavedIterable(start.given, start=start.start)
         if self._wants_one_copy and at.scope.context.replicated:
             at.scope.context.reporter.warn(
                 f"{self.label} is not replicable, but here every worker has to read it. Use "
@@ -62,16 +113,64 @@ class UserIterable(Node):
             _warn_of_replay(at, start.given, remedy)
         elif start.pipes and not self._expects_pipes_in_place(at, start):
             start = SavedIterable(start.given)
-        reading = self._new_reading(at)
-        with contextlib.closing(reading.items(start)) as items:
+        begun, self._built.begun = self._built.begun, None
+        reading = self._new_reading(at, begun if start.own is None else None)
+        first = _FirstItems()
+        is_checked = at.scope.context.managed and not self.inputs and start.own is None
+        with contextlib.closing(reading.items(start)) as read:
+            items = first.watch(read, lambda found: self._check(at, found)) if is_checked else read
             with at.reread():
                 skip(items, start.given - start.taken_at)
-            at.snapshot = lambda: reading.save(given)
+            if is_checked and start.start not in (None, first.digest):
+                raise self._other_items()
+            at.snapshot = lambda: reading.save(given, first.digest if is_checked else None)
             given = start.given
-            for item in items:
+            is_original = reading.iterable is self.iterable and not is_one_shot(self)
+            for item in map(copy_if_possible, items) if self._deepcopy and is_original else items:
                 given += 1
                 yield item
         at.snapshot = SavedIterable.after_the_end
+
+    def first_items(self, seed: int) -> list[Any]:
+        """A source's first items, read in a way that takes none of them from the epoch."""
+        source = self.iterable if self.parts is None else self.parts.start()
+        is_original = self.parts is None and not self._is_copied(managed=True)
+        if self.parts is None and not is_original:
+            try:
+                source = copy.deepcopy(source)
+            except Exception:  # It holds a lock or a generator, say.
+                if keeps_state(source):
+                    return []
+                is_original = True
+        before = dict(getattr(source, "__dict__", {}))
+        draws = SharedDraws(seed)
+        with draws.swapped_in():
+            iterator = iter(source)
+            rest = map(next, repeat(iterator))  # `iter()` would restart some iterators.
+            items = list(islice(rest, FIRST_ITEMS))
+        if is_original and (iterator is source or not (draws.used or keeps_state(iterator))):
+            self._built.begun = chain(items, rest)
+        elif is_original:  # The epoch makes draws of its own, so this reading must not count.
+            getattr(source, "__dict__", {}).update(before)
+        return items
+
+    def _is_copied(self, *, managed: bool) -> bool:
+        """Others are read themselves, so that a stream which counts its epochs moves on."""
+        if keeps_state(self.iterable):
+            return self._deepcopy or managed
+        return self._deepcopy and isinstance(self.iterable, Iterator)
+
+    def _check(self, at: StepCursor, start: int) -> None:
+        """The dispatcher reads a source again for a shard that needs earlier items."""
+        if self.is_dealt and self._starts.setdefault(mix(_salt(at), at.scope.seed), start) != start:
+            raise self._other_items()
+
+    def _other_items(self) -> StateError:
+        return StateError(
+            f"{self.label} gives other items when it is read again, so it cannot go on from its "
+            "place. Give the loader a seed= and draw from typedmp.rng(), or give the source a "
+            "state_dict() and a load_state_dict()."
+        )
 
     def _expects_pipes_in_place(self, at: StepCursor, start: SavedIterable) -> bool:
         """Whether the pipes that it reads should continue where they were, by a short trial.
@@ -83,18 +182,25 @@ class UserIterable(Node):
         with at.reread():
             return self._new_reading(at).continues_without_skipping(start)
 
-    def _new_reading(self, at: StepCursor) -> StatefulReading:
+    def _new_reading(self, at: StepCursor, begun: Iterator[Any] | None = None) -> StatefulReading:
         iterable, context = self.iterable, at.scope.context
-        nodes = self.walk()
-        if self._deepcopy or (context.managed and keeps_state(iterable)):
+        if self.parts is not None:
+            return StatefulReading(at, _salt(at), self._own_part(at, self.parts), ())
+        nodes = self._built.walk()
+        if self._is_copied(managed=context.managed):
             copies: dict[int, Any] = {id(node): node for node in nodes}  # Nodes never change.
             with contextlib.suppress(Exception):  # It holds a lock or an open file, say.
                 iterable = copy.deepcopy(iterable, copies)
                 return StatefulReading(at, _salt(at), iterable, copies.values())
         if is_one_shot(self):
-            self._spend(replicated=context.replicated)
-        held = [node.iterable for node in self.inputs if isinstance(node, UserIterable)]
-        return StatefulReading(at, _salt(at), iterable, [*nodes, *held])
+            self._built._spend(replicated=context.replicated)
+        held = [node.iterable for node in self._built.inputs if isinstance(node, UserIterable)]
+        return StatefulReading(at, _salt(at), begun or iterable, [*nodes, *held])
+
+    def _own_part(self, at: StepCursor, parts: OwnShards) -> Iterable[Any]:
+        shard, key = at.shard, at.lots_key
+        index = shard.index if key is None else shard.drawn(key, 0, shard.count)
+        return parts.part(index, shard.count, mix(at.scope.seed, at.site))
 
     def _spend(self, *, replicated: bool) -> None:
         if replicated:
@@ -127,16 +233,24 @@ class Apply(Node):
         super().__init__(label, source, has=Has.USER_CODE)
         self._fn = fn
 
+    def never_ends(self) -> bool:
+        return False
+
     def run(self, at: StepCursor, saved: State) -> Items:
         given: int = saved or 0
         at.snapshot = lambda: given
         source = at.open_seeded(self.source, None)
         _warn_of_replay(at, given, "map and flatmap resume without that.")
-        inputs = islice(source.items, None)  # so that the function cannot close it
+        inputs: Iterator[Any] = islice(source.items, None)  # so that the function cannot close it
+        first = _FirstItems()
+        if compares := must_agree(at, saved):
+            inputs = first.watch(inputs, lambda _: None)
         outputs = UserCode(at, _salt(at)).read(lambda: iter(self._fn(inputs)))
         with contextlib.closing(outputs):
             with at.reread():
                 skip(outputs, given)
-            for item in outputs:
+            for item in (
+                agreeing_outputs(at, lambda: first.digest, outputs) if compares else outputs
+            ):
                 given += 1
                 yield item

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
+from typedmp._data import state_loses_samples
 from typedmp._engine import Plain
 from typedmp._loader import (
-    SnapshotBudget,
     keeps_state,
     reopen,
     restore,
@@ -17,6 +17,9 @@ from typedmp._loader import (
 )
 from typedmp.pipes._graph.core import Items, Node, State, StepCursor
 from typedmp.pipes._graph.steps.user_code import UserCode
+
+_BYTES_FOR_EACH_ITEM = 1024
+"""A larger snapshot is taken more rarely, so that all of them cost no more than this."""
 
 
 class SavedPipe(NamedTuple):
@@ -42,6 +45,8 @@ class SavedIterable:
     pipes: Sequence[SavedPipe] = ()
     inner: Sequence[Plain] = ()
     """The states of the subclasses of `IterDataPipe` that it holds."""
+    start: int | None = None
+    """Without a snapshot: a digest of the first items, which a replay must give again."""
 
     @property
     def ended(self) -> bool:
@@ -53,8 +58,10 @@ class SavedIterable:
         return [-1, None, None]
 
     def save(self) -> State:
-        own: Any = self.own or [None, None]
-        if self.own is None or not (self.taken_at < self.given or self.pipes or self.inner):
+        own: Any = self.own
+        if own is None:
+            return [self.given, None, None, self.start]
+        if not (self.taken_at < self.given or self.pipes or self.inner):
             return [self.given, *own]
         return [self.given, *own, self.taken_at, [*map(list, self.pipes)], [*self.inner]]
 
@@ -62,7 +69,7 @@ class SavedIterable:
     def load(cls, saved: State) -> Self:
         given, of_iterable, of_iterator, *more = saved or (0, None, None)
         if of_iterable is None and of_iterator is None:
-            return cls(given)
+            return cls(given, start=more[0] if more else None)
         taken_at, pipes, inner = more or (given, (), ())
         places = [SavedPipe(*pipe) for pipe in pipes]
         return cls(given, [of_iterable, of_iterator], taken_at, places, inner)
@@ -79,13 +86,17 @@ class StatefulReading(UserCode):
         """`held` are the objects that the iterable is made of, as far as they are known."""
         super().__init__(at, salt)
         parts = [part for part in held if part is not iterable]
-        self._iterable = iterable
+        self.iterable = iterable
         self._iterator: Any = None
         self._nodes = [part for part in parts if isinstance(part, Node)]
         self._inner = [part for part in parts if _is_subclass_pipe(part)]
-        self._can_snapshot = all(map(keeps_state, self._inner))
+        self._can_snapshot = all(map(keeps_state, self._inner)) and not state_loses_samples(
+            iterable
+        )
         self._latest = SavedIterable()
-        self._budget = SnapshotBudget()
+        self._states_until_due = 0
+        self._due_at = 0
+        """How many items must have been given before the next snapshot."""
         self._to_reopen: list[SavedPipe] = []
         self._open: dict[int, tuple[int, StepCursor]] = {}
         self._taken: dict[int, int] = {}
@@ -101,25 +112,29 @@ class StatefulReading(UserCode):
                 if saved := snapshot_from_plain(state):
                     ending.callback(restore(pipe, saved))
             if own:
-                iterator, forget = reopen(self._iterable, own)
+                iterator, forget = reopen(self.iterable, own)
                 ending.callback(forget)
             else:
-                iterator = iter(self._iterable)
+                iterator = iter(self.iterable)
             self._iterator = iterator
-            self._can_snapshot &= any(map(keeps_state, (self._iterable, iterator)))
+            self._can_snapshot &= any(map(keeps_state, (self.iterable, iterator)))
             return iterator
 
         with contextlib.ExitStack() as ending:
             yield from self.read(begin, start.taken_at)
 
-    def save(self, given: int) -> State:
-        if self._can_snapshot and given > self._latest.taken_at:
-            self._budget.spend_on(lambda: self._take_snapshot(given))
-        return replace(self._latest, given=given).save()
+    def save(self, given: int, start: int | None) -> State:
+        every = self.at.scope.context.snapshot_every
+        if self._can_snapshot and every and given > self._latest.taken_at:
+            self._states_until_due -= 1
+            if self._states_until_due <= 0 and given >= self._due_at:
+                self._states_until_due = every
+                self._take_snapshot(given)
+        return replace(self._latest, given=given, start=start).save()
 
     def continues_without_skipping(self, start: SavedIterable) -> bool:
         """Restore the iterable but not its pipes, and see whether it reads past their places."""
-        before = snapshot(self._iterable)
+        before = snapshot(self.iterable)
         from_the_start = [pipe._replace(taken=0, state=None) for pipe in start.pipes]
         try:
             with contextlib.closing(self.items(replace(start, pipes=from_the_start))) as items:
@@ -132,7 +147,7 @@ class StatefulReading(UserCode):
         except Exception:  # It has noticed that these are not the items that come next.
             pass
         if before is not None:
-            restore(self._iterable, before)()  # It may be the user's own object, and not a copy.
+            restore(self.iterable, before)()  # It may be the user's own object, and not a copy.
         return False
 
     def items_of(self, node: Node) -> Items:
@@ -160,7 +175,9 @@ class StatefulReading(UserCode):
             self.at.release(cursor)
 
     def _take_snapshot(self, given: int) -> None:
-        own = snapshot_to_plain(snapshot(self._iterable, self._iterator))
+        pickled = snapshot(self.iterable, self._iterator)
+        self._due_at = given + len(pickled or b"") // _BYTES_FOR_EACH_ITEM
+        own = snapshot_to_plain(pickled)
         inner = [snapshot_to_plain(snapshot(pipe)) for pipe in self._inner]
         if own is not None and None not in inner:
             pipes = [

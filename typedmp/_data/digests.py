@@ -1,0 +1,72 @@
+"""Digests of samples that are the same in every process and on every machine."""
+
+import os
+import re
+import zlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+FIRST_ITEMS = 8
+"""How many samples are compared to tell whether two readings of a stream agree."""
+
+_MOST_PARTS = 4096
+_MOST_BYTES = 1 << 16
+"""Of a larger sample, string or array, only the start counts."""
+_PATH = re.compile(r"[^\n]*[/\\]([^/\\\n]*)")
+
+
+def digest(sample: object) -> int | None:
+    """A checksum of the plain data in a sample, or None if it has none.
+
+    A path or URL counts by its base name, since machines may mount or sign it differently.
+    """
+    checksum = None
+    for _, part in zip(range(_MOST_PARTS), _parts(sample, depth=8), strict=False):
+        checksum = zlib.crc32(part + b"\0", checksum or 0)
+    return checksum
+
+
+def _parts(value: Any, depth: int) -> Iterator[bytes]:  # Any: the user's sample
+    kind: type = value.__class__
+    if hasattr(kind, "__fspath__"):
+        yield from _parts(os.fspath(value), depth)
+    elif issubclass(kind, str):
+        text = value[:_MOST_BYTES]
+        path = _PATH.fullmatch(text.partition("?")[0])
+        yield (path[1] if path else text).encode(errors="replace")
+    elif issubclass(kind, bytes | bytearray):
+        yield bytes(value[:_MOST_BYTES])
+    elif kind in (int, float, bool, type(None)):
+        yield (hex(value) if kind is int else repr(value)).encode()
+    elif issubclass(kind, np.ndarray | np.generic | Tensor):
+        yield from _numbers(value)
+    elif depth:
+        for member in _members(value):
+            yield from _parts(member, depth - 1)
+
+
+def _numbers(array: Any) -> Iterator[bytes]:
+    try:
+        if issubclass(array.__class__, Tensor):
+            array = array.detach().flatten()[:_MOST_PARTS].cpu().double().numpy()
+        start = np.asarray(array).flat[:_MOST_PARTS]
+    except (TypeError, RuntimeError):  # a sparse or meta tensor, say
+        return
+    if start.dtype.kind in "OUS":
+        yield from _parts(start.tolist(), depth=2)
+    else:
+        yield start.tobytes()
+
+
+def _members(value: Any) -> Any:
+    kind: type = value.__class__
+    names: Any = getattr(kind, "__dataclass_fields__", ())
+    if issubclass(kind, list | tuple):
+        return value
+    if issubclass(kind, Mapping):
+        names = [name for name in value if name.__class__ is str]
+        return (value[name] for name in sorted(names))
+    return (getattr(value, name, None) for name in names)

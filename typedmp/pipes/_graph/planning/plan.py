@@ -1,0 +1,213 @@
+"""The graph that the shards of an epoch run: a copy of the user's, with the split decided."""
+
+from enum import Flag, auto
+from typing import Any
+
+from typedmp._data import own_shards
+from typedmp._engine import PipeEpoch
+from typedmp.pipes._graph.core import Has, Lots, Node
+from typedmp.pipes._graph.planning.markers import is_reader, moved, way_to_reader
+from typedmp.pipes._graph.planning.survey import FILES_PER_SHARD, Sizes, Survey
+from typedmp.pipes._graph.steps.caching import Cache
+from typedmp.pipes._graph.steps.combining import Cycle, Join, Zip, forks_read_apart
+from typedmp.pipes._graph.steps.elementwise import Filter, Map, SetLength
+from typedmp.pipes._graph.steps.flattening import FlatMap, Listing
+from typedmp.pipes._graph.steps.grouping import Runs
+from typedmp.pipes._graph.steps.groups_of_shards import ReadInGroups
+from typedmp.pipes._graph.steps.markers import Dispatch, Local, ShardingFilter, Undivided, contains
+from typedmp.pipes._graph.steps.mixing import WeightedMix
+from typedmp.pipes._graph.steps.packing import Pack
+from typedmp.pipes._graph.steps.shuffling import Shuffle
+from typedmp.pipes._graph.steps.sources import IndexedItems, Indices
+from typedmp.pipes._graph.steps.user_iterables import UserIterable
+
+
+class _Later(Flag):
+    """What happens to a node's items further on."""
+
+    NOTHING = 0
+    SHUFFLED = auto()
+    """They are shuffled anew in each epoch."""
+    WEIGHED = auto()
+    """Some count for more than others, as files of different lengths do, or for nothing."""
+    PAIRED = auto()
+    COUNTED = auto()
+    """The user states how many there are."""
+
+
+class Plan:
+    """`root` is the graph to run. `copies` has the node that stands for each of the user's."""
+
+    def __init__(self, built: Node, epoch: PipeEpoch, found: Survey, *, deals: bool = True) -> None:
+        """`deals` says that a dispatcher can read an iterable for all the shards of a rank."""
+        self.copies: dict[Any, Any] = {}
+        self._epoch, self._found, self._deals = epoch, found, deals
+        self._shards = epoch.all_shards
+        self._sizes = Sizes(built, found)
+        nodes = sorted(self._sizes.numbers, key=lambda node: node.height)
+        self._users: dict[Node, list[Node]] = {node: [] for node in nodes}
+        self._later = dict.fromkeys(nodes, _Later.NOTHING)
+        for node in reversed(nodes):
+            later = self._later[node] | self._effect_of(node)
+            for source in node.inputs:
+                self._users[source].append(node)
+                self._later[source] |= later
+        self._unmarked: set[Node] = set()
+        self._new_markers: set[Node] = set()
+        self._too_few_files: set[Node] = set()
+        """Where whole files are dealt out although some shards may get none."""
+        splits = epoch.split_rule > 1 and self._shards > 1
+        for node in nodes:
+            if splits and self._splits_files(node):
+                self._place_marker(node)
+            copy = self._copied(node)
+            self.copies[node] = self._split(node, copy) if splits else copy
+        self.root: Node = self.copies[built]
+
+    def extended(self, built: Node) -> Node:
+        """The graph to run for one that the user has built on top of the planned one."""
+        added = [node for node in built.walk() if node not in self.copies]
+        for node in sorted(added, key=lambda each: each.height):
+            self.copies[node] = node.copy([self.copies[each] for each in node.inputs], self.copies)
+        root: Node = self.copies[built]
+        return root
+
+    def _effect_of(self, node: Node) -> _Later:
+        if isinstance(node, Shuffle) and Has.SEED in node.own_has:
+            return _Later.NOTHING if self._epoch.shuffle is False else _Later.SHUFFLED
+        if isinstance(node, Filter | Pack) or is_reader(node):
+            return _Later.WEIGHED
+        if node.pairs_inputs or (isinstance(node, UserIterable) and len(node.inputs) > 1):
+            return _Later.PAIRED
+        return _Later.COUNTED if isinstance(node, SetLength) else _Later.NOTHING
+
+    def _splits_files(self, node: Node) -> bool:
+        """Whether its items are dealt out, and no step before it has read any files."""
+        is_marker = isinstance(node, ShardingFilter | Dispatch) and not node.source.marked
+        is_source = isinstance(node, UserIterable) and not node.inputs
+        return (is_marker or is_source) and not any(map(is_reader, node.walk()))
+
+    def _place_marker(self, node: Node) -> None:
+        most = self._sizes.at_most(node)
+        way = way_to_reader(node, self._users)
+        if way is None or most == 0 or (most is not None and most >= self._shards):
+            return
+        if most is None:
+            self._too_few_files.add(node)
+        elif isinstance(node, ShardingFilter | Dispatch):
+            steps = moved(way, self._users, shuffles=self._epoch.shuffle is not False)
+            if steps is None or isinstance(node, Dispatch):
+                self._too_few_files.add(node)
+            else:
+                self._unmarked.update(steps)
+                self._new_markers.add(steps[-1])
+
+    def _copied(self, node: Node) -> Node:
+        changes: dict[str, object] = {}
+        if node in self._unmarked:
+            changes["own_has"] = node.own_has & ~Has.MARKER
+        copy = node.copy([self.copies[each] for each in node.inputs], self.copies, **changes)
+        if isinstance(copy, Listing):
+            copy.listed = self._found.listed.get(self._sizes.numbers[node], {})
+        elif isinstance(copy, Cache):
+            copy.split_rule = self._epoch.split_rule
+        elif isinstance(copy, Join):
+            # 0.2.0's places are those of a reading of its own for the second input.
+            copy.pairs_inputs = self._epoch.split_rule > 1
+            copy.unsplits_reference = self._epoch.split_rule == 1 or copy.inputs[1].marked
+        elif isinstance(copy, UserIterable) and self._epoch.split_rule > 1:
+            copy.parts = own_shards(copy.iterable, over_ranks=self._epoch.ranks > 1)
+        return copy
+
+    def _split(self, node: Node, copy: Node) -> Node:
+        """Change `copy` as the split needs, and return what its users are to read."""
+        later, result = self._later[node], copy
+        if isinstance(copy, Pack):
+            copy.in_each_shard = True
+        elif isinstance(copy, Cycle):
+            # A cache of another shard's part would need a second reading of the iterable.
+            copy.turns_parts = not (contains(node, Cache) and contains(node, UserIterable))
+            turns = copy.turns_parts and copy.marked and copy.endless
+            copy.turns_markers = turns and self._may_turn(node)
+        elif isinstance(copy, WeightedMix):
+            starved = [bool(self._too_few_files.intersection(each.walk())) for each in node.inputs]
+            copy.in_whole_files = frozenset(index for index, flag in enumerate(starved) if flag)
+        elif isinstance(copy, Zip):
+            self._check_dispatched_branches(copy)
+        elif isinstance(copy, ShardingFilter | Dispatch) and _Later.PAIRED not in later:
+            has_parts = any(getattr(each, "parts", None) for each in copy.walk())
+            copy.aligned = not (has_parts or (copy.endless and _Later.WEIGHED in later))
+        if not copy.marked:
+            is_opaque = isinstance(copy, UserIterable) and self._deals
+            copy.is_dealt = is_opaque or any(each.is_dealt for each in copy.inputs)
+            result = self._in_records(node, copy)
+            result.is_dealt = copy.is_dealt
+        if not copy.marked or isinstance(copy, Dispatch):
+            copy.lots = result.lots = self._lots(copy, later)
+        return _after(Local(result), result) if node in self._new_markers else result
+
+    def _in_records(self, node: Node, copy: Node) -> Node:
+        """Have the shards share records where there are too few files to deal out."""
+        if isinstance(copy, UserIterable) and copy.parts is not None:
+            most = copy.parts.most_parts or self._shards
+            return copy if most >= self._shards else _after(ReadInGroups(copy, most), copy)
+        if not isinstance(copy, FlatMap) or not copy.reads_records():
+            return copy
+        # The dispatcher would have to read the files, and row groups are even enough.
+        is_costly = copy.is_dealt or is_reader(node.source)
+        if not self._sizes.fewer_than(
+            node.source, self._shards * (1 if is_costly else FILES_PER_SHARD)
+        ):
+            return copy
+        if copy.halves is None:
+            return _after(Undivided(copy), copy)
+        cut, parse = copy.halves
+        lines = _after(FlatMap("", copy.source, cut, Has.WORK), copy)
+        shared = _after(Undivided(lines), copy)
+        shared.lots = self._lots(shared, self._later[node])
+        return _after(Map(copy.label, shared, parse, Has.WORK), copy)
+
+    def _lots(self, node: Node, later: _Later) -> Lots:
+        is_indexed = isinstance(node, IndexedItems | Indices)
+        parts = node.parts if isinstance(node, UserIterable) else None
+        if is_indexed or parts is not None:
+            changes = _Later.SHUFFLED in later or (parts is not None and parts.shuffles)
+            return (
+                Lots.EACH_EPOCH if changes and (is_indexed or node.length() is None) else Lots.NONE
+            )
+        # Lots also say which shards get the last few items, so no length may be promised.
+        if _Later.COUNTED in later and not node.endless:
+            return Lots.NONE
+        has_no_length = isinstance(node, Listing | Runs | Undivided) or is_reader(node)
+        if isinstance(node, UserIterable):
+            has_no_length = node.length() is None
+        if _Later.SHUFFLED in later and (has_no_length or node.endless):
+            return Lots.EACH_EPOCH
+        may_starve = node.endless or node.is_dealt
+        return Lots.FIXED if may_starve and _Later.WEIGHED in later else Lots.NONE
+
+    def _may_turn(self, cycle: Node) -> bool:
+        """Whether a shard may take other shards' parts in later laps. Without any, it has to."""
+        keeps_part = _Later.PAIRED in self._later[cycle] or contains(cycle, Cache)
+        markers = [node for node in cycle.walk() if Has.MARKER in node.own_has]
+        is_short = any(
+            self._sizes.fewer_than(node, self._shards) and node not in self._unmarked
+            for node in markers
+        )
+        return is_short or not keeps_part
+
+    def _check_dispatched_branches(self, node: Zip) -> None:
+        if node.pairs_inputs and self._deals and self._epoch.reseed is None:
+            for fork in forks_read_apart(node, Dispatch):
+                if Has.CALLBACK in fork.source.has:
+                    raise ValueError(
+                        f"one branch of {fork.name} is dispatched and another is not, so the "
+                        "functions before them may draw other random numbers for each. Dispatch "
+                        "before the branches part, or give the loader a seed."
+                    )
+
+
+def _after(added: Node, node: Node) -> Node:
+    """An added step has no height of its own, since heights go into seeds."""
+    added.height, added.is_dealt = node.height, node.is_dealt and not added.marked
+    return added

@@ -29,11 +29,29 @@ class ApiReference(griffe.Extension):
         for name, method in cls.functions.items() if cls.name == "DataLoader" else ():
             if not (method.docstring or method.is_alias):  # the stub's, hiding the base class's
                 cls.members.pop(name)
+        if cls.name == "LoaderCore":
+            _list_added_options(cls)
         if cls.name in _NOT_BUILT_BY_USERS:
             cls.members.pop("__init__", None)
             cls.bases = []  # or it would show a base's
         if any(str(base).startswith(_PIPE_BASES) for base in cls.bases):
             cls.bases = []
+
+
+def _list_added_options(loader: griffe.Class) -> None:
+    """Show the attributes of `AddedOptions` in place of the constructor's `**added`."""
+    constructor, kind = loader.functions["__init__"], griffe.ParameterKind.keyword_only
+    declared = loader.modules_collection["typedmp._loader.options.AddedOptions"].attributes
+    added = (
+        griffe.Parameter(name, annotation=_bare(each.annotation), kind=kind, default=each.value)
+        for name, each in declared.items()
+    )
+    torchs = (each for each in constructor.parameters if each.name != "added")
+    constructor.parameters = griffe.Parameters(*torchs, *added)
+
+
+def _bare(annotation: griffe.Expr) -> str:
+    return re.sub(r"^Annotated\[(.*), AtLeast\(\d+\)\]$", r"\1", str(annotation))
 
 
 def _one_signature(overloads: list[griffe.Function]) -> griffe.Function:

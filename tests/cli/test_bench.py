@@ -14,10 +14,11 @@ from typedmp._cli.bench import search, trials
 from typedmp._cli.main import main
 
 DATASETS = """
-import inspect, itertools, os, random, threading
+import inspect, itertools, os, random, threading, warnings
 import numpy as np
 import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+from typedmp import LoaderWarning
 
 class Plain:
     def __len__(self):
@@ -64,8 +65,7 @@ class Unsharded(IterableDataset):
 
 class Warns(Plain):
     def __getitem__(self, index):
-        import warnings
-        warnings.warn("old format")
+        warnings.warn("old format", LoaderWarning)
         return index
 
 class Once(IterableDataset):
@@ -223,7 +223,7 @@ def test_memory_is_not_guessed_where_the_system_has_no_pss(bench, monkeypatch):
         ("my_project.data:loader", "is a DataLoader: name its dataset"),
         ("my_project.data:Broken", "torch with num_workers=2 failed: ValueError: no such file"),
         ("my_project.data:Broken --workers=0", "ValueError: no such file in two lines"),
-        ("my_project.data:Unsharded", "duplicates"),
+        ("my_project.data:Unsharded", "yield the same data"),
         ("my_project.data:Once --workers=0", "can be read only once"),
         ("my_project.data:plain --collate=my_project.data:number", "not a function"),
     ],

@@ -1,6 +1,8 @@
 """What the program changes reaches persistent workers, and workers that are not forked."""
 
 import os
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -133,3 +135,8 @@ def test_tensors_of_any_size_and_number_are_shared_with_a_worker_that_is_not_for
         lambda self: sum(map(int, self.cells)), cells=[torch.zeros(()) for _ in range(400)]
     )
     assert after(lambda: dataset.cells[-1].fill_(5), dataset, "forkserver") == (5, True)
+
+
+def test_a_program_that_imports_only_typedmp_can_share_its_tensors():
+    program = "import typedmp; from typedmp._ipc import has_transport; assert has_transport('cpu')"
+    subprocess.run([sys.executable, "-c", program], check=True)

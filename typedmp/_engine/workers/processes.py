@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from multiprocessing.context import BaseContext
 from multiprocessing.process import BaseProcess
 
+import typedmp.sharing  # noqa: F401  # pyright: ignore[reportUnusedImport]  # it registers the transports that take a dataset's tensors to a spawned worker
 from typedmp._engine.contracts import Reply, Workload
 from typedmp._engine.streams import Dispatcher
 from typedmp._engine.user_warnings import warn

@@ -1,4 +1,4 @@
-"""Just enough of the Language Server Protocol to ask pyright what an editor would show."""
+"""Just enough of the Language Server Protocol to ask a checker what an editor would show."""
 
 import contextlib
 import itertools
@@ -7,12 +7,19 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.typing.checkers import pyright_settings
+from tests.typing.checkers import ROOT, pyright_settings
+
+SERVERS = {
+    "pyright": ["pyright.langserver", "--stdio"],
+    "ty": ["ty", "server"],
+    "pyrefly": ["pyrefly", "lsp"],
+}
+_STALE = (-32800, -32801, -32802)  # The server dropped a request, which may be made again.
 
 
 class Editor:
-    def __init__(self, server: subprocess.Popen, folder: Path):
-        self._server, self._folder = server, folder
+    def __init__(self, server: subprocess.Popen, folder: Path, python: Path):
+        self._server, self._folder, self._python = server, folder, python
         self._numbers = itertools.count(1)
         workspace = {"uri": folder.as_uri(), "name": "scratch"}
         self._ask(
@@ -27,11 +34,11 @@ class Editor:
         )
         self._send(method="initialized", params={})
 
-    def completions(self, text: str) -> set[str]:
-        """Return what is offered at the end of `text`."""
+    def completions(self, text: str, before: int = 0) -> set[str]:
+        """Return what is offered at the end of `text`, or that many characters `before` it."""
         lines = text.split("\n")
-        found = self._at("completion", self._open(text), len(lines) - 1, len(lines[-1]))
-        return {item["label"] for item in found["items"]}
+        found = self._at("completion", self._open(text), len(lines) - 1, len(lines[-1]) - before)
+        return {item["label"] for item in (found["items"] if type(found) is dict else found)}
 
     def documentation(self, preamble: str, expressions: list[str]) -> dict[str, str]:
         """Return the prose shown on hovering over the last name of each expression."""
@@ -44,7 +51,8 @@ class Editor:
         return shown
 
     def _open(self, text):
-        uri = (self._folder / f"buffer{next(self._numbers)}.py").as_uri()
+        (file := self._folder / f"buffer{next(self._numbers)}.py").write_text(text)
+        uri = file.as_uri()
         document = {"uri": uri, "languageId": "python", "version": 1, "text": text}
         self._send(method="textDocument/didOpen", params={"textDocument": document})
         return uri
@@ -59,6 +67,8 @@ class Editor:
         while True:
             message = self._receive()
             if "method" not in message and message["id"] == number:
+                if message.get("error", {}).get("code") in _STALE:
+                    return self._ask(method, **params)
                 assert "error" not in message, message
                 return message["result"]
             if "method" in message and "id" in message:
@@ -67,8 +77,8 @@ class Editor:
     def _answer(self, request):
         result = None
         if request["method"] == "workspace/configuration":
-            settings = {"python": {"pythonPath": sys.executable}}
-            result = [settings.get(item["section"]) for item in request["params"]["items"]]
+            settings = {"python": {"pythonPath": str(self._python)}}
+            result = [settings.get(item.get("section"), {}) for item in request["params"]["items"]]
         self._send(id=request["id"], result=result)
 
     def _send(self, **message):
@@ -86,10 +96,15 @@ class Editor:
 
 
 @contextlib.contextmanager
-def open_editor(folder: Path):
-    """Start pyright's language server on an empty folder."""
+def open_editor(folder: Path, checker="pyright", python=sys.executable):
+    """Start a language server on an empty folder, with the packages of `python`."""
     (folder / "pyrightconfig.json").write_text(json.dumps(pyright_settings()))
-    command = [sys.executable, "-m", "pyright.langserver", "--stdio"]
+    interpreter, here = json.dumps(str(python)), json.dumps([str(ROOT)])
+    (folder / "ty.toml").write_text(f"[environment]\npython = {interpreter}\nextra-paths = {here}")
+    (folder / "pyrefly.toml").write_text(
+        f"python-interpreter-path = {interpreter}\nsearch-path = {here}"
+    )
+    command = [sys.executable, "-m", *SERVERS[checker]]
     # Leaving the block closes the server's input, on which it exits.
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
-        yield Editor(server, folder)
+        yield Editor(server, folder, python)

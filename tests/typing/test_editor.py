@@ -1,4 +1,4 @@
-"""What pyright's language server shows in an editor, and what Jedi completes in Jupyter."""
+"""What language servers show in an editor, and what Jedi completes in Jupyter."""
 
 import textwrap
 
@@ -8,6 +8,7 @@ import pytest
 from tests.typing.checkers import ROOT
 from tests.typing.language_server import open_editor
 from tests.typing.surface import public_modules, public_names
+from typedmp import LoaderOptions
 
 PROGRAM = textwrap.dedent("""
     from dataclasses import dataclass
@@ -46,6 +47,13 @@ def test_a_field_of_a_default_batch_offers_tensor_methods(editor):
 
 def test_the_loader_offers_its_options(editor):
     assert offered(editor, "DataLoader(samples, ") >= {"num_workers=", "worker_restarts="}
+
+
+@pytest.mark.parametrize("checker", ["ty", "pyrefly"])
+def test_the_loader_offers_its_options_on_other_servers(checker, tmp_path):
+    with open_editor(tmp_path, checker) as editor:
+        found = editor.completions(PROGRAM + "DataLoader(samples, )", before=1)
+    assert {name.rstrip("=") for name in found} >= set(LoaderOptions.__annotations__)
 
 
 def test_a_pipe_offers_its_methods(editor):

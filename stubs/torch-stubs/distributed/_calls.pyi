@@ -3,20 +3,20 @@
 The types hold on the ranks that belong to `group`. Elsewhere a call warns and returns None.
 """
 
-# A list is invariant, so `list[_T]` is how a function takes a list of anything.
-# pyright: reportInvalidTypeVarUse=false
-
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
-from typing import Literal, TypeAlias, TypeVar, overload
+from typing import Any, Literal, TypeAlias, TypeVar, overload
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch._C._distributed_c10d import ProcessGroup, ReduceOp, Work
 from typing_extensions import deprecated
 
 _T = TypeVar("_T")
 _Op: TypeAlias = ReduceOp | ReduceOp.RedOpType
+_Device: TypeAlias = torch.device | str | int | None
+_Sizes: TypeAlias = Sequence[int] | NDArray[Any] | None
 
 # fmt: off
 
@@ -262,22 +262,22 @@ def reduce_scatter_tensor(
 
 @overload
 def all_to_all_single(
-    output: Tensor, input: Tensor, output_split_sizes: Sequence[int] | None = None,
-    input_split_sizes: Sequence[int] | None = None, group: ProcessGroup | None = None,
+    output: Tensor, input: Tensor, output_split_sizes: _Sizes = None,
+    input_split_sizes: _Sizes = None, group: ProcessGroup | None = None,
     async_op: Literal[False] = False,
 ) -> None:
     """Send part `i` of `input` to rank `i`, and join what arrives in `output`."""
 @overload
 def all_to_all_single(
-    output: Tensor, input: Tensor, output_split_sizes: Sequence[int] | None = None,
-    input_split_sizes: Sequence[int] | None = None, group: ProcessGroup | None = None, *,
+    output: Tensor, input: Tensor, output_split_sizes: _Sizes = None,
+    input_split_sizes: _Sizes = None, group: ProcessGroup | None = None, *,
     async_op: Literal[True],
 ) -> Work:
     """Send part `i` of `input` to rank `i`, and join what arrives in `output`."""
 @overload
 def all_to_all_single(
-    output: Tensor, input: Tensor, output_split_sizes: Sequence[int] | None = None,
-    input_split_sizes: Sequence[int] | None = None, group: ProcessGroup | None = None,
+    output: Tensor, input: Tensor, output_split_sizes: _Sizes = None,
+    input_split_sizes: _Sizes = None, group: ProcessGroup | None = None,
     async_op: bool = False,
 ) -> Work | None: ...
 
@@ -357,21 +357,22 @@ def scatter_object_list(
 ) -> None:
     """Put entry `i` of rank `src`'s input first in the output list of rank `i`."""
 
+# Any: the list is often `[value] if rank == 0 else [None]`, which no one `list[T]` takes.
 def broadcast_object_list(
-    object_list: list[_T], src: int | None = None, group: ProcessGroup | None = None,
-    device: torch.device | None = None, group_src: int | None = None,
+    object_list: list[Any], src: int | None = None, group: ProcessGroup | None = None,
+    device: _Device = None, group_src: int | None = None,
 ) -> None:
     """Replace the entries of `object_list` with those of rank `src`."""
 
 def send_object_list(
     object_list: Sequence[object], dst: int | None = None, group: ProcessGroup | None = None,
-    device: torch.device | None = None, group_dst: int | None = None, use_batch: bool = False,
+    device: _Device = None, group_dst: int | None = None, use_batch: bool = False,
 ) -> None:
     """Send objects to rank `dst`."""
 
 def recv_object_list(
-    object_list: list[_T], src: int | None = None, group: ProcessGroup | None = None,
-    device: torch.device | None = None, group_src: int | None = None, use_batch: bool = False,
+    object_list: list[Any], src: int | None = None, group: ProcessGroup | None = None,
+    device: _Device = None, group_src: int | None = None, use_batch: bool = False,
 ) -> int:
     """Replace the entries of `object_list` with objects received, and return the sender's rank."""
 

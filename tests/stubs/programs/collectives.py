@@ -2,6 +2,7 @@
 
 from typing import assert_type
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
@@ -34,6 +35,23 @@ def objects() -> None:
     assert_type(names[0], str | None)
 
 
+def lists_that_differ_by_rank(config: dict[str, int]) -> None:
+    first, size = dist.get_rank() == 0, dist.get_world_size()
+    either = [config] if first else [None]
+    dist.broadcast_object_list(either, src=0)
+    dist.broadcast_object_list([config, "text", None], 0, device="cpu")
+    dist.all_gather_object(either, config)
+    dist.all_gather_object([None for _ in range(size)], config)
+    dist.gather_object(config, either, dst=0)
+    dist.gather_object(config, [None] * size if first else None, dst=0)
+    dist.scatter_object_list([None], either, src=0)
+    dist.scatter_object_list([None], [config] * size if first else None, src=0)
+    x, sizes = torch.ones(2), np.array([2])
+    dist.all_to_all_single(torch.empty(2), x, sizes, sizes)
+    dist.gather(x, [torch.empty(2)] if first else [], dst=0)
+    dist.new_group(range(size))
+
+
 def test_on_one_rank() -> None:
     dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
     try:
@@ -42,6 +60,7 @@ def test_on_one_rank() -> None:
         assert_type(dist.new_subgroups(1), tuple[ProcessGroup, list[ProcessGroup]])
         collectives(torch.ones(2), [torch.ones(2)], group, later=True)
         objects()
+        lists_that_differ_by_rank({"size": 1})
     finally:
         dist.destroy_process_group()
 

@@ -114,6 +114,25 @@ class DataLoader(_Constructor[_S_co, _B_co, _D_co]):
 
     The type arguments are the sample, the batch and the dataset's class. torch takes only the
     first, so an annotation that gives more must be quoted: `"DataLoader[Sample, Batch]"`.
+
+    Args:
+        dataset: Anything with `__getitem__` and `__len__`, or an `IterableDataset`.
+        batch_size: How many samples make a batch. None turns batching off.
+        shuffle: Whether each epoch has a new order.
+        sampler: Gives the indices, in place of `shuffle`.
+        batch_sampler: Gives each batch's indices, in place of the last three and `drop_last`.
+        num_workers: How many processes load ahead. With 0, this one loads.
+        collate_fn: Turns a list of samples into a batch; without batching, one sample.
+        pin_memory: Whether tensors arrive in page-locked memory.
+        drop_last: Whether a last batch that is short is left out.
+        timeout: The longest wait for a worker's batch, in seconds. 0 sets no limit.
+        worker_init_fn: Each worker calls it with its id before it loads.
+        multiprocessing_context: How workers start: a context, or the name of one.
+        generator: Draws the shuffled order and the workers' seeds.
+        prefetch_factor: How many batches each worker loads ahead. None means 2.
+        persistent_workers: Whether the workers outlive an epoch.
+        pin_memory_device: Deprecated. The current accelerator is used.
+        in_order: With False, a batch is yielded as soon as it is ready.
     """
 
     dataset: _i.DatasetAttribute[_S_co, _D_co]
@@ -134,12 +153,14 @@ class DataLoader(_Constructor[_S_co, _B_co, _D_co]):
     _IterableDataset_len_called: int | None
 
     @property
-    def sampler(self) -> _i.LoadedSampler: ...
+    def sampler(self) -> _i.LoadedSampler:
+        """What gives the indices of the samples."""
     @sampler.setter
     def sampler(self, value: object) -> None: ...
     # `| Any`: it is None only without batching, which a caller should not have to rule out.
     @property
-    def batch_sampler(self) -> _i.LoadedSampler | Any: ...
+    def batch_sampler(self) -> _i.LoadedSampler | Any:
+        """What gives the indices of each batch. It is None without batching."""
     @batch_sampler.setter
     def batch_sampler(self, value: object) -> None: ...
 

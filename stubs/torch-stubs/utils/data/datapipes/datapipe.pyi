@@ -207,7 +207,8 @@ class IterDataPipe(IterableDataset[_T_co], metaclass=_IterDataPipeMeta):
         self: IterDataPipe[tuple[str, Any]],
         *handlers: Callable[..., object],
         key_fn: Callable[[str], object] = ...,
-    ) -> IterDataPipe[tuple[str, Any]]: ...
+    ) -> IterDataPipe[tuple[str, Any]]:
+        """Decode each stream with the first of `handlers` that knows its file's extension."""
 
 class MapDataPipe(Dataset[_T_co], metaclass=_DataPipeMeta):
     """A map-style dataset with chainable steps."""

@@ -1,40 +1,46 @@
 """A typed, fast replacement for PyTorch's data loader."""
 
-from typedmp._importing import collector_paused as _collector_paused
+import typing as _typing
 
-with _collector_paused():
-    from typedmp._data import (
-        BatchSampler,
-        ChainDataset,
-        ConcatDataset,
-        Dataset,
-        DistributedSampler,
-        IterableDataset,
-        Jagged,
-        LargeRandomSampler,
-        LargeWeightedSampler,
-        Pad,
-        RandomSampler,
-        Sampler,
-        SequentialSampler,
-        SharedList,
-        StackDataset,
-        Subset,
-        SubsetRandomSampler,
-        TensorDataset,
-        WeightedRandomSampler,
-        cached,
-        collate_as,
-        default_collate,
-        default_convert,
-        get_worker_info,
-        random_split,
-    )
-    from typedmp._devices import to_device
-    from typedmp._engine import LoaderStats
-    from typedmp._errors import LoaderWarning, StateError, WorkerDied, WorkerTimeout
-    from typedmp._loader import Batches, DataLoader, LoaderIterator, LoaderOptions
-    from typedmp._random import rng
+from typedmp._importing import collector_paused as _collector_paused
+from typedmp._importing import is_stubs_command as _is_stubs_command
+
+# A lint job must not wait for torch. Every other program gets these now and not on first use,
+# because Lightning records a loader's arguments only if its class exists before the hook is called.
+if _typing.TYPE_CHECKING or not _is_stubs_command():
+    with _collector_paused():
+        from typedmp._data import (
+            BatchSampler,
+            ChainDataset,
+            ConcatDataset,
+            Dataset,
+            DistributedSampler,
+            IterableDataset,
+            Jagged,
+            LargeRandomSampler,
+            LargeWeightedSampler,
+            Pad,
+            RandomSampler,
+            Sampler,
+            SequentialSampler,
+            SharedList,
+            StackDataset,
+            Subset,
+            SubsetRandomSampler,
+            TensorDataset,
+            WeightedRandomSampler,
+            cached,
+            collate_as,
+            default_collate,
+            default_convert,
+            get_worker_info,
+            random_split,
+        )
+        from typedmp._devices import to_device
+        from typedmp._engine import LoaderStats
+        from typedmp._errors import LoaderWarning, StateError, WorkerDied, WorkerTimeout
+        from typedmp._loader import Batches, DataLoader, LoaderIterator, LoaderOptions
+        from typedmp._random import rng
 
 __version__ = "0.2.0"
 

@@ -2,7 +2,9 @@
 
 import contextlib
 import gc
+import sys
 from collections.abc import Generator
+from pathlib import PurePath
 
 
 @contextlib.contextmanager
@@ -15,3 +17,10 @@ def collector_paused() -> Generator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def is_stubs_command() -> bool:
+    """Whether this process is `typedmp stubs` or `python -m typedmp stubs`."""
+    # Under `-m`, `sys.argv` does not name the module yet.
+    program = sys.orig_argv[-len(sys.argv) :][:1]
+    return sys.argv[1:2] == ["stubs"] and [PurePath(name).stem for name in program] == ["typedmp"]

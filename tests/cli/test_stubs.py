@@ -76,6 +76,31 @@ def test_real_round_trip_restores_the_environment(tmp_path):
     assert snapshot(tmp_path) == before
 
 
+@pytest.mark.parametrize("start", ["-m typedmp", "command/typedmp"])
+def test_no_action_imports_torch(tmp_path, start):
+    scratch = make_environment(tmp_path)
+    write(tmp_path, {"command/typedmp": "from typedmp._cli.main import main\nexit(main())"})
+    for action in ("install", "status", "uninstall"):
+        done = scratch.run("-X", "importtime", *start.split(), "stubs", action)
+        assert done.returncode == 0, done.stdout + done.stderr
+        imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+        assert "typedmp._cli.stubs.package" in imported
+        assert not imported & {"torch", "numpy"}
+
+
+def test_another_program_whose_argument_is_stubs_gets_the_whole_package(tmp_path):
+    scratch = make_environment(tmp_path)
+    write(tmp_path, {"mine/__init__.py": "from typedmp import DataLoader", "mine/__main__.py": ""})
+    done = scratch.run("-m", "mine", "stubs")
+    assert done.returncode == 0, done.stderr
+
+
+def test_an_environment_without_torch_is_explained(tmp_path):
+    done = make_environment(tmp_path, borrow=False).stubs("install")
+    assert done.returncode == 1
+    assert done.stderr.startswith("typedmp: error: torch is not installed")
+
+
 @needs_links
 def test_install_copies_our_stubs_and_links_the_rest_of_torchs(stubs):
     before = snapshot(stubs.torch)
@@ -293,7 +318,7 @@ def test_a_wheels_own_stubs_come_before_a_folder_beside_it(tmp_path, monkeypatch
 
 def test_a_user_install_gets_the_stubs_in_the_users_packages(tmp_path, monkeypatch):
     monkeypatch.setattr("site.getusersitepackages", lambda: str(tmp_path))
-    monkeypatch.setattr("torch.__file__", str(tmp_path / "torch/__init__.py"))
+    monkeypatch.setattr("torch.__spec__.origin", str(tmp_path / "torch/__init__.py"))
     monkeypatch.setattr("sys.base_prefix", "the Python behind a virtual environment")
     assert environment.current_environment().site != tmp_path
     monkeypatch.setattr("sys.base_prefix", sys.prefix)

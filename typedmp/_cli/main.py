@@ -5,11 +5,12 @@ Each subcommand is a package whose `add_parser(subparsers)` adds its parser, and
 """
 
 import argparse
+import importlib
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from typedmp._cli import bench, infer, stubs
+_COMMANDS = ("bench", "infer", "stubs")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -23,9 +24,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line `argv`, by default the process's own, and return the exit status."""
     parser = _Parser(prog="typedmp", description="Tools that come with typedmp.")
     subparsers = parser.add_subparsers(title="commands", required=True)
-    bench.add_parser(subparsers)
-    infer.add_parser(subparsers)
-    stubs.add_parser(subparsers)
+    argv = sys.argv[1:] if argv is None else argv
+    # Only the chosen command is imported, since some import torch.
+    for name in [name for name in _COMMANDS if name in argv[:1]] or _COMMANDS:
+        importlib.import_module(f"typedmp._cli.{name}").add_parser(subparsers)
 
     arguments = parser.parse_args(argv)
     try:

@@ -1,13 +1,12 @@
 """Where the stubs come from, where they go, and which torch they are for."""
 
 import importlib.metadata
+import importlib.util
 import site
 import sys
 import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
-
-import torch
 
 PACKAGE = "torch-stubs"
 
@@ -33,15 +32,18 @@ class Environment:
 
 
 def current_environment() -> Environment:
-    """Describe the environment of the running interpreter."""
-    torch_folder = Path(torch.__file__).parent
+    """Describe the environment of the running interpreter. It does not import torch."""
+    torch = importlib.util.find_spec("torch")
+    if torch is None or torch.origin is None:
+        raise FileNotFoundError(f"torch is not installed for {sys.executable}; install it first")
+    torch_folder = Path(torch.origin).parent
     return Environment(
         site=_site_for(torch_folder),
         search_path=tuple(Path(entry) for entry in sys.path if entry),
         torch=torch_folder,
-        torch_version=str(torch.__version__),
+        torch_version=_version("torch"),
         shipped=_shipped_stubs(),
-        typedmp_version=_typedmp_version(),
+        typedmp_version=_version("typedmp"),
     )
 
 
@@ -61,8 +63,8 @@ def _shipped_stubs() -> Path:
     return in_checkout if in_checkout.is_dir() and not in_wheel.is_dir() else in_wheel
 
 
-def _typedmp_version() -> str:
+def _version(package: str) -> str:
     try:
-        return importlib.metadata.version("typedmp")
+        return importlib.metadata.version(package)
     except importlib.metadata.PackageNotFoundError:
         return "(a checkout)"

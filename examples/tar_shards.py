@@ -10,11 +10,9 @@ import io
 import sys
 import tarfile
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from PIL import Image
 
@@ -25,21 +23,19 @@ SIZE = (32, 32)
 
 
 class Sample(NamedTuple):
-    image: torch.Tensor
-    label: int
+    """A field takes the file whose extension is its name."""
+
+    jpg: torch.Tensor
+    cls: int
 
 
 class Batch(NamedTuple):
-    image: torch.Tensor
-    label: torch.Tensor
+    jpg: torch.Tensor
+    cls: torch.Tensor
 
 
-def decode(files: Mapping[str, bytes | str]) -> Sample:
-    jpeg = files[".jpg"]
-    assert isinstance(jpeg, bytes)  # only "__key__" is text
-    with Image.open(io.BytesIO(jpeg)) as image:
-        pixels = np.array(image.convert("RGB").resize(SIZE))
-    return Sample(torch.as_tensor(pixels).permute(2, 0, 1), int(files[".cls"]))
+def resize(sample: Sample) -> Sample:
+    return sample._replace(jpg=torch.nn.functional.interpolate(sample.jpg[None], SIZE)[0])
 
 
 def batches(folder: Path, batch_size: int = 16) -> IterDataPipe[Batch]:
@@ -52,7 +48,9 @@ def batches(folder: Path, batch_size: int = 16) -> IterDataPipe[Batch]:
         .read_from_stream()
         .webdataset()
         .shuffle(buffer_size=1000)  # before decoding, while samples are small
-        .map(decode)
+        .decode()
+        .convert(Sample)
+        .map(resize)
         .batch(batch_size)
         .collate(collate_as(Batch))
     )
@@ -74,7 +72,7 @@ def write_shards(folder: Path, shards: int = 4, samples: int = 24) -> None:
 def read(folder: Path) -> None:
     service = MultiProcessingReadingService(num_workers=2)
     with DataLoader2(batches(folder), reading_service=service) as loader:
-        sizes = [len(batch.label) for batch in loader]
+        sizes = [len(batch.cls) for batch in loader]
     print(f"{sum(sizes)} images in {len(sizes)} batches")
 
 

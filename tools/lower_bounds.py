@@ -14,7 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 FOLDER = ROOT / ".venv-lower-bounds"
 # The frameworks' extras are bounded by the releases that the suite always runs.
-EXTRAS = "parquet", "jaxtyping"
+EXTRAS = "parquet", "images", "jaxtyping"
 # These are the tests that reach the dependencies.
 TESTS = "tests/data", "tests/ipc", "tests/loader", "tests/pipes", "tests/cli"
 # `make matrix` covers the first two. The test tools themselves need a newer typing-extensions.

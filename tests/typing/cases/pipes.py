@@ -182,6 +182,8 @@ def test_files() -> None:
         assert_type(text.parse_jsonl(return_path=True), IterDataPipe[tuple[str, Any]])
         samples = binary.load_from_tar().read_from_stream().webdataset()
         assert_type(samples, IterDataPipe[dict[str, bytes | str]])
+        assert_type(samples.decode({".wav": len}), IterDataPipe[dict[str, Any]])
+        assert_type(binary.load_from_tar().webdataset().decode(), IterDataPipe[dict[str, Any]])
 
 
 def test_loader() -> None:

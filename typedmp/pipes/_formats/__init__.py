@@ -22,6 +22,7 @@ Who closes what:
 
 from .archives import LoadTar, LoadZip, group_samples, in_whole_samples
 from .compression import Decompress
+from .decoding import Decode
 from .errors import FormatError
 from .handles import AnyStream, Readable
 from .hashes import CheckHash
@@ -54,6 +55,7 @@ __all__ = [
     "Convert",
     "CsvDictOptions",
     "CsvOptions",
+    "Decode",
     "Decompress",
     "FileType",
     "FormatError",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, BinaryIO, TextIO, TypeVar, Unpack, overload
 
 from typedmp.pipes import _arguments as check
@@ -266,3 +266,32 @@ class FileMethods(PipeBase[T_co]):
             [{'__key__': '0', '.txt': 'cat', '.cls': '3'}]
         """
         return pipe_after(self, nodes.Samples(node_of(self), check.count("max_files", max_files)))
+
+    def decode(
+        self: PipeBase[Mapping[str, bytes | str | files.AnyStream]],
+        decoders: Mapping[str, Callable[[bytes], object]] | None = None,
+    ) -> IterDataPipe[dict[str, Any]]:  # Any: each value's extension decides its type
+        """Decode the values of each `webdataset` sample by their last extension.
+
+        An image becomes an RGB `uint8` tensor with channels first, which needs Pillow. `.txt`
+        becomes text, `.cls` an integer, `.json` its value and `.npy` an array. The rest stays
+        bytes, and nothing is unpickled. `convert` then gives typed records.
+
+        Args:
+            decoders: Further functions of the bytes, by extension, such as `".wav"` or
+                `".seg.png"`. They come before the built-in ones.
+
+        Raises:
+            FormatError: On iteration, if a value cannot be decoded. It names the sample.
+            ImportError: On iteration, for an image if Pillow is not installed.
+
+        Example:
+            >>> from typedmp.pipes import IterableWrapper
+            >>> files = IterableWrapper([("0.cls", b"3"), ("0.wav", b"RIFF")])
+            >>> list(files.webdataset().decode({".wav": len}))
+            [{'__key__': '0', '.cls': 3, '.wav': 4}]
+        """
+        decoder = files.Decode(decoders or {})
+        has = Has.USER_CODE if decoder.added else Has.WORK
+        text = label("decode", *map(repr, sorted(decoder.added)))
+        return pipe_after(self, Map(text, node_of(self), decoder, has))

@@ -2,6 +2,7 @@
 
 import pytest
 
+from typedmp import DataLoader
 from typedmp._urls import is_same_pipe, without_secrets
 from typedmp.pipes import IterableWrapper
 
@@ -34,3 +35,11 @@ def test_a_description_with_signatures_from_an_earlier_release_still_fits(length
     assert is_same_pipe(saved, current)
     assert not is_same_pipe(saved, described("dbc", 1)[1])
     assert not is_same_pipe(saved, described("abc", 2)[1])
+
+
+def test_a_long_url_inside_a_failing_item_shows_no_secret(caplog):
+    item = ("http://h/a?signature=" + "s3cret" * 50, "line")
+    for pipe in IterableWrapper([item]).map(int), IterableWrapper([item]).convert(int):
+        assert list(DataLoader(pipe, None, skip_errors=1)) == []
+    assert "http://h/a" in caplog.text
+    assert "s3cret" not in caplog.text

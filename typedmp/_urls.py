@@ -1,6 +1,7 @@
 """Keeping the secrets in a URL, such as a signature or a password, out of what is saved or said."""
 
 import re
+import reprlib
 
 # An apostrophe belongs to a URL only inside a word. Elsewhere it closes a quotation.
 _USER = re.compile(r"""://(?:[^/?\s"']|'(?=[\w@]))*@""")
@@ -10,6 +11,13 @@ _QUERY = re.compile(r"""(://(?:[^?\n"']|'(?=\w))*+)\?(?:[^\s"']|'+(?=[\w%&]))*""
 def without_secrets(text: str) -> str:
     """`text` without the user information and the query of each URL in it."""
     return _QUERY.sub(r"\1", _USER.sub("://", text)) if "://" in text else text
+
+
+class BriefRepr(reprlib.Repr):
+    """Takes the secrets out of each string first: once a URL is cut short, they cannot be found."""
+
+    def repr_str(self, x: str, level: int) -> str:
+        return super().repr_str(without_secrets(x), level)
 
 
 def is_same_pipe(saved: str, current: str) -> bool:

@@ -7,7 +7,6 @@ names, and the text of a number becomes the number.
 import datetime
 import importlib
 import re
-import reprlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -18,6 +17,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import torch
 
+from typedmp._urls import BriefRepr
+
 # Any, throughout this file: records come from files, and their types are chosen at run time.
 Prepare: TypeAlias = Callable[[Any], Any]
 
@@ -25,7 +26,7 @@ _ABSENT = object()
 # How R and pandas write a missing value, besides an empty cell.
 _MISSING = frozenset({"", "NA", "<NA>", "NaT"})
 _TRUTH = {"true": True, "1": True, "false": False, "0": False}
-_shown = reprlib.Repr()
+_shown = BriefRepr()
 _shown.maxdict = _shown.maxlist = _shown.maxtuple = 12
 _shown.maxstring = _shown.maxother = 60
 

@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import io
 import pickle
-import reprlib
 from collections.abc import Callable, Iterator
 from time import sleep
 from typing import TYPE_CHECKING, Any
@@ -18,13 +17,13 @@ from typing import TYPE_CHECKING, Any
 from typedmp._errors import add_note
 from typedmp._loader import pause_after
 from typedmp._random import remember_draws
-from typedmp._urls import without_secrets
+from typedmp._urls import BriefRepr, without_secrets
 from typedmp.pipes._graph.core.shared_draws import may_use_globals
 
 if TYPE_CHECKING:
     from typedmp.pipes._graph.core.cursor import StepCursor
 
-_brief = reprlib.Repr()
+_brief = BriefRepr()
 _brief.maxstring = _brief.maxother = 120
 
 
@@ -134,8 +133,6 @@ def guarded(
 def name_item(at: StepCursor, item: Any) -> str:
     """How a message names an item and the step that had it. A file goes by its path."""
     is_file = item.__class__ is tuple and len(item) == 2 and isinstance(item[1], io.IOBase)
-    if isinstance(item, str):  # Once a URL has been cut short, its secrets cannot be found.
-        item = without_secrets(item)
     return without_secrets(f"{item[0] if is_file else _brief.repr(item)} in {at.timed_as}")
 
 

@@ -223,6 +223,15 @@ def test_quotes_are_text_where_no_other_reading_fits(sentences, mark, plain_rows
     assert rows("".join(mark.join(row) + "\n" for row in table)) == table
 
 
+def test_a_single_column_loses_neither_its_first_value_nor_its_header():
+    with pytest.raises(FormatError, match=r"line 1: .*skip_blank"):
+        rows("\n1\n2\n")
+    assert rows("\n1\n", skip_blank=False) == [[""], ["1"]]
+    for text in ('name\n""\nDoe,J\nRoe,K\n', "name\n\nDoe,J\n"):
+        with pytest.raises(FormatError, match="if the file has one column"):
+            rows(text)
+
+
 def test_a_spaced_table_keeps_its_quoted_lists_whole():
     text = 'a, 0.0, "x,y"\nb, 1.0, "z"\n'
     assert rows(text) == [["a", "0.0", "x,y"], ["b", "1.0", "z"]]
@@ -320,6 +329,7 @@ def test_an_endless_record_is_refused(head, filler):
 def test_memory_does_not_grow_with_the_file(tmp_path):
     item = saved(tmp_path, "a,b\n" + f"1,{'x' * 400}\n" * 20_000)
     assert peak_memory(lambda: deque(ParseCsvAsDict()(*item), 0)) < 1_500_000
+    assert peak_memory(lambda: deque(ParseCsv()(*item), 0)) < 1_500_000
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from itertools import chain, islice, repeat
+from itertools import chain, islice, repeat, tee
 from typing import Literal
 
 from ..errors import FormatError, check_count
@@ -130,7 +130,15 @@ class ParseCsv(_TableReader):
         """Each row, after the number of its line."""
         with self._open_lines(path, stream) as lines:
             first = width = 0
+            rows: Iterator[tuple[int, list[str] | FormatError]]
             rows = self._rows(path, lines, None if self.allow_ragged else "skip_lines=0")
+            if not self.allow_ragged:
+                # What a blank line at the top means depends on the width of the table below it.
+                rows, ahead = tee(rows)
+                filled = (each for each in islice(ahead, 1000) if not isinstance(each[1], Blank))
+                line, row = next(filled, (0, None))
+                first, width = (line, len(row)) if isinstance(row, list) else (0, 0)
+                del ahead, filled  # `tee` would keep every row for them
             for line, row in rows:
                 if type(row) is list and len(row) == width:
                     yield line, row

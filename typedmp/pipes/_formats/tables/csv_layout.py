@@ -140,11 +140,11 @@ class Sample:
             return
         header, *body = rows[len(titles) :]
         width, gap = len(header.cells), "".join(self.lines[titles[-1].stop : header.start])
-        # In a double-spaced file a blank line sets nothing apart.
-        if body and body[0].start > header.stop:
+        # In a double-spaced file a blank line sets nothing apart, and `""` is a value.
+        if not body or body[0].start > header.stop or '"' in gap:
             gap = ""
         if len(titles[0].cells) < width:
-            is_title = bool(gap) or all(row.cells[0][0] == "#" for row in titles)
+            is_title = bool(gap or (body and all(row.cells[0][0] == "#" for row in titles)))
         elif not _are_names(header.cells) or any(NUMBER.fullmatch(t.cells[0]) for t in titles):
             return
         else:

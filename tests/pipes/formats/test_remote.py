@@ -238,7 +238,7 @@ def test_no_error_or_log_shows_a_urls_secrets(server, caplog):
 
 def test_a_state_holds_no_secret_and_loads_under_a_new_signature(server):
     def loader(signature):
-        members = FileOpener([signed(server, "a.tar", signature)], "b").load_from_tar()
+        members = FileLister(signed(server, "a.tar", signature)).open_files("b").load_from_tar()
         return DataLoader(members.read_from_stream().webdataset(), None)
 
     server.files["a.tar"] = tar_bytes({"0.txt": b"a", "1.txt": b"b"})
@@ -247,6 +247,15 @@ def test_a_state_holds_no_secret_and_loads_under_a_new_signature(server):
     assert "s3cret" not in repr(first.state_dict()) + repr(first.stats())
     second.load_state_dict(first.state_dict())
     assert list(second) == [{"__key__": server.url + "a.tar/1", ".txt": b"b"}]
+
+
+def test_stats_makes_no_request(server):
+    server.files["a"] = b"1\n"
+    loader = DataLoader(FileLister(server.url + "a").open_files().parse_jsonl(), None)
+    assert list(loader) == [1]
+    server.targets.clear()
+    assert loader.stats().skipped == 0
+    assert not server.targets
 
 
 def test_storage_options_reach_the_server_and_stay_out_of_the_state(server):

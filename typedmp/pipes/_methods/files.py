@@ -66,9 +66,7 @@ class FileMethods(PipeBase[T_co]):
             >>> list(IterableWrapper(["part-{08..10}.tar"]).shard_expand())
             ['part-08.tar', 'part-09.tar', 'part-10.tar']
         """
-        return pipe_after(
-            self, Listing("shard_expand()", node_of(self), files.expand_ranges, Has.NOTHING)
-        )
+        return pipe_after(self, nodes.RangeOfNames(node_of(self)))
 
     @overload
     def open_files(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
 from functools import lru_cache, partial
+from itertools import islice
 from typing import Any, TypeAlias
 
 from typedmp._urls import without_secrets
@@ -54,6 +55,20 @@ def _label(step: str, options: Mapping[str, object]) -> str:
     # Limits may be raised before a resume, and a function's repr holds its address.
     shown = {k: v for k, v in options.items() if not k.startswith("max_") and not callable(v)}
     return make_label(step, **shown)
+
+
+class RangeOfNames(Listing):
+    """`shard_expand`. It looks at no file, so its names are counted as they go, never stored."""
+
+    def __init__(self, source: Node) -> None:
+        super().__init__("shard_expand()", source, files.expand_ranges, Has.NOTHING)
+
+    def paths_under(self, root: Any) -> list[Any]:
+        # Enough for a plan to know that no shard goes without.
+        return list(islice(files.expand_ranges(root), 100_000))
+
+    def expander(self, at: StepCursor) -> Callable[[Any], Iterable[Any]]:
+        return files.expand_ranges
 
 
 def opening(label: str, source: Node, opener: files.OpenFile) -> Node:

@@ -14,12 +14,30 @@ def add_parser(subparsers: Subparsers) -> None:
     """Add the `infer` command."""
     parser = subparsers.add_parser(
         "infer",
-        help="write a typed batch class for your dataset",
+        help="write the type of your batches, from a dataset or a running program",
         description="Load some samples, and print a batch class with their dtypes and shapes and "
-        "the collate_fn that builds it. A loader with that collate_fn has typed batches.",
+        "the collate_fn that builds it. A loader with that collate_fn has typed batches. Or, with "
+        "--run, watch a training program and print a patch that types its loops.",
     )
     add = parser.add_argument
-    add("target", metavar="MODULE:DATASET", help="a dataset, or a function that returns one")
+    add(
+        "target",
+        nargs="?",
+        metavar="MODULE:DATASET",
+        help="a dataset, or a function that returns one",
+    )
+    add(
+        "--run",
+        nargs=argparse.REMAINDER,
+        dest="program",
+        help="SCRIPT [ARGS...] or -m MODULE [ARGS...]: the program to watch; give it last",
+    )
+    add(
+        "--batches",
+        type=at_least(1),
+        metavar="N",
+        help="with --run, end the program once a loader has given N batches",
+    )
     add("--name", type=_class_name, default="Batch", help="of the class; default: Batch")
     either = parser.add_mutually_exclusive_group().add_argument
     styles = [style.value for style in Style if style is not Style.PROTOCOL]
@@ -49,6 +67,11 @@ def _class_name(text: str) -> str:
 
 def _run(arguments: argparse.Namespace) -> int:
     try:
+        _check(arguments)
+        if arguments.program is not None:
+            from typedmp._cli.infer.run import print_patch
+
+            return print_patch(arguments.program, arguments.name, arguments.batches)
         with stdout_to_stderr(), blaming("looking at the samples failed"):
             source = _infer(arguments)
     except CommandError as error:
@@ -58,6 +81,16 @@ def _run(arguments: argparse.Namespace) -> int:
         reconfigure(encoding="utf-8")  # as Python will read the file, whatever the locale
     print(source, end="")
     return 0
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    if (arguments.target is None) == (arguments.program is None):
+        raise CommandError("give either MODULE:DATASET or --run SCRIPT")
+    if arguments.program is None and arguments.batches is not None:
+        raise CommandError("--batches goes with --run")
+    for option in ("style", "collate", "samples"):
+        if arguments.program is not None and getattr(arguments, option) is not None:
+            raise CommandError(f"--{option} does not go with --run")
 
 
 def _infer(arguments: argparse.Namespace) -> str:

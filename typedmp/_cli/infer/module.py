@@ -8,7 +8,7 @@ import builtins
 import keyword
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -40,6 +40,15 @@ _SOURCES: tuple[dict[str, tuple[str, ...]], ...] = (
     {"typedmp": ("Pad", "collate_as")},
 )
 _IMPORTABLE = {name for group in _SOURCES for names in group.values() for name in names}
+IMPORTS = {
+    **{name: module for group in _SOURCES for module, names in group.items() for name in names},
+    **dict.fromkeys(("Iterable", "Iterator", "Mapping"), "collections.abc"),
+    **dict.fromkeys(
+        ("Literal", "Self", "TypeAlias", "TYPE_CHECKING", "cast", "overload"), "typing"
+    ),
+    **dict.fromkeys(("Batches", "DataLoader"), "typedmp"),
+}
+"""The module of each name that a patch may use."""
 # A dataclass would take `type.mro` for the field's default.
 _RESERVED = {"mro", "self", "cls"}
 _BUILTIN_TYPES = {
@@ -132,34 +141,12 @@ class Module:
     def add_class(
         self, name: str, style: Style, fields: dict[str, Annotation], notes: Iterable[str] = ()
     ) -> None:
-        """Write a class. It becomes a TypedDict of quoted keys if a name cannot be a field."""
-        hints = {field: final(each.hint) for field, each in fields.items()}
-        words = {word for hint in hints.values() for word in _words_of(hint)}
-        if style is Style.NAMED_TUPLE and TUPLE_METHODS & set(fields):
-            style = Style.DATACLASS
-        # A field named `list` or `Tensor` would hide that type from the other fields.
-        quoted = not all(map(is_safe_name, fields)) or not words.isdisjoint(fields)
-        remarks = {
-            field: f"  # {each.comment}" * bool(each.comment) for field, each in fields.items()
-        }
-        lines = [f"# {note}" for note in notes]
-        if "" in remarks:  # a CSV file's unnamed column, say
-            remarks[""] = f"  # pyright: ignore[reportGeneralTypeIssues]  # empty key{remarks['']}"
-        if quoted:
-            words.add("TypedDict")
-            lines += [f"{name} = TypedDict(", f'    "{name}",', "    {"]
-            lines += [f"        {field!r}: {hints[field]},{remarks[field]}" for field in fields]
-            lines += ["    },", ")"]
-        else:
-            maker = _MAKERS[style]
-            words.add(maker)
-            is_decorated = style is Style.DATACLASS
-            lines += (
-                [f"@{maker}", f"class {name}:"] if is_decorated else [f"class {name}({maker}):"]
-            )
-            lines += [f"    {field}: {hints[field]}{remarks[field]}" for field in fields]
-        self._words |= words
-        self._blocks.append("\n".join(lines))
+        def use(word: str) -> str:
+            self._words.add(word)
+            return word
+
+        self._words.update(word for each in fields.values() for word in _words_of(final(each.hint)))
+        self._blocks.append(class_source(name, style, fields, notes, use))
 
     def add_code(self, code: str, *, uses: str) -> None:
         """Write statements that need the names in `uses`."""
@@ -183,6 +170,38 @@ _MAKERS = {
     Style.TYPED_DICT: "TypedDict",
     Style.PROTOCOL: "Protocol",
 }
+
+
+def class_source(
+    name: str,
+    style: Style,
+    fields: dict[str, Annotation],
+    notes: Iterable[str],
+    spell: Callable[[str], str],
+    *,
+    quoted: bool = False,
+) -> str:
+    """Write a class. It becomes a TypedDict of quoted keys if a name cannot be a field."""
+    hints = {field: final(each.hint) for field, each in fields.items()}
+    words = {word for hint in hints.values() for word in _words_of(hint)}
+    if style is Style.NAMED_TUPLE and TUPLE_METHODS & set(fields):
+        style = Style.DATACLASS
+    # A field named `list` or `Tensor` would hide that type from the other fields.
+    quoted = quoted or not all(map(is_safe_name, fields)) or not words.isdisjoint(fields)
+    remarks = {field: f"  # {each.comment}" * bool(each.comment) for field, each in fields.items()}
+    lines = [f"# {note}" for note in notes]
+    if "" in remarks:  # a CSV file's unnamed column, say
+        remarks[""] = f"  # pyright: ignore[reportGeneralTypeIssues]  # empty key{remarks['']}"
+    if quoted:
+        lines += [f"{name} = {spell('TypedDict')}(", f'    "{name}",', "    {"]
+        lines += [f"        {field!r}: {hints[field]},{remarks[field]}" for field in fields]
+        lines += ["    },", ")"]
+    else:
+        maker = spell(_MAKERS[style])
+        is_decorated = style is Style.DATACLASS
+        lines += [f"@{maker}", f"class {name}:"] if is_decorated else [f"class {name}({maker}):"]
+        lines += [f"    {field}: {hints[field]}{remarks[field]}" for field in fields]
+    return "\n".join(lines)
 
 
 def _words_of(hint: str) -> list[str]:

@@ -41,13 +41,13 @@ _HINTS = {
 
 def sketch(value: Any, outer: tuple[int, ...] = ()) -> Sketch:
     """Describe a value. `outer` has the ids of the containers that it lies in."""
-    origin = _class_of(value)
+    origin = class_of(value)
     if len(outer) > _DEEPEST or id(value) in outer:
         return Sketch("object", full_name(origin), Kind.PLAIN, {})
     inside = (*outer, id(value))
     kind, parts = _parts(value, is_whole=not outer)
     fields = {name: sketch(part, inside) for name, part in parts.items()}
-    if issubclass(_class_of(value), list | tuple):
+    if issubclass(class_of(value), list | tuple):
         items = list(fields.values()) or [sketch(item, inside) for item in _examples(value)]
         hint = _sequence_hint(origin, items, whole=bool(fields))
     else:
@@ -59,7 +59,7 @@ def full_name(origin: type) -> str:
     return f"{origin.__module__}.{origin.__qualname__}"
 
 
-def _class_of(value: object) -> type:
+def class_of(value: object) -> type:
     return type(value)
 
 
@@ -69,7 +69,7 @@ def _class_hint(origin: type) -> str:
 
 
 def _parts(value: Any, *, is_whole: bool) -> tuple[Kind, Mapping[str, object]]:
-    origin = _class_of(value)
+    origin = class_of(value)
     if issubclass(origin, Mapping):
         keys = list(value.keys())  # iterating over a TensorDict would give its rows
         if len(keys) <= _MOST_KEYS and set(map(type, keys)) == {str}:
@@ -80,9 +80,9 @@ def _parts(value: Any, *, is_whole: bool) -> tuple[Kind, Mapping[str, object]]:
         if len(value) <= _MOST_POSITIONS:
             kind = Kind.LIST if issubclass(origin, list) else Kind.TUPLE
             return kind, {str(position): item for position, item in enumerate(value)}
-    elif dataclasses.is_dataclass(_class_of(value)):
+    elif dataclasses.is_dataclass(class_of(value)):
         return Kind.DATACLASS, {name: getattr(value, name) for name in field_names(value)}
-    elif is_whole and _class_hint(_class_of(value)) == "object":
+    elif is_whole and _class_hint(class_of(value)) == "object":
         # Inside a sample, an object of an unknown class is more likely a value than a record.
         # Some list their fields with `keys()`, as PyTorch Geometric's graphs do.
         listed = (
@@ -109,7 +109,7 @@ def _sequence_hint(origin: type, items: Sequence[Sketch], *, whole: bool) -> str
 
 
 def _as_tensor(value: Any) -> tuple[str | None, tuple[int, ...] | None]:
-    origin = _class_of(value)
+    origin = class_of(value)
     if not (issubclass(origin, Tensor | np.ndarray) or _holds_only_numbers(value, _DEEPEST)):
         return None, None
     try:
@@ -126,8 +126,8 @@ def _as_tensor(value: Any) -> tuple[str | None, tuple[int, ...] | None]:
 
 
 def _holds_only_numbers(value: Any, depth: int) -> bool:
-    if not issubclass(_class_of(value), list | tuple):
-        return issubclass(_class_of(value), _NUMBERS)
-    if all(issubclass(kind, _NUMBERS) for kind in set(map(_class_of, value))):
+    if not issubclass(class_of(value), list | tuple):
+        return issubclass(class_of(value), _NUMBERS)
+    if all(issubclass(kind, _NUMBERS) for kind in set(map(class_of, value))):
         return True
     return depth > 0 and all(_holds_only_numbers(item, depth - 1) for item in value)

@@ -1,0 +1,1 @@
+"""Runs the user's program, and records where its loaders and batches go."""

@@ -19,6 +19,13 @@ CHECKPOINTS = {
     "epoch end": lambda n: ({}, "epochs", n),
     "validation end": lambda n: ({"limit_val_batches": 1}, "validations", n),
     "limited epoch end": lambda n: ({"limit_train_batches": n - 1}, "epochs", n - 1),
+    "limited last batch": lambda n: ({"limit_train_batches": n - 2}, "steps", n - 2),
+    "epoch end, max_steps": lambda n: ({"max_steps": EPOCHS * n}, "epochs", n),
+    "mid-epoch validation": lambda n: (
+        {"limit_val_batches": 1, "val_check_interval": 2},
+        "validations",
+        n + 2,
+    ),
 }
 SAVERS = {
     "steps": {"every_n_train_steps": 2},

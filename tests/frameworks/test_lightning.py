@@ -1,4 +1,7 @@
 import os
+import pickle
+import subprocess
+import sys
 
 import psutil
 import pytest
@@ -15,7 +18,8 @@ from tests.frameworks.lightning_runs import (
     models,
     saver,
 )
-from tests.frameworks.support import Counting, Noisy, indices, rows
+from tests.frameworks.support import Counting, Lazy, Noisy, Plain, indices, rows
+from typedmp._loader.checks import lightning as callback_check
 
 LOADERS = {
     "plain": {},
@@ -71,22 +75,57 @@ def test_a_stream_without_a_length_is_read_once_an_epoch():
 @pytest.mark.parametrize("loader", LOADERS)
 def test_a_resumed_fit_goes_on_as_the_whole_one_did(tmp_path, loader, where):
     whole, resumed = fit_and_resume(tmp_path, where, LOADERS[loader])
-    if "seed" in LOADERS[loader] or "epoch end" not in where:
-        assert resumed == whole
-    else:  # Lightning loads no state from these, so the order is drawn afresh, as with torch
-        assert [epoch for epoch, _ in resumed[0]] == [epoch for epoch, _ in whole[0]]
+    assert resumed == whole
     assert resumed[0][-1][0] == EPOCHS - 1
 
 
-def test_a_seeded_loader_that_is_reloaded_goes_on_to_the_next_epoch():
-    def loader():
-        return typedmp.DataLoader(Noisy(), batch_size=4, shuffle=True, seed=1)
-
+@pytest.mark.parametrize("every", [1, 2])
+@pytest.mark.parametrize("the_same_object", [False, True])
+def test_a_seeded_loader_that_is_reloaded_goes_on_to_the_next_epoch(
+    tmp_path, every, the_same_object
+):
     class Data(lightning.LightningDataModule):
-        def train_dataloader(self):
-            return loader()
+        loader = None
 
-    assert fit(Data(), reload_dataloaders_every_n_epochs=1).seen == fit(loader()).seen
+        def train_dataloader(self):
+            self.loader = self.loader if the_same_object and self.loader else grown(16)
+            return self.loader
+
+    def run(**options):
+        return fit(Data(), reload_dataloaders_every_n_epochs=every, **options).seen
+
+    savers = [saver(tmp_path / "steps", "steps"), saver(tmp_path / "epochs")]
+    whole = run(callbacks=savers)
+    assert whole == fit(grown(16)).seen
+    for kind, step in [("steps", 4), ("steps", 6), ("steps", 8), ("epochs", 4), ("epochs", 8)]:
+        assert run(resume=tmp_path / kind / f"step={step}.ckpt") == whole[step:], (kind, step)
+
+
+@pytest.mark.parametrize(
+    ("kind", "step"), [("steps", 2), ("steps", 4), ("steps", 6), ("epochs", 4)]
+)
+def test_a_fit_resumes_after_it_has_estimated_its_steps(tmp_path, monkeypatch, kind, step):
+    """That sets the loader up, and starts it, before the checkpoint's loop is read."""
+
+    def configure_optimizers(model):
+        assert model.trainer.estimated_stepping_batches == 12
+        return torch.optim.SGD(model.parameters(), lr=0.1)
+
+    monkeypatch.setattr(models.Recorder, "configure_optimizers", configure_optimizers)
+    whole = fit(grown(16), callbacks=[saver(tmp_path, kind)])
+    assert fit(grown(16), resume=tmp_path / f"step={step}.ckpt").seen == whole.seen[step:]
+
+
+def test_the_data_may_change_between_epochs(tmp_path):
+    fit(grown(16), callbacks=[saver(tmp_path)], max_epochs=1)
+    assert fit(grown(24), resume=tmp_path / "step=4.ckpt").seen == fit(grown(24)).seen[6:]
+
+
+def test_thread_workers_run_under_seed_everything():
+    lightning.seed_everything(3, workers=True, verbose=False)
+    loader = typedmp.DataLoader(Plain(), 4, num_workers=2, worker_method="thread")
+    assert indices(fit(loader).epoch(1)) == list(range(24))
+    assert loader.worker_init_fn is not None
 
 
 def test_a_stream_resumes_from_the_end_of_an_epoch(tmp_path):
@@ -138,23 +177,40 @@ def test_that_way_goes_on_with_the_next_epochs_order(from_a_smaller_dataset):
     assert sorted(indices(model.epoch(2))) == list(range(24))
 
 
-LATER_FIT_LOOP = """
-class _FitLoop:
-    def setup_data(self, loader):
-        return list(loader)
-"""
+@pytest.mark.parametrize("package", ["lightning.pytorch", "pytorch_lightning"])
+def test_each_package_finds_a_callback_that_can_be_pickled(package):
+    module = Lazy(package)
+    trainer = module.Trainer(accelerator="cpu", logger=False, barebones=True)
+    (callback,) = pickle.loads(pickle.dumps(trainer)).callbacks
+    assert isinstance(callback, module.Callback)
+    assert callback.state_key == "TypedmpCallback"
 
 
-def test_a_lightning_that_counts_in_another_way_is_named():
-    module = {"__name__": lightning.loops.fit_loop.__name__}
-    exec(LATER_FIT_LOOP, module)
-    with pytest.warns(typedmp.LoaderWarning, match=r"insides of lightning \d.*counts in another"):
-        assert len(module["_FitLoop"]().setup_data(grown(8))) == 2
+def test_the_callback_imports_nothing():
+    code = "import sys, _typedmp_lightning; assert not {'typedmp', 'torch'} & sys.modules.keys()"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_a_lightning_that_sets_its_loaders_up_elsewhere_is_named(monkeypatch):
-    loop = lightning.loops.fit_loop._FitLoop
-    trainer = make_trainer()
-    monkeypatch.delattr(loop, "setup_data")
-    with pytest.warns(typedmp.LoaderWarning, match=r"has no _FitLoop\.setup_data"):
-        assert trainer.predict(models.Recorder(), typedmp.DataLoader(Noisy(2)))
+def test_a_fit_of_torchs_loader_is_as_without_the_callback(tmp_path):
+    def run(with_callback, resume=None):
+        torch.manual_seed(0)
+        model, trainer = models.Recorder(), make_trainer()
+        assert trainer.callbacks
+        trainer.callbacks = trainer.callbacks if with_callback else []
+        trainer.fit_loop.max_epochs = 2 if resume else 1
+        loader = torch.utils.data.DataLoader(Noisy(8), 4, shuffle=True)
+        trainer.fit(model, loader, ckpt_path=resume)
+        trainer.save_checkpoint(tmp_path / ("second" if resume else "first"))
+        saved = torch.load(tmp_path / ("second" if resume else "first"))
+        return model.seen, saved["loops"], list(saved), saved["callbacks"]
+
+    assert run(True) == run(False)
+    assert run(True, tmp_path / "first") == run(False, tmp_path / "first")
+
+
+def test_a_fit_is_refused_if_typedmp_is_not_installed(monkeypatch):
+    monkeypatch.setattr(callback_check, "_is_registered", lambda package: False)
+    with pytest.raises(RuntimeError, match="on the path but not installed"):
+        fit(grown(8))
+    assert len(list(grown(8))) == 2
+    assert make_trainer().predict(models.Recorder(), typedmp.DataLoader(Noisy(2)))

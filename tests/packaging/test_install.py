@@ -28,6 +28,7 @@ def test_the_wheel_holds_the_package_its_types_and_the_stubs(wheel, source):
     assert {"typedmp/py.typed", "typedmp/_loader/loader.pyi"} <= package
     assert "torch-stubs/utils/data/dataloader.pyi" in stubs
     expected = package | {f"typedmp/_stubs/{name}" for name in stubs}
+    expected.add("_typedmp_lightning/__init__.py")
     assert names - {"typedmp/_stubs/ruff.toml"} == expected
 
 

@@ -18,6 +18,7 @@ from typing_extensions import TypeVar
 
 from typedmp._data import default_collate, default_convert
 from typedmp._engine import LoaderStats, find_budget
+from typedmp._loader.checks.lightning import check_lightning_has_our_callback
 from typedmp._loader.iterator import LoaderIterator
 from typedmp._loader.options import ADDED, AddedOptions, AutoWorkers, Options, kind_of
 from typedmp._loader.sources import kinds
@@ -130,6 +131,8 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], AddedOptions, Generic[S_co, 
 
     def __len__(self) -> int:
         """The number of batches in an epoch, on this rank."""
+        if self._typedmp_state.last is None:  # Lightning asks first, and hides an error of `iter()`
+            check_lightning_has_our_callback()
         if not self._typedmp_options["distributed"] and kind_of(self.dataset) != "pipe":
             return super().__len__()
         return self._typedmp_state.length(self._options_of_an_epoch())()

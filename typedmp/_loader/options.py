@@ -117,6 +117,8 @@ class Options(AddedOptions, TorchOptions):
             index_sampler=options.batch_sampler if batched else options.sampler,
             batched=batched,
         )
+        if options.placement == "thread" and seeds_a_process(options.worker_init_fn):
+            values["worker_init_fn"] = None  # a thread has no global generators of its own
         values.update(replaced)
         return options
 
@@ -205,6 +207,16 @@ def kind_of(dataset: object) -> Kind:
     if hasattr(type(dataset), "__typedmp_stream__"):
         return "pipe"
     return "iterable" if isinstance(dataset, IterableDataset) else "map"
+
+
+def seeds_a_process(worker_init_fn: object) -> bool:
+    """Whether this is what Lightning or the Trainer adds to seed a worker's global generators."""
+    function = getattr(worker_init_fn, "func", worker_init_fn)
+    return getattr(function, "__module__", None) in (
+        "lightning.fabric.utilities.seed",
+        "lightning_fabric.utilities.seed",
+        "transformers.trainer_utils",
+    )
 
 
 def loadable(pipe: Any) -> LoadablePipe:  # Any: a dataset whose kind is "pipe"

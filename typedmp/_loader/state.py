@@ -1,12 +1,9 @@
 """A loader over time: which epoch comes next, which are running, and where it would resume."""
 
-import importlib
-import sys
 import weakref
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Protocol, cast
 
 from typedmp._engine import (
     Epoch,
@@ -42,8 +39,6 @@ class LoaderState:
         self._last_shuffle: object = None
         self._ranks_have_met = False
         """Whether the ranks have compared their loaders, and agreed on the seeds."""
-        self._set_up_by_lightning = False
-        """Whether Lightning began the last epoch while resuming, with no state for this loader."""
 
     def __reduce__(self) -> tuple[object, ...]:
         """A copy of a loader starts where this one will. Its workers and statistics are its own."""
@@ -52,19 +47,10 @@ class LoaderState:
     def start(self, options: Options, kept: KeptWorkers | None) -> tuple[Epoch, KeptWorkers | None]:
         """Start the next epoch, on the workers that were kept if they still fit."""
         last = self.last
-        if last is not None and self._set_up_by_lightning and not last.epoch.asked:
-            last.epoch.close()  # it calls `iter()` twice on a loader that it has reloaded
         self._take_back_untouched()
         for epoch in list(self._epochs):
             if kept is not None and epoch.workers is kept.pool:
                 epoch.supersede()
-        number = None
-        if last is None and not self.next.loaded and (lightning := _lightning()):
-            number = lightning.first_epoch()
-        self._set_up_by_lightning = bool(number)
-        if number:  # Lightning tells the samplers only after `iter()`
-            self.next = replace(self.next, position=replace(self.next.position, epoch=number))
-            epoch_numbers.tell(epoch_numbers.sampler_listeners(options), number)
         while last is not None and last.source.after_the_epoch:
             last.source.after_the_epoch.pop()()
         self.next = start = replace(self.next, position=self._with_agreed_seeds(options))
@@ -88,6 +74,31 @@ class LoaderState:
             position = _lasting(start.position, options).at_start_of(epoch)
             start = replace(start, position=position, peers=())
         self.next = start
+
+    @property
+    def began_from_a_state(self) -> bool:
+        return self.last is not None and self.last.start.loaded
+
+    def start_again(self, options: Options, epoch: int, *, whole_epoch: bool) -> None:
+        """Take back an `iter()` that a framework made before it knew where to start.
+
+        The next is that `epoch`, unless a state or `set_epoch` has said otherwise. With
+        `whole_epoch`, a state from within an epoch leads to the one after it.
+        """
+        start, samplers = self.next, epoch_numbers.sampler_listeners(options)
+        if self.last is not None:
+            self.last.epoch.close()
+            start = start if start.announced else self.last.start
+        position = start.position
+        if not position.follows_an_epoch:
+            self.last = None  # so that nothing carries over from what it has read
+        if not (start.loaded or start.announced):
+            position = replace(position, epoch=epoch)
+        elif position.running and whole_epoch:
+            position = position.after_its_epoch(persistent=options.persistent_workers, samplers=0)
+        self.next = replace(start, position=position, chosen=True)
+        if not (position.running or start.announced):
+            epoch_numbers.tell(samplers, epoch)  # Lightning may tell them only after `iter()`
 
     def skip_next(self, batches: int) -> None:
         """Make the next epoch of a map-style dataset leave out its first batches, unloaded."""
@@ -117,10 +128,6 @@ class LoaderState:
     def load(self, options: Options, state: object, *, strict: bool) -> None:
         states, place = read(state), options.checkpoint_rank()
         signature, position = fitting.choose(states, place)
-        if position.running and (lightning := _lightning()) and lightning.skips_the_rest():
-            samplers = len(epoch_numbers.sampler_listeners(options))
-            persistent = options.persistent_workers
-            position = position.after_its_epoch(persistent=persistent, samplers=samplers)
         if (misfit := fitting.misfit(Saved(signature, position), states, options)) is not None:
             if strict:
                 raise StateError(f"{misfit}. {fitting.WAY_OUT}")
@@ -226,18 +233,3 @@ def _warn_of_other_shards(position: Position, options: Options) -> None:
             " most one worker for each shard. To split anew, load no state, and call"
             " loader.set_epoch with the number of the next epoch."
         )
-
-
-class _LightningHooks(Protocol):
-    """What `typedmp.integrations` finds out from Lightning's loop, which tells a loader nothing."""
-
-    def first_epoch(self) -> int | None: ...
-
-    def skips_the_rest(self) -> bool: ...
-
-
-def _lightning() -> _LightningHooks | None:
-    if "lightning.pytorch" not in sys.modules and "pytorch_lightning" not in sys.modules:
-        return None
-    module: object = importlib.import_module("typedmp.integrations._lightning")  # a higher layer
-    return cast("_LightningHooks", module)

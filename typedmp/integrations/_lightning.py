@@ -1,68 +1,130 @@
-"""What a loader needs to know from Lightning, which has no hook that would tell it.
+"""Keeps our training loaders in step with Lightning's loop. `_typedmp_lightning` calls this.
 
-Lightning loads a loader's state and first calls `iter()` inside `_FitLoop.setup_data`. The loader
-calls these functions at those two moments, and they look for that loop among its callers.
+Lightning calls `iter()` on a loader before any hook can see it. It loads a state first only if the
+checkpoint is from mid-epoch and the loader is not yet set up. In every other case the hooks here
+take that `iter()` back, put the loader in its place, and have Lightning start it again.
 """
 
-import inspect
-import operator
-import sys
-from typing import Any
+import contextlib
+from typing import Any, TypeAlias, cast
 
-from typedmp.integrations._versions import warn_unrecognised
+import torch.distributed
 
-_PACKAGES = ("lightning.pytorch", "pytorch_lightning")
-_EFFECT = "After fit(ckpt_path=...) or a reload, the loader may repeat an earlier epoch's batches"
+from typedmp._errors import StateError
+from typedmp._loader import LoaderCore, Options, state_of
 
+Loader: TypeAlias = LoaderCore[object, object]
 
-def first_epoch() -> int | None:
-    """The epoch for which Lightning is setting up a training loader, or None if it is not.
-
-    It loads no state from an end-of-epoch checkpoint, nor into a loader that it has reloaded.
-    """
-    counts = _read_from_loop("epoch_progress.current.processed")
-    return counts[0] if counts else None
+# Any, throughout: Lightning's loop is private, and a state is plain data of mixed types.
 
 
-def skips_the_rest() -> bool:
-    """Whether Lightning is loading a state from its epoch's last step, and wants the next epoch."""
-    names = "is_last_batch", "total.completed", "total.processed"
-    counts = _read_from_loop(*(f"epoch_loop.batch_progress.{name}" for name in names))
-    if not counts:
-        return False
-    is_last, completed, processed = counts
-    return bool(is_last) and completed < processed
+class Fit:
+    """One call of `Trainer.fit`. If no training loader is ours, nothing is changed."""
+
+    def __init__(self) -> None:
+        self._finishes_an_old_epoch = False
+        self._unused_at_the_end = 0
+
+    def start(self, trainer: Any) -> None:
+        loop = trainer.fit_loop
+        if not (_ours(loop) and loop.is_resuming):
+            return
+        if loop.restarted_on_epoch_end:
+            # Under `max_steps` it ends the saved epoch a second time. Counted twice, that would
+            # leave out an epoch of a `DistributedSampler`.
+            loop.epoch_progress.total.processed -= 1
+            loop.epoch_progress.current.processed -= 1
+        loop.setup_data()  # a loader that is due to be reloaded would otherwise be so unseen
+        states, loop._combined_loader_states_to_load = loop._combined_loader_states_to_load, []
+        progress, fetcher = loop.epoch_loop.batch_progress, loop._data_fetcher
+        if loop.restarting and (not progress.is_last_batch or _unfinished_steps(loop)):
+            if all(state_of(loader).began_from_a_state for loader in _ours(loop)):
+                return
+            loop._combined_loader._load_state_dicts(states)
+            _start_again(loop, whole_epoch=False)
+            iter(fetcher)
+            return
+        if not _is_reloaded_now(trainer):
+            _load_those_that_fit(loop, states)
+        if loop.restarting and not loop.epoch_loop.restarted_on_train_batch_end:
+            # Lightning goes through the end of the saved epoch again, which has no batch left.
+            fetcher.done, fetcher.batches = True, []
+            self._finishes_an_old_epoch = True
+        else:
+            _start_again(loop, whole_epoch=True)
+            iter(fetcher)
+
+    def start_epoch(self, trainer: Any) -> None:
+        loop, epoch = trainer.fit_loop, trainer.current_epoch
+        if not _ours(loop) or epoch == 0 or loop.is_resuming or loop.restarting:
+            return  # Lightning goes on with the iterator that it has
+        if self._finishes_an_old_epoch or loop._last_train_dl_reload_epoch == epoch:
+            _start_again(loop, whole_epoch=True)
+        self._finishes_an_old_epoch = False
+
+    def end(self, trainer: Any) -> None:
+        """A program may save after `fit`, when Lightning has dropped what it had read ahead."""
+        if _ours(trainer.fit_loop):
+            self._unused_at_the_end = self._unused_batches(trainer.fit_loop)
+
+    def save(self, trainer: Any, checkpoint: dict[str, Any]) -> None:
+        """Lightning writes only the first rank's checkpoint, so that needs every rank's state."""
+        loop = trainer.fit_loop
+        if not _ours(loop):
+            return
+        states = checkpoint["loops"]["fit_loop"]["state_dict"]["combined_loader"]
+        for _, state in _ours_with_states(loop, states):
+            if "ranks" in state and torch.distributed.is_initialized() and trainer.world_size > 1:
+                state["ranks"] = _of_all_ranks(state["ranks"])
+
+    def _unused_batches(self, loop: Any) -> int:
+        """How many batches Lightning has taken and not trained on."""
+        if loop._data_fetcher is None:
+            return self._unused_at_the_end
+        return len(getattr(loop._data_fetcher, "batches", ())) + _unfinished_steps(loop)
 
 
-def _read_from_loop(*paths: str) -> list[int]:
-    """The loop's counters at these dotted paths, or nothing if they cannot be had."""
-    if (loop := _loop_in_setup()) is None:
+def _ours(loop: Any) -> list[Loader]:
+    loaders: list[object] = getattr(loop._combined_loader, "flattened", [])
+    return [cast("Loader", each) for each in loaders if isinstance(each, LoaderCore)]
+
+
+def _ours_with_states(loop: Any, states: list[Any]) -> list[tuple[Loader, dict[str, Any]]]:
+    """Lightning lists a state for each loader that has both methods."""
+    methods, ours = ("state_dict", "load_state_dict"), set(map(id, _ours(loop)))
+    loaders = loop._combined_loader.flattened
+    stateful = [each for each in loaders if all(hasattr(each, name) for name in methods)]
+    if len(stateful) != len(states):
         return []
-    try:
-        return [int(operator.attrgetter(path)(loop)) for path in paths]
-    except (AttributeError, TypeError) as error:
-        package = type(loop).__module__.partition(".")[0]
-        warn_unrecognised(package, f"its fit loop counts in another way ({error})", _EFFECT)
-        return []
+    return [pair for pair in zip(stateful, states, strict=True) if id(pair[0]) in ours]
 
 
-def _loop_in_setup() -> object:
-    """The `_FitLoop` whose `setup_data` is among the callers, or None."""
-    frame, callers = inspect.currentframe(), set[str]()
-    while frame is not None:
-        module = str(frame.f_globals.get("__name__"))
-        if module.startswith(_PACKAGES):
-            if module.endswith(".loops.fit_loop") and frame.f_code.co_name == "setup_data":
-                return frame.f_locals.get("self")
-            callers.add(module)
-        frame = frame.f_back
-    for package in _PACKAGES:
-        if any(module.startswith(f"{package}.") for module in callers) and not _has_setup(package):
-            warn_unrecognised(package.partition(".")[0], "it has no _FitLoop.setup_data", _EFFECT)
-    return None
+def _load_those_that_fit(loop: Any, states: list[Any]) -> None:
+    """Between two epochs a program may change its data. The epoch's number is then enough."""
+    for loader, state in _ours_with_states(loop, states):
+        with contextlib.suppress(StateError):
+            loader.load_state_dict(state)
 
 
-def _has_setup(package: str) -> bool:
-    # Any: Lightning's private class, or None
-    loop: Any = getattr(sys.modules.get(f"{package}.loops.fit_loop"), "_FitLoop", None)
-    return hasattr(loop, "setup_data")
+def _start_again(loop: Any, *, whole_epoch: bool) -> None:
+    epoch = loop.epoch_progress.current.processed
+    for loader in _ours(loop):
+        state_of(loader).start_again(Options.of(loader), epoch, whole_epoch=whole_epoch)
+
+
+def _is_reloaded_now(trainer: Any) -> bool:
+    """Whether the run that saved would have begun this epoch with new loaders."""
+    every = trainer.reload_dataloaders_every_n_epochs
+    return bool(every and trainer.fit_loop.epoch_progress.current.processed % every == 0)
+
+
+def _unfinished_steps(loop: Any) -> int:
+    """1 in the middle of a step, as when an exception has ended it. A resume does that again."""
+    steps = loop.epoch_loop.batch_progress.current
+    return int(steps.ready > steps.processed)
+
+
+def _of_all_ranks(own: dict[str, str | None]) -> dict[str, str | None]:
+    everyone = [own] * torch.distributed.get_world_size()
+    torch.distributed.all_gather_object(everyone, own)  # pyright: ignore[reportUnknownMemberType]  # torch leaves it untyped
+    return {rank: text for each in everyone for rank, text in each.items() if text is not None}

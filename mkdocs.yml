@@ -55,6 +55,7 @@ nav:
       - guides/remote-data.md
       - guides/several-gpus.md
       - guides/save-and-resume.md
+      - guides/find-a-batch.md
   - The loader:
       - Differences from torch: differences.md
       - Tuning: tuning.md

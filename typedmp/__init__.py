@@ -39,7 +39,7 @@ if _typing.TYPE_CHECKING or not _is_stubs_command():
         from typedmp._devices import to_device
         from typedmp._engine import LoaderStats
         from typedmp._errors import LoaderWarning, StateError, WorkerDied, WorkerTimeout
-        from typedmp._loader import Batches, DataLoader, LoaderIterator, LoaderOptions
+        from typedmp._loader import Batches, DataLoader, LoaderIterator, LoaderOptions, Progress
         from typedmp._random import rng
 
 __version__ = "0.2.0"
@@ -61,6 +61,7 @@ __all__ = [
     "LoaderStats",
     "LoaderWarning",
     "Pad",
+    "Progress",
     "RandomSampler",
     "Sampler",
     "SequentialSampler",

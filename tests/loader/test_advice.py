@@ -34,6 +34,8 @@ CASES = {
     "no step": (BUSY | {"cpu_seconds": 20, "consume_seconds": 0}, "raise num_workers to 8,"),
     "full cores": (BUSY | {"cpu_seconds": 39, "cores": 2}, "in use: make the dataset cheaper"),
     "crowded": (BUSY | {"cpu_seconds": 5, "core_wait_seconds": 35}, "cores are all in use"),
+    "busy machine": (BUSY | {"cpu_seconds": 5, "idle_cores": 0.1}, "cores are all in use"),
+    "busy, and no workers": (INLINE | {"cpu_seconds": 3, "idle_cores": 0}, "cores are all in use"),
     "collate": (BUSY | {"cpu_seconds": 39, "cores": 2, "collate_seconds": 50}, "collate_fn"),
     "send": (BUSY | {"cpu_seconds": 39, "cores": 2, "send_seconds": 50}, "a few large tensors"),
     "pipe": (BUSY | {"cpu_seconds": 39, "cores": 2, "step_seconds": {"a": 1, "b": 9}}, "step, b"),

@@ -62,7 +62,7 @@ def without(key):
         (lambda: midway(build(seed=2)), "seed is 2"),
         (lambda: midway(build(shuffle=False)), "sampler is 'SequentialSampler'"),
         (lambda: midway(build(Stream(), shuffle=None)), "kind of dataset is 'iterable'"),
-        (lambda: edited(typedmp_format=3), "from a newer typedmp"),
+        (lambda: edited(typedmp_format=99), "from a newer typedmp"),
         (lambda: edited(typedmp_format="1"), "damaged"),
         (lambda: edited(state=torch.zeros(1)), "damaged"),
         (moved, "damaged"),
@@ -102,7 +102,7 @@ def test_a_state_is_fresh_small_and_starts_no_workers():
     kept = copy.deepcopy(first)
     first["loader"].clear(), first["position"].clear()
     assert loader.state_dict() == kept
-    assert len(json.dumps(kept)) < 1000
+    assert len(json.dumps(kept)) < 1200
 
 
 values = st.recursive(

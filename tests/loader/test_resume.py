@@ -17,7 +17,7 @@ from tests.loader.datasets import Augmented, listed
 from typedmp import pipes
 
 EPOCHS = 3
-REPLAYS = pytest.mark.filterwarnings("ignore:.*has no usable state_dict")
+CARRIES = pytest.mark.filterwarnings("ignore:.*cannot restore what earlier epochs")
 KINDS = {
     "sequential": lambda: {"dataset": Augmented()},
     "shuffle": lambda: {"dataset": Augmented(), "shuffle": True},
@@ -44,7 +44,7 @@ KINDS = {
     },
 }
 REPLAYED = ("drawing sampler", "stream", "torch pipe")
-EVERY_KIND = [pytest.param(kind, marks=[REPLAYS] * (kind in REPLAYED)) for kind in KINDS]
+EVERY_KIND = [pytest.param(kind, marks=[CARRIES] * (kind == "stream")) for kind in KINDS]
 
 
 def build(kind, **options):
@@ -116,7 +116,7 @@ def test_with_workers(kind, seed, persistent):
 @pytest.mark.filterwarnings("ignore:This state splits its data")
 @pytest.mark.parametrize(("saving", "loading"), [(2, 0), (3, 2), (0, 2)])
 @pytest.mark.parametrize(
-    "kind", ["shuffle", pytest.param("stream", marks=REPLAYS), "cursor stream", "cursor sampler"]
+    "kind", ["shuffle", pytest.param("stream", marks=CARRIES), "cursor stream", "cursor sampler"]
 )
 def test_with_another_number_of_workers(kind, saving, loading):
     states, events = record(build(kind, seed=3, num_workers=saving), 2)
@@ -124,6 +124,49 @@ def test_with_another_number_of_workers(kind, saving, loading):
         loader = build(kind, seed=3, num_workers=loading)
         loader.load_state_dict(states[done])
         assert record(loader, events[done:].count("end"))[1] == events[done:]
+
+
+@pytest.mark.parametrize("workers", [0, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", EVERY_KIND)
+def test_a_state_from_some_batches_ago(kind, workers):
+    """Each is taken in the loop or just after it, and may lie up to two epochs back."""
+    found, events, batches = [], [], []
+    with build(kind, seed=3, num_workers=workers) as loader:
+        for _ in range(EPOCHS):
+            for batch in itertools.chain(loader, ["end"]):
+                events.append(batch)
+                batches += [(len(events), loader.progress)] * (batch != "end")
+                for behind in (n for n in (1, 3, 8) if n < len(batches)):
+                    found.append((*batches[-1 - behind], loader.state_dict(behind=behind)))
+    for done, progress, state in found[:: 11 if workers else 1]:
+        resumed = build(kind, seed=3, num_workers=workers)
+        resumed.load_state_dict(through_a_file(state))
+        assert resumed.progress == progress
+        assert record(resumed, events[done:].count("end"))[1] == events[done:]
+
+
+@pytest.mark.parametrize("kind", EVERY_KIND)
+def test_a_state_from_before_the_first_batch(kind):
+    loader, resumed = build(kind, seed=3), build(kind, seed=3)
+    whole = list(loader)
+    resumed.load_state_dict(loader.state_dict(behind=len(whole)))
+    assert resumed.progress == typedmp.Progress(0, -1, 0)
+    assert list(resumed) == whole
+
+
+def test_without_a_seed_a_state_from_the_last_epoch_gives_the_order_of_this_one():
+    loader, resumed = (build("shuffle", dataset=[(n,) for n in range(23)]) for _ in range(2))
+    first, batches = list(loader), iter(loader)
+    second = [next(batches)]
+    resumed.load_state_dict(loader.state_dict(behind=3))
+    assert only_order([*resumed, *resumed]) == only_order([*first[-2:], *second, *batches])
+
+
+@pytest.mark.parametrize(("behind", "cause"), [(9, "from 0 to 8"), (-1, "from 0"), (3, "the 2 b")])
+def test_how_far_back_a_state_can_be(behind, cause):
+    after(2, loader := build("shuffle"))
+    with pytest.raises(ValueError, match=cause):
+        loader.state_dict(behind=behind)
 
 
 def test_with_the_loaders_own_generator():
@@ -152,12 +195,11 @@ def test_what_was_delivered_is_not_loaded_again(kind):
 
 
 @pytest.mark.parametrize("kind", REPLAYED)
-def test_replay_is_announced(kind):
+def test_a_replay_that_is_checked_gives_no_warning(kind):
     _, state = after(2, build(kind))
     loader = build(kind)
     loader.load_state_dict(state)
-    with pytest.warns(typedmp.LoaderWarning, match="has no usable state_dict"):
-        assert sum(map(len, loader)) == 13
+    assert sum(map(len, loader)) == 13
 
 
 def test_without_a_seed_the_epochs_first_draws_do_not_repeat():
@@ -257,7 +299,6 @@ class Unsaveable(made.Stream):
         raise AssertionError
 
 
-@REPLAYS
 def test_a_state_dict_of_another_convention_stops_nothing():
     first, state = after(2, typedmp.DataLoader(Unsaveable(), 5, seed=0, collate_fn=listed))
     loader = typedmp.DataLoader(Unsaveable(), 5, seed=0, collate_fn=listed)

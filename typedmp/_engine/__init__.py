@@ -15,7 +15,7 @@ from typedmp._engine.contracts import (
     Task,
     Workers,
 )
-from typedmp._engine.epoch import Epoch
+from typedmp._engine.epoch import MOST_BEHIND, Epoch, Tally
 from typedmp._engine.pool import WorkerPool
 from typedmp._engine.ranks import Lockstep, Ranks
 from typedmp._engine.stats import LoaderSetup, LoaderStats, Meter
@@ -40,6 +40,7 @@ from typedmp._engine.workers.processes import ProcessExecutor
 from typedmp._engine.workers.threads import ThreadExecutor
 
 __all__ = [
+    "MOST_BEHIND",
     "MOST_READ_AHEAD",
     "BeforeSample",
     "Cursor",
@@ -66,6 +67,7 @@ __all__ = [
     "Reply",
     "Rules",
     "ShardPlace",
+    "Tally",
     "Task",
     "ThreadExecutor",
     "TraceFile",

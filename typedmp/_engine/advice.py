@@ -135,7 +135,8 @@ def _is_cheaper_without_workers(now: "LoaderStats") -> bool:
 def _cores_are_full(now: "LoaderStats") -> bool:
     """Whether by loading itself, or by the training step or other programs."""
     crowded_out = now.core_wait_seconds > (1 - _FULL) * _loading(now)
-    return crowded_out or now.cpu_seconds >= _FULL * now._setup.cores * _elapsed(now)
+    is_busy = now._setup.idle_cores < 1 - _FULL
+    return crowded_out or is_busy or now.cpu_seconds >= _FULL * now._setup.cores * _elapsed(now)
 
 
 def _computes(now: "LoaderStats") -> bool:

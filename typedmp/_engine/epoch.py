@@ -1,17 +1,18 @@
 """One epoch as the training process sees it: batches delivered, skipped, paused and counted."""
 
+import contextlib
 import logging
 import os
 import threading
 import time
 import traceback
 from collections import deque
-from collections.abc import Sequence
-from typing import NoReturn, Protocol
+from collections.abc import Generator, Sequence
+from typing import NamedTuple, NoReturn, Protocol
 
 from typedmp._devices import DeviceTransfer
-from typedmp._engine.contracts import Notice, Remarks, Reply, Rules, Source, Workers
-from typedmp._engine.scheduler import Scheduler
+from typedmp._engine.contracts import Notice, Remarks, Reply, Rules, Source, Task, Workers
+from typedmp._engine.scheduler import Scheduler, Taken
 from typedmp._engine.stats import Meter
 from typedmp._errors import WorkerDied, WorkerTimeout, add_note
 from typedmp._ipc import is_leaving_for_ctrl_c
@@ -20,6 +21,19 @@ _log = logging.getLogger("typedmp")
 
 _TRANSFERS_AHEAD = 2
 """How many batches may be on their way to the device before they are asked for."""
+
+
+MOST_BEHIND = 8
+"""By how many batches an epoch can be rewound."""
+
+
+class Tally(NamedTuple):
+    """How far an epoch has come."""
+
+    steps: int = 0
+    """A step that failed counts too, as does a map-style one whose samples were all skipped."""
+    samples: int = 0
+    skipped: int = 0
 
 
 class Reviewer(Protocol):
@@ -49,7 +63,7 @@ class Epoch:
         transfer: DeviceTransfer | None = None,
         *,
         keep_workers: bool = False,
-        skipped: int = 0,
+        tally: Tally | None = None,
     ) -> None:
         self.scheduler: Scheduler = Scheduler(source, rules)
         self.workers: Workers | None = workers
@@ -59,7 +73,15 @@ class Epoch:
         self.asked: bool = False
         """Whether the program has had any answer from it."""
         self.delivered: int = 0
-        self.skipped: int = skipped
+        self.earlier: Sequence[object] = ()
+        """What the loader needs to rewind past this epoch's start, for as long as it may."""
+        self._steps, self._samples, self._skipped = tally or Tally()
+        self._deliveries: deque[tuple[Sequence[Taken], int, int, int]]
+        """The start and then each recent batch: the tasks taken for it, and the tally after it."""
+        self._deliveries = deque(maxlen=MOST_BEHIND + 1)
+        self._deliveries.append(((), self._steps, self._samples, self._skipped))
+        self._behind: int | None = None
+        self._is_counted = False
         self._source, self._rules, self._reviewer, self._meter = source, rules, reviewer, meter
         self._transfer = transfer
         self._keep_workers = keep_workers
@@ -110,6 +132,37 @@ class Epoch:
             if self._allowed is not None:
                 self._allowed -= 1
             return batch
+
+    @property
+    def rewindable(self) -> int:
+        return len(self._deliveries) - 1
+
+    @property
+    def is_rewound(self) -> bool:
+        return self._behind is not None
+
+    @contextlib.contextmanager
+    def rewound(self, batches: int) -> Generator[None]:
+        """Report the position as it was just after the batch that many before the last."""
+        undone = list(self._deliveries)[len(self._deliveries) - batches :]
+        taken = [each for delivery in undone for each in delivery[0]]
+        self._behind, self.scheduler.rewound = batches, taken + self.scheduler.taken
+        try:
+            yield
+        finally:
+            self._behind = self.scheduler.rewound = None
+
+    def tally(self) -> Tally:
+        """Without a step that has just failed, since a resume redoes that."""
+        if self._behind is not None:
+            return Tally(*self._deliveries[-1 - self._behind][1:])
+        redone = self.scheduler.last_failed and self._is_counted
+        return Tally(self._steps - redone, self._samples, self._skipped)
+
+    def last_delivery(self) -> tuple[Tally, Task | None] | None:
+        """The tally just after the last batch, and its task unless another rank loaded it."""
+        taken, *tally = self._deliveries[-1 - (self._behind or 0)]
+        return None if taken == () else (Tally(*tally), taken[-1][0] if taken else None)
 
     def pause(self) -> None:
         if self.workers is None or self._paused or self._is_forked_copy():
@@ -193,11 +246,14 @@ class Epoch:
         while (reply := self._next_reply(workers)).batch is None:
             if reply.outcome == "end":
                 self._finish(workers)
+            self._is_counted = reply.error is not None or self._rules.repeatable
+            self._steps += self._is_counted
             if reply.error is not None:
                 if reply.outcome == "refused":
                     self._refusal = type(reply.error), str(reply.error)
                 del workers  # a traceback that is kept must not keep them
                 _raise(reply.error)
+        self._steps, self._is_counted = self._steps + 1, True
         batch = reply.batch()
         if self._transfer is not None and not reply.transferring:
             batch = self._transfer.apply(batch)
@@ -206,6 +262,11 @@ class Epoch:
             workers.attend()
             if self._transfer is not None:
                 self._start_transfers(self._transfer)
+        self._samples += reply.samples
+        self._deliveries.append((self.scheduler.taken, self._steps, self._samples, self._skipped))
+        self.scheduler.taken = []
+        if self.earlier and self._deliveries[0][0] != ():
+            self.earlier = ()
         return batch
 
     def _finish(self, workers: Workers) -> NoReturn:
@@ -219,6 +280,7 @@ class Epoch:
 
     def _next_reply(self, workers: Workers) -> Reply:
         """The next step's reply. Its outcome is "end" only once every shard has ended."""
+        self._is_counted = False
         while (reply := self._held) is None:
             taken = self.scheduler.take(workers)
             self.asked = True
@@ -252,13 +314,13 @@ class Epoch:
         """Count and log these samples. Returns the error of the first that is one too many."""
         allowed = self._rules.skip_errors
         for sample, error in skipped:
-            if self.skipped >= allowed:
+            if self._skipped >= allowed:
                 add_note(error, f"All of skip_errors={allowed} are used up this epoch.")
                 return error
-            self.skipped += 1
+            self._skipped += 1
             self._meter.totals.skipped += 1
             cause = traceback.format_exception_only(error)[0].strip()
-            _log.warning("skipped %s (%d of %d allowed): %s", sample, self.skipped, allowed, cause)
+            _log.warning("skipped %s (%d of %d allowed): %s", sample, self._skipped, allowed, cause)
         return None
 
     def _start_transfers(self, transfer: DeviceTransfer) -> None:

@@ -1,9 +1,13 @@
 """Asks the source for tasks, and takes their replies in the right order."""
 
 from collections import deque
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
 
 from typedmp._engine.contracts import Reply, Rules, Source, State, Task, Workers
+
+Taken: TypeAlias = tuple[Task, State]
+"""A task whose reply has been taken, and its shard's state before it."""
 
 
 class Undelivered(NamedTuple):
@@ -28,6 +32,10 @@ class Scheduler:
         self.stopped: bool = False
         self.last_failed: bool = False
         """Set if the reply last taken did not reach the program, so that a resume redoes it."""
+        self.taken: list[Taken] = []
+        """Those since the caller last put a new list here."""
+        self.rewound: Sequence[Taken] | None = None
+        """While this is set, `undelivered` answers as if these had not been taken."""
         self._source, self._rules, self._in_order = source, rules, rules.in_order
         self._pending: deque[Task | Exception] = deque()
         """Tasks in their order. An error from the sampler is raised in its place among them."""
@@ -38,24 +46,21 @@ class Scheduler:
         self._turns = deque(range(len(self._states)))
         """The shards that have not ended. The first gets the next task."""
         self._turns.rotate(-rules.first_shard)
-        self._taken: tuple[Task, State] | None = None
-        """The task last taken, and its shard's state before it."""
+        self._last_taken: Taken | None = None
 
     def start(self, workers: Workers) -> None:
         asks = self._rules.prefetch * len(self._turns) if workers.reads_ahead else 0
         if asks and self._rules.first_task_alone:
             asks -= 1
             self._ask(workers)
-            for task in self._tasks():
-                while task.reply is None and workers.usable:
-                    workers.wait(task)
+            self.first_replies(workers)
         for _ in range(asks):
             self._ask(workers)
 
     def take(self, workers: Workers) -> tuple[int, Reply] | None:
         """Wait for the next reply, and return it with its shard. None at the end."""
         pending, reads_ahead = self._pending, workers.reads_ahead
-        self._taken, self.last_failed = None, False
+        self._last_taken, self.last_failed = None, False
         while not self.stopped:
             if not pending and (reads_ahead or not self._ask(workers)):
                 return None
@@ -76,19 +81,30 @@ class Scheduler:
             pending.remove(task)
             shard, task.reply = task.shard, None
             self._submitted -= 1
-            before = self._states[shard]
+            self.taken.append(taken := (task, self._states[shard]))
             if reply.state is not None:
                 self._states[shard] = reply.state
             if reply.outcome == "end":
                 self._end_shard(shard, workers)
                 return shard, reply
-            self._taken = task, before
+            self._last_taken = taken
             if not self._in_order:  # the shard that has just answered is the one with room
                 self._turns.rotate(-self._turns.index(shard))
             if reads_ahead:
                 self._ask(workers)  # even if the sampler has ended, because torch's loader does
             return shard, reply
         return None
+
+    def first_replies(self, workers: Workers) -> list[Reply]:
+        """Wait for each shard's first reply, and take none."""
+        for _ in range(0 if self._pending or workers.reads_ahead else len(self._turns)):
+            self._ask(workers)
+        firsts = {task.shard: task for task in reversed(self._tasks())}.values()
+        for task in firsts:
+            while task.reply is None and workers.usable:
+                self._fill_window(workers)
+                workers.wait(task)
+        return [task.reply for task in firsts if task.reply is not None]
 
     def reopen_shards(self) -> None:
         """Ask the shards again after their end, as torch's loader does when it has no workers."""
@@ -100,8 +116,9 @@ class Scheduler:
 
     def undelivered(self) -> Undelivered:
         tasks, states = self._tasks(), self._states.copy()
-        if self.last_failed and self._taken is not None:
-            task, states[task.shard] = self._taken
+        failed = [self._last_taken] if self.last_failed and self._last_taken else []
+        for task, before in reversed(failed if self.rewound is None else self.rewound):
+            states[task.shard] = before
             tasks.insert(0, task)
         return Undelivered(tasks, states, tasks[0].shard if tasks else (self._turns or [0])[0])
 

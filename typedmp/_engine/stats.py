@@ -2,9 +2,10 @@
 
 import copy
 import dataclasses
+import math
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypedDict, TypeVar, Unpack
 
@@ -36,6 +37,8 @@ class LoaderSetup:
     """The cores that this loader may use."""
     prefetch: int = 0
     """How many batches are read ahead for each worker."""
+    idle_cores: float = math.inf
+    """How many of the machine's cores have had nothing to do in the last few seconds."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,10 +93,25 @@ class LoaderStats:
     """The same figures for about the last five seconds of loading. None inside `recent` itself."""
     _setup: LoaderSetup = field(default=LoaderSetup(), repr=False)
 
+    def metrics(self) -> dict[str, float]:
+        """The numbers as a flat dictionary, for TensorBoard or any other logger.
+
+        The keys are the fields' names, with `wait_share` for the share of the time that the loop
+        waited, and `recent/`, `worker_shares/` and `step_seconds/` before the nested ones.
+        """
+        flat: dict[str, float] = {k: v for k, v in vars(self).items() if type(v) in (int, float)}
+        flat["wait_share"] = self.wait_seconds / ((self.wait_seconds + self.consume_seconds) or 1)
+        nested: dict[str, Iterable[tuple[object, float]]] = {
+            "worker_shares": enumerate(self.worker_shares),
+            "step_seconds": self.step_seconds.items(),
+            "recent": self.recent.metrics().items() if self.recent else (),
+        }
+        return flat | {f"{group}/{k}": v for group, items in nested.items() for k, v in items}
+
     def __str__(self) -> str:
         if not self.batches:
             return "no batches yet"
-        waiting = self.wait_seconds / ((self.wait_seconds + self.consume_seconds) or 1)
+        waiting = self.metrics()["wait_share"]
         return f"{self.batches} batches, waiting {waiting:.0%} of the time; {advice(self)}"
 
 
@@ -145,6 +163,8 @@ class Meter:
         self.trace: TraceFile | None = None
         self._earlier = deque([Totals()], maxlen=_RECENT_SECONDS + 1)
         """The totals as they were at each of the last few seconds."""
+        self._idle: deque[tuple[float, float]] = deque(maxlen=_RECENT_SECONDS + 1)
+        """Each of those moments, and for how long the machine's cores had been idle by then."""
         self._next_copy = 0.0
         self._starting = False
 
@@ -185,8 +205,16 @@ class Meter:
         if now >= self._next_copy:
             if self._next_copy:
                 self._earlier.append(copy.deepcopy(totals))
+                self._idle.append((now, _idle_seconds()))
             self._next_copy = now + 1
         return now
+
+    def idle_cores(self) -> float:
+        """The mean over the last few seconds of loading. Infinite until two have passed."""
+        if len(self._idle) < 2:
+            return math.inf
+        (began, before), (ended, after) = self._idle[0], self._idle[-1]
+        return (after - before) / (ended - began)
 
     def flush(self) -> None:
         if self.trace is not None:
@@ -208,6 +236,13 @@ class Meter:
             step_seconds=_difference(now.step_seconds, then.step_seconds),
             tuning=tuple(self.tuning),
         )
+
+
+def _idle_seconds() -> float:
+    import psutil  # every worker would otherwise import it
+
+    times = psutil.cpu_times()
+    return times.idle + getattr(times, "iowait", 0.0)
 
 
 def _difference(now: dict[K, float], then: dict[K, float]) -> dict[K, float]:

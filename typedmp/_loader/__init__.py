@@ -4,6 +4,7 @@ from typedmp._loader.annotations import Batches, LoaderOptions
 from typedmp._loader.checkpoint.format import read as read_state
 from typedmp._loader.checkpoint.format import write as write_state
 from typedmp._loader.checkpoint.own_state import (
+    FAILURE,
     SnapshotBudget,
     keeps_state,
     reopen,
@@ -14,6 +15,8 @@ from typedmp._loader.checkpoint.own_state import (
     snapshot_to_plain,
 )
 from typedmp._loader.checkpoint.plain import from_plain, to_plain
+from typedmp._loader.checkpoint.position import Progress
+from typedmp._loader.checks.replay import cannot_resume
 from typedmp._loader.core import LoaderCore, set_options, state_of
 from typedmp._loader.fetchers.retrying import pause_after
 from typedmp._loader.iterator import LoaderIterator
@@ -23,13 +26,16 @@ from typedmp._loader.sources.kinds import check as check_options
 from typedmp._loader.sources.sampling import is_foreign
 
 __all__ = [
+    "FAILURE",
     "Batches",
     "DataLoader",
     "LoaderCore",
     "LoaderIterator",
     "LoaderOptions",
     "Options",
+    "Progress",
     "SnapshotBudget",
+    "cannot_resume",
     "check_options",
     "from_plain",
     "is_foreign",

@@ -10,14 +10,16 @@ import operator
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from multiprocessing.context import BaseContext
-from typing import Any, Generic, Literal, Self
+from typing import Any, Generic, Literal, Self, cast
 
 import torch
 import torch.utils.data
 from typing_extensions import TypeVar
 
 from typedmp._data import default_collate, default_convert
-from typedmp._engine import LoaderStats, find_budget
+from typedmp._engine import MOST_BEHIND, LoaderStats, find_budget
+from typedmp._loader.addresses import lookup
+from typedmp._loader.checkpoint.position import Progress
 from typedmp._loader.checks.lightning import check_lightning_has_our_callback
 from typedmp._loader.iterator import LoaderIterator
 from typedmp._loader.options import ADDED, AddedOptions, AutoWorkers, Options, kind_of
@@ -107,6 +109,9 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], AddedOptions, Generic[S_co, 
         kinds.check(Options.of(self))
 
     def __setattr__(self, attr: str, val: object) -> None:
+        if attr == "progress" and _subclasses_of(self):  # one for torch's loader may use the name
+            vars(self)[attr] = val
+            return
         if "_typedmp_options" in vars(self):
             if attr == "num_workers":
                 val = _worker_count(val, self._typedmp_options["max_cores"])
@@ -146,13 +151,63 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], AddedOptions, Generic[S_co, 
         """
         self._typedmp_state.set_epoch(Options.of(self), operator.index(epoch))
 
+    @property
+    def progress(self) -> Progress:
+        """The epoch and step of the batch last delivered, and the samples so far in that epoch."""
+        found: Progress = (
+            vars(self)["progress"] if "progress" in vars(self) else self._typedmp_state.progress()
+        )
+        return found
+
+    # Any: a sampler may give indices of any type.
+    def samples_at(self, epoch: int, step: int) -> list[Any]:
+        """The indices of one batch of a map-style dataset. Nothing is loaded.
+
+        Args:
+            epoch: Its epoch, as in `progress`.
+            step: Its step in that epoch, as in `progress`.
+
+        Raises:
+            ValueError: If the loader has no `seed`, or the batch cannot be known.
+            IndexError: If the epoch has no such step.
+        """
+        options = self._options_of_an_epoch()
+        lookup.check_address(options, epoch, step)
+        return lookup.samples_at(options, self._typedmp_state.visit(options, epoch), step)
+
+    def batch_at(self, epoch: int, step: int) -> B_co:
+        """Load one batch again in this process, with its random draws. No loop is disturbed.
+
+        Args:
+            epoch: Its epoch, as in `progress`.
+            step: Its step in that epoch, as in `progress`.
+
+        Raises:
+            ValueError: If the loader has no `seed`, or the batch cannot be known.
+            IndexError: If the epoch has no such step.
+        """
+        options = self._options_of_an_epoch()
+        lookup.check_address(options, epoch, step)
+        batch = lookup.batch_at(options, self._typedmp_state.visit(options, epoch), step)
+        return cast("B_co", batch)  # the loader's overloads vouch for it
+
     # Any: a state is plain data of mixed types, and frameworks add keys to it.
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self, *, behind: int = 0) -> dict[str, Any]:
         """The position after the last batch delivered, as small, versioned plain data.
 
         It can be called at any time. It neither pauses nor starts workers.
+
+        Args:
+            behind: Give the state as it was this many batches ago, up to 8, for a loop that has
+                taken batches ahead.
+
+        Raises:
+            StateError: If the `state_dict` of the dataset or the sampler has failed, or has given
+                what cannot be stored. The loader goes on working.
         """
-        return self._typedmp_state.save(lambda: Options.of(self))
+        if not 0 <= operator.index(behind) <= MOST_BEHIND:
+            raise ValueError(f"behind must be from 0 to {MOST_BEHIND}, not {behind}")
+        return self._typedmp_state.save(lambda: Options.of(self), behind)
 
     @_any_override_fits
     def load_state_dict(

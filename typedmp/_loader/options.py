@@ -101,6 +101,8 @@ class Options(AddedOptions, TorchOptions):
     index_sampler: Iterable[object]
     """What gives each batch's indices. A subclass may put its own here when an epoch starts."""
     batched: bool
+    stands_in_for_workers: bool = False
+    """Whether this process is to load what worker processes did, and so to act as they do."""
 
     @classmethod
     def of(cls, loader: object, **replaced: object) -> Self:
@@ -121,6 +123,11 @@ class Options(AddedOptions, TorchOptions):
             values["worker_init_fn"] = None  # a thread has no global generators of its own
         values.update(replaced)
         return options
+
+    def replace(self, **values: object) -> Self:
+        changed = type(self)()
+        vars(changed).update(vars(self), **values)
+        return changed
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError("a loader's options are read once for each epoch, and then fixed")

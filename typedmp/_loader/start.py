@@ -15,15 +15,17 @@ from typedmp._engine import (
     Monitor,
     ProcessExecutor,
     Rules,
+    Tally,
     ThreadExecutor,
     WorkerPool,
     find_budget,
-    warn,
 )
 from typedmp._loader import epoch_numbers
 from typedmp._loader.checkpoint import draws
 from typedmp._loader.checkpoint.draws import Generators
+from typedmp._loader.checkpoint.own_state import has_state_now
 from typedmp._loader.checkpoint.position import Position
+from typedmp._loader.checks.replay import ReplayDiffers
 from typedmp._loader.checks.reviewer import EpochReviewer, Warner
 from typedmp._loader.fetchers.event_loop import EventLoop
 from typedmp._loader.options import Options
@@ -51,6 +53,8 @@ class Start:
     """Whether `set_epoch` has been called with it, which running workers have not heard."""
     skip: int = 0
     """How many batches to leave out, unloaded."""
+    strict: bool = True
+    """Whether a loaded position that turns out not to fit is an error."""
 
 
 class StartedEpoch(NamedTuple):
@@ -124,12 +128,18 @@ def start_epoch(
         equipment.meter,
         transfer,
         keep_workers=options.keeps_workers,
-        skipped=position.skipped,
+        tally=Tally(
+            position.steps + start.skip,
+            position.samples + start.skip * source.plan.batch_size,
+            position.skipped,
+        ),
     )
     # Before the sampler is read, since that may change the dataset too.
     is_new = kept is None and options.keeps_workers
     sender = ChangeSender(options.dataset) if is_new and options.placement == "process" else None
     epoch.start()
+    if start.loaded and position.running and not start.strict and options.kind != "map":
+        _await_replays(epoch)
     if is_new and isinstance(workers, WorkerPool):
         kept = KeptWorkers(workers, source.plan.base_seed, _given_at_start(source), sender)
     if position.running:
@@ -147,8 +157,11 @@ def all_generators(source: Source) -> Generators:
 
 def _restore(source: Source, saved: Position, announced: bool) -> None:
     options = source.options
-    for text in saved.inexact:
-        warn(text)
+    if saved.inexact and has_state_now(options.dataset):
+        raise ReplayDiffers(
+            f"this state lacks the own state of {type(options.dataset).__name__}, which could not"
+            " be saved. With strict_resume=False, the loader starts the next epoch instead"
+        )
     if saved.running:
         epoch_numbers.put_back(options, saved.set_epochs)
         source.restore(saved)
@@ -160,6 +173,17 @@ def _restore(source: Source, saved: Position, announced: bool) -> None:
     epoch_numbers.put_back(options, set_since)
     if announced and (saved.sampler or saved.dataset or saved.order):
         epoch_numbers.tell(epoch_numbers.listeners(options), saved.epoch)
+
+
+def _await_replays(epoch: Epoch) -> None:
+    """Find out now whether a worker refuses, since another epoch can then still be started."""
+    try:
+        for reply in epoch.scheduler.first_replies(epoch.workers) if epoch.workers else ():
+            if isinstance(reply.error, ReplayDiffers):
+                raise reply.error
+    except BaseException:
+        epoch.close(workers_too=True)
+        raise
 
 
 def _given_at_start(source: Source) -> tuple[object, ...]:
@@ -215,7 +239,7 @@ def _make_workers(source: Source, equipment: Equipment) -> InlineWorkers | Worke
         most = monitor.budget.most_workers if source.plan.any_worker else shards
         count = min(monitor.decision.workers, most)
     shares = shards > (1 if monitor else max(count, 1)) or (
-        not count and source.plan.shards[0].of > 1
+        not count and (source.plan.shards[0].of > 1 or options.stands_in_for_workers)
     )
     workload = LoaderWorkload(options, equipment.event_loop, most_workers=most, shares=shares)
     if options.placement == "inline":

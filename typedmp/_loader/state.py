@@ -16,13 +16,16 @@ from typedmp._engine import (
 )
 from typedmp._errors import StateError
 from typedmp._loader import epoch_numbers, seeds
-from typedmp._loader.checkpoint import fitting
-from typedmp._loader.checkpoint.capturing import position_between, position_during
+from typedmp._loader.addresses.lookup import Visit
+from typedmp._loader.checkpoint import fitting, rewinding
+from typedmp._loader.checkpoint.capturing import position_between, position_during, progress_of
 from typedmp._loader.checkpoint.format import Saved, Signature, read, write
-from typedmp._loader.checkpoint.position import Position
+from typedmp._loader.checkpoint.position import Position, Progress
 from typedmp._loader.checks.repeated_epoch import REPEATED_EPOCH, shuffle_key
+from typedmp._loader.checks.replay import ReplayDiffers
 from typedmp._loader.options import Options
 from typedmp._loader.sources import kinds
+from typedmp._loader.sources.steps import Steps
 from typedmp._loader.start import Equipment, KeptWorkers, Start, StartedEpoch, start_epoch
 
 
@@ -37,6 +40,9 @@ class LoaderState:
         self._signature: Signature | None = None
         """The running epoch's, which is not worked out again for each state."""
         self._last_shuffle: object = None
+        self._visits: dict[int, Visit] = {}
+        self._told: int | None = None
+        """The last number that `set_epoch` was given."""
         self._ranks_have_met = False
         """Whether the ranks have compared their loaders, and agreed on the seeds."""
 
@@ -53,10 +59,23 @@ class LoaderState:
                 epoch.supersede()
         while last is not None and last.source.after_the_epoch:
             last.source.after_the_epoch.pop()()
-        self.next = start = replace(self.next, position=self._with_agreed_seeds(options))
+        self._leave_finished_epoch(options)
+        progress = self.next.position.progress if last is None else progress_of(last)
+        position = replace(self._with_agreed_seeds(options), progress=progress)
+        self.next = start = replace(self.next, position=position)
         self._check_shuffle(options)
         self._open_trace(options)
-        self.last, kept = start_epoch(options, start, self.equipment, last, kept)
+        earlier = [] if last is None else rewinding.retire(last)
+        try:
+            self.last, kept = start_epoch(options, start, self.equipment, last, kept)
+        except ReplayDiffers as error:
+            if start.strict:
+                raise
+            cause = str(error).partition(". ")[0]
+            self.next = Start(_next_epoch_instead(position, options, cause))
+            return self.start(options, kept)
+        self.last.epoch.earlier = earlier
+        self._visits[position.epoch] = Visit(start, self.last.set_epochs)
         chosen = start.position.next_epoch
         following = _lasting(start.position, options).afresh(
             start.position.epoch + 1 if chosen is None else chosen
@@ -69,7 +88,7 @@ class LoaderState:
     def set_epoch(self, options: Options, epoch: int) -> None:
         self._take_back_untouched()
         epoch_numbers.tell(epoch_numbers.listeners(options), epoch)
-        start = replace(self.next, chosen=True, announced=True)
+        start, self._told = replace(self.next, chosen=True, announced=True), epoch
         if start.position.epoch != epoch:
             position = _lasting(start.position, options).at_start_of(epoch)
             start = replace(start, position=position, peers=())
@@ -109,9 +128,29 @@ class LoaderState:
         position = _lasting(self.next.position, options).afresh(0)
         return lambda: kinds.source_class(options).length(options, position)
 
-    def save(self, options_now: Callable[[], Options]) -> dict[str, object]:
+    def progress(self) -> Progress:
+        last = self.last
+        position = self.next.position if last is None else last.start.position
+        found = position.progress if last is None else progress_of(last)
+        return found or Progress(position.epoch, -1, 0)
+
+    def visit(self, options: Options, epoch: int) -> Visit:
+        """What is known of an epoch that may have been run, or may be yet to come."""
+        position = self.next.position
+        if self.next.loaded and position.epoch == epoch and position.running:
+            visit = Visit(self.next, position.set_epochs)
+        else:
+            beginning = Start(_lasting(position, options).afresh(epoch))
+            visit = self._visits.get(epoch, Visit(beginning))
+        is_first = epoch == 0 and not self._visits
+        return visit._replace(is_told=self._told == epoch, is_first=is_first)
+
+    def save(self, options_now: Callable[[], Options], behind: int = 0) -> dict[str, object]:
         last, start = self.last, self.next
-        if not start.loaded and last is not None and self._is_running(last):
+        if behind:
+            started, position = rewinding.position_behind(last, behind)
+            signature = kinds.signature(options := started.source.options)
+        elif not start.loaded and last is not None and self._is_running(last):
             options = last.source.options
             signature = self._signature = self._signature or kinds.signature(options)
             position = position_during(last, start)
@@ -131,10 +170,7 @@ class LoaderState:
         if (misfit := fitting.misfit(Saved(signature, position), states, options)) is not None:
             if strict:
                 raise StateError(f"{misfit}. {fitting.WAY_OUT}")
-            number = position.epoch + position.running
-            warn(f"The loader goes on from the start of epoch {number}, since {misfit}.")
-            position = replace(position.afresh(number), follows_an_epoch=number > 0, shards=None)
-            position = replace(position, rank=place.rank, ranks=place.size)
+            position = _next_epoch_instead(position, options, misfit)
         _warn_of_other_shards(position, options)
         if not position.running:
             # Now, since the loop may call `set_epoch` next. A call that it has just made stands.
@@ -144,7 +180,9 @@ class LoaderState:
         if self.last is not None and options.persistent_workers:
             self.last.epoch.supersede()
         peers = [each.position for each in states if each.position.ranks == position.ranks]
-        self.next = Start(position, loaded=True, peers=peers if position.running else ())
+        self.next = Start(
+            position, loaded=True, peers=peers if position.running else (), strict=strict
+        )
         self.last = None
         self._ranks_have_met = False  # they may have loaded different seeds
 
@@ -167,6 +205,7 @@ class LoaderState:
             useful_workers=source.useful_workers if source else None,
             cores=find_budget(options.max_cores, options.max_memory).cores,
             prefetch=prefetch,
+            idle_cores=self.equipment.meter.idle_cores(),
         )
         shared = sum(pool.executor.shared_bytes for pool in pools)
         return self.equipment.meter.stats(shared_memory_bytes=shared, workers=workers, _setup=setup)
@@ -194,6 +233,20 @@ class LoaderState:
             self._ranks_have_met = True
         return position
 
+    def _leave_finished_epoch(self, options: Options) -> None:
+        """Skip the empty rest of a loaded epoch, if the loop has told a sampler of the next."""
+        position = self.next.position
+        if not (self.next.loaded and position.running and position.order):
+            return
+        samplers = len(epoch_numbers.sampler_listeners(options))
+        pairs = zip(position.set_epochs[:samplers], epoch_numbers.read(options), strict=False)
+        has_moved_on = any(then is not None and now == then + 1 for then, now in pairs)
+        if has_moved_on and Steps.of(options).is_at_its_end(position.order):
+            after = position.after_its_epoch(
+                persistent=options.persistent_workers, samplers=samplers
+            )
+            self.next = replace(self.next, position=after, peers=())
+
     def _take_back_untouched(self) -> None:
         """An iterator dropped unread uses up no epoch and no loaded state: frameworks make some."""
         last = self.last
@@ -217,6 +270,13 @@ def _lasting(position: Position, options: Options) -> Position:
     """The position, without its shards if later epochs are not held to their number."""
     moves_rank = position.running and position.ranks != options.checkpoint_rank().size
     return replace(position, shards=None) if moves_rank and options.distributed else position
+
+
+def _next_epoch_instead(position: Position, options: Options, cause: str) -> Position:
+    number, place = position.epoch + position.running, options.checkpoint_rank()
+    warn(f"The loader goes on from the start of epoch {number}, since {cause}.")
+    position = replace(position.afresh(number), follows_an_epoch=False, shards=None)
+    return replace(position, rank=place.rank, ranks=place.size)
 
 
 def _warn_of_other_shards(position: Position, options: Options) -> None:

@@ -59,12 +59,12 @@ class KeptGenerator:
             generator.manual_seed(key)
 
 
-def kept_generators(holder: object, name: str) -> list[KeptGenerator]:
-    """All that `holder` refers to, but for the global ones and those that have no state."""
+def kept_generators(holder: object, name: str, outside: object = None) -> list[KeptGenerator]:
+    """All that `holder` refers to, other than through `outside`, that have a state of their own."""
     shared = torch.default_generator, vars(random).get("_inst"), vars(np.random.mtrand).get("_rand")
     return [
         KeptGenerator(path, found)
-        for path, found in attribute_paths(holder, name)
+        for path, found in attribute_paths(holder, name, into=lambda _, each: each is not outside)
         if issubclass(type(found), GENERATORS)
         and not issubclass(type(found), random.SystemRandom)
         and not any(found is each for each in shared)

@@ -10,6 +10,7 @@ from typing import Protocol
 from typedmp._engine.contracts import (
     BeforeSample,
     Fetcher,
+    Outcome,
     Reply,
     ShardPlace,
     State,
@@ -20,6 +21,7 @@ from typedmp._engine.streams import DispatcherLink
 from typedmp._engine.workers import messages
 from typedmp._engine.workers.cpu_time import CpuTimer
 from typedmp._engine.workers.messages import Command, Event, RunTask
+from typedmp._errors import StateError
 from typedmp._ipc import StopWorker, seconds_waiting_for_a_core
 
 _INBOX_SECONDS = 0.002
@@ -234,4 +236,5 @@ class _BrokenFetcher(Fetcher):
         told, self._told = self._told, True
         if told and self._ends:
             return Reply("end")
-        return Reply("failed", started=time.perf_counter(), error=self._error)
+        outcome: Outcome = "refused" if isinstance(self._error, StateError) else "failed"
+        return Reply(outcome, started=time.perf_counter(), error=self._error)

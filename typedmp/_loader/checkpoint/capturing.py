@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from typedmp._loader import epoch_numbers, seeds
 from typedmp._loader.checkpoint import draws
-from typedmp._loader.checkpoint.position import Position
+from typedmp._loader.checkpoint.position import Position, Progress
 from typedmp._loader.options import Options
 from typedmp._loader.plan import plan
 from typedmp._loader.sources.kinds import source_class
@@ -15,6 +15,7 @@ def position_during(last: StartedEpoch, following: Start) -> Position:
     """The position after the last batch delivered."""
     source, options, began = last.source, last.source.options, last.start.position
     place, later = options.checkpoint_rank(), epoch_numbers.read(options)
+    tally = last.epoch.tally()
     position = Position(
         epoch=began.epoch,
         running=True,
@@ -30,9 +31,22 @@ def position_during(last: StartedEpoch, following: Start) -> Position:
         set_epochs=last.set_epochs,
         later_set_epochs=later if later != last.set_epochs else (),
         generators=draws.save(all_generators(source)),
-        skipped=last.epoch.skipped,
+        skipped=tally.skipped,
+        steps=tally.steps,
+        samples=tally.samples,
+        progress=progress_of(last),
     )
     return source.capture(position, last.epoch)
+
+
+def progress_of(started: StartedEpoch) -> Progress | None:
+    """The last batch delivered in this epoch, or else before it."""
+    if (delivery := started.epoch.last_delivery()) is None:
+        return started.start.position.progress
+    tally, task = delivery
+    step = None if task is None else started.source.step_of(task)
+    number = started.start.position.epoch
+    return Progress(number, tally.steps - 1 if step is None else step, tally.samples)
 
 
 def position_between(options: Options, last: StartedEpoch | None, following: Start) -> Position:
@@ -43,7 +57,7 @@ def position_between(options: Options, last: StartedEpoch | None, following: Sta
     if last is None:
         source = source_class(options)(options, plan(options, position))
     else:
-        source = last.source
+        source, position = last.source, replace(position, progress=progress_of(last))
         base_seed = source.plan.base_seed if options.persistent_workers else None
         position = replace(position, follows_an_epoch=True, base_seed=base_seed, shards=None)
     position = replace(position, generators=draws.save(all_generators(source)))

@@ -11,6 +11,9 @@ from typedmp._random import Saveable
 Generators: TypeAlias = Mapping[str, Saveable]
 GeneratorStates: TypeAlias = dict[str, Plain]
 
+KEPT = "kept: "
+"""Before the name of a generator that a sampler keeps, and may draw from at any time."""
+
 
 def save(generators: Generators) -> GeneratorStates:
     return {name: to_plain(generator.get_state()) for name, generator in generators.items()}
@@ -32,37 +35,41 @@ class FirstDraws:
     def __init__(self, generators: Generators, record: Iterable[GeneratorStates] = ()) -> None:
         self.record = list(record)
         """For each step, the earlier states of the generators that it drew from."""
-        self._generators = generators
+        self.generators = generators
         self._steps = 0
 
     @contextlib.contextmanager
     def step(self) -> Generator[None]:
         self._steps += 1
         if self._steps <= len(self.record):
-            load(self._generators, self.record[self._steps - 1])
+            load(self.generators, self.record[self._steps - 1])
             yield
             return
-        before = save(self._generators)
+        before = save(self.generators)
         try:
             yield
         finally:
-            after = save(self._generators)
-            drawn = {name: state for name, state in before.items() if state != after[name]}
+            after = save(self.generators)
+            drawn = {
+                name: state
+                for name, state in before.items()
+                if state != after[name] or (self._steps == 1 and name.startswith(KEPT))
+            }
             self.record = [*self.record, drawn]
 
     @contextlib.contextmanager
     def late_step(self) -> Generator[None]:
         """A step in an epoch that is already under way, whose generators have moved on."""
-        now = save(self._generators) if self._steps < len(self.record) else {}
+        now = save(self.generators) if self._steps < len(self.record) else {}
         try:
             with self.step():
                 yield
         finally:
-            load(self._generators, now)
+            load(self.generators, now)
 
     def depends_on(self) -> Generators:
         """The generators that the order comes from, or might until its first draw shows which."""
         if len(self.record) < 2:
-            return self._generators
+            return self.generators
         drawn = self.record[0].keys() | self.record[1].keys()
-        return {name: each for name, each in self._generators.items() if name in drawn}
+        return {name: each for name, each in self.generators.items() if name in drawn}

@@ -10,9 +10,9 @@ import msgspec
 
 from typedmp._errors import StateError
 from typedmp._loader.checkpoint import format_1
-from typedmp._loader.checkpoint.position import Position
+from typedmp._loader.checkpoint.position import Position, Progress
 
-FORMAT = 2
+FORMAT = 3
 
 Signature: TypeAlias = dict[str, bool | int | str | None]
 """What must be the same in the loader that loads a state."""
@@ -55,7 +55,7 @@ def read(states: object) -> list[Saved]:
     """Every rank's state in one state or in a list of them. The first is the default."""
     is_list = type(states) in (list, tuple) and states
     given = cast("Sequence[object]", states) if is_list else [states]  # checked just above
-    return [_with_its_seed(each) for state in given for each in _read_one(state)]
+    return [each for state in given for each in _read_one(state)]
 
 
 def _to_text(saved: Saved) -> str:
@@ -81,15 +81,33 @@ def _read_one(state: object) -> list[Saved]:
         )
     try:
         if version == 1:
-            return [Saved(*format_1.migrate(parts))]
-        if version != FORMAT:
+            return [_from_older(Saved(*format_1.migrate(parts)))]
+        if version not in (2, FORMAT):
             raise ValueError(f"its format is {version!r}")
         texts = [parts["state"], *filter(None, parts.get("ranks", {}).values())]
-        return list(map(_from_text, dict.fromkeys(texts)))
+        found = map(_from_text, dict.fromkeys(texts))
+        return list(found if version == FORMAT else map(_from_older, found))
     except StateError:
         raise
     except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
         raise StateError(f"this state is damaged: a part is missing or odd ({error})") from None
+
+
+def _from_older(saved: Saved) -> Saved:
+    """Formats 1 and 2 did not count steps and samples, so those are worked out."""
+    signature, position = _with_its_seed(saved)
+    if not position.running:
+        return Saved(signature, position)
+    size = int(signature.get("batch size") or 1)
+    if (order := position.order) is not None:
+        units = order.origin + sum(end - start for start, end in order.delivered)
+        samples = -(-units // (position.ranks if signature.get("distributed") else 1))
+        steps = -(-samples // size)
+    else:
+        steps = sum(each.batches for each in position.shards or () if each and not each.over)
+        samples = steps * size
+    progress = Progress(position.epoch, steps - 1, samples) if steps else None
+    return Saved(signature, replace(position, steps=steps, samples=samples, progress=progress))
 
 
 def _with_its_seed(saved: Saved) -> Saved:

@@ -5,14 +5,18 @@ A *snapshot* is the pickled pair of an object's state and its iterator's.
 """
 
 import contextlib
+import functools
+import inspect
 import pickle
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, ValuesView
 from typing import Any, Protocol, TypeGuard, TypeVar, cast
 
 import torch
 
+from typedmp._data import state_loses_samples
 from typedmp._engine import Plain
+from typedmp._errors import StateError
 from typedmp._loader.checkpoint.plain import from_plain, to_plain
 from typedmp._random import borrowed_globals
 
@@ -25,6 +29,10 @@ _RARELY = 100
 """What `snapshot_every_n_steps=None` stands for."""
 
 
+FAILURE = "__state_dict_failed__"
+"""The key under which a part of a pipe's position says why it lacks an own state."""
+
+
 class Stateful(Protocol):
     """An object that saves and loads its own position."""
 
@@ -34,19 +42,48 @@ class Stateful(Protocol):
 
 
 def keeps_state(owner: object) -> TypeGuard[Stateful]:
-    """A module's `state_dict` holds its weights, and not a position."""
-    methods = (getattr(type(owner), name, None) for name in ("state_dict", "load_state_dict"))
-    return all(map(callable, methods)) and not isinstance(owner, torch.nn.Module)
+    """Whether it has a `state_dict` that holds its whole position. A module's holds weights."""
+    save, load = (getattr(type(owner), name, None) for name in ("state_dict", "load_state_dict"))
+    if not (callable(save) and callable(load)) or isinstance(owner, torch.nn.Module):
+        return False
+    return not (inspect.isfunction(save) and _needs_arguments(save)) and not state_loses_samples(
+        owner
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def _needs_arguments(method: Callable[..., object]) -> bool:
+    try:
+        inspect.signature(method).bind(None)
+    except TypeError:
+        return True
+    return False
+
+
+def has_state_now(owner: object) -> bool:
+    """As `keeps_state`, but it asks, since a base class's `state_dict` may not be implemented."""
+    try:
+        return snapshot(owner) is not None
+    except StateError:
+        return True
 
 
 def snapshot(owner: object, iterator: object = None) -> bytes | None:
-    """None if they keep no state, or fail to give it, which must not stop a run."""
-    parts = None if iterator is owner else owner, iterator
+    """None if they keep no state. Raises StateError, from their own error, if they fail."""
     try:
-        states = [_picklable(part.state_dict()) if keeps_state(part) else None for part in parts]
+        states = [_state_of(part) for part in (None if iterator is owner else owner, iterator)]
         return None if all(state is None for state in states) else pickle.dumps(states)
-    except Exception:
-        return None
+    except Exception as error:
+        raise StateError(
+            f"the loader cannot be saved, since the state_dict of {type(owner).__name__} failed or"
+            f" cannot be pickled: {type(error).__name__}: {error}"
+        ) from error
+
+
+def _state_of(owner: object) -> object:
+    with contextlib.suppress(NotImplementedError):
+        return _picklable(owner.state_dict()) if keeps_state(owner) else None
+    return None
 
 
 def _picklable(state: Any) -> object:  # Any: the user's
@@ -80,15 +117,21 @@ class Snapshots:
     """Takes a shard's snapshots between its batches. A resume replays what came after the last."""
 
     def __init__(self, every: int | None) -> None:
-        self.failed = False
+        self.has_none = False
+        self.failure: str | None = None
+        """Why the last one could not be taken. Only saving the loader raises that."""
         self._every, self._due_in = every or _RARELY, 0
 
-    def take(self, owner: object, iterator: object) -> bytes | None:
+    def take(self, owner: object, iterator: object, *, now: bool = False) -> bytes | None:
         self._due_in -= 1
-        if self.failed or self._due_in > 0:
+        if self.has_none or (self._due_in > 0 and not now):
             return None
-        taken = snapshot(owner, iterator)
-        self._due_in, self.failed = self._every, taken is None
+        try:
+            taken = snapshot(owner, iterator)
+        except StateError as error:
+            self.failure = str(error)
+            return None
+        self._due_in, self.has_none, self.failure = self._every, taken is None, None
         return taken
 
 
@@ -149,15 +192,33 @@ def bring_to(owner: object, saved: bytes, *, iterated: bool) -> Callable[[], Non
 
 
 def _is_at(owner: object, iterator: object, saved: bytes) -> bool:
-    return snapshot_to_plain(snapshot(owner, iterator)) == snapshot_to_plain(saved)
+    try:
+        return snapshot_to_plain(snapshot(owner, iterator)) == snapshot_to_plain(saved)
+    except StateError:
+        return False
 
 
 def snapshot_to_plain(saved: bytes | None) -> Plain:
-    """None if it holds anything but data."""
+    return None if saved is None else storable(pickle.loads(saved), "a state_dict")
+
+
+def raise_failure_in(position: Plain) -> None:
+    if isinstance(position, dict) and FAILURE in position:
+        raise StateError(position[FAILURE])
+    parts = position.values() if isinstance(position, dict) else position
+    for part in parts if isinstance(parts, list | ValuesView) else ():
+        raise_failure_in(part)
+
+
+def storable(value: object, source: str) -> Plain:
+    """`value` as plain data. Raises StateError if it has no such form."""
     try:
-        return None if saved is None else to_plain(pickle.loads(saved))
-    except TypeError:
-        return None
+        return to_plain(value)
+    except TypeError as error:
+        raise StateError(
+            f"the loader cannot be saved, since {source} gave what a checkpoint cannot hold:"
+            f" {error}. Give numbers, text, paths, arrays or tensors, in lists, tuples and dicts."
+        ) from None
 
 
 def snapshot_from_plain(saved: Plain) -> bytes | None:

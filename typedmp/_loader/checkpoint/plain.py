@@ -1,6 +1,11 @@
 """Other people's state as plain data and back, so that any checkpoint reader opens it."""
 
 import base64
+import datetime
+import decimal
+import fractions
+import pathlib
+import uuid
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -13,6 +18,21 @@ from typedmp._engine import Plain
 
 _TAG = "__type__"
 _FACTORIES: dict[str, type] = {kind.__name__: kind for kind in (int, float, str, list, dict, set)}
+
+_FROM_TEXT: dict[type, Callable[[str], object]] = {
+    complex: complex,
+    decimal.Decimal: decimal.Decimal,
+    fractions.Fraction: fractions.Fraction,
+    uuid.UUID: uuid.UUID,
+    datetime.datetime: datetime.datetime.fromisoformat,
+    datetime.date: datetime.date.fromisoformat,
+    datetime.time: datetime.time.fromisoformat,
+    pathlib.PurePosixPath: pathlib.PurePosixPath,
+    pathlib.PureWindowsPath: pathlib.PureWindowsPath,
+    torch.device: torch.device,
+    torch.dtype: lambda text: getattr(torch, text.removeprefix("torch.")),
+}
+"""The types that `str` describes in full."""
 
 
 def to_plain(value: Any) -> Plain:  # Any: its structure is discovered as it is walked
@@ -30,8 +50,14 @@ def to_plain(value: Any) -> Plain:  # Any: its structure is discovered as it is 
 
 
 def _take_apart(kind: type, value: Any) -> tuple[str, object]:
-    if kind in (tuple, set, frozenset):
+    if kind in (tuple, set, frozenset, torch.Size):
         return kind.__name__, list(value)
+    if kind in _FROM_TEXT:
+        return kind.__name__, str(value)
+    if kind is type(pathlib.Path()):
+        return "Path", value.as_posix()
+    if kind is datetime.timedelta:
+        return "timedelta", [value.days, value.seconds, value.microseconds]
     if kind is deque:
         return "deque", [list(value), value.maxlen]
     if issubclass(kind, Mapping):
@@ -39,10 +65,12 @@ def _take_apart(kind: type, value: Any) -> tuple[str, object]:
         if kind is defaultdict and value.default_factory in _FACTORIES.values():
             return "defaultdict", [value.default_factory.__name__, items]
         return kind.__name__ if kind in (OrderedDict, Counter) else "dict", items
-    if kind is bytes:
-        return "bytes", base64.b64encode(value).decode()
-    if kind is range:
-        return "range", [value.start, value.stop, value.step]
+    if kind in (bytes, bytearray):
+        return kind.__name__, base64.b64encode(value).decode()
+    if kind in (range, slice):
+        return kind.__name__, [value.start, value.stop, value.step]
+    if kind is torch.Tensor and value.dtype is torch.bfloat16:  # which NumPy lacks
+        return "bfloat16", value.float()
     if kind is torch.Tensor:
         return "tensor", value.detach().cpu().numpy()
     if (kind is np.ndarray or issubclass(kind, np.generic)) and value.dtype.kind not in "OV":
@@ -58,6 +86,13 @@ def _array(parts: list[Any]) -> NDArray[np.generic]:
 
 
 _BUILDERS: dict[str, Callable[[Any], object]] = {
+    **{kind.__name__: build for kind, build in _FROM_TEXT.items()},
+    "Path": pathlib.Path,
+    "timedelta": lambda parts: datetime.timedelta(*parts),
+    "Size": torch.Size,
+    "bytearray": lambda text: bytearray(base64.b64decode(text)),
+    "slice": lambda parts: slice(*parts),
+    "bfloat16": lambda tensor: tensor.bfloat16(),
     "tuple": tuple,
     "set": set,
     "frozenset": frozenset,

@@ -28,6 +28,8 @@ class SavedOrder:
     exhausted: bool
     first_draws: tuple[dict[str, Json], ...]
     own: OwnOrder | None
+    start: tuple[int | None, ...] = ()
+    """Digests of the first units, which a replay must give again."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,12 +38,14 @@ class SavedShard:
 
     batches: int = 0
     behind: int = 0
+    ended: bool = False
     over: bool = False
     own: Json = None
     first_draws: tuple[dict[str, Json], ...] = ()
     cursor: Json = None
     redo: Json = None
     current: Json = None
+    start: tuple[int | None, ...] = ()
     home: tuple[int, int, int, int] | None = None
     """Which `Shard` this is, if another number of ranks split the data."""
 
@@ -52,6 +56,26 @@ class CurrentState:
 
     state: Json
     iterated: bool
+
+
+@dataclass(frozen=True)
+class Progress:
+    """The address of the batch that a loader delivered last, from `loader.progress`.
+
+    Example:
+        >>> import typedmp
+        >>> loader = typedmp.DataLoader(range(10), batch_size=4)
+        >>> batches = list(loader)
+        >>> loader.progress.epoch, loader.progress.step, loader.progress.samples
+        (0, 2, 10)
+    """
+
+    epoch: int
+    """Its epoch, counted from 0."""
+    step: int
+    """Its number in that epoch, counted from 0. Before the first batch, -1."""
+    samples: int
+    """How many samples this rank has been given in that epoch."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,12 +98,16 @@ class Position:
     later_set_epochs: tuple[int | None, ...] = ()
     generators: dict[str, Json] = field(default_factory=dict[str, Json])
     skipped: int = 0
+    steps: int = 0
+    samples: int = 0
+    progress: Progress | None = None
     order: SavedOrder | None = None
     sampler: CurrentState | None = None
     dataset: CurrentState | None = None
     next_shard: int = 0
     shards: tuple[SavedShard | None, ...] | None = None
     inexact: tuple[str, ...] = ()
+    """Why an own state is missing. Only 0.2.0 saved without one."""
 
     @property
     def was_dealt(self) -> bool:
@@ -112,6 +140,8 @@ class Position:
             set_epochs=(),
             later_set_epochs=(),
             skipped=0,
+            steps=0,
+            samples=0,
             order=None,
             next_shard=0,
             shards=self.afresh(epoch).shards,

@@ -4,9 +4,15 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from typedmp._engine import Plain
+from typedmp._errors import StateError
 from typedmp._loader.checkpoint.draws import GeneratorStates
-from typedmp._loader.checkpoint.own_state import snapshot_from_plain, snapshot_to_plain
-from typedmp._loader.checkpoint.plain import from_plain, to_plain
+from typedmp._loader.checkpoint.own_state import (
+    raise_failure_in,
+    snapshot_from_plain,
+    snapshot_to_plain,
+    storable,
+)
+from typedmp._loader.checkpoint.plain import from_plain
 from typedmp._loader.checkpoint.position import SavedShard
 
 
@@ -29,22 +35,30 @@ class ShardState(NamedTuple):
     """For a map-style dataset, the batches to replay: the first `behind` of a list that grows."""
     current: bytes | None = None
     """With `from_earlier_epoch`, a later snapshot, with what the training loop changed since."""
+    start: tuple[int | None, ...] = ()
+    """Digests of a stream's first samples, which a replay must give again."""
+    failure: str | None = None
+    """Why the dataset's own state could not be taken."""
+    last_draws: GeneratorStates | None = None
+    """On a resume: where the global generators stood when the training process stopped reading."""
 
     def save(self) -> SavedShard:
-        own, redo = snapshot_to_plain(self.own), None
-        try:
-            redo = None if self.redo is None else to_plain(self.redo[: self.behind])
-        except TypeError:
-            own = None
+        if self.failure is not None:
+            raise StateError(self.failure)
+        raise_failure_in(self.cursor)
+        own = snapshot_to_plain(self.own)
+        redo = None if self.redo is None else storable(self.redo[: self.behind], "the sampler")
         return SavedShard(
             batches=self.batches,
             behind=self.batches if own is None else self.behind,
+            ended=self.ended,
             over=self.from_earlier_epoch,
             own=own,
             first_draws=tuple(self.first_draws),
             cursor=self.cursor,
             redo=redo,
             current=snapshot_to_plain(self.current),
+            start=self.start if own is None else (),
         )
 
     @classmethod
@@ -58,8 +72,9 @@ class ShardState(NamedTuple):
             own=own,
             cursor=saved.cursor,
             first_draws=saved.first_draws,
-            ended=saved.over,
+            ended=saved.ended or saved.over,
             from_earlier_epoch=saved.over,
             redo=from_plain(saved.redo),
             current=snapshot_from_plain(saved.current) if trust_own else None,
+            start=saved.start if trust_own else (),
         )

@@ -1,19 +1,52 @@
-"""Warns when a resume has to trust that a sampler or stream does the same thing again."""
+"""Checks that a sampler or stream does the same thing again, where a resume has to rely on that."""
 
-from typedmp._engine import warn
+import contextlib
+from collections.abc import Iterable, Sequence
+
+from typedmp._data import FIRST_ITEMS, digest
+from typedmp._errors import StateError
+from typedmp._loader.checkpoint import draws
+from typedmp._loader.checkpoint.draws import Generators, GeneratorStates
 
 
-def warn_of_replay(source: object, *, begun: bool) -> None:
-    """`begun` says that the state is from the middle of an epoch."""
-    name = type(source).__name__
-    if begun:
-        warn(
-            f"{name} has no usable state_dict, so the loader resumes by replay: it reads it again"
-            " from its start up to the saved batch. That is exact only if it repeats."
+class ReplayDiffers(StateError):
+    """A refusal that is known only once the resumed epoch starts."""
+
+
+def cannot_resume(name: str, cause: str) -> ReplayDiffers:
+    return ReplayDiffers(
+        f"{name} cannot be put back in its place: {cause}. For exact resumes, pass seed= and draw"
+        " only from the global generators or typedmp.rng(), or give it state_dict and"
+        " load_state_dict. With strict_resume=False, the loader starts the next epoch instead"
+    )
+
+
+def add_digests(start: list[int | None], items: Iterable[object]) -> None:
+    """Note the items, as far as they are among the first few."""
+    for _, item in zip(range(len(start), FIRST_ITEMS), items, strict=False):
+        start.append(None)
+        with contextlib.suppress(Exception):  # from a mapping of the user's, say
+            start[-1] = digest(item)
+
+
+def check_start(source: object, saved: Sequence[int | None], now: Sequence[int | None]) -> None:
+    if tuple(now[: len(saved)]) != tuple(saved):
+        raise cannot_resume(
+            type(source).__name__, "read again, it starts with other items than in the saved run"
         )
-    else:
-        warn(
-            f"{name} has no usable state_dict, so the loader cannot restore what earlier epochs"
-            " may have left in it, such as a random generator. The resume is exact only if it"
-            " keeps nothing. Give it state_dict and load_state_dict, or set_epoch."
-        )
+
+
+def check_draws(
+    source: object, generators: Generators, before: GeneratorStates, saved: GeneratorStates
+) -> None:
+    """A generator that a replay has moved since `before` must now be where the saved run left it.
+
+    If not, the program drew from it in between, and so the replay has had other numbers.
+    """
+    for name, state in draws.save(generators).items():
+        if state not in (before[name], saved.get(name)):
+            raise cannot_resume(
+                type(source).__name__,
+                f"all through the epoch it draws from a generator ({name}) that the program uses"
+                " too, so it cannot be read again in the same way",
+            )

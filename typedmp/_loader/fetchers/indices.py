@@ -122,8 +122,8 @@ class WithOwnState(FetcherWrapper):
         reply = self.inner.fetch(work, before_sample)
         own = self._snapshots.take(self._dataset, None)
         self._batches += 1
-        self._behind = 0 if own is not None or self._snapshots.failed else self._behind + 1
-        reply.state = ShardState(self._batches, self._behind, own)
+        self._behind = 0 if own is not None or self._snapshots.has_none else self._behind + 1
+        reply.state = ShardState(self._batches, self._behind, own, failure=self._snapshots.failure)
         return reply
 
 

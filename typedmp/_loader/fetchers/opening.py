@@ -40,11 +40,14 @@ def open_fetcher(replica: Replica, orders: Orders, place: ShardPlace) -> Fetcher
 
 def _open_indices(replica: Replica, orders: Orders, place: ShardPlace) -> Fetcher:
     plan = orders.plan
-    replica.reseed_after_resume(plan, place)
-    if not keeps_state(replica.dataset):
+    state: ShardState = place.state
+    is_stateful = keeps_state(replica.dataset)
+    # A copy that keeps state, and has delivered nothing, starts just as it did in the saved run.
+    if not is_stateful or state != ShardState():
+        replica.reseed_after_resume(plan, place)
+    if not is_stateful:
         replica.catch_up(orders, place)
         return IndexFetcher(replica, plan)
-    state: ShardState = place.state
     every = plan.options.snapshot_every_n_steps
     fetcher = WithOwnState(IndexFetcher(replica, plan), replica.dataset, every)
     # The dataset's own state may hold its generators, and comes last unless a new epoch begins.

@@ -1,5 +1,6 @@
 """What the sources of all kinds of dataset share."""
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence, Sized
 from dataclasses import replace
@@ -9,12 +10,14 @@ from typedmp._engine import Dispatcher, Epoch, Lockstep, Reply, Task
 from typedmp._loader.checkpoint import own_state
 from typedmp._loader.checkpoint.draws import Generators
 from typedmp._loader.checkpoint.format import Signature
+from typedmp._loader.checkpoint.frozen import Frozen
 from typedmp._loader.checkpoint.position import CurrentState, Position
 from typedmp._loader.checkpoint.shards import ShardState
 from typedmp._loader.options import Options
 from typedmp._loader.plan import EpochPlan, saved_by_this_rank
 from typedmp._loader.workers.changes import Change
 from typedmp._loader.workers.replica import Orders
+from typedmp._random import borrowed_globals
 
 Review: TypeAlias = Callable[[Reply], Reply]
 
@@ -39,6 +42,7 @@ class Source(ABC):
         self.pins_memory = options.pin_memory
         self.useful_workers: int | None = None
         self.after_the_epoch: list[Callable[[], None]] = []
+        self._dataset_at_start = Frozen(None)
 
     # What a loader asks before any epoch.
 
@@ -83,7 +87,10 @@ class Source(ABC):
         """Go to a saved position, loading nothing."""
         is_ours = saved_by_this_rank(self.options, saved)
         if saved.dataset is not None and is_ours:
-            self.bring_to(self.options.dataset, saved.dataset)
+            # A dataset that saves a global generator means that of the process that reads it.
+            is_read_here = self.options.placement == "inline"
+            with contextlib.nullcontext() if is_read_here else borrowed_globals():
+                self.bring_to(self.options.dataset, saved.dataset)
         if self.tracks_shards and saved.shards:
             self.states = [ShardState.load(each, trust_own=is_ours) for each in saved.shards]
 
@@ -98,6 +105,8 @@ class Source(ABC):
     def begin(self, plan: EpochPlan, changes: Sequence[Change]) -> None:
         """`plan` now has its seeds, and `changes` are what persistent workers have to be told."""
         self.plan, self.orders = plan, Orders(plan, changes)
+        if self.options.placement == "inline" and plan.kind != "pipe":
+            self._dataset_at_start = Frozen(self.options.dataset)
 
     def prefetch(self) -> int:
         """How many tasks to have ahead for each shard."""
@@ -143,15 +152,25 @@ class Source(ABC):
                 states = [shard._replace(current=own_state.snapshot(dataset))]
             elif shard is None or not (shard.batches or shard.own):
                 iterated = shard is not None and self.options.kind != "map" and position.epoch > 0
-                current = current_state(dataset, iterated=iterated)
+                has_moved_on = shard is not None and epoch is not None and epoch.is_rewound
+                frozen = self._dataset_at_start if has_moved_on else Frozen(dataset)
+                current = frozen.save(iterated=iterated)
         shards = tuple(each.save() if each != ShardState() else None for each in states)
         turn = epoch.scheduler.undelivered().next_shard if epoch and position.running else 0
         return replace(position, dataset=current, shards=shards or position.shards, next_shard=turn)
 
+    def retire(self, epoch: Epoch) -> None:
+        """The next epoch is about to use the sampler. Keep what a rewound `capture` needs of it."""
+        return
+
+    def step_of(self, task: Task) -> int | None:
+        """Its number in the epoch, where that is not the order of delivery."""
+        return None
+
     def states_now(self, epoch: Epoch) -> Sequence[ShardState]:
         """Each shard's state after the last batch delivered from it."""
         tasks, states, _ = epoch.scheduler.undelivered()
-        if (workers := epoch.workers) is None or tasks:
+        if (workers := epoch.workers) is None or tasks or epoch.is_rewound:
             return states
         return [workers.current_state(shard) or state for shard, state in enumerate(states)]
 
@@ -166,7 +185,9 @@ class Source(ABC):
         states: list[ShardState] = epoch.scheduler.undelivered().states
         return [
             state._replace(from_earlier_epoch=True)
-            if lasting and (state.own or state.current) and (options.kind == "map" or state.ended)
+            if lasting
+            and (state.own or state.current or state.failure)
+            and (options.kind == "map" or state.ended)
             else ShardState()
             for state in states
         ]
@@ -191,11 +212,6 @@ def cannot_split(options: Options) -> ValueError:
         f" whether a {type(options.dataset).__name__} already splits itself by rank. If it"
         " does not, wrap it in typedmp.pipes.IterableWrapper."
     )
-
-
-def current_state(owner: object, *, iterated: bool) -> CurrentState | None:
-    state = own_state.snapshot_to_plain(own_state.snapshot(owner))
-    return None if state is None else CurrentState(state, iterated)
 
 
 def length_or_none(sized: object) -> int | None:

@@ -7,21 +7,24 @@ from typing import cast
 
 from typedmp._engine import Epoch, Task
 from typedmp._loader.checkpoint import own_state
-from typedmp._loader.checkpoint.draws import FirstDraws, Generators
+from typedmp._loader.checkpoint.draws import KEPT, FirstDraws, Generators, GeneratorStates
 from typedmp._loader.checkpoint.format import Signature
-from typedmp._loader.checkpoint.position import Position
+from typedmp._loader.checkpoint.frozen import Frozen
+from typedmp._loader.checkpoint.position import Position, SavedOrder
 from typedmp._loader.checkpoint.shards import ShardState
-from typedmp._loader.checks.replay import warn_of_replay
+from typedmp._loader.checks.replay import ReplayDiffers
+from typedmp._loader.checks.trials import check_sampler_keeps_nothing, forgets_its_draws
 from typedmp._loader.fetchers.gather import Rows, TensorGather
 from typedmp._loader.fetchers.samples import IndexWork, name_indices
 from typedmp._loader.options import Options
 from typedmp._loader.plan import EpochPlan, saved_by_this_rank
 from typedmp._loader.seeds import is_distributed
-from typedmp._loader.sources.base import Review, Source, cannot_split, current_state, length_or_none
+from typedmp._loader.sources.base import Review, Source, cannot_split, length_or_none
 from typedmp._loader.sources.sampling import Order, Reading, generators_of, is_fixed, is_foreign
 from typedmp._loader.sources.saved_order import resume_by_replay, resume_from_snapshot, save_order
 from typedmp._loader.sources.steps import Steps
 from typedmp._loader.workers.changes import Change
+from typedmp._random import GLOBALS
 from typedmp._torch.loader import is_torch_pipe, loads_in_bulk
 
 _POSITIONS_PER_BATCH = 1 << 32
@@ -44,7 +47,10 @@ class IndexedSource(Source):
         self.tracks_shards = own_state.keeps_state(options.dataset)
         self._steps = Steps.of(options)
         keyed = plan.order_key is not None
-        self._generators = generators_of(self._steps.sampler, options.samplers(), keyed=keyed)
+        self._generators = generators_of(
+            self._steps.sampler, options.samplers(), options.dataset, keyed=keyed
+        )
+        self._retired_sampler: Frozen | None = None
         self._key = self._size = 0
         self._start_over(FirstDraws(self._generators), resuming=False)
 
@@ -57,7 +63,8 @@ class IndexedSource(Source):
 
     @classmethod
     def check(cls, options: Options) -> None:
-        stateful = own_state.keeps_state(options.dataset)
+        on_threads = options.concurrency > 1 or options.placement == "thread"
+        stateful = on_threads and own_state.has_state_now(options.dataset)
         if options.distributed and is_torch_pipe(options.dataset):
             raise cannot_split(options)
         if options.distributed and any(map(is_distributed, options.samplers())):
@@ -149,6 +156,20 @@ class IndexedSource(Source):
             work = IndexWork(self._key, position * scale, 1, mine[0])
         return _Step(shard, work, None, False, start, units)
 
+    def task_at(self, place: int, shard: int) -> Task | None:
+        """The step that starts after that many units, in an epoch that has not been read."""
+        self._order.open(self._steps.size)
+        self._reading.skip_to(place)
+        return self.next_task(shard) if self._order.taken == place else None
+
+    def start_of_order(self) -> list[int | None]:
+        return self._order.start
+
+    def step_of(self, task: Task) -> int | None:
+        if self.options.in_order or not isinstance(task, _Step):
+            return None
+        return task.start // (self._size * self.ranks.size)
+
     def describe(self, work: IndexWork, /) -> str:
         return name_indices(work.indices if self.options.batched else [work.indices])
 
@@ -191,32 +212,44 @@ class IndexedSource(Source):
             saved = save_order(self._reading, runs)
         if not (running and order.is_open) or order.met_end:
             iterated = order.met_end or position.epoch > 0
-            sampler = current_state(self._steps.sampler, iterated=iterated)
-        lost = any(each and each.batches and not each.own for each in position.shards or ())
-        inexact = (
-            f"{type(self.options.dataset).__name__} has no usable state_dict: it raised, or"
-            " gave more than plain data. So the dataset's own state is not restored."
+            frozen = self._retired_sampler or Frozen(self._steps.sampler)
+            sampler = frozen.save(iterated=iterated)
+        has_own = any(each and each.own for each in position.shards or ())
+        # A sampler with `set_epoch` promises that its order follows from that number.
+        draws_for_itself = any(name.startswith(KEPT) for name in position.generators) and not (
+            hasattr(self._steps.sampler, "set_epoch") or self.options.distributed
         )
         return replace(
             position,
             order=saved if saved and (running or saved.own) else None,
             sampler=sampler,
-            rank_bound=position.rank_bound or (running and self.tracks_shards),
-            inexact=(inexact,) if lost else (),
+            rank_bound=position.rank_bound or (running and has_own) or draws_for_itself,
         )
+
+    def retire(self, epoch: Epoch) -> None:
+        self._retired_sampler = Frozen(self._steps.sampler)
+        self._order.retire(is_over=epoch.workers is None)
 
     def states_now(self, epoch: Epoch) -> Sequence[ShardState]:
         tasks, states, _ = epoch.scheduler.undelivered()
-        if self.options.num_workers or len(states) > 1 or tasks:
+        if self.options.num_workers or len(states) > 1 or tasks or epoch.is_rewound:
             return states
+        if not states[0].batches:
+            return [ShardState()]  # `capture` takes the dataset's state as it is now
         return [ShardState(states[0].batches, own=own_state.snapshot(self.options.dataset))]
 
     def restore(self, saved: Position) -> None:
         super().restore(saved)
         order, sampler = saved.order, self._steps.sampler
+        if self.options.placement == "inline" and len(self.states) == 1 and self.states[0].current:
+            # Now, since it may set a generator that the epoch's order is about to be drawn from.
+            own_state.restore(self.options.dataset, self.states[0].current)
+            self.states = [ShardState()]
         # Under `distributed=` all ranks read one order, so any rank's snapshot of it will do.
         saved_here = saved_by_this_rank(self.options, saved)
         same_order = saved_here or bool(self.options.distributed)
+        if not same_order:
+            self._generators = {k: v for k, v in self._generators.items() if KEPT not in k}
         snapshot = order.own if order else None
         if snapshot and not (saved_here or (same_order and not snapshot.one_rank)):
             snapshot = None
@@ -226,13 +259,23 @@ class IndexedSource(Source):
             if snapshot:
                 resume_from_snapshot(self._reading, order, snapshot)
             else:
-                resume_by_replay(self._reading, order, self._steps.size)
+                is_checked = same_order and is_foreign(sampler)
+                self._replay(order, saved.generators if is_checked else None)
         if current is not None:
             self.bring_to(sampler, current)
         if not saved.running:
             self._start_over(FirstDraws(self._generators), resuming=False)
-        begun = order is not None and saved.running and order.origin > 0
-        # A sampler with `set_epoch` promises that its order follows from that number.
+        is_known = snapshot or current or (order and order.start and same_order)
         carries_over = saved.follows_an_epoch and not hasattr(sampler, "set_epoch")
-        if is_foreign(sampler) and not (snapshot or current) and (begun or carries_over):
-            warn_of_replay(sampler, begun=begun)
+        if is_foreign(sampler) and carries_over and not is_known:
+            check_sampler_keeps_nothing(sampler, self.options.dataset)
+
+    def _replay(self, order: SavedOrder, last_draws: GeneratorStates | None) -> None:
+        try:
+            resume_by_replay(self._reading, order, self._steps.size, last_draws)
+        except ReplayDiffers:
+            # One that draws each index anew, as with replacement, needs only the generators.
+            draws_globally = any(name in GLOBALS for step in order.first_draws for name in step)
+            sampler, dataset = self._steps.sampler, self.options.dataset
+            if not (draws_globally and forgets_its_draws(sampler, dataset, order.origin)):
+                raise

@@ -1,16 +1,26 @@
 """Anyone's `IterableDataset`: each shard is a copy of it, which finds its own share."""
 
-from typedmp._engine import Ranks
+import logging
+
+from typedmp._data import state_loses_samples
+from typedmp._engine import Ranks, warn
 from typedmp._loader.checkpoint.draws import Generators
 from typedmp._loader.checkpoint.format import Signature
 from typedmp._loader.checkpoint.position import Position
 from typedmp._loader.checkpoint.shards import ShardState
-from typedmp._loader.checks.replay import warn_of_replay
 from typedmp._loader.options import Options
+from typedmp._loader.plan import saved_by_this_rank
 from typedmp._loader.sources.base import cannot_split, length_or_none
 from typedmp._loader.sources.stream import StreamSource
 from typedmp._random import GLOBALS
 from typedmp._torch import loader as stock
+
+_log = logging.getLogger("typedmp")
+_SLOW_REPLAY = (
+    "A Hugging Face stream that shuffles leaves its buffer out of its state, so each worker reads"
+    " up to %d batches again, which takes as long as loading them did. To resume at once, shuffle"
+    " in a pipe instead: typedmp.pipes.IterableWrapper(stream).shuffle()."
+)
 
 
 class IterableSource(StreamSource):
@@ -57,15 +67,28 @@ class IterableSource(StreamSource):
 
     def restore(self, saved: Position) -> None:
         super().restore(saved)
-        states, options = self.states if saved.shards else (), self.options
-        begun = any(each.behind and not (each.own or each.from_earlier_epoch) for each in states)
+        options, dataset = self.options, self.options.dataset
+        if state_loses_samples(dataset):
+            self.states = [each._replace(own=None, behind=each.batches) for each in self.states]
+            if batches := max(
+                0 if each.from_earlier_epoch else each.behind for each in self.states
+            ):
+                _log.warning(_SLOW_REPLAY, batches)
+        states = self.states if saved.shards else ()
+        was_inline = "random" in saved.generators and saved_by_this_rank(options, saved)
+        if len(states) == 1 and states[0].behind and saved.running and was_inline:
+            self.states = [states[0]._replace(last_draws=saved.generators)]
         lasting = options.keeps_workers or options.placement == "inline"
         if len(states) > 1 and saved.base_seed is None:
             lasting = False  # the saved run's workers ended with each epoch, so they kept nothing
-        known = saved.dataset is not None or any(each.own or each.current for each in states)
-        explained = hasattr(options.dataset, "set_epoch") or stock.is_torch_pipe(options.dataset)
-        if begun or (saved.follows_an_epoch and lasting and not (known or explained)):
-            warn_of_replay(options.dataset, begun=begun)
+        known = saved.dataset is not None or any(e.own or e.current or e.start for e in states)
+        explained = hasattr(dataset, "set_epoch") or stock.is_torch_pipe(dataset)
+        if saved.follows_an_epoch and lasting and not (known or explained):
+            warn(
+                f"{type(dataset).__name__} has no state_dict, so the loader cannot restore what"
+                " earlier epochs may have left in it, such as a random generator. If it keeps"
+                " anything, give it state_dict and load_state_dict, or set_epoch."
+            )
 
     def merge(self, before: ShardState, work: int, update: ShardState, /) -> ShardState:
         if before.from_earlier_epoch or not before.batches:

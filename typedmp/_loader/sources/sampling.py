@@ -22,11 +22,13 @@ from torch.utils.data import (
     WeightedRandomSampler,
 )
 
-from typedmp._data import ComputedSampler
+from typedmp._data import FIRST_ITEMS, ComputedSampler
+from typedmp._errors import StateError
 from typedmp._loader.checkpoint import own_state
-from typedmp._loader.checkpoint.draws import FirstDraws, Generators
+from typedmp._loader.checkpoint.draws import KEPT, FirstDraws, Generators
+from typedmp._loader.checks.replay import add_digests
 from typedmp._loader.fetchers.gather import Rows
-from typedmp._random import GLOBALS, TORCH_GLOBAL, PrivateGenerators
+from typedmp._random import GLOBALS, TORCH_GLOBAL, PrivateGenerators, kept_generators
 from typedmp._torch.loader import draw_seed, is_stock
 
 Grouping: TypeAlias = Literal["none", "keep last", "drop last"]
@@ -56,7 +58,9 @@ def is_foreign(sampler: object) -> bool:
     return not (is_fixed(sampler) or _is_computed(sampler) or _is_one_of(sampler, _RANDOM))
 
 
-def generators_of(sampler: object, wrapped: Sequence[object], *, keyed: bool) -> Generators:
+def generators_of(
+    sampler: object, wrapped: Sequence[object], dataset: object, *, keyed: bool
+) -> Generators:
     """The generators, beyond a key, that the order may depend on."""
     foreign = is_foreign(sampler)
     if is_fixed(sampler) or (keyed and not foreign):
@@ -65,7 +69,8 @@ def generators_of(sampler: object, wrapped: Sequence[object], *, keyed: bool) ->
     own = {f"sampler {n}": g for n, g in enumerate(kept) if isinstance(g, torch.Generator)}
     if not foreign:
         return own or TORCH_GLOBAL
-    return own if keyed else {**own, **GLOBALS}
+    all_kept = {KEPT + each.path: each for each in kept_generators(sampler, "sampler", dataset)}
+    return {**own, **all_kept, **({} if keyed else GLOBALS)}
 
 
 class _Units(Protocol):
@@ -95,6 +100,9 @@ class Order:
         self.closed = False
         """Whether the sampler is not to be asked again."""
         self.keeps_state = False
+        self.start: list[int | None] = []
+        """Digests of the first units, if the sampler is not one of those that we know."""
+        self._digests = FIRST_ITEMS if is_foreign(sampler) else 0
         self.forget_loaded_state: Callable[[], None] = lambda: None
         self._grouping: Grouping = grouping
         self._key, self._copies = key, copies
@@ -129,13 +137,16 @@ class Order:
             units = self._first_or_private(source, count, late)
         else:
             units = source.take(count)
+        if self.taken < self._digests:
+            add_digests(self.start, units)
         self.taken += (got := len(units))
         self.met_end, self.closed, self._at_rest = got < count, False, True
         if self.met_end:
             self.closed = self._grouping == "drop last" or (self._grouping != "none" and not got)
             self.forget_loaded_state()
         elif self.keeps_state and self._snapshot[1] is None:
-            self.keeps_state = self.own_state()[1] is not None
+            with contextlib.suppress(StateError):  # only saving raises it
+                self.keeps_state = self.own_state()[1] is not None
         return units
 
     def skip(self, count: int) -> None:
@@ -151,6 +162,14 @@ class Order:
         if self.keeps_state and self._at_rest and not self.met_end:
             self._snapshot = self.taken, own_state.snapshot(self.sampler, self._iterator)
         return self._snapshot
+
+    def retire(self, *, is_over: bool) -> None:
+        """Keep the sampler's snapshot for good. If the epoch `is_over`, drop its iterator."""
+        with contextlib.suppress(StateError):
+            self.own_state()
+        self._at_rest = False
+        if is_over and self._units is not None:
+            self._units, self._iterator = _Range(range(0)), None
 
     def _first_or_private(self, source: _Units, count: int, late: bool) -> Sequence[object]:
         first, self._first = self._first, False
@@ -187,7 +206,9 @@ class Order:
             self.taken, self._snapshot = saved[0], saved
         self._iterator = items
         self.keeps_state = any(map(own_state.keeps_state, (sampler, items)))
-        return _Iterated(items, slices=self._grouping == "keep last", copies=self._copies)
+        # A state holds the units that such a sampler has given, also those of a few batches ago.
+        copies = self._copies or (self.keeps_state and self._grouping == "none")
+        return _Iterated(items, slices=self._grouping == "keep last", copies=copies)
 
 
 class Reading:
@@ -225,6 +246,15 @@ class Reading:
             self.add_to_backlog(self.read(width - len(self.backlog)))
         units, self.backlog = self.backlog[:width], self.backlog[width:]
         return units, width
+
+    def skip_to(self, place: int) -> None:
+        """From the epoch's start."""
+        if place:
+            self.read(
+                min(place, max(self.ranks, FIRST_ITEMS)), late=False
+            )  # for `head` and `start`
+        self.order.skip(place - self.order.taken)
+        self.place = place
 
     def add_to_backlog(self, units: Sequence[object]) -> None:
         self.backlog = [*self.backlog, *units]

@@ -8,9 +8,11 @@ import itertools
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from typedmp._loader.checkpoint import own_state
-from typedmp._loader.checkpoint.plain import from_plain, to_plain
+from typedmp._data import FIRST_ITEMS
+from typedmp._loader.checkpoint import draws, own_state
+from typedmp._loader.checkpoint.plain import from_plain
 from typedmp._loader.checkpoint.position import OwnOrder, SavedOrder
+from typedmp._loader.checks import replay
 from typedmp._loader.sources.sampling import Reading
 
 _Run: TypeAlias = tuple[int, Sequence[object]]
@@ -28,11 +30,12 @@ def save_order(reading: Reading, undelivered: Sequence[_Run]) -> SavedOrder:
         exhausted=order.met_end,
         first_draws=tuple(order.draws.record),
         own=_with_snapshot(reading, held) if order.keeps_state else None,
+        start=tuple(order.start),
     )
 
 
 def _with_snapshot(reading: Reading, held: Sequence[_Run]) -> OwnOrder | None:
-    """None if the sampler's state or its units are more than plain data."""
+    """None if the sampler turns out to have no state."""
     order, origin, units = reading.order, held[0][0], list[object]()
     for start, more in held:
         units += [*[None] * (start - origin - len(units)), *more]  # None for those delivered
@@ -42,11 +45,8 @@ def _with_snapshot(reading: Reading, held: Sequence[_Run]) -> OwnOrder | None:
     ended_at_once = order.met_end and snapshot is None and own_state.keeps_state(order.sampler)
     if state is None and not ended_at_once:
         return None
-    try:
-        plain = to_plain(units), to_plain(reading.head)
-    except TypeError:
-        return None
-    return OwnOrder(state=state, taken=taken, units=plain[0], head=plain[1])
+    given, head = (own_state.storable(each, "the sampler") for each in (units, reading.head))
+    return OwnOrder(state=state, taken=taken, units=given, head=head)
 
 
 def resume_from_snapshot(reading: Reading, saved: SavedOrder, own: OwnOrder) -> None:
@@ -60,16 +60,26 @@ def resume_from_snapshot(reading: Reading, saved: SavedOrder, own: OwnOrder) -> 
     reading.backlog, reading.head = from_plain(own.units), from_plain(own.head)
 
 
-def resume_by_replay(reading: Reading, saved: SavedOrder, batch_size: int) -> None:
-    order, origin = reading.order, saved.origin
-    if saved.first_draws:  # or else it had not been opened
-        order.open(batch_size)
-        if origin:
-            reading.read(min(origin, reading.ranks), late=False)  # for `head`
-        order.skip(origin - order.taken)
-        if saved.taken > origin:
-            reading.add_to_backlog(reading.read(saved.taken - origin, late=False))
+def resume_by_replay(
+    reading: Reading, saved: SavedOrder, batch_size: int, last_draws: draws.GeneratorStates | None
+) -> None:
+    """With `last_draws`, the generators' states at the save, the replay is checked."""
+    order, origin, generators = reading.order, saved.origin, reading.order.draws.generators
+    if not saved.first_draws:  # it had not been opened
+        _settle(reading, saved)
+        return
+    order.open(batch_size)
+    reading.skip_to(min(origin, max(reading.ranks, FIRST_ITEMS)))
+    before = draws.save(generators)
+    order.skip(origin - order.taken)
+    has_drawn = draws.save(generators) != before
+    if saved.taken > origin:
+        reading.add_to_backlog(reading.read(saved.taken - origin, late=False))
     _settle(reading, saved)
+    if last_draws is not None:
+        replay.check_start(order.sampler, saved.start, order.start)
+        if has_drawn:
+            replay.check_draws(order.sampler, generators, before, last_draws)
 
 
 def _settle(reading: Reading, saved: SavedOrder) -> None:

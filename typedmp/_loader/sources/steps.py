@@ -8,7 +8,9 @@ from typing import Self, cast
 from torch.utils.data import BatchSampler
 
 from typedmp._engine import Ranks
+from typedmp._loader.checkpoint.position import SavedOrder
 from typedmp._loader.options import Options, Uneven
+from typedmp._loader.sources.base import length_or_none
 from typedmp._loader.sources.sampling import Grouping
 from typedmp._torch.loader import is_stock
 
@@ -49,6 +51,11 @@ class Steps:
         """This rank's `share` of a step's units."""
         padded, ranks = itertools.chain(units, itertools.cycle(padding)), self.ranks
         return list(itertools.islice(padded, ranks.rank, share * ranks.size, ranks.size))
+
+    def is_at_its_end(self, order: SavedOrder) -> bool:
+        """Whether no batch is left after that place."""
+        total = order.taken if order.exhausted else length_or_none(self.sampler)
+        return total is not None and not self.share(total - order.origin, self.size)
 
     def count(self) -> int:
         whole, rest = divmod(len(cast("Sized", self.sampler)), self.size * self.ranks.size)

@@ -38,7 +38,7 @@ class LoaderWorkload:
         if stock.is_stock_collate(self.collate_fn):
             self.collate_fn = default_collate
         self._placement: Placement = options.placement
-        self._persistent = options.keeps_workers
+        self._persistent, self._stands_in = options.keeps_workers, options.stands_in_for_workers
         self._event_loop, self._most_workers, self._shares = event_loop, most_workers, shares
         self._ranks = Ranks.current()
         self._checks: WorkerChecks | None = None
@@ -91,7 +91,10 @@ class LoaderWorkload:
         number, count = (place.worker, self._most_workers) if plan.any_worker else shard[2:]
         # With no workers, a loaded state may still have several shards.
         acts_as_worker = self._placement == "process" or (self._placement == "inline" and count > 1)
-        if acts_as_worker and self._shares and plan.kind != "pipe":  # a pipe has cursors
+        acts_as_worker |= self._stands_in
+        # A pipe has cursors, and a stand-in loads one batch of a map-style dataset.
+        needs_copy = plan.kind == "iterable" or (plan.kind == "map" and not self._stands_in)
+        if acts_as_worker and self._shares and needs_copy:
             dataset = copy.deepcopy(dataset)
         replica = Replica(dataset, self.collate_fn, self._event_loop, self._placement, plan)
         if acts_as_worker:

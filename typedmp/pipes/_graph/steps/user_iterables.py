@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from typedmp._data import FIRST_ITEMS, OwnShards, digest, state_loses_samples
 from typedmp._errors import StateError
-from typedmp._loader import keeps_state
+from typedmp._loader import cannot_resume, keeps_state
 from typedmp._random import mix
 from typedmp.pipes._graph.core import (
     Counting,
@@ -108,7 +108,7 @@ class UserIterable(Node):
                 f"{self.label} is not replicable, but here every worker has to read it. Use "
                 "typedmp's loader, and follow it with .sharding_round_robin_dispatch()."
             )
-        if start.own is None:
+        if start.own is None and start.start is None:  # with a digest, the replay is checked
             remedy = "A state_dict() of plain data and a load_state_dict() avoid that."
             _warn_of_replay(at, start.given, remedy)
         elif start.pipes and not self._expects_pipes_in_place(at, start):
@@ -166,11 +166,7 @@ class UserIterable(Node):
             raise self._other_items()
 
     def _other_items(self) -> StateError:
-        return StateError(
-            f"{self.label} gives other items when it is read again, so it cannot go on from its "
-            "place. Give the loader a seed= and draw from typedmp.rng(), or give the source a "
-            "state_dict() and a load_state_dict()."
-        )
+        return cannot_resume(self.label, "it gives other items when it is read again")
 
     def _expects_pipes_in_place(self, at: StepCursor, start: SavedIterable) -> bool:
         """Whether the pipes that it reads should continue where they were, by a short trial.

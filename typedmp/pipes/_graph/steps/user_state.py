@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
-from typedmp._data import state_loses_samples
 from typedmp._engine import Plain
+from typedmp._errors import StateError
 from typedmp._loader import (
+    FAILURE,
     keeps_state,
     reopen,
     restore,
@@ -67,6 +68,8 @@ class SavedIterable:
 
     @classmethod
     def load(cls, saved: State) -> Self:
+        if saved and FAILURE in saved:  # the last snapshot, beside why a later one failed
+            saved = saved["last"]
         given, of_iterable, of_iterator, *more = saved or (0, None, None)
         if of_iterable is None and of_iterator is None:
             return cls(given, start=more[0] if more else None)
@@ -90,9 +93,8 @@ class StatefulReading(UserCode):
         self._iterator: Any = None
         self._nodes = [part for part in parts if isinstance(part, Node)]
         self._inner = [part for part in parts if _is_subclass_pipe(part)]
-        self._can_snapshot = all(map(keeps_state, self._inner)) and not state_loses_samples(
-            iterable
-        )
+        self._can_snapshot = all(map(keeps_state, self._inner))
+        self._failure: str | None = None
         self._latest = SavedIterable()
         self._states_until_due = 0
         self._due_at = 0
@@ -129,12 +131,19 @@ class StatefulReading(UserCode):
             self._states_until_due -= 1
             if self._states_until_due <= 0 and given >= self._due_at:
                 self._states_until_due = every
-                self._take_snapshot(given)
-        return replace(self._latest, given=given, start=start).save()
+                try:
+                    self._failure = None
+                    self._take_snapshot(given)
+                except StateError as error:  # only saving the loader raises it
+                    self._failure = str(error)
+        saved = replace(self._latest, given=given, start=start).save()
+        return saved if self._failure is None else {FAILURE: self._failure, "last": saved}
 
     def continues_without_skipping(self, start: SavedIterable) -> bool:
         """Restore the iterable but not its pipes, and see whether it reads past their places."""
-        before = snapshot(self.iterable)
+        before = None
+        with contextlib.suppress(StateError):  # it may have no state before it is read
+            before = snapshot(self.iterable)
         from_the_start = [pipe._replace(taken=0, state=None) for pipe in start.pipes]
         try:
             with contextlib.closing(self.items(replace(start, pipes=from_the_start))) as items:

@@ -1,0 +1,89 @@
+"""A loader's options for reading some epoch again in this process, beside whatever is running."""
+
+import contextlib
+import copy
+import io
+import mmap
+from collections.abc import Generator, Sequence
+from typing import TypeVar
+
+import numpy as np
+import torch
+
+from typedmp._ipc import attribute_paths
+from typedmp._loader import epoch_numbers
+from typedmp._loader.options import Options
+from typedmp._loader.sources.sampling import is_foreign
+from typedmp._loader.sources.steps import Steps
+from typedmp._loader.workers.wrappers import attributes, datasets_in
+from typedmp._random import borrowed_globals
+
+T = TypeVar("T")
+
+
+def cannot_be_known(cause: str) -> ValueError:
+    return ValueError(f"this batch cannot be known: {cause}")
+
+
+def stand_in(options: Options, numbers: Sequence[int], *, copies_dataset: bool) -> Options:
+    """Options with no workers, no other ranks to talk to, and samplers of their own.
+
+    Args:
+        options: The loader's.
+        numbers: What to tell each sampler and dataset that has `set_epoch`.
+        copies_dataset: Whether reading may change the dataset, or it needs another number.
+    """
+    dataset, sampler = options.dataset, Steps.of(options).sampler
+    copies: dict[int, object] = {id(each): each for each in datasets_in(dataset).values()}
+    if copies_dataset:
+        dataset = private_copy(dataset, copies := {})
+    elif not is_foreign(sampler):  # it may hold a long list, which reading leaves as it is
+        copies[id(sampler)] = copy.copy(sampler)
+    ranks = options.data_ranks()
+    own = options.replace(
+        dataset=dataset,
+        index_sampler=private_copy(options.index_sampler, copies),
+        num_workers=0,
+        stands_in_for_workers=options.placement == "process",
+        distributed=(ranks.rank, ranks.size) if options.distributed else options.distributed,
+        in_order=True,
+        timeout=0,
+    )
+    count = len(numbers) if copies_dataset else len(epoch_numbers.sampler_listeners(own))
+    with borrowed_globals():  # `set_epoch` may seed them
+        for listener, number in zip(epoch_numbers.listeners(own)[:count], numbers, strict=False):
+            epoch_numbers.tell([listener], number)
+    return own
+
+
+def private_copy(value: T, copies: dict[int, object]) -> T:
+    """A deep copy, but for mapped and open files and what `copies` already has."""
+    for _, part in attribute_paths(value, into=lambda _, each: id(each) not in copies):
+        if issubclass(type(part), np.memmap | mmap.mmap | io.IOBase):
+            copies[id(part)] = part
+    try:
+        return copy.deepcopy(value, copies)
+    except Exception as error:
+        raise cannot_be_known(
+            f"{type(value).__name__} has to be copied, so that the loader's own stays as it is, and"
+            f" that failed ({error}). Let it be pickled or, if it has set_epoch, call"
+            " loader.set_epoch with this epoch first"
+        ) from error
+
+
+@contextlib.contextmanager
+def as_in_a_worker(options: Options) -> Generator[None]:
+    """Load on one of torch's threads, and drop what the dataset opens, which a fork would share."""
+    tables = [
+        (table, table.copy()) for table in map(attributes, datasets_in(options.dataset).values())
+    ]
+    threads = torch.get_num_threads()
+    if options.stands_in_for_workers:
+        torch.set_num_threads(1)  # a sum's rounding depends on their number
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+        for table, before in tables if options.stands_in_for_workers else ():
+            table.clear()
+            table.update(before)

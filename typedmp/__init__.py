@@ -11,6 +11,7 @@ if _typing.TYPE_CHECKING or not _is_stubs_command():
     with _collector_paused():
         from typedmp._data import (
             BatchSampler,
+            BudgetBatchSampler,
             ChainDataset,
             ConcatDataset,
             Dataset,
@@ -47,6 +48,7 @@ __version__ = "0.2.0"
 __all__ = [
     "BatchSampler",
     "Batches",
+    "BudgetBatchSampler",
     "ChainDataset",
     "ConcatDataset",
     "DataLoader",

@@ -1,5 +1,6 @@
 """What stands between a user's data and the loader: datasets, samplers and collation."""
 
+from typedmp._data.budget_sampler import BudgetBatchSampler
 from typedmp._data.collation.default import default_collate, default_convert
 from typedmp._data.collation.mismatch import name_samples
 from typedmp._data.collation.stacking import stack_tensors
@@ -35,6 +36,7 @@ from typedmp._data.worker_info import get_worker_info
 __all__ = [
     "FIRST_ITEMS",
     "BatchSampler",
+    "BudgetBatchSampler",
     "CachedDataset",
     "ChainDataset",
     "ComputedSampler",

@@ -8,7 +8,7 @@ import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence, Sized
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import Sampler
 
+T_co = TypeVar("T_co", covariant=True)
 _Words: TypeAlias = npt.NDArray[np.uint64]
 
 _INDICES_AT_ONCE = 4096
@@ -24,17 +25,17 @@ _FEISTEL_ROUNDS = 8
 _SORTED_UP_TO = 1024
 
 
-class ComputedSampler(Sampler[int], ABC):
+class ComputedSampler(Sampler[T_co], ABC):
     """A sampler that can compute any part of an epoch's order from the epoch's key."""
 
     @abstractmethod
     def __len__(self) -> int: ...
 
-    def indices(self, key: int, start: int, count: int) -> list[int]:
+    def indices(self, key: int, start: int, count: int) -> list[T_co]:
         """Return `count` indices from place `start` of an epoch, or as many as the epoch has left.
 
-        The result depends on the arguments alone. A call costs as much as about a thousand
-        indices, so ask for many at once.
+        A batch sampler counts and returns batches. The result depends on the arguments alone. A
+        call costs as much as about a thousand indices, so ask for many at once.
 
         Args:
             key: Any 64-bit number. It selects the order.
@@ -47,22 +48,30 @@ class ComputedSampler(Sampler[int], ABC):
         if start < 0 or count < 0:
             raise ValueError(f"start and count cannot be negative, but are {start} and {count}")
         stop = min(start + count, len(self))
-        if start >= stop:
-            return []
-        places = np.arange(stop - start, dtype=np.uint64) + np.uint64(start)
-        found: list[int] = self._indices_at(key % 2**64, places).tolist()
-        return found
+        return self._at(key % 2**64, start, stop) if start < stop else []
 
-    def __iter__(self) -> Iterator[int]:
+    def __iter__(self) -> Iterator[T_co]:
         key = int(torch.empty((), dtype=torch.int64, device="cpu").random_())
         for start in range(0, len(self), _INDICES_AT_ONCE):
             yield from self.indices(key, start, _INDICES_AT_ONCE)
 
     @abstractmethod
+    def _at(self, key: int, start: int, stop: int) -> list[T_co]: ...
+
+
+class _ComputedIndices(ComputedSampler[int]):
+    """A sampler whose every index follows from its place alone."""
+
+    def _at(self, key: int, start: int, stop: int) -> list[int]:
+        places = np.arange(stop - start, dtype=np.uint64) + np.uint64(start)
+        found: list[int] = self._indices_at(key, places).tolist()
+        return found
+
+    @abstractmethod
     def _indices_at(self, key: int, places: _Words) -> _Words: ...
 
 
-class LargeRandomSampler(ComputedSampler):
+class LargeRandomSampler(_ComputedIndices):
     """Every index once, in a new random order each epoch, in constant memory.
 
     `RandomSampler` stores its permutation, which for billions of samples takes minutes and many
@@ -94,7 +103,7 @@ class LargeRandomSampler(ComputedSampler):
     def _indices_at(self, key: int, places: _Words) -> _Words:
         length = len(self)
         if length <= _SORTED_UP_TO:
-            ranks = _random_words(key, np.arange(length, dtype=np.uint64))
+            ranks = random_words(key, np.arange(length, dtype=np.uint64))
             return np.argsort(ranks, kind="stable").astype(np.uint64)[places]
         # The network permutes a rectangle a little larger than the dataset. Sending what falls
         # outside through it again ("cycle walking") leaves a permutation of the dataset.
@@ -104,7 +113,7 @@ class LargeRandomSampler(ComputedSampler):
         return indices
 
 
-class LargeWeightedSampler(ComputedSampler):
+class LargeWeightedSampler(_ComputedIndices):
     """Indices drawn with replacement, in proportion to their weights, from any number of rows.
 
     `WeightedRandomSampler` refuses more than 2**24 weights, and stores an epoch's draws. This one
@@ -150,7 +159,7 @@ class LargeWeightedSampler(ComputedSampler):
         return self.num_samples
 
     def _indices_at(self, key: int, places: _Words) -> _Words:
-        fractions = (_random_words(key, places) >> np.uint64(11)).astype(np.float64) * 2.0**-53
+        fractions = (random_words(key, places) >> np.uint64(11)).astype(np.float64) * 2.0**-53
         totals = self._running_totals
         targets: npt.NDArray[np.float64] = fractions * float(totals[-1])
         return totals.searchsorted(targets, "right").astype(np.uint64)
@@ -172,14 +181,14 @@ def _feistel(key: int, values: _Words, length: int) -> _Words:
     side = math.isqrt(length - 1) + 1
     height, width = np.uint64(side), np.uint64(-(-length // side))
     rows, columns = values // width, values % width
-    for round_key in _random_words(key, np.arange(_FEISTEL_ROUNDS, dtype=np.uint64)):
+    for round_key in random_words(key, np.arange(_FEISTEL_ROUNDS, dtype=np.uint64)):
         rows, columns = columns, (rows + _scramble(columns + round_key) % height) % height
         height, width = width, height
     cells: _Words = rows * width + columns
     return cells
 
 
-def _random_words(key: int, places: _Words) -> _Words:
+def random_words(key: int, places: _Words) -> _Words:
     """Return the SplitMix64 stream of `key` at `places`."""
     # The key is scrambled first, or two keys could give one stream at an offset.
     origin = _scramble(np.array([key], dtype=np.uint64))

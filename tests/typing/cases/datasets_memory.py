@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from typedmp import (
+    BudgetBatchSampler,
     DataLoader,
     Dataset,
     LargeRandomSampler,
@@ -58,3 +59,9 @@ def test_large_samplers_yield_indices() -> None:
     sampler = LargeWeightedSampler(torch.ones(4), num_samples=2)
     assert_type(sampler.indices(key=0, start=0, count=1), list[int])
     assert len(DataLoader(Names(), sampler=sampler)) == 2
+
+
+def test_a_budget_sampler_yields_batches() -> None:
+    sampler = BudgetBatchSampler(torch.tensor([2, 2]), budget=4)
+    assert_type(next(iter(sampler)), list[int])
+    assert len(DataLoader(Names(), batch_sampler=sampler)) == 1

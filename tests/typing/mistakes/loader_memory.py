@@ -1,6 +1,6 @@
 """Mistakes with SharedList, cached and the large samplers."""
 
-from typedmp import LargeRandomSampler, LargeWeightedSampler, SharedList, cached
+from typedmp import BudgetBatchSampler, LargeRandomSampler, LargeWeightedSampler, SharedList, cached
 
 
 def writing_to_a_shared_list(records: SharedList[int]) -> None:
@@ -20,3 +20,7 @@ def length_for_a_dataset() -> None:
 
 def weights_without_a_count() -> None:
     LargeWeightedSampler([0.5, 0.5])  # error
+
+
+def samples_in_place_of_their_lengths() -> None:
+    BudgetBatchSampler(["a", "bc"], budget=4)  # error

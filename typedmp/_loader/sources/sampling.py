@@ -50,7 +50,7 @@ def is_fixed(sampler: object) -> bool:
 
 
 def _is_computed(sampler: object) -> bool:
-    return getattr(type(sampler), "__iter__", None) is ComputedSampler.__iter__
+    return getattr(type(sampler), "__iter__", None) is vars(ComputedSampler)["__iter__"]
 
 
 def is_foreign(sampler: object) -> bool:
@@ -303,10 +303,10 @@ class _Range:
 class _Computed:
     """An order that is computed from a key, a block at a time."""
 
-    def __init__(self, sampler: ComputedSampler, key: int) -> None:
+    def __init__(self, sampler: ComputedSampler[object], key: int) -> None:
         self._sampler, self._key, self._length = sampler, key, len(sampler)
         self._place = 0
-        self._block: list[int] = []
+        self._block: list[object] = []
 
     def take(self, count: int) -> Sequence[object]:
         if len(self._block) < count:

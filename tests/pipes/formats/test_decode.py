@@ -38,7 +38,7 @@ def decoded(files, decoders=None):
 
 def test_values_are_decoded_by_their_last_extension():
     pickled = pickle.dumps(1)
-    files = {".seg.png": PNG, ".txt": "\ufeffé\n".encode(), ".cls": b" 3\r\n", ".json": b'{"a": 1}'}
+    files = {".seg.png": PNG, ".txt": "\ufeffé\r\n".encode(), ".cls": b" 3\n", ".json": b'{"a": 1}'}
     sample = decoded(files | {".npy": npy_bytes(np.arange(2.0)), ".pkl": pickled, ".txt.gz": b"x"})
     image, array = sample.pop(".seg.png"), sample.pop(".npy")
     assert (image.dtype, image.tolist()) == (torch.uint8, PIXELS.transpose(2, 0, 1).tolist())

@@ -36,7 +36,7 @@ def _image(data: bytes) -> torch.Tensor:
 
 
 def _text(data: bytes) -> str:
-    return data.decode("utf-8-sig")
+    return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
 
 
 def _class_number(data: bytes) -> int:

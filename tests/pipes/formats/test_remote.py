@@ -315,11 +315,11 @@ def test_a_parquet_file_of_many_row_groups_is_downloaded_about_once(server, take
 
 
 def test_workers_and_the_training_process_each_have_their_own_connections(server):
-    server.files |= {f"{n}.jsonl": b"%d\n" % n for n in range(4)}
-    pipe = FileLister(server.url + "{0..3}.jsonl").open_files().parse_jsonl()
+    server.files |= {f"{n}.jsonl": b"%d\n" % n for n in range(8)}
+    pipe = FileLister(server.url + "{0..7}.jsonl").open_files().parse_jsonl()
     for workers in (0, 2, 0):
-        assert sorted(DataLoader(pipe, None, num_workers=workers)) == [0, 1, 2, 3]
-    assert len(server.requests) == 12
+        assert sorted(DataLoader(pipe, None, num_workers=workers)) == list(range(8))
+    assert len(server.requests) == 24
 
 
 class Flaky(MemoryFileSystem):

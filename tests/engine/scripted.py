@@ -14,6 +14,9 @@ class Numbers:
     def __init__(self, items, shards):
         self.items, self.states, self.asks = iter(items), [None] * shards, 0
 
+    def last_tasks(self, states):
+        return ()
+
     def next_task(self, shard):
         self.asks += 1
         item = next(self.items, None)

@@ -74,7 +74,7 @@ def test_a_pipe_needs_every_ranks_state_to_change_the_ranks():
         split_pipe(0, 1, 0).load_state_dict(states[0])
 
 
-@pytest.mark.parametrize(("dispatched", "ranks"), [(False, 5), (True, 3)])
+@pytest.mark.parametrize(("dispatched", "ranks"), [(False, 5), (True, 5)])
 def test_a_pipe_with_too_few_shards_can_go_on_from_the_next_epoch(dispatched, ranks):
     def build(rank, ranks):
         numbers = IterableWrapper(range(60)).shuffle()

@@ -265,3 +265,19 @@ def test_a_shuffle_resumes_far_into_an_epoch_without_repeating_its_draws(monkeyp
         [resumed] = read_shards(pipe, PipeEpoch(1), [shard[cut][1]])
         assert items_of(resumed) == items_of(shard)[cut + 1 :]
     assert max(skipped) < 550
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda p: p.filter(lambda _: random.random() < 0.5).filter(lambda n: n >= 0),
+        lambda p: p.filter(lambda n: n < 20 or torch.rand(()) < 0.5),
+        lambda p: p.batch(8).flatmap(lambda batch: random.sample(batch, 4)),
+        lambda p: p.batch(8).flatmap(lambda batch: (n for n in batch if random.random() < 0.5)),
+    ],
+)
+def test_steps_that_choose_at_random_resume_without_a_seed(step, workers):
+    pipe = step(numbers(1000)).shuffle(buffer_size=20)
+    expected, found = resumed(lambda: load(pipe, workers), 300)
+    assert found[0] == expected[0]

@@ -225,3 +225,28 @@ def test_a_resampled_webdataset_shares_its_epoch(tars):
     parts = all_shards(IterableWrapper(stream).map(lambda sample: sample["cls"]), 3)
     assert list(map(len, parts)) == [17, 17, 16]
     assert len(set(map(tuple, parts))) == 3
+
+
+@leaves_files_open
+@pytest.mark.parametrize("workers", [0, "auto"])
+@pytest.mark.parametrize("library", ["datasets", "webdataset"])
+def test_a_stream_that_is_given_straight_to_the_loader_is_split(datasets, tars, library, workers):
+    if library == "datasets":
+        stream, key = rows(datasets, 6), "n"
+    else:
+        stream, key = pytest.importorskip("webdataset").WebDataset(tars(6), shardshuffle=0), "cls"
+    options = {"num_workers": workers, "collate_fn": list, "uneven": "keep", "seed": 0}
+    loaders = [typedmp.DataLoader(stream, 4, distributed=(n, 2), **options) for n in range(2)]
+    shares = [[int(row[key]) for batch in loader for row in batch] for loader in loaders]
+    assert joined(shares) == list(range(48))
+    assert all(shares)
+    assert loaders[0].dataset is stream
+
+
+def test_a_state_of_a_stream_that_was_read_whole_resumes_under_auto(datasets):
+    saving = typedmp.DataLoader(rows(datasets, 6), None)
+    running = iter(saving)
+    list(itertools.islice(running, 5))
+    resumed = typedmp.DataLoader(rows(datasets, 6), None, num_workers="auto")
+    resumed.load_state_dict(saving.state_dict())
+    assert list(resumed) == list(running)

@@ -220,6 +220,6 @@ def test_a_shard_opens_alike_on_any_number_of_ranks():
     pipe = numbers(50).shuffle().sharding_round_robin_dispatch().batch(2)
     whole = read_shards(pipe, PipeEpoch(3, 4))
     for rank, own in enumerate([(0, 3), (1,), (2,)]):
-        epoch = PipeEpoch(3, len(own), rank, 3, total_shards=4)
+        epoch = PipeEpoch(3, len(own), rank, 3, numbers=own, total_shards=4)
         found = read_shards(pipe, epoch, [whole[shard][1][1] for shard in own])
         assert list(map(items_of, found)) == [items_of(whole[shard])[2:] for shard in own]

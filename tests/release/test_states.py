@@ -10,15 +10,7 @@ from tests.forked_ranks import on_ranks
 from tests.release import runs
 from tests.release.loaders import LOADERS, ON_TWO_RANKS
 from tests.release.steps import PIPE_LOADERS, write_files
-
-# Workers now share few files by record, and get other items in each epoch of a shuffled pipe.
-SPLIT_ANEW = [
-    f"{step} step, persistent"
-    for step in (
-        *("SampleMultiplexer", "flatmap", "decompress", "read_from_stream in chunks", "readlines"),
-        *("parse_csv", "parse_jsonl", "load_from_tar", "load_from_zip", "webdataset"),
-    )
-]
+from typedmp._loader import read_state
 
 
 @pytest.fixture(scope="module")
@@ -32,11 +24,35 @@ def files(tmp_path_factory):
 def check(name, build, recorded):
     events = recorded["events"]
     assert recorded["states"]
-    assert runs.fresh_run(name, build) == events, name
+    # A pipe with several shards is now split and batched in another way, from the next epoch on.
+    is_split_anew = any(map(has_several_pipe_shards, recorded["states"].values()))
+    view = items_of if is_split_anew else list
+    assert view(runs.fresh_run(name, build)) == view(events), name
     for point, state in recorded["states"].items():
         done = int(point)
         resumed = runs.resumed_run(name, build, copy.deepcopy(state), events[:done])
-        assert resumed == events[done:], f"{name}, resumed after {done} events"
+        assert view(resumed) == view(events[done:]), f"{name}, resumed after {done} events"
+        if done and events[done - 1] is not None:
+            rest = events[done : events.index(None, done) + 1]
+            assert resumed[: len(rest)] == rest, f"{name}, in the epoch of event {done}"
+
+
+def has_several_pipe_shards(state):
+    signature, position = read_state(state)[0]
+    return signature["kind of dataset"] == "pipe" and len(position.shards or ()) > 1
+
+
+def items_of(events):
+    """Each epoch's words and numbers, without the random draws that `with_draws` has added."""
+    text = " ".join("end" if batch is None else batch for batch in events)
+    text = re.sub(r"\((\d+)(, \d+){4}\)", r"\1", text)
+    epochs = [sorted(re.findall(r"\w+", epoch)) for epoch in text.split("end")]
+    if not dist.is_initialized():
+        return epochs
+    dist.all_gather_object(ranks := [None] * 2, epochs)
+    return [
+        {*first, *second} for first, second in zip(*ranks, strict=True)
+    ]  # Padding repeats some.
 
 
 @pytest.mark.parametrize("name", LOADERS)
@@ -45,21 +61,9 @@ def test_loader(name):
 
 
 @pytest.mark.usefixtures("files")
-@pytest.mark.parametrize("name", [name for name in PIPE_LOADERS if name not in SPLIT_ANEW])
+@pytest.mark.parametrize("name", PIPE_LOADERS)
 def test_pipe(name):
     check(name, PIPE_LOADERS[name], runs.recorded_runs()[name])
-
-
-def words(events):
-    return sorted(re.findall(r"\w+", " ".join(filter(None, events))))
-
-
-@pytest.mark.usefixtures("files")
-@pytest.mark.parametrize("name", [name for name in SPLIT_ANEW if not name.startswith("flatmap")])
-def test_a_pipe_that_is_split_anew_gives_the_same_items(name):
-    assert words(runs.fresh_run(name, PIPE_LOADERS[name])) == words(
-        runs.recorded_runs()[name]["events"]
-    )
 
 
 def check_this_rank():

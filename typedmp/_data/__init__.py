@@ -30,7 +30,12 @@ from typedmp._data.samplers import (
     WeightedRandomSampler,
 )
 from typedmp._data.shapes import Declared, DeclaredMap, Indexed, Keyed, SizedIndexed, Stream
-from typedmp._data.sharded_streams import OwnShards, own_shards, state_loses_samples
+from typedmp._data.sharded_streams import (
+    OwnShards,
+    is_known_stream,
+    own_shards,
+    state_loses_samples,
+)
 from typedmp._data.worker_info import get_worker_info
 
 __all__ = [
@@ -71,6 +76,7 @@ __all__ = [
     "default_convert",
     "digest",
     "get_worker_info",
+    "is_known_stream",
     "name_samples",
     "own_shards",
     "random_split",

@@ -39,17 +39,24 @@ class OwnShards(Protocol):
         ...
 
 
+def is_known_stream(stream: object) -> bool:
+    return _is_hugging_face(stream) or _is_webdataset(stream)
+
+
 def own_shards(stream: object, *, over_ranks: bool) -> OwnShards | None:
     """How to split `stream`, if we know that. `over_ranks` says that we split it among ranks."""
-    kind: Any = type(stream)
-    hugging_face = getattr(sys.modules.get("datasets"), "IterableDataset", None)
-    webdataset: Any = sys.modules.get("webdataset")
-    if hugging_face is not None and kind is hugging_face:
+    if _is_hugging_face(stream):
         return _HuggingFace.of(stream, over_ranks)
-    if webdataset is not None and issubclass(kind, webdataset.DataPipeline):
-        is_stock = kind.__iter__ is webdataset.DataPipeline.__iter__
-        return _WebDataset.of(stream, over_ranks) if is_stock else None
-    return None
+    return _WebDataset.of(stream, over_ranks) if _is_webdataset(stream) else None
+
+
+def _is_hugging_face(stream: object) -> bool:
+    return type(stream) is getattr(sys.modules.get("datasets"), "IterableDataset", None)
+
+
+def _is_webdataset(stream: object) -> bool:
+    pipeline = getattr(sys.modules.get("webdataset"), "DataPipeline", None)
+    return pipeline is not None and getattr(type(stream), "__iter__", None) is pipeline.__iter__
 
 
 def state_loses_samples(stream: object) -> bool:

@@ -125,6 +125,10 @@ class Source(Protocol):
     def next_task(self, shard: int, /) -> Task | None:
         """The scheduler calls this when torch's loader would read its sampler."""
 
+    def last_tasks(self, states: Sequence[State], /) -> Sequence[Task]:
+        """What is left to do once every shard has ended, in these states."""
+        ...
+
     def describe(self, work: Work, /) -> str:
         """Name the samples of a task in an error."""
         ...

@@ -7,7 +7,7 @@ import threading
 import time
 import traceback
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import NamedTuple, NoReturn, Protocol
 
 from typedmp._devices import DeviceTransfer
@@ -45,8 +45,11 @@ class Reviewer(Protocol):
     def notice(self, shard: int, notice: Notice, /) -> None:
         """Take note of what a fetcher saw."""
 
-    def review(self, reply: Reply, /) -> Reply:
-        """The reply to deliver in place of this one, such as one that keeps ranks in step."""
+    def review(self, reply: Reply, take_next: Callable[[], Reply], /) -> Reply:
+        """The reply to deliver in place of this one, such as one that keeps ranks in step.
+
+        A reply that it takes with `take_next` counts as delivered too.
+        """
         ...
 
 
@@ -279,20 +282,9 @@ class Epoch:
         raise StopIteration
 
     def _next_reply(self, workers: Workers) -> Reply:
-        """The next step's reply. Its outcome is "end" only once every shard has ended."""
+        """The next step's reply."""
         self._is_counted = False
-        while (reply := self._held) is None:
-            taken = self.scheduler.take(workers)
-            self.asked = True
-            if taken is None:
-                reply = Reply("end")
-                break
-            shard, reply = taken
-            self._meter.loaded(reply)
-            if reply.remarks is not None:
-                reply = self._read_remarks(shard, reply, reply.remarks)
-            if reply.outcome != "end":
-                break
+        reply = self._held or self._take(workers)
         if self._notices or self._held is not None:
             self._held = reply
             while self._notices:
@@ -300,8 +292,22 @@ class Epoch:
             # If one of them was raised as an error before, the reply is delivered now.
             self._held, self.scheduler.last_failed = None, False
         if self._reviewer.reviews and self.workers is not None:
-            return self._reviewer.review(reply)
+            return self._reviewer.review(reply, lambda: self._take(workers))
         return reply
+
+    def _take(self, workers: Workers) -> Reply:
+        """The next reply. Its outcome is "end" only once every shard has ended."""
+        while True:
+            taken = self.scheduler.take(workers)
+            self.asked = True
+            if taken is None:
+                return Reply("end")
+            shard, reply = taken
+            self._meter.loaded(reply)
+            if reply.remarks is not None:
+                reply = self._read_remarks(shard, reply, reply.remarks)
+            if reply.outcome != "end":
+                return reply
 
     def _read_remarks(self, shard: int, reply: Reply, remarks: Remarks) -> Reply:
         self._notices += [(shard, notice) for notice in remarks.notices]

@@ -4,7 +4,7 @@ import itertools
 import pickle
 import weakref
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Self, TypeVar
 
@@ -118,34 +118,59 @@ class Ranks:
 class Lockstep:
     """Has the ranks agree before each batch, so that all deliver the same number of them."""
 
-    def __init__(self, ranks: Ranks, *, over_gloo: bool) -> None:
-        """Gloo scales better than the store, but many clusters cannot connect it."""
-        self._ranks, self._over_gloo = ranks, over_gloo
+    def __init__(self, ranks: Ranks, *, over_gloo: bool, shares: bool = False) -> None:
+        """Gloo scales better than the store, but many clusters cannot connect it.
 
-    def stop_together(self, reply: Reply) -> Reply:
+        If it `shares`, over gloo, a rank that has run out takes batches from the others.
+        """
+        self._ranks, self._over_gloo, self._shares = ranks, over_gloo, shares
+
+    def stop_together(self, reply: Reply, take_next: Callable[[], Reply]) -> Reply:
         """End as soon as any rank has, and skip a step for which any rank has no batch."""
-        statuses = self.gather_number(_status(reply))
+        reply, statuses = self._shared(reply, take_next)
         if _ENDED in statuses:
             return Reply("end")
         return Reply("nothing") if _HAS_NONE in statuses and reply.error is None else reply
 
-    def pad(self, reply: Reply) -> Reply:
+    def pad(self, reply: Reply, take_next: Callable[[], Reply]) -> Reply:
         """Go on until all ranks have ended. One with no batch repeats another rank's."""
-        statuses = self.gather_number(_status(reply))
+        reply, statuses = self._shared(reply, take_next)
         if _HAS_BATCH not in statuses:
             return Reply("nothing") if reply.outcome == "end" and any(statuses) else reply
         if statuses.count(_HAS_BATCH) == self._ranks.size:
             return reply
-        donor, gift = statuses.index(_HAS_BATCH), b""
-        if self._ranks.rank == donor and reply.batch is not None:
-            batch = reply.batch()
-            reply.batch = lambda: batch
-            gift = dumps((batch, reply.samples))
-        gift = self._broadcast(gift, donor)
-        if reply.outcome in ("batch", "failed"):
-            return reply
-        given: tuple[object, int] = pickle.loads(gift)
-        return Reply("batch", lambda: given[0], given[1])
+        donor = statuses.index(_HAS_BATCH)
+        gift = self._broadcast(_wrapped(reply) if self._ranks.rank == donor else b"", donor)
+        return reply if reply.outcome in ("batch", "failed") else _unwrapped(gift)
+
+    def _shared(self, reply: Reply, take_next: Callable[[], Reply]) -> tuple[Reply, list[int]]:
+        """This rank's reply and all ranks' statuses, once those that have ended have been served.
+
+        A donor gives its batch away and keeps the one after it, so an error stays its own.
+        """
+        statuses, rank = self.gather_number(_status(reply)), self._ranks.rank
+        spent: set[int] = set()
+        while self._shares and _ENDED in statuses:
+            takers = [each for each, status in enumerate(statuses) if status == _ENDED]
+            able = (each for each, status in enumerate(statuses) if status == _HAS_BATCH)
+            if not (donors := [each for each in able if each not in spent][: len(takers)]):
+                break
+            gift = b""
+            if rank in donors:
+                gift, reply = _offer(reply, take_next)
+            news = [divmod(each, 3) for each in self.gather_number(len(gift) * 3 + _status(reply))]
+            statuses = [status for _, status in news]
+            spent.update(each for each in donors if not news[each][0])
+            givers = (each for each in donors if each not in spent)
+            for donor, taker in zip(givers, takers, strict=False):
+                statuses[taker] = _HAS_BATCH
+                if rank == donor:
+                    self._ranks.gloo().send([_as_tensor(bytearray(gift))], taker, 0).wait()
+                elif rank == taker:
+                    buffer = bytearray(news[donor][0])
+                    self._ranks.gloo().recv([_as_tensor(buffer)], donor, 0).wait()
+                    reply = _unwrapped(buffer)
+        return reply, statuses
 
     def gather_number(self, number: int) -> list[int]:
         ranks = self._ranks
@@ -163,8 +188,33 @@ class Lockstep:
             parts = (data[start : start + _STORE_VALUE_BYTES] for start in starts)
             return b"".join(self._ranks.gather(part)[root] for part in parts)
         buffer = bytearray(data or size)
-        self._ranks.gloo().broadcast(torch.frombuffer(buffer, dtype=torch.uint8), root).wait()
+        self._ranks.gloo().broadcast(_as_tensor(buffer), root).wait()
         return bytes(buffer)
+
+
+def _offer(reply: Reply, take_next: Callable[[], Reply]) -> tuple[bytes, Reply]:
+    """A batch to give away, if this rank has one to spare, and the reply that it keeps."""
+    try:
+        gift = _wrapped(reply)
+    except Exception:  # A batch that was made in this process need not pickle.
+        return b"", reply
+    following = take_next()
+    return (b"", reply) if following.outcome == "end" else (gift, following)
+
+
+def _wrapped(reply: Reply) -> bytes:
+    batch = reply.batch and reply.batch()
+    reply.batch = lambda: batch  # It can be opened only once.
+    return dumps((batch, reply.samples))
+
+
+def _unwrapped(gift: bytes | bytearray) -> Reply:
+    given: tuple[object, int] = pickle.loads(gift)
+    return Reply("batch", lambda: given[0], given[1])
+
+
+def _as_tensor(buffer: bytearray) -> torch.Tensor:
+    return torch.frombuffer(buffer, dtype=torch.uint8)
 
 
 def _status(reply: Reply) -> int:

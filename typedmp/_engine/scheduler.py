@@ -88,7 +88,7 @@ class Scheduler:
                 self._end_shard(shard, workers)
                 return shard, reply
             self._last_taken = taken
-            if not self._in_order:  # the shard that has just answered is the one with room
+            if self._turns and not self._in_order:  # the shard that has answered has room
                 self._turns.rotate(-self._turns.index(shard))
             if reads_ahead:
                 self._ask(workers)  # even if the sampler has ended, because torch's loader does
@@ -144,14 +144,17 @@ class Scheduler:
             return True
         if task is not None:
             self._turns.rotate(-1)
-            self._pending.append(task)  # first, so that a resume has it if `submit` is interrupted
-            if workers.window is not None:
-                self._held_back.append(task)
-            elif workers.reads_ahead:
-                workers.submit(task)
+            self._add(task, workers)
         if self._held_back:
             self._fill_window(workers)
         return task is not None
+
+    def _add(self, task: Task, workers: Workers) -> None:
+        self._pending.append(task)  # first, so that a resume has it if `submit` is interrupted
+        if workers.window is not None:
+            self._held_back.append(task)
+        elif workers.reads_ahead:
+            workers.submit(task)
 
     def _fill_window(self, workers: Workers) -> None:
         while self._held_back and self._submitted < (workers.window or 1):
@@ -165,6 +168,8 @@ class Scheduler:
                 self._pending.remove(task)
         self._held_back = deque(task for task in self._held_back if task.shard != shard)
         self._submitted = len(self._tasks()) - len(self._held_back)
+        for task in () if self._turns else self._source.last_tasks(self._states):
+            self._add(task, workers)
         wanted = self._rules.prefetch * len(self._turns) if workers.reads_ahead else 0
         for _ in range(wanted - len(self._pending)):
             self._ask(workers)

@@ -40,8 +40,10 @@ class PipeEpoch:
     the last, since a pipe in which every item fails would never complete the batch."""
     snapshot_every: int | None = 1
     """The loader's `snapshot_every_n_steps`."""
+    numbers: Sequence[int] = ()
+    """This rank's shards among all `total_shards`, if they are not every `ranks`th from `rank`."""
     total_shards: int | None = None
-    """The number of shards over all ranks, where the ranks do not all have `shards` of them."""
+    warns_of_idle_shards: bool = True
     split_rule: int = 2
     """1 for the rest of an epoch that 0.2.0 began, whose places mean nothing in another split.
     A dispatch then ties a shard to the rank, and the number of ranks, that it began with."""
@@ -56,7 +58,7 @@ class PipeEpoch:
 
     def number_of(self, shard: int) -> int:
         """The number among all shards of one of this rank's."""
-        return shard * self.ranks + self.rank
+        return self.numbers[shard] if self.numbers else shard * self.ranks + self.rank
 
 
 class CursorReport(NamedTuple):
@@ -160,12 +162,20 @@ class LoadablePipe(Protocol):
     def useful_shards(self) -> int | None:
         """The most shards, over all ranks, that get work of their own, if known without reading."""
 
+    def repeats_all_work(self) -> bool:
+        """Whether every shard would do all of the work, so that more than one only costs time."""
+        ...
+
     def reopens_cheaply(self) -> bool:
         """Whether `open` is sure to go on from any state without replaying the epoch."""
         ...
 
     def begin(self, epoch: PipeEpoch, /) -> PipeEpoch:
         """List the files, once in the training process. The methods below take the result."""
+        ...
+
+    def files_digest(self, epoch: PipeEpoch, /) -> int | None:
+        """What `begin` would give as `files_digest` now."""
         ...
 
     def first_items(self, epoch: PipeEpoch, /) -> Sequence[tuple[str, int | None]]:

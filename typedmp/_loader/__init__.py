@@ -5,7 +5,6 @@ from typedmp._loader.checkpoint.format import read as read_state
 from typedmp._loader.checkpoint.format import write as write_state
 from typedmp._loader.checkpoint.own_state import (
     FAILURE,
-    SnapshotBudget,
     keeps_state,
     reopen,
     restore,
@@ -34,7 +33,6 @@ __all__ = [
     "LoaderOptions",
     "Options",
     "Progress",
-    "SnapshotBudget",
     "cannot_resume",
     "check_options",
     "from_plain",

@@ -83,6 +83,7 @@ class LoaderOptions(TypedDict, total=False):
     device: torch.device | str | None
     distributed: Distributed
     uneven: Literal["pad", "drop", "keep"]
+    shards: int | None
     concurrency: int
     retries: int
     snapshot_every_n_steps: int | None

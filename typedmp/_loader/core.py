@@ -19,6 +19,7 @@ from typing_extensions import TypeVar
 from typedmp._data import default_collate, default_convert
 from typedmp._engine import MOST_BEHIND, LoaderStats, find_budget
 from typedmp._loader.addresses import lookup
+from typedmp._loader.checkpoint.format import read
 from typedmp._loader.checkpoint.position import Progress
 from typedmp._loader.checks.lightning import check_lightning_has_our_callback
 from typedmp._loader.iterator import LoaderIterator
@@ -103,6 +104,7 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], AddedOptions, Generic[S_co, 
             **given,
             "pipe_shuffle": shuffle,
             "host_rank": None,
+            "reads_stream_whole": False,
             "loop_thread": threading.get_ident(),
         }
         self._typedmp_state = LoaderState()
@@ -228,6 +230,8 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], AddedOptions, Generic[S_co, 
             StateError: If the state is damaged, is from a newer typedmp, or does not fit this
                 loader. The loader is left as it was.
         """
+        if read(state_dict)[0].signature.get("kind of dataset") == "iterable":
+            set_options(self, reads_stream_whole=not self._typedmp_options["distributed"])
         options = Options.of(self)
         strict = options.strict_resume if strict is None else strict
         self._typedmp_state.load(options, state_dict, strict=strict)

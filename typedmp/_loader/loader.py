@@ -52,6 +52,9 @@ class DataLoader(LoaderCore[S_co, B_co], Generic[S_co, B_co, D_co]):
             group. It also takes a group, a one-dimensional `DeviceMesh` or `(rank, size)`.
             False says that every rank is to get the same data and draws.
         uneven: With `distributed`, what to do when the shares differ in length.
+        shards: Into how many parts a pipe or an `IterableDataset` is split, over all ranks. With
+            `seed`, the batches are then the same on any workers and ranks. By default there is
+            one for each worker.
         concurrency: How many samples each worker loads at once: on threads, or on an event loop
             if `__getitem__` is `async`.
         retries: How many more times a sample that raises is tried, before `skip_errors` applies.

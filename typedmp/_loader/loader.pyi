@@ -86,6 +86,7 @@ class _Options(TypedDict, total=False):
     device: torch.device | str | _No | None
     distributed: Distributed | _No
     uneven: Literal["pad", "drop", "keep"] | _No
+    shards: int | _No | None
     concurrency: int | _No
     retries: int | _No
     snapshot_every_n_steps: int | _No | None
@@ -274,7 +275,8 @@ class DataLoader(_Constructor[_S_co, _B_co, _D_co], LoaderCore[_S_co, _B_co]):
             worker_method: Literal["multiprocessing", "thread"] | _Wrong = "multiprocessing",
             device: torch.device | str | _Wrong | None = None,
             distributed: Distributed | _Wrong = None,
-            uneven: Literal["pad", "drop", "keep"] | _Wrong = "pad", concurrency: int | _Wrong = 1,
+            uneven: Literal["pad", "drop", "keep"] | _Wrong = "pad",
+            shards: int | _Wrong | None = None, concurrency: int | _Wrong = 1,
             retries: int | _Wrong = 0, snapshot_every_n_steps: int | _Wrong | None = 1,
             max_cores: float | _Wrong | None = None, max_memory: int | _Wrong | None = None,
             trace: str | os.PathLike[str] | _Wrong | None = None,
@@ -300,7 +302,8 @@ class DataLoader(_Constructor[_S_co, _B_co, _D_co], LoaderCore[_S_co, _B_co]):
             worker_method: Literal["multiprocessing", "thread"] | _Wrong = "multiprocessing",
             device: torch.device | str | _Wrong | None = None,
             distributed: Distributed | _Wrong = None,
-            uneven: Literal["pad", "drop", "keep"] | _Wrong = "pad", concurrency: int | _Wrong = 1,
+            uneven: Literal["pad", "drop", "keep"] | _Wrong = "pad",
+            shards: int | _Wrong | None = None, concurrency: int | _Wrong = 1,
             retries: int | _Wrong = 0, snapshot_every_n_steps: int | _Wrong | None = 1,
             max_cores: float | _Wrong | None = None, max_memory: int | _Wrong | None = None,
             trace: str | os.PathLike[str] | _Wrong | None = None,
@@ -326,7 +329,8 @@ class DataLoader(_Constructor[_S_co, _B_co, _D_co], LoaderCore[_S_co, _B_co]):
             worker_method: Literal["multiprocessing", "thread"] | _Wrong = "multiprocessing",
             device: torch.device | str | _Wrong | None = None,
             distributed: Distributed | _Wrong = None,
-            uneven: Literal["pad", "drop", "keep"] | _Wrong = "pad", concurrency: int | _Wrong = 1,
+            uneven: Literal["pad", "drop", "keep"] | _Wrong = "pad",
+            shards: int | _Wrong | None = None, concurrency: int | _Wrong = 1,
             retries: int | _Wrong = 0, snapshot_every_n_steps: int | _Wrong | None = 1,
             max_cores: float | _Wrong | None = None, max_memory: int | _Wrong | None = None,
             trace: str | os.PathLike[str] | _Wrong | None = None,
@@ -479,9 +483,9 @@ elif TYPE_CHECKING_WITH_PYREFLY or not MYPY:
             prefetch_factor: Any = ..., persistent_workers: Any = ..., pin_memory_device: Any = ...,
             in_order: Any = ..., seed: Any = ..., skip_errors: Any = ...,
             worker_restarts: Any = ..., worker_method: Any = ..., device: Any = ...,
-            distributed: Any = ..., uneven: Any = ..., concurrency: Any = ..., retries: Any = ...,
-            snapshot_every_n_steps: Any = ..., max_cores: Any = ..., max_memory: Any = ...,
-            trace: Any = ..., strict_resume: Any = ..., **options: Any,
+            distributed: Any = ..., uneven: Any = ..., shards: Any = ..., concurrency: Any = ...,
+            retries: Any = ..., snapshot_every_n_steps: Any = ..., max_cores: Any = ...,
+            max_memory: Any = ..., trace: Any = ..., strict_resume: Any = ..., **options: Any,
         ) -> Self: ...
         @_i.unquoted
         def __init__(
@@ -498,10 +502,10 @@ elif TYPE_CHECKING_WITH_PYREFLY or not MYPY:
             seed: int | None = None, skip_errors: int = 0, worker_restarts: int = 0,
             worker_method: Literal["multiprocessing", "thread"] = "multiprocessing",
             device: torch.device | str | None = None, distributed: Distributed = None,
-            uneven: Literal["pad", "drop", "keep"] = "pad", concurrency: int = 1, retries: int = 0,
-            snapshot_every_n_steps: int | None = 1, max_cores: float | None = None,
-            max_memory: int | None = None, trace: str | os.PathLike[str] | None = None,
-            strict_resume: bool = True,
+            uneven: Literal["pad", "drop", "keep"] = "pad", shards: int | None = None,
+            concurrency: int = 1, retries: int = 0, snapshot_every_n_steps: int | None = 1,
+            max_cores: float | None = None, max_memory: int | None = None,
+            trace: str | os.PathLike[str] | None = None, strict_resume: bool = True,
         ) -> None: ...
 else:
     class _Constructor(Generic[_S_co, _B_co, _D_co]): ...

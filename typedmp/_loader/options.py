@@ -1,6 +1,7 @@
 """A loader's options: where ours are declared, and all of them as they stand at one moment."""
 
 import functools
+import importlib
 import math
 import operator
 import os
@@ -13,6 +14,7 @@ from typing import Annotated, Any, Literal, NoReturn, Self, SupportsIndex, TypeA
 import torch
 from torch.utils.data import IterableDataset
 
+from typedmp._data import is_known_stream, own_shards
 from typedmp._devices import check_device
 from typedmp._engine import LoadablePipe, Ranks
 from typedmp._torch.loader import reported_length
@@ -43,6 +45,7 @@ class AddedOptions:
     device: torch.device | str | None = None
     distributed: object = None
     uneven: Literal["pad", "drop", "keep"] = "pad"
+    shards: Annotated[int | None, AtLeast(1)] = None
     concurrency: Annotated[int, AtLeast(1)] = 1
     retries: Annotated[int, AtLeast(0)] = 0
     snapshot_every_n_steps: Annotated[int | None, AtLeast(0)] = 1
@@ -94,6 +97,8 @@ class Options(AddedOptions, TorchOptions):
     """The `shuffle` argument, which torch's constructor refuses for a pipe."""
     host_rank: int | None
     """Which share of the data this is, where a framework has split it and has said so."""
+    reads_stream_whole: bool
+    """Set by a loaded state in which a stream of Hugging Face or webdataset was not a pipe."""
     loop_thread: int
     """The thread that made the loader."""
     reported_length: int | None
@@ -114,7 +119,8 @@ class Options(AddedOptions, TorchOptions):
             values[name] = check(values[name])
         batched = options.batch_sampler is not None
         values.update(
-            kind=kind_of(options.dataset),
+            dataset=(dataset := _as_loaded(loader, options)),
+            kind=kind_of(dataset),
             reported_length=reported_length(loader),
             index_sampler=options.batch_sampler if batched else options.sampler,
             batched=batched,
@@ -177,6 +183,11 @@ class Options(AddedOptions, TorchOptions):
         """The checks that hold for every kind of dataset."""
         if not isinstance(self.distributed, bool):  # True may come before the process group
             self.data_ranks()
+        if self.shards is not None and self.kind == "map":
+            raise ValueError(
+                "shards is for a pipe or an IterableDataset. With seed=, a map-style dataset gives"
+                " the same batches on any number of workers already."
+            )
         check_device(self.device)
         if self.trace is not None:
             os.fspath(self.trace)
@@ -224,6 +235,22 @@ def seeds_a_process(worker_init_fn: object) -> bool:
         "lightning_fabric.utilities.seed",
         "transformers.trainer_utils",
     )
+
+
+def _as_loaded(loader: object, options: Options) -> object:
+    """The dataset. A stream that has shards of its own is a pipe, where we choose the split."""
+    dataset: object = options.dataset
+    is_split_by_us = options.distributed or options.automatic or options.shards
+    if options.reads_stream_whole or not (is_split_by_us and is_known_stream(dataset)):
+        return dataset
+    if not options.distributed and own_shards(dataset, over_ranks=False) is None:
+        return dataset
+    # Persistent workers are kept only for the same object.
+    kept: tuple[object, object] = vars(loader).get("_typedmp_pipe", (None, None))
+    if kept[0] is not dataset:
+        pipes: Any = importlib.import_module("typedmp.pipes")  # Any: it is a higher layer
+        kept = vars(loader)["_typedmp_pipe"] = dataset, pipes.IterableWrapper(dataset)
+    return kept[1]
 
 
 def loadable(pipe: Any) -> LoadablePipe:  # Any: a dataset whose kind is "pipe"

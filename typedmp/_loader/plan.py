@@ -3,7 +3,6 @@
 A plan follows from the options and a position alone. Clocks, cores and tuning never reach it.
 """
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -30,6 +29,11 @@ class Shard(NamedTuple):
     of: int
     """`number` and `of` count within the rank. They are what `get_worker_info()` answers."""
 
+    @property
+    def overall(self) -> int:
+        """Its number among the shards of all ranks."""
+        return self.number * self.ranks + self.rank
+
 
 @dataclass(frozen=True, kw_only=True)
 class EpochPlan:
@@ -55,6 +59,12 @@ class EpochPlan:
     """What workers are seeded from. If None, it has yet to be drawn, as torch draws it."""
     pipe_seed: int | None
     """What a pipe's shuffles come from. It too may have yet to be drawn."""
+    split_rule: int
+    """See `PipeEpoch.split_rule`."""
+    pipe_survey: object = None
+    """What a pipe has found when it listed its files, once it has."""
+    ranks: Ranks
+    automatic: bool
     batched: bool
     batch_size: int
     drop_last: bool
@@ -91,6 +101,9 @@ def plan(options: Options, position: Position) -> EpochPlan:
         resume_key=(mix(position.epoch, origin, *done) or 1) if resumes or done else 0,
         base_seed=_base_seed(options, position, seed, sampler_rank),
         pipe_seed=position.pipe_seed if position.running else None,
+        split_rule=position.split_rule if position.running else 2,
+        ranks=options.data_ranks(),
+        automatic=options.automatic,
         batched=options.batched,
         batch_size=options.batch_size or 1,
         drop_last=options.drop_last,
@@ -104,7 +117,8 @@ def shards_of(options: Options, position: Position) -> tuple[Shard, ...]:
     """This rank's shards. A position that has some holds the loader to those."""
     if position.was_dealt:
         return tuple(Shard(*each.home) for each in position.shards or () if each and each.home)
-    ranks, count = options.data_ranks(), len(position.shards or ()) or _shard_count(options)
+    ranks, held = options.data_ranks(), position.running or options.shards is None
+    count = (len(position.shards or ()) if held else 0) or _shard_count(options, ranks.size)
     return tuple(Shard(ranks.rank, ranks.size, number, count) for number in range(count))
 
 
@@ -116,14 +130,19 @@ def _suits_any_worker(options: Options) -> bool:
     return options.automatic and options.kind == "map" and not keeps_state(options.dataset)
 
 
-def _shard_count(options: Options) -> int:
+def _shard_count(options: Options, ranks: int) -> int:
+    if options.shards is not None:
+        if options.shards % ranks:
+            raise ValueError(
+                f"shards={options.shards} cannot be divided evenly among {ranks} ranks. Choose a"
+                " multiple of every number of ranks that the run may have."
+            )
+        return options.shards // ranks
     if not options.automatic:
         return options.num_workers or 1
     if options.kind != "pipe":
         return 1  # a stream may not take a share, and a dataset's state would differ by worker
-    useful = loadable(options.dataset).useful_shards()
-    each_rank = _AUTOMATIC_SHARDS if useful is None else useful / options.data_ranks().size
-    return min(max(math.ceil(each_rank), 1), _AUTOMATIC_SHARDS)
+    return 1 if loadable(options.dataset).repeats_all_work() else _AUTOMATIC_SHARDS
 
 
 def _base_seed(

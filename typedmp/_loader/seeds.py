@@ -1,5 +1,6 @@
 """Which seed a loader runs on, and how the ranks come to share it."""
 
+import re
 from dataclasses import replace
 
 import torch
@@ -11,6 +12,9 @@ from typedmp._loader.checkpoint.position import Position
 from typedmp._loader.options import Options
 from typedmp._loader.sources.sampling import is_foreign
 from typedmp._torch.loader import draw_seed
+
+_QUOTED_PATH = re.compile(r"(?<=[(\[ ]')[^']*[/\\][^']*")
+"""Machines may mount files in different places. Their names are compared later."""
 
 
 def seed_of(options: Options, position: Position) -> int | None:
@@ -82,6 +86,9 @@ def with_seeds(options: Options, position: Position, *, dry_run: bool = False) -
 def meet_ranks(options: Options, position: Position, signature: Signature) -> Position:
     """Compare this loader with the other ranks', and take the first rank's seeds."""
     ours = {**signature, "uneven": options.uneven, "epoch": position.epoch}
+    ours["shards"] = options.shards
+    if isinstance(pipe := ours.get("pipe"), str):
+        ours["pipe"] = _QUOTED_PATH.sub("PATH", pipe)
     everyone = options.data_ranks().gather((ours, position.shared_seed, position.drawn_seed))
     first, shared_seed, drawn_seed = everyone[0]
     for rank, (theirs, _, _) in enumerate(everyone):

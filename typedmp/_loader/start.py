@@ -25,6 +25,7 @@ from typedmp._loader.checkpoint import draws
 from typedmp._loader.checkpoint.draws import Generators
 from typedmp._loader.checkpoint.own_state import has_state_now
 from typedmp._loader.checkpoint.position import Position
+from typedmp._loader.checks.ranks_agree import compare_starts
 from typedmp._loader.checks.replay import ReplayDiffers
 from typedmp._loader.checks.reviewer import EpochReviewer, Warner
 from typedmp._loader.fetchers.event_loop import EventLoop
@@ -112,6 +113,8 @@ def start_epoch(
     set_epochs = epoch_numbers.read(options)
     kept, changes = _bring_up_to_date(kept, source, start)
     source.begin(_with_drawn_seeds(source, position, kept), changes)
+    if last is None and source.ranks.can_talk:
+        compare_starts(source.ranks, source.first_items())
     for _ in range(start.skip):
         source.next_task(0)
     transfer = make_transfer(
@@ -225,6 +228,8 @@ def _with_drawn_seeds(source: Source, position: Position, kept: KeptWorkers | No
         base_seed = draw_seed(options.generator)
         if source.ranks.size > 1:
             base_seed = mix(base_seed, source.ranks.rank) >> 2  # ranks are often seeded alike
+    elif options.kind == "pipe" and planned.seed is None and kept is not None:
+        draw_seed(options.generator)  # so that `torch.manual_seed` repeats an epoch on kept workers
     if starts_workers:
         source.open_sampler(keep=True)
         if is_torch_iter_pipe(options.dataset):
@@ -238,8 +243,9 @@ def _make_workers(source: Source, equipment: Equipment) -> InlineWorkers | Worke
     if monitor := equipment.monitor(options) if source.can_be_tuned else None:
         most = monitor.budget.most_workers if source.plan.any_worker else shards
         count = min(monitor.decision.workers, most)
+    acts_as_workers = source.plan.shards[0].of > 1 or options.stands_in_for_workers
     shares = shards > (1 if monitor else max(count, 1)) or (
-        not count and (source.plan.shards[0].of > 1 or options.stands_in_for_workers)
+        not count and (acts_as_workers or options.shards is not None)
     )
     workload = LoaderWorkload(options, equipment.event_loop, most_workers=most, shares=shares)
     if options.placement == "inline":

@@ -285,7 +285,7 @@ def _warn_of_other_shards(position: Position, options: Options) -> None:
         options.num_workers or 1,
     )
     differs = 0 < shards < workers or (shards > workers and not position.running)
-    if differs and not options.automatic:
+    if differs and not options.automatic and options.shards is None:
         warn(
             f"This state splits its data into {shards} shards, one for each worker that it was"
             f" saved with, and this loader has num_workers={options.num_workers}. It keeps that"

@@ -25,6 +25,10 @@ class Gloo(Protocol):
 
     def broadcast(self, tensor: torch.Tensor, root: int, /) -> Pending: ...
 
+    def send(self, tensors: list[torch.Tensor], to: int, tag: int, /) -> Pending: ...
+
+    def recv(self, tensors: list[torch.Tensor], source: int, tag: int, /) -> Pending: ...
+
 
 class Store(Protocol):
     """The key-value store through which the ranks found each other."""

@@ -5,7 +5,8 @@ from typing import Any, Generic, Self, TypeVar
 
 from typedmp._engine import LoadablePipe, LoaderStats, PipeEpoch
 from typedmp._loader import LoaderCore, LoaderIterator, read_state
-from typedmp._random import mix
+from typedmp._random import mix, reseed
+from typedmp._torch.pipes import in_worker_process
 from typedmp.pipes import _arguments as check
 from typedmp.pipes._functions.calls import unchanged
 from typedmp.pipes._graph import Node
@@ -118,7 +119,7 @@ class DataLoader2(Generic[T_co]):
         self.shutdown()
 
     def _make_loader(self, seed: int | None) -> LoaderCore[object, T_co]:
-        options: dict[str, Any] = {}
+        options: dict[str, Any] = {"distributed": False}
         pipe: IterDataPipe[object] = self.datapipe
         for service in self._services:
             if isinstance(service, DistributedReadingService):
@@ -169,6 +170,9 @@ class _Served(Built[object]):
 
     def _prepare(self, epoch: PipeEpoch, shard: int) -> Node:
         info = WorkerInfo(epoch.shards, shard)
+        if epoch.reseed is None and in_worker_process():
+            # The workers last, so only this lets `torch.manual_seed` repeat an epoch's draws.
+            reseed(mix(epoch.seed, epoch.number_of(shard)))
         if shard not in self._initialised:
             pipe: IterDataPipe[object] = Built(Local(self._node))
             self._initialised[shard] = _returned(self._init(pipe, info)) if self._init else pipe

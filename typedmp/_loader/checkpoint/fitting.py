@@ -32,6 +32,8 @@ def misfit(chosen: Saved, states: Sequence[Saved], options: Options) -> str | No
             return without_secrets(
                 f"this state is from a loader whose {name} is {theirs!r}, but here it is {ours!r}"
             )
+    if (changed := kinds.source_class(options).changed_data(options, position)) is not None:
+        return changed
     here, saver = options.checkpoint_rank(), Ranks(position.rank, position.ranks)
     if not position.rank_bound or here == saver:
         return None

@@ -8,7 +8,6 @@ import contextlib
 import functools
 import inspect
 import pickle
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, ValuesView
 from typing import Any, Protocol, TypeGuard, TypeVar, cast
 
@@ -22,9 +21,6 @@ from typedmp._random import borrowed_globals
 
 T = TypeVar("T")
 
-_SHARE_OF_TIME = 0.03
-_FREE_AT_FIRST = 0.05
-_FREE_EACH_TIME = 100e-6
 _RARELY = 100
 """What `snapshot_every_n_steps=None` stands for."""
 
@@ -91,26 +87,6 @@ def _picklable(state: Any) -> object:  # Any: the user's
     kind: type = state.__class__
     is_odd = issubclass(kind, Mapping) and kind.__module__ != "collections"
     return dict(state) if is_odd else state
-
-
-class SnapshotBudget:
-    """Keeps a costly `state_dict` to a few percent of the time. A cheap one is always allowed."""
-
-    def __init__(self) -> None:
-        self._seconds = _FREE_AT_FIRST
-        self._since = time.perf_counter()
-
-    def spend_on(self, take: Callable[[], T]) -> T | None:
-        """Call `take`, unless the earlier calls have used up the time."""
-        began = time.perf_counter()
-        self._seconds += (began - self._since) * _SHARE_OF_TIME
-        self._since = began
-        if self._seconds <= 0:
-            return None
-        taken = take()
-        self._since = time.perf_counter()
-        self._seconds -= max(self._since - began - _FREE_EACH_TIME, 0)
-        return taken
 
 
 class Snapshots:

@@ -46,6 +46,8 @@ class SavedShard:
     redo: Json = None
     current: Json = None
     start: tuple[int | None, ...] = ()
+    leftovers_given: int | None = None
+    """Once a pipe's shard has less than a batch after `cursor`: how many of those are delivered."""
     home: tuple[int, int, int, int] | None = None
     """Which `Shard` this is, if another number of ranks split the data."""
 
@@ -94,6 +96,9 @@ class Position:
     shared_seed: int | None = None
     drawn_seed: int | None = None
     pipe_seed: int | None = None
+    split_rule: int = 1
+    """In an epoch of a pipe: see `PipeEpoch.split_rule`."""
+    files_digest: int | None = None
     set_epochs: tuple[int | None, ...] = ()
     later_set_epochs: tuple[int | None, ...] = ()
     generators: dict[str, Json] = field(default_factory=dict[str, Json])

@@ -41,6 +41,12 @@ class ShardState(NamedTuple):
     """Why the dataset's own state could not be taken."""
     last_draws: GeneratorStates | None = None
     """On a resume: where the global generators stood when the training process stopped reading."""
+    leftovers: Sequence[object] | None = None
+    """At the end of a pipe's shard: the samples after `cursor`, too few for a batch. Not saved."""
+    leftovers_given: int | None = None
+    """How many samples before those have been delivered, in gathered batches."""
+    gathered: int = 0
+    """How many of all shards' `leftovers` this shard's worker has made into batches. Not saved."""
 
     def save(self) -> SavedShard:
         if self.failure is not None:
@@ -59,6 +65,7 @@ class ShardState(NamedTuple):
             redo=redo,
             current=snapshot_to_plain(self.current),
             start=self.start if own is None else (),
+            leftovers_given=self.leftovers_given,
         )
 
     @classmethod
@@ -77,4 +84,5 @@ class ShardState(NamedTuple):
             redo=from_plain(saved.redo),
             current=snapshot_from_plain(saved.current) if trust_own else None,
             start=saved.start if trust_own else (),
+            leftovers_given=saved.leftovers_given,
         )

@@ -1,5 +1,6 @@
 """Turns what an epoch's fetchers saw into refusals, and into warnings that a loader gives once."""
 
+from collections.abc import Callable
 from typing import assert_never
 
 from typedmp._engine import Notice, Reply, warn
@@ -43,11 +44,11 @@ class EpochReviewer:
             case _:
                 assert_never(notice.topic)
 
-    def review(self, reply: Reply, /) -> Reply:
+    def review(self, reply: Reply, take_next: Callable[[], Reply], /) -> Reply:
         if self._refusal is not None:
             return Reply("refused", error=ValueError(self._refusal))
         if self._agreement is not None:
-            reply = self._agreement(reply)
+            reply = self._agreement(reply, take_next)
         if self._reported_length is not None and reply.outcome == "batch":
             self._count_against(self._reported_length)
         return reply

@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from typedmp._engine import BeforeSample, Notice, Reply
 from typedmp._loader.checks.duplicates import FirstSamples
@@ -20,6 +20,8 @@ class Batcher:
         """How many times a batch has been asked for."""
         self.ended = False
         self.first_samples: FirstSamples | None = None
+        self.keeps_leftovers: Callable[[list[object]], bool] | None = None
+        """Is offered the samples of a last batch that is not full, and says if it takes them."""
         self._collate_fn, self._plan, self._key = replica.collate_fn, plan, key
 
     def seed(self, number: int) -> None:
@@ -39,19 +41,21 @@ class Batcher:
             samples = list(map(next, each))
             self.ended = len(samples) < size
             notices = self.first_samples.add(samples, self.ended) if self.first_samples else []
+            if self.ended and self.keeps_leftovers and self.keeps_leftovers(samples):
+                samples = []
             if samples and self.ended and plan.drop_last:
                 notices.append(Notice("dropped samples", str(len(samples))))
                 samples = []
-            reply = self._collate(samples, started) if samples else Reply("end", started=started)
+            reply = self.collate(samples, started) if samples else Reply("end", started=started)
         except Exception as error:
             return Reply("failed", started=started, error=error)
         reply.add_notices(notices)
         return reply
 
-    def _collate(self, samples: list[object], started: float) -> Reply:
+    def collate(self, samples: list[object], started: float, key: int | None = None) -> Reply:
         if self._plan.seed is not None:
             # A resumed pipe refills its buffers, so what it drew last is no base for collate_fn.
-            reseed(mix(self._key, self.count, 1))
+            reseed(mix(self._key, self.count, 1) if key is None else key)
         fetched = time.perf_counter()
         batch = self._collate_fn(samples if self._plan.batched else samples[0])
         seconds = fetched - started, time.perf_counter() - fetched

@@ -19,7 +19,7 @@ from typedmp._loader.workers.changes import Change
 from typedmp._loader.workers.replica import Orders
 from typedmp._random import borrowed_globals
 
-Review: TypeAlias = Callable[[Reply], Reply]
+Review: TypeAlias = Callable[[Reply, Callable[[], Reply]], Reply]
 
 
 class Source(ABC):
@@ -66,6 +66,11 @@ class Source(ABC):
         return True
 
     @classmethod
+    def changed_data(cls, options: Options, position: Position) -> str | None:
+        """How the data differs from that which the position refers to, if it does."""
+        return None
+
+    @classmethod
     def rank_keys(cls, options: Options) -> range:
         """The ranks whose keys this rank's state has."""
         place = options.checkpoint_rank()
@@ -91,7 +96,7 @@ class Source(ABC):
             is_read_here = self.options.placement == "inline"
             with contextlib.nullcontext() if is_read_here else borrowed_globals():
                 self.bring_to(self.options.dataset, saved.dataset)
-        if self.tracks_shards and saved.shards:
+        if self.tracks_shards and saved.shards and len(saved.shards) == len(self.states):
             self.states = [ShardState.load(each, trust_own=is_ours) for each in saved.shards]
 
     @abstractmethod
@@ -108,6 +113,10 @@ class Source(ABC):
         if self.options.placement == "inline" and plan.kind != "pipe":
             self._dataset_at_start = Frozen(self.options.dataset)
 
+    def first_items(self) -> Sequence[tuple[str, int | None]]:
+        """The name of each thing that the ranks split, and a digest of its start."""
+        return ()
+
     def prefetch(self) -> int:
         """How many tasks to have ahead for each shard."""
         return self.options.prefetch_factor or 1 if self.options.num_workers else 1
@@ -120,6 +129,9 @@ class Source(ABC):
 
     @abstractmethod
     def next_task(self, shard: int, /) -> Task | None: ...
+
+    def last_tasks(self, states: Sequence[ShardState], /) -> Sequence[Task]:
+        return ()
 
     @abstractmethod
     def describe(self, work: Any, /) -> str: ...
@@ -199,10 +211,10 @@ class Source(ABC):
             forget = own_state.bring_to(owner, snapshot, iterated=current.iterated)
             self.after_the_epoch.append(forget)
 
-    def lockstep(self, *, over_gloo: bool) -> Review | None:
+    def lockstep(self, *, over_gloo: bool, shares: bool = False) -> Review | None:
         if self.options.uneven == "keep" or not self.ranks.can_talk:
             return None
-        lockstep = Lockstep(self.ranks, over_gloo=over_gloo)
+        lockstep = Lockstep(self.ranks, over_gloo=over_gloo, shares=shares)
         return lockstep.pad if self.options.uneven == "pad" else lockstep.stop_together
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence, Sized
 from dataclasses import dataclass, replace
 from typing import cast
 
+from typedmp._data import FIRST_ITEMS, digest
 from typedmp._engine import Epoch, Task
 from typedmp._loader.checkpoint import own_state
 from typedmp._loader.checkpoint.draws import KEPT, FirstDraws, Generators, GeneratorStates
@@ -121,6 +122,13 @@ class IndexedSource(Source):
     def begin(self, plan: EpochPlan, changes: Sequence[Change]) -> None:
         super().begin(plan, changes)
         self._key = plan.samples_key
+
+    def first_items(self) -> Sequence[tuple[str, int | None]]:
+        if self.plan.is_under_way:
+            return ()
+        first = self._reading.read(max(self._steps.size * self.ranks.size, FIRST_ITEMS))
+        self._reading.add_to_backlog(first)
+        return [(f"The sampler, a {type(self._steps.sampler).__name__},", digest(list(first)))]
 
     def prefetch(self) -> int:
         """With `concurrency`, enough batches to fill it, and one more that is being delivered."""

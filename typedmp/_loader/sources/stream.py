@@ -35,7 +35,7 @@ class StreamSource(Source, ABC):
             return Task(shard, size)
         return None
 
-    def describe(self, work: int, /) -> str:
+    def describe(self, work: object, /) -> str:
         return "the next batch of its stream"
 
     def generators(self) -> Generators:

@@ -90,7 +90,8 @@ class LoaderWorkload:
         shard, dataset = plan.shards[place.shard], self.dataset
         number, count = (place.worker, self._most_workers) if plan.any_worker else shard[2:]
         # With no workers, a loaded state may still have several shards.
-        acts_as_worker = self._placement == "process" or (self._placement == "inline" and count > 1)
+        is_split = count > 1 or plan.options.shards is not None
+        acts_as_worker = self._placement == "process" or (self._placement == "inline" and is_split)
         acts_as_worker |= self._stands_in
         # A pipe has cursors, and a stand-in loads one batch of a map-style dataset.
         needs_copy = plan.kind == "iterable" or (plan.kind == "map" and not self._stands_in)

@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeGuard
 from torch.utils.data import Dataset
 
 from typedmp._ipc import attribute_paths
+from typedmp._loader.options import kind_of, loadable
 
 _NAMED_AS_A_DATASET = re.compile(r"(^|\.)dataset$|\.datasets\[[^\[]*\]$")
 
@@ -47,7 +48,15 @@ def datasets_in(dataset: object, *, down_to_set_epoch: bool = False) -> dict[str
         return type(value) in (list, tuple, dict) and not path.endswith("]")
 
     found = attribute_paths(dataset, "dataset", into=into)
-    return {path: value for path, value in found if _is_dataset(path, value)}
+    datasets = {path: value for path, value in found if _is_dataset(path, value)}
+    for path, pipe in list(datasets.items()):
+        if kind_of(pipe) == "pipe" and into(path, pipe):
+            for number, stream in enumerate(loadable(pipe).wrapped()):
+                if not any(stream is each for each in datasets.values()):
+                    inside = datasets_in(stream, down_to_set_epoch=down_to_set_epoch)
+                    if any(map(has_set_epoch, inside.values())):
+                        datasets |= {f"{path}.stream{number}.{at}": v for at, v in inside.items()}
+    return datasets
 
 
 def attributes(dataset: object) -> dict[str, Any]:  # Any: the user's

@@ -45,6 +45,8 @@ class ShardContext:
     skips_errors: bool = False
     is_first: bool = True
     """Whether this shard is the one to report the errors that all shards meet."""
+    resumable: bool = False
+    """Whether a loader may save this shard's state and go on from it."""
     snapshot_every: int | None = 1
     """At one in how many of a shard's states an iterable of the user's is asked for its own."""
     planned: Mapping[Node, Node] = field(default_factory=dict[Node, Node])

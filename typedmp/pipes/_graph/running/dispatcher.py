@@ -49,6 +49,7 @@ class PipeDispatcher:
             retries=epoch.retries,
             skips_errors=epoch.skips_errors,
             is_first=epoch.rank == 0,
+            resumable=epoch.split_rule > 1,
             snapshot_every=epoch.snapshot_every,
             planned=plan.copies,
             reporter=self._reporter,

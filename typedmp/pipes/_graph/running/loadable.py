@@ -1,15 +1,16 @@
 """Running a graph for our loader, which splits it into shards, and saves and restores those."""
 
 import sys
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
+from pathlib import PurePath
 
 from torch.utils.data import IterableDataset
 
 from typedmp._data import FIRST_ITEMS, digest, own_shards
 from typedmp._engine import CursorReport, DispatcherLink, PipeEpoch, Plain
-from typedmp._random import mix
 from typedmp.pipes._graph.core import (
     Has,
     Node,
@@ -100,6 +101,11 @@ class LoadableGraph:
         most = None if any(map(is_reader, root.walk())) else _most_to_split(root, sys.maxsize)
         return None if most is None else max(most, 1)
 
+    def repeats_all_work(self) -> bool:
+        root = Plan(self._root, PipeEpoch(0, shards=2), Survey()).root
+        is_dealt = any(map(_runs_once, root.walk()))
+        return Has.WORK in root.has and not (is_dealt or root.marked or _divides_any_work(root))
+
     def reopens_cheaply(self) -> bool:
         return not any(isinstance(node, UserIterable | Apply | Cache) for node in self._root.walk())
 
@@ -113,8 +119,10 @@ class LoadableGraph:
 
     def _surveyed(self, epoch: PipeEpoch) -> PipeEpoch:
         found = survey(_shuffled_if_asked(self._root, epoch), epoch.all_shards, epoch.retries)
-        files = [_digest_of(listed.values()) for listed in found.listed.values()]
-        return replace(epoch, survey=found, files_digest=mix(0, *files) >> 32 if files else None)
+        return replace(epoch, survey=found, files_digest=_digest_of_files(self._root, found))
+
+    def files_digest(self, epoch: PipeEpoch, /) -> int | None:
+        return self._surveyed(epoch).files_digest
 
     def first_items(self, epoch: PipeEpoch, /) -> Sequence[tuple[str, int | None]]:
         # A listing stands for its roots, which may be mounted elsewhere on each machine.
@@ -153,12 +161,14 @@ class LoadableGraph:
             retries=epoch.retries,
             skips_errors=epoch.skips_errors,
             is_first=shard.index == 0,
+            resumable=epoch.split_rule > 1,
             snapshot_every=epoch.snapshot_every,
             planned=plan.copies,
             reporter=reporter,
         )
         scope = Scope(context, epoch.seed, shuffle=epoch.shuffle is not False)
-        return ShardCursor(root, scope, state, reporter)
+        may_warn = state is None and epoch.warns_of_idle_shards
+        return ShardCursor(root, scope, state, reporter, warns_if_empty=may_warn)
 
     def _plan(self, epoch: PipeEpoch) -> Plan:
         found = epoch.survey or self._surveyed(epoch).survey
@@ -169,10 +179,18 @@ class LoadableGraph:
 class ShardCursor(StepCursor):
     """The loader's `Cursor`: the cursor on a pipe's last step."""
 
-    def __init__(self, root: Node, scope: Scope, saved: Plain, reporter: ShardReporter) -> None:
+    def __init__(
+        self,
+        root: Node,
+        scope: Scope,
+        saved: Plain,
+        reporter: ShardReporter,
+        *,
+        warns_if_empty: bool,
+    ) -> None:
         super().__init__(without_skipped(root, scope), scope, scope.context.shard.loosely(), saved)
         self._root = root
-        self._is_resumed = saved is not None
+        self._warns_if_empty = warns_if_empty
         self._reporter = reporter
         self._has_ended = False
 
@@ -185,7 +203,7 @@ class ShardCursor(StepCursor):
     def _first_and_rest(self) -> Iterator[Iterable[object]]:
         """The items in two runs, so that an empty shard and the end cost nothing to notice."""
         first = list(islice(self.items, 1))
-        if not first and not self._is_resumed:
+        if not first and self._warns_if_empty:
             self._warn_of_empty_shard()
         yield first
         del first
@@ -244,9 +262,22 @@ def _shuffled_if_asked(root: Node, epoch: PipeEpoch) -> Node:
     return root if any(map(_shuffles, nodes)) else Shuffle("", root, DEFAULT_BUFFER, None)
 
 
-def _digest_of(listings: Iterable[list[object] | Exception]) -> int:
-    paths = chain.from_iterable(each for each in listings if isinstance(each, list))
-    return mix(0, *(digest(path) or 0 for path in paths))
+def _digest_of_files(root: Node, found: Survey) -> int | None:
+    """Of the names that were listed, or that were given as a list to a pipe that reads files."""
+    nodes = root.walk(lambda node: not isinstance(node, Listing))
+    lists = [node.data for node in nodes if isinstance(node, IndexedItems)]
+    reads_files = any(is_reader(node) and Has.CALLBACK not in node.own_has for node in nodes)
+    given = [each for each in lists if reads_files and each.__class__ in (list, tuple)]
+    listed = [paths for each in found.listed.values() for paths in each.values()]
+    return _digest_of([*listed, *given]) if listed or given else None
+
+
+def _digest_of(listings: Iterable[Sequence[object] | Exception]) -> int:
+    """Of base names without a query, since machines may mount or sign the files differently."""
+    paths = chain.from_iterable(each for each in listings if not isinstance(each, Exception))
+    texts = (str(path) for path in paths if isinstance(path, str | PurePath))
+    names = (text.partition("?")[0].replace("\\", "/").rpartition("/")[2] for text in texts)
+    return zlib.crc32("\n".join(names).encode(errors="replace"))
 
 
 def _digest_of_start(source: Node, seed: int) -> int | None:

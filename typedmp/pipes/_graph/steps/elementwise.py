@@ -16,6 +16,7 @@ from typedmp.pipes._graph.core import (
     guarded,
 )
 from typedmp.pipes._graph.core.agreement import agreeing_verdicts, must_agree
+from typedmp.pipes._graph.core.keyed_draws import KeyedDraws
 
 
 class Same(Node):
@@ -92,11 +93,26 @@ class Filter(Node):
         return not shard.exact
 
     def run(self, at: StepCursor, saved: State) -> Items:
-        source = (at.open_seeded if self._seeded else at.open)(self.source, saved)
-        at.snapshot = source.state
+        name = f"filter {self.height}"  # Once it stops counting, its state is that of its input.
+        is_keyed = saved.__class__ is dict and name in saved
+        judged, has_drawn, start = saved[name] if is_keyed else (0, False, saved)
+        source = (at.open_seeded if self._seeded else at.open)(self.source, start)
         keep = guarded(at, self._keep, draws=self._seeded)
         if must_agree(at, saved):
             keep = agreeing_verdicts(at, keep)
+        draws = KeyedDraws(at, has_drawn=has_drawn)
+        if draws.is_on and (is_keyed or saved is None):
+            at.snapshot = lambda: {name: [judged, draws.has_drawn, source.state()]}
+            for item in source.items:
+                verdict, judged = draws.call(judged, keep, item), judged + 1
+                if isinstance(verdict, Skipped):
+                    verdict.check_shift(at)
+                    yield verdict
+                elif verdict:
+                    yield item
+                if not draws.is_on:
+                    break
+        at.snapshot = source.state
         if not at.scope.context.skips_errors:
             for item in source.items:
                 if keep(item):

@@ -28,6 +28,7 @@ from typedmp.pipes._graph.core import (
     skip,
 )
 from typedmp.pipes._graph.core.agreement import agreeing_outputs, must_agree
+from typedmp.pipes._graph.core.keyed_draws import KeyedDraws
 from typedmp.pipes._graph.steps.copying import copy_if_possible
 from typedmp.pipes._graph.steps.user_code import UserCode
 
@@ -71,10 +72,13 @@ class FlatMap(Node):
         return self._expand
 
     def run(self, at: StepCursor, saved: State) -> Items:
-        place, given = saved or (None, 0)
+        place, given, *has_drawn = saved or (None, 0)
+        draws = KeyedDraws(at, has_drawn=bool(has_drawn))
         tracked = TrackedInput.open(at, place, seeded=self._seeded)
         tracked.read_before += bool(given)
-        at.snapshot = lambda: [tracked.save(back=1 if given else 0), given]
+        at.snapshot = lambda: (
+            [tracked.save(back=1 if given else 0), given] + [True] * draws.has_drawn
+        )
         expand = self.expander(at)
 
         def begin(outputs: Iterable[Any]) -> Iterator[Any]:
@@ -83,15 +87,23 @@ class FlatMap(Node):
             salt = mix(at.site, at.part.position(tracked.position))
             return UserCode(at, salt).read(lambda: iter(outputs))
 
+        def outputs_of(item: Any) -> Iterator[Any]:
+            if not draws.is_on:
+                return begin(expand(item))
+            made = draws.call(tracked.position, expand, item)
+            if issubclass(made.__class__, _MADE_ALREADY):
+                return begin(made)
+            return draws.outputs(-tracked.position, lambda: begin(made))
+
         guards = self.may_fail and at.scope.context.handles_errors
         compares = must_agree(at, saved) and self.reads_records()
         for item in tracked.items:
             rest: Iterator[Any]
             inputs = partial(mix, tracked.position, digest(item) or 0) if compares else None
             if guards:
-                rest = self._guarded(at, lambda each: begin(expand(each)), item, given)
+                rest = self._guarded(at, outputs_of, item, given)
             else:
-                rest = begin(expand(item))
+                rest = outputs_of(item) if draws.is_on else begin(expand(item))
             try:
                 if given and not guards:
                     skip(rest, given)

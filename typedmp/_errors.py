@@ -30,6 +30,10 @@ class WorkerTimeout(RuntimeError):
     """
 
 
+class Refusal(ValueError):
+    """Says that data would be wrong. It is no fault of one sample, so `skip_errors` raises it."""
+
+
 class StateError(ValueError):
     """A saved state does not fit this loader, is damaged, or comes from a newer typedmp.
 

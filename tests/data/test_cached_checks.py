@@ -230,3 +230,26 @@ def test_rounding_is_no_difference_and_a_cycle_ends():
     assert differ(np.array([1.7e9]), np.array([1.7e9 + 0.001]))
     (cycle := [1]).append(cycle)
     assert not differ(cycle, copy.deepcopy(cycle))
+
+
+def test_samples_that_follow_set_epoch_under_any_name():
+    class Stages:
+        is_late, loads = False, 0
+
+        def __len__(self):
+            return 20
+
+        def __getitem__(self, index):
+            self.loads += 1
+            return index + 100 * self.is_late
+
+        def set_epoch(self, epoch):
+            self.is_late = epoch >= 2
+
+    loader = typedmp.DataLoader(typedmp.cached(Stages()), None, skip_errors=99)
+    for epoch in range(2):
+        loader.set_epoch(epoch)
+        assert list(loader) == list(range(20))
+    loader.set_epoch(2)
+    with pytest.raises(ValueError, match="follow set_epoch"):
+        list(loader)

@@ -92,6 +92,63 @@ def test_with_set_epoch_a_change_in_place_counts_at_any_size(make):
     assert after(lambda: dataset.parts["table"].__setitem__(-1, 7), dataset) == (7, True)
 
 
+def test_a_change_in_place_reaches_an_object_that_the_worker_has_used():
+    tools = {"generator": np.random.default_rng(0), "level": 0}
+    dataset = WithSetEpoch(
+        lambda self: self.tools["level"] + int(self.tools["generator"].random()), tools=tools
+    )
+    assert after(lambda: tools.update(level=7), dataset) == (7, True)
+
+
+def test_a_change_in_place_does_not_undo_worker_init_fn():
+    def set_up(_):
+        torch.utils.data.get_worker_info().dataset.tools["base"] = 100
+
+    dataset = WithSetEpoch(lambda self: sum(self.tools.values()), tools={"level": 0})
+    assert after(lambda: dataset.tools.update(level=7), dataset, worker_init_fn=set_up)[0] == 107
+
+
+def test_two_names_for_one_object_stay_so():
+    dataset = Reads(lambda self: self.one is self.other, one=1, other=2)
+    assert after(lambda: vars(dataset).update(one=(new := []), other=new), dataset)[0]
+
+
+def test_a_change_to_what_a_closure_holds():
+    settings = {"level": 0}
+    dataset = WithSetEpoch(lambda _: settings["level"], settings=settings)
+    assert after(lambda: settings.update(level=7), dataset)[0] == 7
+
+
+class Slotted(Reads):
+    __slots__ = ("value",)
+
+
+class AsAModule(Reads, torch.nn.Module):
+    def __init__(self):
+        torch.nn.Module.__init__(self)
+        super().__init__(lambda self: self.value(torch.tensor(-1)).item())
+
+
+class OfAPlainClass:
+    __len__ = __getitem__ = None
+
+
+def test_what_lies_outside_the_datasets_own_table():
+    slotted, module, inner = Slotted(lambda self: self.value), AsAModule(), OfAPlainClass()
+    slotted.value, module.value, inner.value = 0, torch.nn.Identity(), 0
+    assert after(lambda: setattr(slotted, "value", 7), slotted)[0] == 7
+    assert after(lambda: setattr(module, "value", torch.nn.ReLU()), module)[0] == 0
+    outer = Reads(lambda self: self.base.value, base=inner)
+    assert after(lambda: setattr(inner, "value", 7), outer)[0] == 7
+
+
+def test_a_list_that_grows():
+    with load(rows := [0, 1], persistent_workers=True, batch_size=None) as loader:
+        list(loader)
+        rows.append(2)
+        assert list(loader) == rows
+
+
 def test_comparing_reads_no_mapped_file_and_runs_no_pickling_code(tmp_path):
     class Closes:
         def __getstate__(self):
@@ -140,3 +197,10 @@ def test_tensors_of_any_size_and_number_are_shared_with_a_worker_that_is_not_for
 def test_a_program_that_imports_only_typedmp_can_share_its_tensors():
     program = "import typedmp; from typedmp._ipc import has_transport; assert has_transport('cpu')"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_workers_that_add_to_a_text_file_keep_each_others_lines(tmp_path):
+    with open(tmp_path / "log", "w+", buffering=1) as log:
+        dataset = Reads(lambda self: self.log.write("a line\n"), log=log)
+        list(load(dataset, "fork", num_workers=2, batch_size=1))
+    assert (tmp_path / "log").read_text() == "a line\n" * 2

@@ -133,3 +133,79 @@ class Hostile:
 @pytest.mark.parametrize("source", [Hostile(), random.SystemRandom()])
 def test_what_cannot_be_reseeded_does_no_harm(source):
     assert list(load(Noisy(source, lambda _: 0), seed=0)) == [0] * 4
+
+
+IN_THE_MODULE = np.random.default_rng(0)
+
+
+def from_the_module(_):
+    return sum(IN_THE_MODULE.random() for _ in range(2))
+
+
+class Draws:
+    in_the_class, late = random.Random(0), None
+
+    def __init__(self, way):
+        self.way, self.kept = way, np.random.default_rng(0)
+
+    def __len__(self):
+        return 8
+
+    def __getitem__(self, index):
+        if self.way == "late":
+            self.late = self.late or np.random.default_rng()
+        if self.way == "module":
+            return from_the_module(index)
+        return getattr(self, self.way).random()
+
+    def __call__(self, samples):
+        return [self[0] for _ in samples]
+
+
+@pytest.mark.parametrize("as_collate_fn", [False, True])
+@pytest.mark.parametrize("way", ["kept", "in_the_class", "module", "late"])
+def test_under_a_seed_no_generator_depends_on_the_workers(way, as_collate_fn):
+    def two_epochs(workers):
+        parts = (range(8), Draws(way)) if as_collate_fn else (Draws(way), list)
+        loader = typedmp.DataLoader(parts[0], 2, seed=0, num_workers=workers, collate_fn=parts[1])
+        return [number for _ in range(2) for batch in loader for number in batch]
+
+    assert two_epochs(0) == two_epochs(2) == two_epochs("auto")
+    assert len(set(two_epochs(2))) == 16
+
+
+def test_a_new_loader_for_each_epoch_draws_afresh_and_a_new_run_repeats():
+    def run():
+        dataset = Draws("kept")
+        return [list(typedmp.DataLoader(dataset, None, num_workers=1)) for _ in range(2)]
+
+    first, second = run()
+    assert not set(first) & set(second)
+    assert run() == [first, second]
+
+
+def test_only_the_part_of_a_concatenation_that_is_read_is_seeded():
+    class Counted(random.Random):
+        seeds = 0
+
+        def seed(self, key=None):
+            Counted.seeds += 1
+            super().seed(key)
+
+    parts = [Draws("kept") for _ in range(20)]
+    for part in parts:
+        part.kept = Counted()
+    whole = typedmp.Subset(typedmp.ConcatDataset(parts), range(0, 160, 9))
+    first, second = (list(typedmp.DataLoader(whole, None, seed=0)) for _ in range(2))
+    assert first == second
+    assert Counted.seeds == 20 + 2 * len(whole)
+
+
+def test_a_global_generator_on_the_dataset_is_the_new_workers_own():
+    dataset = Draws("kept")
+    dataset.kept = np.random.mtrand._rand
+    forked, other = (
+        list(typedmp.DataLoader(dataset, None, seed=0, num_workers=1, multiprocessing_context=way))
+        for way in ("fork", "forkserver")
+    )
+    assert forked == other

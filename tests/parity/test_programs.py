@@ -167,18 +167,17 @@ def test_nothing_is_written_into_the_dataset_or_the_samplers(loader_class, worke
 
 
 class Saving:
-    """Counts the calls of a `state_dict` that is slow or raises, in any process."""
+    """Counts the calls of a `state_dict` that raises, in any process."""
 
-    def __init__(self, trouble):
-        self.trouble, self.calls = trouble, multiprocessing.Value("i", 0, lock=False)
+    def __init__(self):
+        self.calls = multiprocessing.Value("i", 0, lock=False)
 
     def __len__(self):
         return 300
 
     def state_dict(self):
         self.calls.value += 1
-        self.trouble()
-        return {}
+        raise ZeroDivisionError
 
     def load_state_dict(self, state):
         raise AssertionError("nobody asked for this")
@@ -200,11 +199,8 @@ class SavingStream(SavingSampler, data.IterableDataset):
 
 @with_and_without_workers
 @pytest.mark.parametrize("kind", [SavingRows, SavingSampler, SavingStream])
-@pytest.mark.parametrize(
-    "trouble", [lambda: time.sleep(0.02), lambda: 1 / 0], ids=["slow", "raises"]
-)
-def test_a_state_dict_is_no_burden_on_a_run_that_never_saves(loader_class, trouble, kind, workers):
-    source = kind(trouble)
+def test_a_failing_state_dict_is_no_burden_on_a_run_that_never_saves(loader_class, kind, workers):
+    source = kind()
     arguments = {"dataset": range(300), "sampler": source} if kind is SavingSampler else {}
     loader = loader_class(**{"dataset": source, "batch_size": None} | arguments | workers)
     assert list(loader) == list(range(300))

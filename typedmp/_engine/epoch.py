@@ -14,7 +14,7 @@ from typedmp._devices import DeviceTransfer
 from typedmp._engine.contracts import Notice, Remarks, Reply, Rules, Source, Task, Workers
 from typedmp._engine.scheduler import Scheduler, Taken
 from typedmp._engine.stats import Meter
-from typedmp._errors import WorkerDied, WorkerTimeout, add_note
+from typedmp._errors import Refusal, WorkerDied, WorkerTimeout, add_note
 from typedmp._ipc import is_leaving_for_ctrl_c
 
 _log = logging.getLogger("typedmp")
@@ -320,6 +320,8 @@ class Epoch:
         """Count and log these samples. Returns the error of the first that is one too many."""
         allowed = self._rules.skip_errors
         for sample, error in skipped:
+            if isinstance(error, Refusal):
+                return error
             if self._skipped >= allowed:
                 add_note(error, f"All of skip_errors={allowed} are used up this epoch.")
                 return error

@@ -1,7 +1,14 @@
 """What processes need to work together: shared memory, sockets, pickling, starting and stopping."""
 
 from typedmp._ipc import cpython
-from typedmp._ipc.attributes import CONTAINERS, GENERATORS, attribute_paths
+from typedmp._ipc.attributes import (
+    CONTAINERS,
+    GENERATORS,
+    attribute_paths,
+    global_generators,
+    shared_names,
+    slots_of,
+)
 from typedmp._ipc.cpython import thread_stack
 from typedmp._ipc.finalizer import Finalizer
 from typedmp._ipc.forks import after_fork_in_child, before_fork
@@ -102,6 +109,7 @@ __all__ = [
     "exit_with",
     "export",
     "forget_inherited",
+    "global_generators",
     "has_transport",
     "inherit_region",
     "is_affordable",
@@ -122,7 +130,9 @@ __all__ = [
     "seconds_waiting_for_a_core",
     "send_by",
     "send_descriptors",
+    "shared_names",
     "signal_name",
+    "slots_of",
     "slurm_cores_on_this_machine",
     "socket_pair",
     "stop_processes",

@@ -7,6 +7,7 @@ import itertools
 import logging
 import random
 import reprlib
+import sys
 import types
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sized
@@ -22,9 +23,16 @@ CONTAINERS = (dict, list, tuple, set, frozenset, deque)
 _OPAQUE = (type, types.ModuleType)
 _NOT_WORTH_A_LOOK = (torch.Tensor, np.ndarray, logging.Filterer)
 _PLAIN = frozenset({str, bytes, int, float, bool, type(None)})
+_LIBRARIES = sys.stdlib_module_names | {"torch", "numpy", "typedmp"}
+_METHODS = (staticmethod, classmethod)
 _SHORT = 64
 _SAMPLED = 4
 _SCANNED = 1024
+
+
+def global_generators() -> tuple[object, ...]:
+    """The objects behind the random functions of torch, `random` and NumPy."""
+    return torch.default_generator, vars(random).get("_inst"), vars(np.random.mtrand).get("_rand")
 
 
 def attribute_paths(
@@ -56,6 +64,44 @@ def attribute_paths(
             if type(value) not in _PLAIN and id(value) not in seen:
                 seen[id(value)] = value  # kept, so that no other object gets its id
                 waiting.append(((path + step).removeprefix("."), value))
+
+
+def shared_names(root: object) -> Iterator[tuple[str, object]]:
+    """The class attributes and global variables that the code of `root` and its parts names.
+
+    Only the program's code is searched, and not that of torch, NumPy or Python.
+    """
+    code = (
+        each if type(each) is types.FunctionType else type(each)
+        for _, each in attribute_paths(root)
+    )
+    waiting: deque[object] = deque(code)
+    seen = set[int]()
+    while waiting:
+        holder, held = waiting.popleft(), list[tuple[str, object]]()
+        library = str(getattr(holder, "__module__", "")).partition(".")[0]
+        if id(holder) in seen or (library in _LIBRARIES and library != "__main__"):
+            continue
+        seen.add(id(holder))
+        if isinstance(holder, type):
+            held = [(f"{holder.__name__}.{name}", each) for name, each in vars(holder).items()]
+            waiting += holder.__bases__
+        elif type(holder) is types.FunctionType:
+            names = (name for name in _names_in(holder.__code__) if name in holder.__globals__)
+            held = [(name, holder.__globals__[name]) for name in names]
+        yield from held
+        # A static or class method holds its function.
+        parts = (
+            getattr(each, "__func__", None) if type(each) in _METHODS else each for _, each in held
+        )
+        waiting += (each for each in parts if type(each) is types.FunctionType)
+
+
+def _names_in(code: types.CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:  # such as a comprehension
+        if isinstance(inner, types.CodeType):
+            yield from _names_in(inner)
 
 
 def _contents(holder: object, exhaustive: bool) -> Iterator[tuple[str, object]]:
@@ -125,6 +171,10 @@ def _attributes(holder: object) -> Iterator[tuple[str, object]]:
     with contextlib.suppress(Exception):  # it has no table, or one that refuses to be read
         table: dict[str, object] = object.__getattribute__(holder, "__dict__")
         yield from [(f".{name}", value) for name, value in list(table.items())]
+    yield from slots_of(holder)
+
+
+def slots_of(holder: object) -> Iterator[tuple[str, object]]:
     for name, member in _slots(type(holder).__mro__):
         with contextlib.suppress(AttributeError):  # an empty slot
             yield f".{name}", member.__get__(holder)

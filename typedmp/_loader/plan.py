@@ -72,6 +72,8 @@ class EpochPlan:
     loop_thread: int
     """The thread that made the loader, and so may have its global generators borrowed."""
     options: AddedOptions
+    earlier_loaders: int = 0
+    """How many loaders have copied this dataset to workers before this one."""
 
     @property
     def samples_key(self) -> int:

@@ -35,6 +35,7 @@ from typedmp._loader.sources.base import Source
 from typedmp._loader.sources.kinds import source_class
 from typedmp._loader.workers.changes import Change, ChangeSender
 from typedmp._loader.workers.workload import LoaderWorkload
+from typedmp._loader.workers.wrappers import count_loader
 from typedmp._random import mix
 from typedmp._torch.loader import draw_seed, is_torch_iter_pipe
 
@@ -79,10 +80,11 @@ class KeptWorkers:
 
 
 class Equipment:
-    """What a loader lends to each of its epochs. Nothing in it decides a batch."""
+    """What a loader lends to each of its epochs."""
 
     def __init__(self) -> None:
         self.meter, self.warner, self.event_loop = Meter(), Warner(), EventLoop()
+        self.earlier_loaders: int | None = None
         self._monitor: tuple[object, Monitor] | None = None
 
     def monitor(self, options: Options) -> Monitor:
@@ -112,7 +114,13 @@ def start_epoch(
         source.states = left_over if len(left_over) == len(source.states) else source.states
     set_epochs = epoch_numbers.read(options)
     kept, changes = _bring_up_to_date(kept, source, start)
-    source.begin(_with_drawn_seeds(source, position, kept), changes)
+    planned = _with_drawn_seeds(source, position, kept)
+    if options.kind == "map" and options.placement == "process" and planned.seed is None:
+        # A loader that is built anew for each epoch must not reseed kept generators alike.
+        if equipment.earlier_loaders is None:
+            equipment.earlier_loaders = count_loader(options.dataset)
+        planned = replace(planned, earlier_loaders=equipment.earlier_loaders)
+    source.begin(planned, changes)
     if last is None and source.ranks.can_talk:
         compare_starts(source.ranks, source.first_items())
     for _ in range(start.skip):
@@ -206,7 +214,8 @@ def _bring_up_to_date(
     fits = kept.pool.usable and kept.started_with == _given_at_start(source)
     if fits and not start.loaded and source.options.keeps_workers:
         announced = start.position.epoch if start.announced else None
-        changes = () if kept.sender is None else kept.sender.changes(announced)
+        sets_up = source.options.worker_init_fn is not None
+        changes = () if kept.sender is None else kept.sender.changes(announced, sets_up=sets_up)
         if changes is not None:
             return kept, changes
     kept.pool.close()

@@ -12,7 +12,7 @@ from typedmp._random.generators import (
     reseed,
     state_digest,
 )
-from typedmp._random.kept import KeptGenerator, KeyedGenerators, kept_generators
+from typedmp._random.kept import KeptGenerator, KeyedGenerators, kept_generators, used_generators
 from typedmp._random.keys import SampleRng, current_rng, locate, mix, rng
 
 __all__ = [
@@ -34,4 +34,5 @@ __all__ = [
     "reseed",
     "rng",
     "state_digest",
+    "used_generators",
 ]

@@ -3,15 +3,15 @@
 Each worker gets a copy of them, so left alone they would repeat in every worker and epoch.
 """
 
+import itertools
 import random
 import zlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 
-from typedmp._ipc import GENERATORS, attribute_paths
+from typedmp._ipc import GENERATORS, attribute_paths, global_generators, shared_names
 from typedmp._random.generators import state_digest
 from typedmp._random.keys import mix
 
@@ -61,14 +61,26 @@ class KeptGenerator:
 
 def kept_generators(holder: object, name: str, outside: object = None) -> list[KeptGenerator]:
     """All that `holder` refers to, other than through `outside`, that have a state of their own."""
-    shared = torch.default_generator, vars(random).get("_inst"), vars(np.random.mtrand).get("_rand")
-    return [
-        KeptGenerator(path, found)
-        for path, found in attribute_paths(holder, name, into=lambda _, each: each is not outside)
-        if issubclass(type(found), GENERATORS)
-        and not issubclass(type(found), random.SystemRandom)
-        and not any(found is each for each in shared)
-    ]
+    return _generators_among(
+        attribute_paths(holder, name, into=lambda _, each: each is not outside)
+    )
+
+
+def used_generators(holder: object, name: str) -> list[KeptGenerator]:
+    """Those too that its code finds in global variables and class attributes."""
+    return _generators_among(itertools.chain(attribute_paths(holder, name), shared_names(holder)))
+
+
+def _generators_among(objects: Iterable[tuple[str, object]]) -> list[KeptGenerator]:
+    found, seen = list[KeptGenerator](), set(map(id, global_generators()))
+    for path, each in objects:
+        is_seedable = issubclass(type(each), GENERATORS) and not isinstance(
+            each, random.SystemRandom
+        )
+        if is_seedable and id(each) not in seen:
+            seen.add(id(each))
+            found.append(KeptGenerator(path, each))
+    return found
 
 
 class KeyedGenerators:
@@ -79,11 +91,26 @@ class KeyedGenerators:
     """
 
     def __init__(self, generators: Sequence[KeptGenerator]) -> None:
-        first_paths: dict[int, str] = {}
-        self._salted = [
+        self._salted: list[tuple[KeptGenerator, int]] = []
+        self.add(generators)
+
+    def add(self, generators: Sequence[KeptGenerator]) -> None:
+        """Those that it has already are passed over."""
+        known, first_paths = {id(each.generator) for each, _ in self._salted}, dict[int, str]()
+        self._salted += [
             (each, zlib.crc32(first_paths.setdefault(state_digest(each), each.path).encode()))
             for each in generators
+            if id(each.generator) not in known
         ]
+
+    def __len__(self) -> int:
+        return len(self._salted)
+
+    def only(self, generators: Iterable[KeptGenerator]) -> "KeyedGenerators":
+        """Those of them that are among these, with the same draws as here."""
+        some, wanted = KeyedGenerators(()), {id(each.generator) for each in generators}
+        some._salted = [pair for pair in self._salted if id(pair[0].generator) in wanted]
+        return some
 
     def seed(self, key: int) -> None:
         for generator, salt in self._salted:
@@ -93,5 +120,5 @@ class KeyedGenerators:
         return [generator.get_state() for generator, _ in self._salted]
 
     def put_back(self, states: Iterable[object]) -> None:
-        for (generator, _), state in zip(self._salted, states, strict=True):
+        for (generator, _), state in zip(self._salted, states, strict=False):  # some may be new
             generator.set_state(state)

@@ -215,6 +215,12 @@ class CachedDataset(_DatasetWrapper[T_co]):
         return cast("list[T_co]", loaded)  # checked just above
 
     def _read(self, indices: Sequence[_Index], load: _LoadMany[T_co]) -> list[T_co]:
+        try:
+            return self._read_checked(indices, load)
+        finally:
+            self._checks.after_load()
+
+    def _read_checked(self, indices: Sequence[_Index], load: _LoadMany[T_co]) -> list[T_co]:
         def load_one(position: int) -> T_co:
             return load([position])[0]
 

@@ -39,15 +39,22 @@ class SpotChecks:
         self._with_set_epoch = [
             each for _, each in attribute_paths(dataset) if hasattr(type(each), "set_epoch")
         ]
+        self._assigned: dict[tuple[int, str], object] = {}
+        """What has been assigned to those between two loads, as `set_epoch` does."""
+        self.after_load()
+
+    def after_load(self) -> None:
+        """What a dataset assigns while it loads, such as a file that it opens, starts no check."""
+        self._attributes = [_attributes(each).copy() for each in self._with_set_epoch]
 
     def may_use_store(self, load: Load) -> bool:
         """Compare what is stored with the dataset: at the first use, and after each `set_epoch`."""
-        epochs = list(map(_epochs_of, self._with_set_epoch))
+        epochs: list[object] = [*map(_epochs_of, self._with_set_epoch), *self._assignments()]
         usable = self._store.verdicts.once(f"epochs {epochs}", lambda: self._compare_stored(load))
         if not usable and any(epochs):
             self.warn(
                 "epochs",
-                f"{self._name} keeps the number that set_epoch gives it. Its samples have not"
+                f"{self._name} keeps something that set_epoch gives it. Its samples have not"
                 " changed so far, but cached() cannot know that they never will, and loads them"
                 f" anew from now on. {_MOVE_EPOCH_STEPS}",
             )
@@ -81,6 +88,16 @@ class SpotChecks:
         """Give a warning once, among all the cache's processes."""
         if self._store.verdicts.is_first(f"warning of {topic}"):
             warnings.warn(text, LoaderWarning, stacklevel=2)
+
+    def _assignments(self) -> list[object]:
+        for number, (dataset, before) in enumerate(
+            zip(self._with_set_epoch, self._attributes, strict=True)
+        ):
+            for name, value in _attributes(dataset).items():
+                if value is not before.get(name) and "epoch" not in name:
+                    is_plain = type(value) in (bool, int, float, str)
+                    self._assigned[number, name] = value if is_plain else id(value)
+        return [*sorted(self._assigned.items())]
 
     def _repeat(self, position: int, parts: entries.Parts, load: Load) -> bool:
         """A generator that `__getitem__` makes for itself shows only in the samples."""
@@ -151,9 +168,13 @@ class SpotChecks:
         return False
 
 
+def _attributes(dataset: object) -> dict[str, object]:
+    return getattr(dataset, "__dict__", {})
+
+
 def _epochs_of(dataset: object) -> list[int]:
     """The numbers that a dataset keeps under names such as `epoch` and `_current_epoch`."""
-    attributes: dict[str, object] = getattr(dataset, "__dict__", {})
+    attributes = _attributes(dataset)
     # To reach persistent workers, the number may lie in a tensor or a `multiprocessing.Value`.
     kept = (getattr(each, "value", each) for name, each in attributes.items() if "epoch" in name)
     numbers = (each.sum().item() if isinstance(each, Tensor) else each for each in kept)

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 
+from typedmp._errors import Refusal
 from typedmp._ipc import SharedFile
 
 _MOST_EXTRA_LOADS = 8
@@ -51,7 +52,7 @@ class Verdicts:
             elif topic not in self._known:
                 time.sleep(_POLL_SECONDS)
         if isinstance(verdict := self._known[topic], str):
-            raise ValueError(verdict)  # the text of the check's own error
+            raise Refusal(verdict)  # the text of the check's own error
         return verdict
 
     def is_first(self, topic: str) -> bool:

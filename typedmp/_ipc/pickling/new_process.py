@@ -18,6 +18,7 @@ import torch
 from torch import Tensor
 
 from typedmp._ipc import cpython
+from typedmp._ipc.attributes import GENERATORS, global_generators
 from typedmp._ipc.memory.regions import is_in_region
 from typedmp._ipc.pickling.classes import class_id, has_name
 from typedmp._ipc.pickling.devices import Exported, export
@@ -66,6 +67,10 @@ class NewProcessPickler(cloudpickle.Pickler):  # type: ignore[misc]  # cloudpick
             if isinstance(obj, type) and obj.__module__ != "builtins":
                 self.copied_classes[class_id(obj)] = obj
             return super().reducer_override(obj)  # pyright: ignore[reportUnknownMemberType, reportUnknownVariableType]  # as above
+        if issubclass(type(obj), GENERATORS):
+            for number, each in enumerate(global_generators()):
+                if obj is each:  # the child's own, which is the one that is seeded
+                    return _global_generator, (number,)
         if isinstance(obj, Tensor):
             if not is_dense(obj) or obj.is_meta:
                 return self._by_value.reducer_override(obj)
@@ -88,6 +93,10 @@ class NewProcessPickler(cloudpickle.Pickler):  # type: ignore[misc]  # cloudpick
         if tensor.is_cpu:
             export(tensor).release()  # share it now, while a failure can still mean a copy
         return self._set_aside(tensor)
+
+
+def _global_generator(number: int) -> object:
+    return global_generators()[number]
 
 
 def _belongs_in_a_region(tensor: Tensor) -> bool:

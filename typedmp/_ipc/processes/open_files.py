@@ -26,6 +26,8 @@ class InheritedFile(NamedTuple):
     identity: tuple[int, int]
     offset: int
     is_in_dataset: bool
+    appends: bool = False
+    """Whether it is text that is being added to, where no worker may overwrite another's lines."""
 
 
 class Failure(NamedTuple):
@@ -45,10 +47,16 @@ class Failure(NamedTuple):
         warnings.warn(text, LoaderWarning, stacklevel=1)
 
 
-def _descriptors_held_by(holder: object) -> set[int]:
+def _descriptors_held_by(holder: object) -> dict[int, bool]:
+    """With each, whether it is open as text."""
     # A function's variables lead to the rest of the program, and to its log files.
     held = attribute_paths(holder, into=lambda _, value: type(value) is not types.FunctionType)
-    return {each.fileno() for _, each in held if type(each) is io.FileIO and not each.closed}
+    found: dict[int, bool] = {}
+    for _, each in held:
+        if type(each) is io.FileIO or type(each) is io.TextIOWrapper:
+            with contextlib.suppress(ValueError, OSError):  # it is closed, or lies in memory
+                found.setdefault(each.fileno(), type(each) is io.TextIOWrapper)
+    return found
 
 
 if sys.platform == "win32":
@@ -81,7 +89,8 @@ else:
                 if stat.S_ISREG((status := os.fstat(descriptor)).st_mode):
                     offset = os.lseek(descriptor, 0, os.SEEK_CUR)
                     identity = status.st_dev, status.st_ino
-                    files.append(InheritedFile(descriptor, identity, offset, is_own))
+                    appends = mode == os.O_RDWR and held[descriptor] and offset == status.st_size
+                    files.append(InheritedFile(descriptor, identity, offset, is_own, appends))
             except OSError:
                 continue  # closed since, as the listing's own descriptor is
         return files
@@ -105,7 +114,7 @@ else:
         # Linux also reports how the file was made. With O_TMPFILE this would make another.
         creation = os.O_NOFOLLOW | getattr(os, "O_TMPFILE", 0)
         flags = fcntl.fcntl(file.descriptor, fcntl.F_GETFL) & ~creation
-        fresh = os.open(path, flags)
+        fresh = os.open(path, flags | os.O_APPEND if file.appends else flags)
         try:
             if _identity(fresh) != file.identity:
                 raise OSError(0, "another file has taken its name")

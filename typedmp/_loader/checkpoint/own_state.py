@@ -38,13 +38,14 @@ class Stateful(Protocol):
 
 
 def keeps_state(owner: object) -> TypeGuard[Stateful]:
-    """Whether it has a `state_dict` that holds its whole position. A module's holds weights."""
+    """Whether it has a `state_dict` that holds its whole position."""
     save, load = (getattr(type(owner), name, None) for name in ("state_dict", "load_state_dict"))
-    if not (callable(save) and callable(load)) or isinstance(owner, torch.nn.Module):
+    if not (callable(save) and callable(load)):
         return False
-    return not (inspect.isfunction(save) and _needs_arguments(save)) and not state_loses_samples(
-        owner
-    )
+    is_tensordict = str(getattr(save, "__module__", "")).startswith("tensordict.")
+    if is_tensordict or isinstance(owner, torch.nn.Module):  # theirs hold data or weights
+        return False
+    return not ((inspect.isfunction(save) and _needs_arguments(save)) or state_loses_samples(owner))
 
 
 @functools.lru_cache(maxsize=256)
@@ -96,7 +97,7 @@ class Snapshots:
         self.has_none = False
         self.failure: str | None = None
         """Why the last one could not be taken. Only saving the loader raises that."""
-        self._every, self._due_in = every or _RARELY, 0
+        self._every, self._due_in, self._failures = every or _RARELY, 0, 0
 
     def take(self, owner: object, iterator: object, *, now: bool = False) -> bytes | None:
         self._due_in -= 1
@@ -105,7 +106,8 @@ class Snapshots:
         try:
             taken = snapshot(owner, iterator)
         except StateError as error:
-            self.failure = str(error)
+            self._failures += 1  # it is asked ever more rarely, since failing may be slow too
+            self.failure, self._due_in = str(error), self._failures
             return None
         self._due_in, self.has_none, self.failure = self._every, taken is None, None
         return taken

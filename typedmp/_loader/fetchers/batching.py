@@ -22,6 +22,7 @@ class Batcher:
         self.first_samples: FirstSamples | None = None
         self.keeps_leftovers: Callable[[list[object]], bool] | None = None
         """Is offered the samples of a last batch that is not full, and says if it takes them."""
+        self._replica = replica
         self._collate_fn, self._plan, self._key = replica.collate_fn, plan, key
 
     def seed(self, number: int) -> None:
@@ -55,7 +56,9 @@ class Batcher:
     def collate(self, samples: list[object], started: float, key: int | None = None) -> Reply:
         if self._plan.seed is not None:
             # A resumed pipe refills its buffers, so what it drew last is no base for collate_fn.
-            reseed(mix(self._key, self.count, 1) if key is None else key)
+            key = mix(self._key, self.count, 1) if key is None else key
+            reseed(key)
+            self._replica.seeded_generators.of_batches.seed(key)
         fetched = time.perf_counter()
         batch = self._collate_fn(samples if self._plan.batched else samples[0])
         seconds = fetched - started, time.perf_counter() - fetched

@@ -70,7 +70,7 @@ class ConcurrentFetcher(Fetcher):
                 if self._seeded and last.numbers is not None:
                     reseed(last.numbers[0])
                 current_rng.set(last)
-            return self._inner.collate(fetched, started)
+            return self._inner.collate(work, fetched, started)
 
     def pause(self) -> None:
         concurrent.futures.wait([each for started in self._started.values() for each in started])

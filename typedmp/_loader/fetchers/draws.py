@@ -1,12 +1,14 @@
 """Seeding where the generators are not a worker's own: in the training process, and on threads."""
 
+import contextlib
 import threading
 from collections.abc import Callable
 from typing import Any
 
 from typedmp._engine import BeforeSample, Fetcher, FetcherWrapper, Reply
+from typedmp._loader.fetchers.samples import IndexWork
 from typedmp._loader.workers.replica import Replica
-from typedmp._random import GLOBALS, Saveable, borrowed_globals, kept_generators, state_digest
+from typedmp._random import GLOBALS, Saveable, borrowed_globals, state_digest, used_generators
 
 
 def refusal_of_shared_draws(dataset: object) -> Callable[[], Reply | None]:
@@ -14,7 +16,7 @@ def refusal_of_shared_draws(dataset: object) -> Callable[[], Reply | None]:
 
     Threads share these generators, so their draws would depend on which thread runs first.
     """
-    kept = kept_generators(dataset, "dataset")
+    kept = used_generators(dataset, "dataset")
     shared: dict[str, Saveable] = {
         f"the global generator of {name}": each for name, each in GLOBALS.items()
     }
@@ -51,6 +53,26 @@ class RefusesSharedDraws(FetcherWrapper):
         return refusal() or reply
 
 
+class FindsLateGenerators(FetcherWrapper):
+    """Loads its first batch again if that has made a generator, whose draws then had no key."""
+
+    def __init__(self, inner: Fetcher, replica: Replica) -> None:
+        super().__init__(inner)
+        self._replica: Replica | None = replica
+
+    def fetch(self, work: IndexWork, before_sample: BeforeSample | None, /) -> Reply:
+        reply, replica = self.inner.fetch(work, before_sample), self._replica
+        if replica is None:
+            return reply
+        if reply.outcome == "batch" and not work.is_part:  # `collate_fn` has run too
+            self._replica = None
+        return (
+            self.inner.fetch(work, before_sample)
+            if replica.seeded_generators.look_again()
+            else reply
+        )
+
+
 class BorrowsGenerators(FetcherWrapper):
     """Lets a fetcher seed the training process's generators, and puts them back after each batch.
 
@@ -61,18 +83,13 @@ class BorrowsGenerators(FetcherWrapper):
     def __init__(self, inner: Fetcher, replica: Replica, loop_thread: int, checks: bool) -> None:
         """`loop_thread` made the loader. If it `checks`, draws on other threads are refused."""
         super().__init__(inner)
-        self._kept, self._owners = (
-            replica.keyed_generators,
-            (loop_thread, threading.main_thread().ident),
-        )
+        self._replica, self._owners = replica, (loop_thread, threading.main_thread().ident)
         self._in_background = RefusesSharedDraws(inner, None) if checks else inner
 
     def fetch(self, work: Any, before_sample: BeforeSample | None, /) -> Reply:  # Any: the inner's
-        states = self._kept.states()
-        try:
+        kept = self._replica.seeded_generators
+        with kept.borrowed() if kept else contextlib.nullcontext():
             if threading.get_ident() not in self._owners:
                 return self._in_background.fetch(work, before_sample)
             with borrowed_globals():
                 return self.inner.fetch(work, before_sample)
-        finally:
-            self._kept.put_back(states)

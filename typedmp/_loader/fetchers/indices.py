@@ -20,7 +20,7 @@ from typedmp._loader.fetchers.gather import Rows, TensorGather
 from typedmp._loader.fetchers.samples import Fetched, IndexWork, Load
 from typedmp._loader.plan import EpochPlan
 from typedmp._loader.workers.replica import Replica
-from typedmp._random import locate
+from typedmp._random import locate, mix
 from typedmp._torch.loader import is_stock, loads_in_bulk, under_subsets
 
 
@@ -32,6 +32,7 @@ class IndexFetcher(Fetcher):
         self._dataset, self._collate_fn, self.batched = dataset, replica.collate_fn, plan.batched
         self.in_bulk = plan.batched and loads_in_bulk(dataset)
         self._seeded, self._skips = plan.seed is not None, options.skip_errors > 0
+        self._replica = replica
         stacks = plan.batched and replica.collate_fn is default_collate
         self._gather = TensorGather.of(dataset) if stacks else None
 
@@ -43,7 +44,7 @@ class IndexFetcher(Fetcher):
         if is_concurrent or _is_async(dataset):
             load = samples.awaiting(load, replica.event_loop)
         if self._seeded or is_concurrent:
-            load = samples.seeding(load, lambda: replica.keyed_generators)
+            load = samples.seeding(load, lambda index: replica.seeded_generators.of_sample(index))
         if options.retries:
             load = samples.retrying(load, options.retries)
         self._load, self._is_plain = load, load is call and not (self._skips or in_bulk)
@@ -58,7 +59,11 @@ class IndexFetcher(Fetcher):
             fetched = self.load_samples(work, before_sample)
         except Exception as error:
             return Reply("failed", None, 0, started, time.perf_counter() - started, error=error)
-        return _as_part(work, fetched, started) if work.is_part else self.collate(fetched, started)
+        return (
+            _as_part(work, fetched, started)
+            if work.is_part
+            else self.collate(work, fetched, started)
+        )
 
     def indices_of(self, work: IndexWork) -> Sequence[object]:
         """They may be any iterable or, for `__getitems__`, anything. Only a list is indexed."""
@@ -77,7 +82,7 @@ class IndexFetcher(Fetcher):
             )
         return samples.one_by_one(self._load, work, indices, before_sample, skips=self._skips)
 
-    def collate(self, fetched: Fetched, started: float) -> Reply:
+    def collate(self, work: IndexWork, fetched: Fetched, started: float) -> Reply:
         """The reply for samples whose fetching began at `started`."""
         (data, indices, skipped), loaded = fetched, time.perf_counter()
         reply = Reply("nothing", None, 0, started, loaded - started)
@@ -85,6 +90,8 @@ class IndexFetcher(Fetcher):
             reply.remarks = Remarks(skipped)
             if not indices:
                 return reply
+        if self._seeded and (generators := self._replica.seeded_generators.of_batches):
+            generators.seed(mix(work.key, work.position))
         try:
             batch = self._collate_fn(data if self.batched else data[0])
         except Exception as error:

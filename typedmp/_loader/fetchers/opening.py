@@ -6,7 +6,11 @@ from typedmp._engine import Fetcher, ShardPlace
 from typedmp._loader.checkpoint.own_state import keeps_state
 from typedmp._loader.checkpoint.shards import ShardState
 from typedmp._loader.fetchers.concurrent import ConcurrentFetcher
-from typedmp._loader.fetchers.draws import BorrowsGenerators, RefusesSharedDraws
+from typedmp._loader.fetchers.draws import (
+    BorrowsGenerators,
+    FindsLateGenerators,
+    RefusesSharedDraws,
+)
 from typedmp._loader.fetchers.indices import IndexFetcher, WithOwnState
 from typedmp._loader.fetchers.iterable import open_iterable
 from typedmp._loader.fetchers.pipe import PipeFetcher
@@ -47,7 +51,8 @@ def _open_indices(replica: Replica, orders: Orders, place: ShardPlace) -> Fetche
         replica.reseed_after_resume(plan, place)
     if not is_stateful:
         replica.catch_up(orders, place)
-        return IndexFetcher(replica, plan)
+        plain = IndexFetcher(replica, plan)
+        return plain if plan.seed is None else FindsLateGenerators(plain, replica)
     every = plan.options.snapshot_every_n_steps
     fetcher = WithOwnState(IndexFetcher(replica, plan), replica.dataset, every)
     # The dataset's own state may hold its generators, and comes last unless a new epoch begins.

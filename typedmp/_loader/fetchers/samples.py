@@ -61,10 +61,10 @@ def awaiting(load: Load, loop: EventLoop) -> Load:
     return call
 
 
-def seeding(load: Load, kept: Callable[[], KeyedGenerators]) -> Load:
+def seeding(load: Load, kept: Callable[[object], KeyedGenerators]) -> Load:
     def call(key: int, request: object) -> object:
         reseed(key)
-        kept().seed(key)
+        kept(request).seed(key)
         return load(key, request)
 
     return call

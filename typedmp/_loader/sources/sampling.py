@@ -144,7 +144,7 @@ class Order:
         if self.met_end:
             self.closed = self._grouping == "drop last" or (self._grouping != "none" and not got)
             self.forget_loaded_state()
-        elif self.keeps_state and self._snapshot[1] is None:
+        elif self.keeps_state and self.taken == got:
             with contextlib.suppress(StateError):  # only saving raises it
                 self.keeps_state = self.own_state()[1] is not None
         return units

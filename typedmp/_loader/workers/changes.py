@@ -1,21 +1,25 @@
 """Brings persistent workers the changes that the program has made to the dataset between epochs.
 
 An attribute has changed if it is another object than at the last `iter()`. In and beneath a dataset
-that has `set_epoch`, a change in place counts too. A worker keeps what it has changed itself.
+that has `set_epoch`, a change in place counts too. A worker keeps what it has assigned itself.
+Where a change cannot be carried over exactly, new workers start.
 """
 
+import contextlib
 import io
 import pickle
 import sys
 import types
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Generator, Iterable, Mapping, Sequence, Sized
+from typing import NamedTuple, cast
 
 import torch
 
-from typedmp._ipc import Reduced, RelativePickler
+from typedmp._ipc import Reduced, RelativePickler, slots_of
 from typedmp._loader.workers.checksum import checksum, is_shared
 from typedmp._loader.workers.wrappers import attributes, datasets_in, has_set_epoch, takes_an_epoch
+
+_TABLES_OF_A_MODULE = ("_modules", "_parameters", "_buffers")
 
 
 class Change(NamedTuple):
@@ -24,8 +28,10 @@ class Change(NamedTuple):
     path: str
     epoch: int | None
     """The argument of `loader.set_epoch`."""
-    attributes: dict[str, bytes | None]
-    """Pickled, or None for one that has been deleted."""
+    names: set[str]
+    """The attributes that have changed or have been deleted."""
+    values: bytes
+    """The first of those, in one pickle, so that two names for one object stay so."""
     in_place: set[str]
     """Those of them that are still the same objects."""
 
@@ -33,7 +39,8 @@ class Change(NamedTuple):
 class _Marks:
     """The attributes of a tree of datasets at one moment."""
 
-    def __init__(self, dataset: object) -> None:
+    def __init__(self, dataset: object, *, reads: bool = True) -> None:
+        """If it `reads` their contents, it can tell of changes in place."""
         self.datasets = datasets_in(dataset)
         self.values = {path: attributes(each).copy() for path, each in self.datasets.items()}
         outermost = datasets_in(dataset, down_to_set_epoch=True)
@@ -42,9 +49,17 @@ class _Marks:
         self.checksums = {
             (path, name): checksum(value, known)
             for path, values in self.values.items()
-            if path in self.listeners or path not in outermost
+            if reads and (path in self.listeners or path not in outermost)
             for name, value in values.items()
         }
+        self.others = [
+            part for each in self.datasets.values() for part in _other_parts(each, known)
+        ]
+        self.lengths = [len(each) for each in _lists_among(self.datasets.values())]
+
+    def has_same_others(self, earlier: "_Marks") -> bool:
+        ours, theirs = (list(map(id, each.others)) for each in (self, earlier))
+        return ours == theirs and self.lengths == earlier.lengths
 
     def assigned_since(self, earlier: "_Marks", path: str) -> set[str]:
         now, before = self.values[path], earlier.values[path]
@@ -68,25 +83,32 @@ class ChangeSender:
         main: dict[str, object] = vars(sys.modules["__main__"])
         self._definitions = {name: each for name, each in main.items() if _is_definition(each)}
 
-    def changes(self, epoch: int | None) -> list[Change] | None:
-        """What the workers have not seen yet. None if only new workers would be up to date."""
+    def changes(self, epoch: int | None, *, sets_up: bool) -> list[Change] | None:
+        """What the workers have not seen yet. None if only new workers would be up to date.
+
+        `sets_up` says that a `worker_init_fn` has run on their copies.
+        """
         before, now = self._marks, _Marks(self._dataset)
         paths = {id(each): path for path, each in now.datasets.items()}
         if paths != {id(each): path for path, each in before.datasets.items()}:
             return None
+        if not now.has_same_others(before):
+            return None
         self._marks, changes = now, list[Change]()
         for path, dataset in now.datasets.items():
             altered, values = now.altered_since(before, path), now.values[path]
+            names = altered | now.assigned_since(before, path)
+            told = epoch if path in now.listeners and takes_an_epoch(dataset) else None
+            if altered and sets_up and epoch is None:
+                return None  # a copy would undo whatever that has done to the same object
             try:
-                pickled = {
-                    name: self._pickle(values[name], paths) if name in values else None
-                    for name in altered | now.assigned_since(before, path)
-                }
+                pickled = self._pickle(
+                    {name: values[name] for name in names & values.keys()}, paths
+                )
             except Exception:
                 return None
-            told = epoch if path in now.listeners and takes_an_epoch(dataset) else None
-            if pickled or told is not None:
-                changes.append(Change(path, told, pickled, altered))
+            if names or told is not None:
+                changes.append(Change(path, told, names, pickled, altered))
         return changes
 
     def _pickle(self, value: object, paths: Mapping[int, str]) -> bytes:
@@ -98,40 +120,62 @@ class ChangeReceiver:
     """A worker's side. Make it before `worker_init_fn` runs."""
 
     def __init__(self, dataset: object) -> None:
-        self._dataset, self._marks = dataset, _Marks(dataset)
+        self._dataset, self._marks = dataset, _Marks(dataset, reads=False)
         self._datasets = self._marks.datasets
-        self._assigned, self._altered = set[tuple[str, str]](), set[tuple[str, str]]()
-        """The attributes that this worker has ever changed, in each of the two ways."""
+        self._assigned = set[tuple[str, str]]()
+        """The attributes that this worker has ever assigned."""
+        self._set_up = set[tuple[str, str]]()
+        """Those that `worker_init_fn` has changed in place."""
+
+    @contextlib.contextmanager
+    def setting_up(self) -> Generator[None]:
+        """Around `worker_init_fn`."""
+        before = _Marks(self._dataset)
+        yield
+        now = _Marks(self._dataset)
+        for path in now.values.keys() & before.values.keys():
+            self._set_up |= {(path, name) for name in now.altered_since(before, path)}
 
     def apply(self, changes: Sequence[Change]) -> list[str]:
         """Returns a warning for each effect of `set_epoch` that has to be left out."""
-        before, now, warnings = self._marks, _Marks(self._dataset), list[str]()
+        before, now, warnings = self._marks, _Marks(self._dataset, reads=False), list[str]()
         for path in now.values.keys() & before.values.keys():
             self._assigned |= {(path, name) for name in now.assigned_since(before, path)}
-            self._altered |= {(path, name) for name in now.altered_since(before, path)}
-        for path, epoch, changed, in_place in changes:
+        for path, epoch, names, pickled, in_place in changes:
             if (target := self._datasets.get(path)) is None:
                 continue  # its wrapper's `__getstate__` has left it out
             if epoch is not None and takes_an_epoch(target):
                 target.set_epoch(epoch)
-            for name, value in changed.items():
-                is_own = (path, name) in (self._altered if name in in_place else ())
-                if not (is_own or (path, name) in self._assigned):
-                    self._assign(target, name, value)
+            values: dict[str, object] = _AttributeUnpickler(pickled, self._datasets).load()
+            for name in names:
+                is_set_up = name in in_place and (path, name) in self._set_up
+                if not (is_set_up or (path, name) in self._assigned):
+                    attributes(target).pop(name, None)
+                    attributes(target).update({name: values[name]} if name in values else {})
                 elif epoch is None and has_set_epoch(target):
                     warnings.append(
                         f"{type(target).__name__}.{name} has changed both in the training process"
                         " and in its persistent workers, which keep their own value. To have each"
                         " worker run set_epoch itself, call loader.set_epoch(n)."
                     )
-        self._marks = _Marks(self._dataset)
+        self._marks = _Marks(self._dataset, reads=False)
         return warnings
 
-    def _assign(self, target: object, name: str, pickled: bytes | None) -> None:
-        if pickled is None:
-            attributes(target).pop(name, None)
-        else:
-            attributes(target)[name] = _AttributeUnpickler(pickled, self._datasets).load()
+
+def _other_parts(dataset: object, known: set[int]) -> list[object]:
+    """What it holds outside its `__dict__`, and what the datasets of plain classes in it hold."""
+    parts = [each for _, each in slots_of(dataset)]
+    for name, value in attributes(dataset).items():
+        kind = type(cast("object", value))
+        if name in _TABLES_OF_A_MODULE and isinstance(dataset, torch.nn.Module):
+            parts += value.values()
+        elif id(value) not in known and hasattr(kind, "__getitem__") and hasattr(kind, "__len__"):
+            parts += attributes(value).values()
+    return parts
+
+
+def _lists_among(datasets: Iterable[object]) -> list[Sized]:
+    return [cast("Sized", each) for each in datasets if type(each) in (list, dict)]
 
 
 def _is_definition(value: object) -> bool:

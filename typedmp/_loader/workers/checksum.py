@@ -63,6 +63,8 @@ class _ChecksumPickler(pickle.Pickler):
         kind = type(cast("object", obj))  # not `type[Any]`, which pyright counts as unknown
         if obj is _part:
             return NotImplemented
+        if kind is types.FunctionType and obj.__closure__:
+            return _part, (id(obj),), list(map(_contents_of, obj.__closure__))
         if id(obj) in self._left_out or issubclass(kind, _BY_IDENTITY) or is_shared(obj):
             return _part, (id(obj),)
         if issubclass(kind, torch.Tensor):
@@ -79,6 +81,13 @@ class _ChecksumPickler(pickle.Pickler):
         items = base.__iter__(obj) if base else ()  # the base's, since the user's may load samples
         values = base.values(obj) if base and hasattr(base, "values") else ()
         return _part, (kind,), [object.__getstate__(obj)], itertools.chain(items, values)
+
+
+def _contents_of(variable: types.CellType) -> object:
+    try:
+        return variable.cell_contents
+    except ValueError:  # it is not assigned yet
+        return None
 
 
 def is_shared(value: Any) -> bool:  # Any: any object at all

@@ -1,5 +1,6 @@
 """A shard's copy of the dataset, and what keeps it up to date from one epoch to the next."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -9,9 +10,9 @@ from typedmp._loader.fetchers.event_loop import EventLoop
 from typedmp._loader.options import Placement
 from typedmp._loader.plan import EpochPlan
 from typedmp._loader.workers.changes import Change, ChangeReceiver
+from typedmp._loader.workers.generators import SeededGenerators
 from typedmp._random import (
     KeptGenerator,
-    KeyedGenerators,
     kept_generators,
     mix,
     reseed,
@@ -47,24 +48,27 @@ class Replica:
         self.warnings: list[str] = []
         on_threads = placement == "thread" or plan.options.concurrency > 1
         self._follows_keys = plan.kind == "map" and plan.seed is not None and not on_threads
+        self._seeds_collation = plan.seed is not None and placement != "thread"
         self._reseeds = plan.kind == "map" and placement == "process" and not self._follows_keys
         self._to_reseed: dict[int, tuple[KeptGenerator, int]] = {}
         """By identity, each generator with a digest of the state in which the worker got it."""
         self._orders: Orders | None = None
 
     @functools.cached_property
-    def keyed_generators(self) -> KeyedGenerators:
-        """The dataset's own generators, where they follow each sample's key."""
-        return KeyedGenerators(self._generators() if self._follows_keys else ())
+    def seeded_generators(self) -> SeededGenerators:
+        dataset = self.dataset if self._follows_keys else None
+        return SeededGenerators(dataset, self.collate_fn if self._seeds_collation else None)
 
     def initialise(
-        self, worker_init_fn: Callable[[], object], plan: EpochPlan, place: ShardPlace
+        self, worker_init_fn: Callable[[int], object] | None, plan: EpochPlan, place: ShardPlace
     ) -> None:
         """Call it with the dataset's generators reseeded. Those that it seeds are left to it."""
         self._adopt(self._generators() if self._reseeds else ())
         self._reseed_generators(plan, place)
         seeded = {key: state_digest(each) for key, (each, _) in self._to_reseed.items()}
-        worker_init_fn()
+        if worker_init_fn is not None:
+            with self.receiver.setting_up() if self.receiver else contextlib.nullcontext():
+                worker_init_fn(self.number)
         self._to_reseed = {
             k: v for k, v in self._to_reseed.items() if state_digest(v[0]) == seeded[k]
         }
@@ -81,7 +85,7 @@ class Replica:
             new = [each for each in self._generators() if id(each.generator) not in old]
             self._adopt(new if self._reseeds else ())
             if new:
-                vars(self).pop("keyed_generators", None)
+                vars(self).pop("seeded_generators", None)
         self._reseed_generators(orders.plan, place)
 
     def reseed_after_resume(self, plan: EpochPlan, place: ShardPlace) -> None:
@@ -99,4 +103,5 @@ class Replica:
         rank = plan.sampler_rank or plan.shards[0].rank
         resumed = plan.resume_key if plan.is_under_way else 0
         for generator, digest in self._to_reseed.values():
-            generator.seed(mix(digest, self.number, plan.number, rank, resumed, place.reopened))
+            where = self.number, plan.number, rank, resumed, place.reopened, plan.earlier_loaders
+            generator.seed(mix(digest, *where))

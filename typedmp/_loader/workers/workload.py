@@ -125,7 +125,7 @@ class LoaderWorkload:
             stock.shard_torch_pipe(dataset, count * size, number * size + rank)
         if self._checks is not None and number == 0 and self._torch_settings is None:
             self._checks.watch_forked(dataset)
-        replica.initialise(lambda: init is None or init(number), plan, place)
+        replica.initialise(init, plan, place)
 
 
 class _AsWorker(FetcherWrapper):

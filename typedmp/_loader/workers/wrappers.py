@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import weakref
 from typing import Any, Protocol, TypeGuard
 
 from torch.utils.data import Dataset
@@ -10,6 +11,9 @@ from typedmp._ipc import attribute_paths
 from typedmp._loader.options import kind_of, loadable
 
 _NAMED_AS_A_DATASET = re.compile(r"(^|\.)dataset$|\.datasets\[[^\[]*\]$")
+
+_loaders: dict[int, int] = {}
+"""By a dataset's identity, since it may not be hashable."""
 
 
 class EpochListener(Protocol):
@@ -57,6 +61,17 @@ def datasets_in(dataset: object, *, down_to_set_epoch: bool = False) -> dict[str
                     if any(map(has_set_epoch, inside.values())):
                         datasets |= {f"{path}.stream{number}.{at}": v for at, v in inside.items()}
     return datasets
+
+
+def count_loader(dataset: object) -> int:
+    """Note that another loader reads this dataset. Returns how many have read it, or a part."""
+    parts = [each for each in datasets_in(dataset).values() if type(each).__weakrefoffset__]
+    earlier = max((_loaders.get(id(each), 0) for each in parts), default=0)
+    for each in parts:
+        if id(each) not in _loaders:
+            weakref.finalize(each, _loaders.pop, id(each), None)
+        _loaders[id(each)] = earlier + 1
+    return earlier
 
 
 def attributes(dataset: object) -> dict[str, Any]:  # Any: the user's

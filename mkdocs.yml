@@ -52,6 +52,7 @@ nav:
       - guides/slow-loader.md
       - guides/images.md
       - guides/language-model.md
+      - guides/handles.md
       - guides/remote-data.md
       - guides/several-gpus.md
       - guides/save-and-resume.md

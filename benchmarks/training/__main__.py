@@ -22,11 +22,13 @@ TITLE = "Training"
 _SECONDS = 20
 _TRIALS_A_RUN = 8
 _USUAL, _TUNED, _AUTO = "torch, 4 workers", "torch, tuned", 'typedmp, "auto"'
+_KEPT = 'typedmp, "auto", persistent'
 _LOADERS = {
     "torch": _USUAL,
     "tuned": _TUNED,
     "fixed": "typedmp, 4 workers",
     "auto": _AUTO,
+    "kept": _KEPT,
     "concurrency": "typedmp, concurrency=32",
 }
 
@@ -37,11 +39,14 @@ def cell(loader: str, job: Job, seconds: float) -> str:
         return f"{share(load, job, seconds):.0%} ({label})"
     if loader == "concurrency" and not job.workload.waits:
         return ""
+    if loader == "kept" and "persistent_workers" not in job.workload.tuned:
+        return ""
     loads: dict[str, Load] = {
         "torch": loading_with(TORCH, num_workers=4),
         "tuned": loading_with(TORCH, **job.workload.tuned),
         "fixed": loading_with(TYPEDMP, num_workers=4),
         "auto": loading_with(TYPEDMP, num_workers="auto"),
+        "kept": loading_with(TYPEDMP, num_workers="auto", persistent_workers=True),
         "concurrency": loading_with(TYPEDMP, num_workers=1, concurrency=32),
     }
     return f"{share(loads[loader], job, seconds):.0%}"

@@ -263,3 +263,18 @@ def test_sampler_set_epoch_after_a_state_from_the_last_batch(told, batches, work
     for each in (saving, loader):
         each.sampler.set_epoch(told)
     assert list(loader) == list(saving)[:batches]
+
+
+def test_an_epoch_number_that_cannot_be_put_back_is_refused():
+    class CountsFromOne(data.DistributedSampler):
+        def set_epoch(self, epoch):
+            self.epoch = epoch + 1
+
+    saving, loader = (DataLoader(range(9), sampler=CountsFromOne(range(9), 1, 0)) for _ in range(2))
+    saving.sampler.set_epoch(0)
+    next(unread := iter(saving))
+    loader.load_state_dict(saving.state_dict())
+    with pytest.raises(StateError, match="Call its set_epoch yourself"):
+        iter(loader)
+    loader.sampler.set_epoch(0)
+    assert list(loader) == list(unread)

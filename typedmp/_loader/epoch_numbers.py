@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from typedmp._engine import warn
+from typedmp._loader.checks.replay import ReplayDiffers
 from typedmp._loader.options import Options
 from typedmp._loader.workers.wrappers import datasets_in, has_set_epoch, takes_an_epoch
 
@@ -33,10 +33,10 @@ def put_back(options: Options, epochs: Sequence[int | None]) -> None:
             continue
         tell([listener], epoch)
         if _epoch_of(listener) != epoch:
-            warn(
+            raise ReplayDiffers(
                 f"{type(listener).__name__}.epoch was {epoch} when this state was saved, and"
-                f" set_epoch({epoch}) does not bring it there. For an exact resume, call its"
-                " set_epoch yourself before loading the state."
+                f" set_epoch({epoch}) does not bring it there. Call its set_epoch yourself, as the"
+                " saved run had, before you iterate"
             )
 
 

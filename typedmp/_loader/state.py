@@ -1,5 +1,6 @@
 """A loader over time: which epoch comes next, which are running, and where it would resume."""
 
+import contextlib
 import weakref
 from collections.abc import Callable
 from dataclasses import replace
@@ -176,7 +177,8 @@ class LoaderState:
             # Now, since the loop may call `set_epoch` next. A call that it has just made stands.
             untouched = (self.last is not None or not n for n in epoch_numbers.read(options))
             pairs = zip(position.set_epochs, untouched, strict=False)
-            epoch_numbers.put_back(options, [n if is_free else None for n, is_free in pairs])
+            with contextlib.suppress(ReplayDiffers):  # that call may yet bring them there
+                epoch_numbers.put_back(options, [n if is_free else None for n, is_free in pairs])
         if self.last is not None and options.persistent_workers:
             self.last.epoch.supersede()
         peers = [each.position for each in states if each.position.ranks == position.ranks]

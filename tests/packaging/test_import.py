@@ -8,7 +8,16 @@ from tests.packaging.environment import run
 from tests.typing.surface import public_modules
 
 PUBLIC = [module.__name__ for module in public_modules()]
-ALLOWED = {"typedmp", "torch", "numpy", "typing_extensions", "cloudpickle", "psutil", "__mp_main__"}
+ALLOWED = {
+    "typedmp",
+    "torch",
+    "numpy",
+    "typing_extensions",
+    "cloudpickle",
+    "msgspec",
+    "psutil",
+    "__mp_main__",
+}
 
 
 @pytest.fixture(scope="module")

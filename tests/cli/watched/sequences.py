@@ -16,7 +16,18 @@ def progress(items):
     yield from items
 
 
+def read_ahead(items):
+    waiting = []
+    for item in items:
+        waiting.append(item)
+        yield from waiting[-2:-1]
+    yield waiting[-1]
+
+
 def pairs(loader):
+    for early, _ in read_ahead(loader):
+        # then: assert_type(early, Tensor)
+        print(early)
     correct = 0
     bar = progress(enumerate(loader))
     for _, (x, y) in bar:
@@ -55,8 +66,16 @@ def indexed_step(batch):
     print({key: value.sum() for key, value in batch[2].items()}, batch[-1], *batch)
 
 
+def wrap(loader, with_loss=False):
+    return ("model", 0.5) if with_loss else ("model", loader)
+
+
 def main():
-    pairs(DataLoader(PAIRS, 2))
+    dataset = PAIRS
+    if not len(PAIRS):
+        dataset = Numbers()
+    _, wrapped = wrap(DataLoader(dataset, 2))
+    pairs(wrapped)
     reused(DataLoader(PAIRS, 3))
     for batch in DataLoader([(torch.ones(2), "a", {"boxes": 1})] * 4, 2):
         mixed_step(batch)

@@ -92,7 +92,10 @@ def _fits_anything(plan: Plan, argument: ast.expr) -> bool:
             has_default = function is None or signatures.has_default(function, binding)
             return not has_default and signatures.text(binding.annotation) in ("", "Any")
         value = plan.value_of(binding)
-        is_from_loader = value is None or isinstance(value, ast.Call)
+        statement = next(e for e in plan.project.ancestors(binding) if isinstance(e, ast.stmt))
+        is_from_loader = isinstance(statement, ast.For) or (
+            isinstance(value, ast.Call) and plan.project.imported_name(value.func) == "DataLoader"
+        )
         return plan.loaders_are_untyped and is_from_loader and not plan.annotation_of(binding)
 
     return all(map(is_open, variable.bindings))

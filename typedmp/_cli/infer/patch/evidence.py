@@ -50,6 +50,10 @@ class Evidence:
                 self._by_outline.setdefault(event.outline, Family([])).seen.append(event)
         for event in log:
             self._add(event)
+        for node, values in self.values.items():
+            # A wrapper that reads ahead gives its last batch without asking the loader for it.
+            if isinstance(node, ast.Name):
+                values -= {Value(each.origin) for each in values if each.outline}
         for variable in project.variables.values():
             found = [self.family(value) for value in self.held(variable)]
             families = [each for each in found if each is not None]

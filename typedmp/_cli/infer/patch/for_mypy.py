@@ -72,10 +72,19 @@ def _wider_type(plan: Plan, variable: Variable, is_newly_checked: bool) -> str |
     is_any = [_is_any(plan, each) for each in variable.bindings]
     if len(origins) > 1 and not is_any[0] and not all(is_any[1:]):
         return ANY
+    # In a branch that did not run, it may be given an instance of another class.
+    unseen = (plan.value_of(e) for e in variable.bindings[1:] if e not in plan.evidence.values)
+    classes = {name for name in map(_callee, unseen) if name[:1].isupper()} - {_callee(first)}
+    if classes and is_newly_checked and not is_any[0]:
+        return ANY
     is_empty = first is not None and ast.unparse(first) in ("[]", "{}")
     if is_empty and is_newly_checked and not _is_filled_first(plan, variable):
         return f"list[{ANY}]" if isinstance(first, ast.List) else f"dict[{ANY}, {ANY}]"
     return None
+
+
+def _callee(value: ast.expr | None) -> str:
+    return last_name(value.func) if isinstance(value, ast.Call) else ""
 
 
 def _is_any(plan: Plan, binding: ast.AST) -> bool:

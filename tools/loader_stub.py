@@ -343,8 +343,10 @@ def files() -> dict[Path, str]:
     # The stubs meet code that was written without them, so they refuse less.
     theirs = Loader(torchs(options), strict=False)
     note = f"# A copy of {INFERENCE.relative_to(ROOT).as_posix()}.\n"
+    # Under a framework, that says which processes share the data.
+    added = [each for each in options[len(theirs.options) :] if each.name != "distributed"]
     return {
-        ANNOTATIONS: fill(ANNOTATIONS, options=keys(options)),
+        ANNOTATIONS: fill(ANNOTATIONS, options=keys(options), added=keys(added)),
         STUB: stub(STUB, Loader(options, strict=True)),
         TORCH_STUB: stub(TORCH_STUB, theirs),
         TORCH_INFERENCE: note + INFERENCE.read_text().partition("\n")[2],

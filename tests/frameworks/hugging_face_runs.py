@@ -1,6 +1,7 @@
 """Accelerate and Trainer runs. Each check holds for one process and on each of several."""
 
 import contextlib
+import dataclasses
 import functools
 import warnings
 
@@ -14,9 +15,13 @@ from typedmp.pipes import IterableWrapper
 accelerate, transformers = Lazy("accelerate"), Lazy("transformers")
 
 
-def accelerator(**config):
+def forget_the_accelerator():
     accelerate.state.AcceleratorState._reset_state(reset_partial_state=True)
     accelerate.state.GradientState._reset_state()
+
+
+def accelerator(**config):
+    forget_the_accelerator()
     loading = accelerate.DataLoaderConfiguration(**config)
     return accelerate.Accelerator(cpu=True, dataloader_config=loading)
 
@@ -96,6 +101,85 @@ def metrics_and_accumulation_see_the_end(_, folder):
     assert synced == [False] * (len(synced) - 1) + [True]
 
 
+def numbers(length=48):
+    return IterableWrapper(range(length))
+
+
+SOURCES = {
+    "pipe": lambda: typedmp.DataLoader(numbers().shuffle(), 4),
+    "marked pipe": lambda: typedmp.DataLoader(numbers().shuffle().sharding_filter(), 4, seed=0),
+    "pipe with workers": lambda: typedmp.DataLoader(numbers().shuffle(), 4, num_workers=2),
+    "large sampler": lambda: typedmp.DataLoader(
+        range(48), 4, sampler=typedmp.LargeRandomSampler(range(48))
+    ),
+    "large sampler, auto": lambda: typedmp.DataLoader(
+        range(48), 4, sampler=typedmp.LargeRandomSampler(range(48)), num_workers="auto"
+    ),
+    "budget": lambda: typedmp.DataLoader(
+        range(48), batch_sampler=typedmp.BudgetBatchSampler([3] * 28 + [4] * 12 + [6] * 8, 12)
+    ),
+    "sizes that do not divide": lambda: typedmp.DataLoader(
+        range(48), batch_sampler=[range(3), range(3, 7), range(7, 28), range(28, 48)]
+    ),
+}
+
+
+def each_sample_arrives_once(name, folder):
+    for dispatch in (False, True):
+        host = accelerator(dispatch_batches=dispatch, even_batches=name != "budget")
+        torch.manual_seed(host.process_index)
+        loader = prepare_loader(host, SOURCES[name]())
+        for _ in range(2):
+            if dispatch:
+                seen = [int(n) for batch in loader for n in last_cut_off(host, batch)]
+            else:
+                seen = [int(n) for batch in loader for n in batch]
+            assert sorted(n for rank in everyones(seen) for n in rank) == list(range(48))
+
+
+def last_cut_off(host, batch):
+    """Accelerate pads the last step that it dispatches, and says how many rows are real."""
+    if not host.gradient_state.end_of_dataloader:
+        return batch
+    return batch[: max(host.gradient_state.remainder - host.process_index * len(batch), 0)]
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Pair:
+    x: torch.Tensor
+    y: torch.Tensor
+
+
+def a_dataclass_is_dispatched(_, folder):
+    samples = IterableWrapper([(number, -number) for number in range(8)])
+    loader = typedmp.DataLoader(samples, 2, collate_fn=typedmp.collate_as(Pair))
+    batches = list(prepare_loader(accelerator(), loader))
+    assert all(type(each) is Pair and each.x.equal(-each.y) for each in batches)
+    seen = everyones([int(n) for each in batches for n in each.x])
+    assert sorted(n for rank in seen for n in rank) == list(range(8))
+
+
+PADDED = {
+    "a sample": lambda: typedmp.DataLoader(range(11), 2, distributed=True),
+    "a last step's only sample": lambda: typedmp.DataLoader(range(13), 2, distributed=True),
+    "a sampler's batch": lambda: typedmp.DataLoader(
+        range(5), batch_sampler=[[0, 1], [2], [3, 4]], distributed=True
+    ),
+    "a pipe": lambda: typedmp.DataLoader(numbers(9), 2, distributed=True),
+    "a pipe that we split": lambda: typedmp.DataLoader(numbers(13), 2),
+}
+
+
+def metrics_leave_our_padding_out(name, folder):
+    host = accelerator(dispatch_batches=False)
+    given, tensors, objects = PADDED[name](), [], []
+    for batch in prepare_loader(host, given):
+        tensors += host.gather_for_metrics({"rows": (batch,)})["rows"][0].tolist()
+        objects += host.gather_for_metrics(batch.tolist())
+        assert host.gather_for_metrics(batch.sum()).numel() >= 1
+    assert sorted(tensors) == sorted(objects) == list(range(len(given.dataset)))
+
+
 SKIPS = {
     "seed": (Noisy, {"shuffle": True, "seed": 1, "num_workers": 1}, {}),
     "seedable": (Plain, {"shuffle": True}, {"use_seedable_sampler": True}),
@@ -173,9 +257,7 @@ def load_state_goes_on_exactly(name, folder):
     for step in resume_points(per_epoch):
         with warnings.catch_warnings():
             if dataset is Counting:
-                warnings.filterwarnings(
-                    "ignore", ".* has no usable state_dict", typedmp.LoaderWarning
-                )
+                warnings.filterwarnings("ignore", ".* has no state_dict", typedmp.LoaderWarning)
             resumed = train(0 if name == "seedable" else 1, step)
         assert resumed == whole[step:], f"at step {step}"
 
@@ -233,6 +315,8 @@ TRAINER_RESUMES = {
     "accumulation": (Noisy(), {"seed": 1}, {"gradient_accumulation_steps": 2}),
     "unseeded": (Plain(), {}, {"dataloader_num_workers": 1, "dataloader_persistent_workers": True}),
     "stream": (Counting(), {}, {"max_steps": 4}),
+    "pipe, at its end": (pipe().filter(bool), {"seed": 1}, {"max_steps": 12}),
+    "pipe, accumulation": (pipe(), {"seed": 1}, {"gradient_accumulation_steps": 2}),
 }
 
 
@@ -249,12 +333,29 @@ def trainer_resumes_exactly(name, folder):
     per_step, per_epoch = first.args.gradient_accumulation_steps, first.state.global_step // 3
     for step in {per_epoch, per_epoch + 1}:
         again = adapt_trainer(trainer(folder, dataset, **arguments), **options)
-        resumed = trained(again, f"{folder}/checkpoint-{step}")
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".* has no state_dict", typedmp.LoaderWarning)
+            resumed = trained(again, f"{folder}/checkpoint-{step}")
         assert resumed == (seen[step * per_step :], weight), f"at step {step}"
         assert sum(everyones(again.callback_handler.train_dataloader.stats().batches)) > 0
 
 
+def trainer_predicts_each_sample_of_a_pipe_once(_, folder):
+    for workers, length in [(0, 21), (2, 17)]:
+        config = {"dispatch_batches": False}
+        made = trainer(folder, Noisy(), dataloader_num_workers=workers, accelerator_config=config)
+        samples = numbers(length).map(Plain().__getitem__)
+        found = adapt_trainer(made, concurrency=2).predict(samples).predictions[-1].tolist()
+        alone = typedmp.DataLoader(samples, 4, num_workers=workers)
+        assert found == indices(map(rows, alone))
+        assert sorted(found) == list(range(length))
+
+
 CASES = {
+    each_sample_arrives_once: SOURCES,
+    a_dataclass_is_dispatched: ["pipe"],
+    metrics_leave_our_padding_out: PADDED,
+    trainer_predicts_each_sample_of_a_pipe_once: ["pipe"],
     same_batches_as_accelerate_gives: PARITY,
     seed_decides_order_and_draws: ["Accelerate splits", "the loader splits"],
     automatic_workers_keep_the_processes_in_one_order: ["map"],

@@ -39,7 +39,7 @@ def world_size():
 
 
 def make_trainer(callbacks=(), **options):
-    savers = [each for each in callbacks if isinstance(each, lightning.callbacks.ModelCheckpoint)]
+    savers = [each for each in callbacks if isinstance(each, lightning.callbacks.Checkpoint)]
     return lightning.Trainer(
         **{"max_epochs": EPOCHS, "limit_val_batches": 0, **options},
         accelerator="cpu",

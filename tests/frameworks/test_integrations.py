@@ -8,13 +8,15 @@ import torch
 import typedmp
 from tests.frameworks.hugging_face_runs import (
     CHECKS,
+    Pair,
     accelerate,
     accelerator,
     epochs,
+    forget_the_accelerator,
     trained,
     trainer,
 )
-from tests.frameworks.support import Noisy, Plain, indices
+from tests.frameworks.support import Counting, Noisy, Plain, indices
 from typedmp.integrations import PreparedLoader, adapt_trainer, prepare_loader
 
 
@@ -23,12 +25,45 @@ def test_one_process(name, tmp_path):
     CHECKS[name](tmp_path)
 
 
-def test_accelerate_alone_drops_our_engine_and_options():
-    """The reason for `prepare_loader`, and a limit that the README states."""
-    prepared = accelerator().prepare(typedmp.DataLoader(Noisy(broken=[1]), skip_errors=1))
-    assert type(prepared.base_dataloader) is torch.utils.data.DataLoader
-    with pytest.raises(OSError, match="unreadable"):
-        list(prepared)
+@pytest.mark.parametrize("option", [{"seed": 0}, {"skip_errors": 1}, {"num_workers": "auto"}])
+def test_accelerate_alone_does_not_drop_an_option_in_silence(option):
+    with pytest.raises(TypeError, match=f"drop its {next(iter(option))}.*prepare_loader"):
+        accelerator().prepare(typedmp.DataLoader(Noisy(), **option))
+
+
+def test_accelerate_alone_prepares_a_loader_that_has_only_torchs_options():
+    assert len(list(accelerator().prepare(typedmp.DataLoader(Noisy(), 4)))) == 6
+
+
+def test_a_dataclass_reaches_the_device(monkeypatch):
+    monkeypatch.setenv("ACCELERATE_TORCH_DEVICE", "meta")
+    forget_the_accelerator()
+    loader = typedmp.DataLoader([(1, 2)] * 4, 2, collate_fn=typedmp.collate_as(Pair))
+    batches = list(prepare_loader(accelerate.Accelerator(), loader))
+    forget_the_accelerator()
+    assert [batch.y.device.type for batch in batches] == ["meta"] * 2
+
+
+def test_a_state_that_fails_does_not_stop_a_prepared_loader():
+    class Failing(Plain):
+        def state_dict(self):
+            raise OSError("no state today")
+
+        def load_state_dict(self, state):
+            raise AssertionError
+
+    loader = prepare_loader(accelerator(), typedmp.DataLoader(Failing(), 4))
+    batches = iter(loader)
+    next(batches)
+    with pytest.raises(typedmp.StateError, match="no state today"):
+        loader.state_dict()
+    assert len(list(batches)) == 5
+
+
+def test_a_step_of_more_batches_than_a_state_can_go_back(monkeypatch, tmp_path):
+    """As when the first of nine processes reads for all."""
+    monkeypatch.setattr("typedmp.integrations._wrapped.MOST_BEHIND", 0)
+    CHECKS["load_state_goes_on_exactly: pipe"](tmp_path)
 
 
 def test_one_process_gets_the_loaders_own_batches_and_states():
@@ -124,6 +159,47 @@ def test_the_trainer_gets_our_options(tmp_path, method):
     assert sorted(indices(seen)) == [index for index in range(24) if index != 5]
     with pytest.raises(OSError, match="unreadable"):
         made.predict(Noisy(broken=[5]))
+
+
+def test_the_trainer_retries_and_traces(tmp_path):
+    class Flaky(Plain):
+        failed = False
+
+        def __getitem__(self, index):
+            if index == 5 and not self.failed:
+                self.failed = True
+                raise OSError("try again")
+            return super().__getitem__(index)
+
+    made = trainer(tmp_path, Flaky(), num_train_epochs=1)
+    adapt_trainer(made, retries=1, concurrency=2, trace=tmp_path / "trace.json")
+    assert sorted(indices(trained(made)[0])) == list(range(24))
+    trace = (tmp_path / "trace.json").read_text()
+    assert len(made.predict(Counting(8)).predictions[-1]) == 8
+    assert (tmp_path / "trace.json").read_text() == trace != ""
+
+
+@pytest.mark.parametrize(
+    ("option", "way_out"),
+    [("distributed", "dispatch_batches"), ("pin_memory", "TrainingArguments")],
+)
+def test_the_trainer_refuses_what_is_its_own_to_decide(tmp_path, option, way_out):
+    with pytest.raises(TypeError, match=way_out):
+        adapt_trainer(trainer(tmp_path, Noisy()), **{option: True})
+
+
+def test_a_trainers_checkpoint_without_our_state_or_with_other_data(tmp_path):
+    def start(length=24, **arguments):
+        made = trainer(tmp_path, Noisy(length), num_train_epochs=2, **arguments)
+        return adapt_trainer(made, seed=1)
+
+    seen, _ = trained(start(save_strategy="steps", save_steps=4))
+    with pytest.raises(typedmp.StateError, match="length is 24"):
+        trained(start(23), f"{tmp_path}/checkpoint-4")
+    assert len(trained(start(23), f"{tmp_path}/checkpoint-8")[0]) == 8
+    assert trained(start(ignore_data_skip=True), f"{tmp_path}/checkpoint-4")[0] == seen[:12]
+    (tmp_path / "checkpoint-4" / "typedmp_loader_0_0.pt").unlink()
+    assert trained(start(), f"{tmp_path}/checkpoint-4")[0] == seen[4:]
 
 
 def test_the_trainer_keeps_its_persistent_evaluation_workers(tmp_path):

@@ -20,6 +20,7 @@ from tests.frameworks.lightning_runs import (
 )
 from tests.frameworks.support import Counting, Lazy, Noisy, Plain, indices, rows
 from typedmp._loader.checks import lightning as callback_check
+from typedmp.pipes import IterableWrapper
 
 LOADERS = {
     "plain": {},
@@ -136,15 +137,52 @@ def test_a_stream_resumes_from_the_end_of_an_epoch(tmp_path):
     assert fit(loader(), resume=tmp_path / "step=6.ckpt").seen == whole.seen[6:]
 
 
-@pytest.mark.filterwarnings("ignore:Counting has no usable state_dict")
-def test_a_stream_without_a_length_loses_the_batch_that_lightning_read_ahead(tmp_path):
-    """A limit that docs/frameworks.md states."""
+@pytest.mark.parametrize(
+    ("kind", "step", "options"),
+    [
+        ("steps", 2, {}),
+        ("steps", 6, {}),
+        ("validations", 6, {"limit_val_batches": 1}),
+        ("epochs", 6, {"max_steps": 18}),
+    ],
+)
+def test_a_loader_without_a_length_loses_no_batch(tmp_path, kind, step, options):
+    """Lightning reads one batch ahead of such a loader."""
+    whole = fit(without_a_length(), callbacks=[saver(tmp_path, kind)], **options)
+    resumed = fit(without_a_length(), resume=tmp_path / f"step={step}.ckpt", **options)
+    assert resumed.seen == whole.seen[step:]
 
+
+def test_a_checkpoint_from_after_fit_loses_no_batch(tmp_path):
     def loader():
         return typedmp.DataLoader(Counting(), batch_size=4, num_workers=2)
 
-    whole = fit(loader(), callbacks=[saver(tmp_path, "steps")])
-    assert fit(loader(), resume=tmp_path / "step=2.ckpt").seen == whole.seen[3:]
+    trainer = make_trainer(max_steps=2)
+    trainer.fit(models.Recorder(), loader())
+    trainer.save_checkpoint(tmp_path / "last.ckpt")
+    resumed = fit(loader(), resume=tmp_path / "last.ckpt", max_steps=6)
+    assert [batch for _, batch in resumed.seen] == [rows(batch) for batch in loader()][2:]
+
+
+@pytest.mark.filterwarnings("ignore:..fit.ckpt_path=None.. was called without a model")
+@pytest.mark.filterwarnings("ignore:.*there is no last checkpoint available")
+@pytest.mark.parametrize("step", [0, 2, 5, 6])
+def test_a_step_that_an_exception_ended_is_done_again(tmp_path, step):
+    class Fails(models.Recorder):
+        def training_step(self, batch, index):
+            if self.global_step == step:
+                raise OSError("preempted")
+            return super().training_step(batch, index)
+
+    trainer = make_trainer([lightning.callbacks.OnExceptionCheckpoint(tmp_path, "failed")])
+    with pytest.raises(OSError, match="preempted"):
+        trainer.fit(Fails(), grown(24))
+    assert fit(grown(24), resume=tmp_path / "failed.ckpt").seen == fit(grown(24)).seen[step:]
+
+
+def without_a_length():
+    pipe = IterableWrapper(range(24)).shuffle().map(Noisy().__getitem__).filter(bool)
+    return typedmp.DataLoader(pipe, 4, seed=1)
 
 
 def grown(length, **options):

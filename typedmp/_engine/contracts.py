@@ -68,6 +68,8 @@ class Reply:
     worker: int = 0
     transferring: bool = False
     """Whether `batch` is already on its way to pinned memory or a device."""
+    is_padding: bool = False
+    """Whether it repeats another rank's batch."""
 
     @property
     def seconds(self) -> float:

@@ -76,6 +76,8 @@ class Epoch:
         self.asked: bool = False
         """Whether the program has had any answer from it."""
         self.delivered: int = 0
+        self.gave_padding: bool = False
+        """Whether the last batch repeats another rank's."""
         self.earlier: Sequence[object] = ()
         """What the loader needs to rewind past this epoch's start, for as long as it may."""
         self._steps, self._samples, self._skipped = tally or Tally()
@@ -266,6 +268,7 @@ class Epoch:
             if self._transfer is not None:
                 self._start_transfers(self._transfer)
         self._samples += reply.samples
+        self.gave_padding = reply.is_padding
         self._deliveries.append((self.scheduler.taken, self._steps, self._samples, self._skipped))
         self.scheduler.taken = []
         if self.earlier and self._deliveries[0][0] != ():

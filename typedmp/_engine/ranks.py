@@ -141,7 +141,10 @@ class Lockstep:
             return reply
         donor = statuses.index(_HAS_BATCH)
         gift = self._broadcast(_wrapped(reply) if self._ranks.rank == donor else b"", donor)
-        return reply if reply.outcome in ("batch", "failed") else _unwrapped(gift)
+        if reply.outcome not in ("batch", "failed"):
+            reply = _unwrapped(gift)
+            reply.is_padding = True
+        return reply
 
     def _shared(self, reply: Reply, take_next: Callable[[], Reply]) -> tuple[Reply, list[int]]:
         """This rank's reply and all ranks' statuses, once those that have ended have been served.

@@ -1,6 +1,6 @@
 """`DataLoader`: its options, a source for each kind of dataset, its workers and its checkpoints."""
 
-from typedmp._loader.annotations import Batches, LoaderOptions
+from typedmp._loader.annotations import AddedKeywords, Batches, LoaderOptions
 from typedmp._loader.checkpoint.format import read as read_state
 from typedmp._loader.checkpoint.format import write as write_state
 from typedmp._loader.checkpoint.own_state import (
@@ -20,12 +20,13 @@ from typedmp._loader.core import LoaderCore, set_options, state_of
 from typedmp._loader.fetchers.retrying import pause_after
 from typedmp._loader.iterator import LoaderIterator
 from typedmp._loader.loader import DataLoader
-from typedmp._loader.options import Options
+from typedmp._loader.options import Options, kind_of, seeds_a_process
 from typedmp._loader.sources.kinds import check as check_options
 from typedmp._loader.sources.sampling import is_foreign
 
 __all__ = [
     "FAILURE",
+    "AddedKeywords",
     "Batches",
     "DataLoader",
     "LoaderCore",
@@ -38,11 +39,13 @@ __all__ = [
     "from_plain",
     "is_foreign",
     "keeps_state",
+    "kind_of",
     "pause_after",
     "read_state",
     "reopen",
     "restore",
     "restore_iterator",
+    "seeds_a_process",
     "set_options",
     "snapshot",
     "snapshot_from_plain",

@@ -93,3 +93,26 @@ class LoaderOptions(TypedDict, total=False):
     strict_resume: bool
     # fmt: on
     # END
+
+
+class AddedKeywords(TypedDict, total=False):
+    """The options that torch's loader lacks, for where a framework supplies the rest."""
+
+    # BEGIN added, written by tools/loader_stub.py
+    # fmt: off
+    seed: int | None
+    skip_errors: int
+    worker_restarts: int
+    worker_method: Literal["multiprocessing", "thread"]
+    device: torch.device | str | None
+    uneven: Literal["pad", "drop", "keep"]
+    shards: int | None
+    concurrency: int
+    retries: int
+    snapshot_every_n_steps: int | None
+    max_cores: float | None
+    max_memory: int | None
+    trace: str | os.PathLike[str] | None
+    strict_resume: bool
+    # fmt: on
+    # END

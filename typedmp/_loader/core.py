@@ -264,6 +264,28 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], AddedOptions, Generic[S_co, 
         if not isinstance(self.num_workers, AutoWorkers):
             super().check_worker_number_rationality()
 
+    @property
+    def _is_accelerate_prepared(self) -> bool:
+        """Accelerate reads this just before it replaces a loader with torch's."""
+        if vars(self).get("_is_accelerate_prepared"):
+            return True
+        given = self._typedmp_options
+        lost = [name for name, default in _DEFAULTS.items() if given[name] != default]
+        lost = [name for name in lost if name != "distributed" or given[name]]
+        lost += ['num_workers="auto"'] * isinstance(self.num_workers, AutoWorkers)
+        if lost and given["host_rank"] is None:
+            raise TypeError(
+                "accelerator.prepare would replace this loader with torch's, and so drop its"
+                f" {', '.join(lost)}. Call typedmp.integrations.prepare_loader(accelerator, loader)"
+                " for it, and prepare the rest as before."
+            )
+        return False
+
+    @_is_accelerate_prepared.setter
+    def _is_accelerate_prepared(self, value: bool) -> None:
+        """Programs set this, to have Accelerate leave a loader as it is."""
+        vars(self)["_is_accelerate_prepared"] = value
+
     def _get_iterator(self) -> LoaderIterator[B_co]:
         """As in torch: an iterator with new workers of its own."""
         return self._start_epoch(None)

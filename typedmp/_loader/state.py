@@ -10,6 +10,7 @@ from typedmp._engine import (
     Epoch,
     LoaderSetup,
     LoaderStats,
+    Ranks,
     TraceFile,
     WorkerPool,
     find_budget,
@@ -28,6 +29,7 @@ from typedmp._loader.options import Options
 from typedmp._loader.sources import kinds
 from typedmp._loader.sources.steps import Steps
 from typedmp._loader.start import Equipment, KeptWorkers, Start, StartedEpoch, start_epoch
+from typedmp._torch.loader import draw_seed
 
 
 class LoaderState:
@@ -119,6 +121,23 @@ class LoaderState:
         self.next = replace(start, position=position, chosen=True)
         if not (position.running or start.announced):
             epoch_numbers.tell(samplers, epoch)  # Lightning may tell them only after `iter()`
+
+    def share_a_seed(self, options: Options) -> None:
+        """Have all ranks shuffle alike, where a framework deals one order out among them."""
+        position = self.next.position
+        if options.seed is None and position.shared_seed is None and not position.running:
+            seed = Ranks.current().gather(draw_seed(options.generator))[0]
+            drawn = seed if options.automatic else None
+            position = replace(position, shared_seed=seed, drawn_seed=drawn)
+            self.next = replace(self.next, position=position)
+
+    def real_samples(self) -> slice:
+        """Those of the last batch that are not padding."""
+        last = self.last
+        if last is None or last.epoch.gave_padding:
+            return slice(0)
+        _, task = last.epoch.last_delivery() or (None, None)
+        return slice(None) if task is None else last.source.real_samples(task)
 
     def skip_next(self, batches: int) -> None:
         """Make the next epoch of a map-style dataset leave out its first batches, unloaded."""

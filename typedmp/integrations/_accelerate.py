@@ -1,5 +1,6 @@
 """`prepare_loader`, and what it tells the accelerator about skipping, saving and batch sizes."""
 
+import copy
 import functools
 import importlib
 import os
@@ -10,7 +11,8 @@ from typing import Any, Protocol, TypeVar, cast
 import torch
 
 from typedmp._errors import StateError
-from typedmp._loader import DataLoader, LoaderCore
+from typedmp._loader import DataLoader, LoaderCore, set_options
+from typedmp.integrations._gathering import gather_real_samples
 from typedmp.integrations._prepared import PreparedLoader
 from typedmp.integrations._wrapped import WrappedLoader
 
@@ -31,7 +33,8 @@ class _Accelerator(Protocol):
 def prepare_loader(accelerator: _Accelerator, loader: DataLoader[S, B]) -> PreparedLoader[B]:
     """Do what `accelerator.prepare(loader)` does, but keep typedmp's loader and its options.
 
-    Accelerate gives each process its share, unless the loader has `distributed=`.
+    Accelerate gives each process its share, unless the loader has `distributed=`. Without
+    `dispatch_batches`, the loader splits a pipe itself.
     `accelerator.skip_first_batches` works on the result. If the accelerator has
     `use_stateful_dataloader=True`, its `save_state` and `load_state` include the loader's position.
     Under DeepSpeed, call this before preparing the model, which needs the batch size.
@@ -55,7 +58,10 @@ def prepare_loader(accelerator: _Accelerator, loader: DataLoader[S, B]) -> Prepa
     _check_is_ours(loader)
     host: Any = accelerator
     wrap = _wrap_without_splitting if loader.distributed else _wrap_and_split
-    prepared = PreparedLoader(WrappedLoader(wrap(host, loader), loader))
+    accepted = copy.copy(loader)
+    set_options(accepted, host_rank=0)  # so that it does not refuse to be prepared
+    prepared = PreparedLoader(WrappedLoader(wrap(host, accepted), loader))
+    cut_our_padding(host)
     host.skip_first_batches = skipping_ours_too(host.skip_first_batches)
     host.prepare_data_loader = _with_handler(_prepare_once, host.prepare_data_loader)
     _tell_deepspeed(host, loader)
@@ -69,13 +75,18 @@ def skipping_ours_too(method: Callable[[Any, int], object]) -> Callable[..., obj
     return _with_handler(_skip, method)
 
 
+def cut_our_padding(accelerator: Any) -> None:
+    method = accelerator.gather_for_metrics
+    accelerator.gather_for_metrics = _with_handler(gather_real_samples, method, accelerator)
+
+
 def _with_handler(
-    handler: Callable[..., object], method: Callable[..., object]
+    handler: Callable[..., object], method: Callable[..., object], *first: object
 ) -> Callable[..., object]:
     """`method`, with `handler` in front of it once, however often this is called."""
     if getattr(method, "func", None) is handler:
         return method
-    return functools.partial(handler, method)
+    return functools.partial(handler, *first, method)
 
 
 def _skip(method: Callable[[Any, int], object], dataloader: Any, num_batches: int = 0) -> object:
@@ -114,7 +125,7 @@ def _wrap_and_split(accelerator: Any, loader: object) -> object:
 
 def _wrap_without_splitting(accelerator: Any, loader: object) -> object:
     """A wrapper that passes on every batch of a loader that splits the data itself."""
-    wrapper = importlib.import_module("accelerate.data_loader").prepare_data_loader(
+    return importlib.import_module("accelerate.data_loader").prepare_data_loader(
         loader,
         accelerator.device,
         num_processes=1,
@@ -123,9 +134,6 @@ def _wrap_without_splitting(accelerator: Any, loader: object) -> object:
         dispatch_batches=False,
         non_blocking=accelerator.non_blocking,
     )
-    # Or `gather_for_metrics` would cut the last batch to the remainder of Accelerate's own split.
-    vars(wrapper)["_drop_last"] = True
-    return wrapper
 
 
 def _tell_deepspeed(accelerator: Any, loader: DataLoader[Any, object]) -> None:
@@ -147,28 +155,37 @@ def _tell_deepspeed(accelerator: Any, loader: DataLoader[Any, object]) -> None:
 def _include_in_checkpoints(accelerator: Any, loader: PreparedLoader[object]) -> None:
     number = getattr(accelerator, "_typedmp_loaders", 0)
     accelerator._typedmp_loaders = number + 1
-    files = _StateFiles(loader, number, accelerator.process_index)
-    accelerator.register_save_state_pre_hook(files.save)
-    accelerator.register_load_state_pre_hook(files.load)
+    files = StateFiles(number, accelerator.process_index)
+
+    def save(models: object, weights: object, folder: str | os.PathLike[str]) -> None:
+        files.write(folder, loader.state_dict())
+
+    def load(models: object, folder: str | os.PathLike[str]) -> None:
+        if (state := files.read(folder)) is None:
+            raise StateError(
+                f"{folder} has no {files.first}, so it does not say where the loader was. To load"
+                " the rest of it, turn use_stateful_dataloader off."
+            )
+        loader.load_state_dict(state)
+
+    accelerator.register_save_state_pre_hook(save)
+    accelerator.register_load_state_pre_hook(load)
 
 
-class _StateFiles:
-    """Saves a loader's state in a file for each process. Accelerate's would all write to one."""
+class StateFiles:
+    """A loader's state in a file for each process. Accelerate's would all write to one."""
 
-    def __init__(self, loader: PreparedLoader[object], number: int, process: int) -> None:
-        self._loader = loader
-        self._own, self._first = (f"typedmp_loader_{number}_{each}.pt" for each in (process, 0))
+    def __init__(self, number: int, process: int) -> None:
+        self._own, self.first = (f"typedmp_loader_{number}_{each}.pt" for each in (process, 0))
 
-    def save(self, models: object, weights: object, folder: str | os.PathLike[str]) -> None:
-        torch.save(self._loader.state_dict(), Path(folder, self._own))
+    def write(self, folder: str | os.PathLike[str], state: dict[str, Any]) -> None:
+        torch.save(state, Path(folder, self._own))
 
-    def load(self, models: object, folder: str | os.PathLike[str]) -> None:
+    def read(self, folder: str | os.PathLike[str]) -> dict[str, Any] | None:
         # Many programs save on the first process only. The loader refuses that process's state if
         # it does not hold for this one.
-        for file in (Path(folder, self._own), Path(folder, self._first)):
+        for file in (Path(folder, self._own), Path(folder, self.first)):
             if file.exists():
-                return self._loader.load_state_dict(torch.load(file, weights_only=True))
-        raise StateError(
-            f"{folder} has no {self._first}, so it does not say where the loader was. To load the"
-            " rest of it, turn use_stateful_dataloader off."
-        )
+                state: dict[str, Any] = torch.load(file, weights_only=True)
+                return state
+        return None

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias, cast
 import torch.distributed
 
 from typedmp._errors import StateError
-from typedmp._loader import LoaderCore, Options, state_of
+from typedmp._loader import LoaderCore, Options, read_state, state_of, write_state
 
 Loader: TypeAlias = LoaderCore[object, object]
 
@@ -73,7 +73,9 @@ class Fit:
         if not _ours(loop):
             return
         states = checkpoint["loops"]["fit_loop"]["state_dict"]["combined_loader"]
-        for _, state in _ours_with_states(loop, states):
+        for loader, state in _ours_with_states(loop, states):
+            if (behind := self._unused_batches(loop)) and "typedmp_format" in state:
+                state.update(_state_behind(loader, behind, loop))
             if "ranks" in state and torch.distributed.is_initialized() and trainer.world_size > 1:
                 state["ranks"] = _of_all_ranks(state["ranks"])
 
@@ -97,6 +99,19 @@ def _ours_with_states(loop: Any, states: list[Any]) -> list[tuple[Loader, dict[s
     if len(stateful) != len(states):
         return []
     return [pair for pair in zip(stateful, states, strict=True) if id(pair[0]) in ours]
+
+
+def _state_behind(loader: Loader, batches: int, loop: Any) -> dict[str, object]:
+    """Before an epoch's first step, that is the epoch's start, and not the end of the last."""
+    options = Options.of(loader)
+    state: dict[str, Any] = state_of(loader).save(lambda: options, batches)
+    saved, has_begun = read_state(state)[0], loop.epoch_loop.batch_progress.current.processed
+    if has_begun or saved.position.epoch == state_of(loader).progress().epoch:
+        return state
+    samplers = sum(hasattr(each, "set_epoch") for each in options.samplers())
+    start = saved.position.after_its_epoch(persistent=options.persistent_workers, samplers=samplers)
+    saved = saved._replace(position=start)
+    return write_state(saved, map(int, state.get("ranks", ())), {start.rank: saved})
 
 
 def _load_those_that_fit(loop: Any, states: list[Any]) -> None:

@@ -119,3 +119,8 @@ class PreparedLoader(_TorchLoader, Generic[B_co]):
             if name == "batch_size":  # the wrapper says None; DeepSpeed needs the number
                 return self._wrapped.given_batch_size
             return getattr(self._wrapped.wrapper, name)
+
+
+def wrapped_in(loader: PreparedLoader[B_co]) -> WrappedLoader[B_co]:
+    wrapped: WrappedLoader[B_co] = vars(loader)["_wrapped"]
+    return wrapped

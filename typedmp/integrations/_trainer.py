@@ -1,17 +1,28 @@
 """`adapt_trainer`: our loader inside the ones that the Hugging Face Trainer builds."""
 
+import functools
 from collections.abc import Callable
-from typing import Any, Literal, Protocol, TypeVar, cast
+from typing import Any, Literal, Protocol, TypeVar, Unpack, cast
 
 from typedmp._engine import warn
-from typedmp._loader import DataLoader, LoaderCore
-from typedmp.integrations._accelerate import skipping_ours_too
+from typedmp._loader import (
+    AddedKeywords,
+    DataLoader,
+    LoaderCore,
+    kind_of,
+    seeds_a_process,
+)
+from typedmp.integrations._accelerate import cut_our_padding
 from typedmp.integrations._prepared import PreparedLoader
+from typedmp.integrations._trainer_checkpoints import LOADER, RESUMER, SAVER, TrainerCheckpoints
 from typedmp.integrations._versions import check_attributes, comes_from
-from typedmp.integrations._wrapped import WrappedLoader, is_wrapper
+from typedmp.integrations._wrapped import WrappedLoader, hidden_pipe, is_wrapper
 
 _GETTERS = ("get_train_dataloader", "get_eval_dataloader", "get_test_dataloader")
-_RESUMER = "get_resumed_dataloader"
+_FOR_TRAINING = ("skip_errors", "trace", "uneven")
+"""Evaluation leaves no sample out, and does not write over the training loader's trace."""
+_NOT_FOR = {"map": ("shards",), "iterable": ("retries", "concurrency"), "pipe": ("concurrency",)}
+"""What an evaluation dataset goes without, since it may be of another kind than the training's."""
 _KEPT_ARGUMENTS = (
     "num_workers",
     "collate_fn",
@@ -40,28 +51,24 @@ T = TypeVar("T", bound=_Trainer)
 def adapt_trainer(
     trainer: T,
     *,
-    seed: int | None = None,
-    skip_errors: int = 0,
-    worker_restarts: int = 0,
-    worker_method: Literal["multiprocessing", "thread"] = "multiprocessing",
     num_workers: Literal["auto"] | None = None,
+    **options: Unpack[AddedKeywords],
 ) -> T:
     """Make a `transformers.Trainer` train, evaluate and predict with typedmp's loader.
 
-    The batch size, the order and all other options still come from `TrainingArguments`.
+    The options that torch's loader has too, such as the batch size, still come from
+    `TrainingArguments`. The trainer's checkpoints then hold the training loader's state.
 
     Args:
         trainer: It is changed in place, and returned.
-        seed: Makes the datasets' random draws a function of this seed and the position.
-        skip_errors: How many training samples that raise may be skipped. Evaluation and
-            prediction skip none, so that predictions stay aligned with their samples.
-        worker_restarts: How many workers that die may be replaced.
-        worker_method: Whether workers are processes or threads.
         num_workers: With "auto", the loader chooses the number while it runs, and
             `dataloader_num_workers` is not used.
+        **options: Any that `DataLoader` adds to torch's, such as `seed`, `retries`, `concurrency`,
+            `shards` and `trace`, but not `distributed`. `skip_errors`, `trace` and `uneven` are for
+            training alone, so that predictions stay aligned with their samples.
 
     Raises:
-        TypeError: If an option has the wrong type, or `trainer` is no trainer.
+        TypeError: If an option is unknown or has the wrong type, or `trainer` is no trainer.
         ValueError: If an option has a value that `DataLoader` refuses.
 
     Example:
@@ -74,11 +81,38 @@ def adapt_trainer(
         >>> len(adapt_trainer(trainer, seed=0).get_train_dataloader())
         3
     """
-    options: dict[str, object] = {
-        "seed": seed,
-        "worker_restarts": worker_restarts,
-        "worker_method": worker_method,
-    }
+    given = _checked(dict(options), num_workers)
+    if not hasattr(trainer, _GETTERS[0]):
+        raise TypeError(f"adapt_trainer takes a Trainer, not a {type(trainer).__name__}")
+    host: Any = trainer
+    if comes_from("transformers", trainer):
+        effect = "Some loaders may stay torch's, and resuming in mid-epoch may raise TypeError"
+        check_attributes("transformers", trainer, [*_GETTERS, RESUMER, SAVER, LOADER], effect)
+        cut_our_padding(host.accelerator)
+        keywords = getattr(host.gather_function, "keywords", {})
+        host.gather_function = functools.partial(host.accelerator.gather_for_metrics, **keywords)
+    if "_typedmp_checkpoints" not in vars(host):
+        host._typedmp_checkpoints = TrainerCheckpoints(host)
+    for name in _GETTERS:
+        if getter := getattr(trainer, name, None):
+            original = getter.original if isinstance(getter, _LoaderGetter) else getter
+            checkpoints = host._typedmp_checkpoints if name == _GETTERS[0] else None
+            setattr(trainer, name, _LoaderGetter(original, given, checkpoints))
+    return trainer
+
+
+def _checked(options: dict[str, object], num_workers: object) -> dict[str, object]:
+    if "distributed" in options:
+        raise TypeError(
+            "adapt_trainer takes no distributed=, since the Trainer says which processes share the"
+            " data. To have each read its own part of a pipe, pass"
+            ' TrainingArguments(accelerator_config={"dispatch_batches": False}).'
+        )
+    for name in options.keys() - AddedKeywords.__optional_keys__:
+        raise TypeError(
+            f"adapt_trainer got an unexpected keyword argument {name!r}. The options of torch's"
+            " loader come from TrainingArguments."
+        )
     if num_workers == "auto":
         options["num_workers"] = num_workers
     elif num_workers is not None:
@@ -86,57 +120,57 @@ def adapt_trainer(
             f'num_workers must be "auto" or None, not {num_workers!r}: give a fixed number as'
             " TrainingArguments(dataloader_num_workers=...)"
         )
-    _make_loader([None], skip_errors=skip_errors, **options)  # a bad option is reported here
-    if not hasattr(trainer, _GETTERS[0]):
-        raise TypeError(f"adapt_trainer takes a Trainer, not a {type(trainer).__name__}")
-    if comes_from("transformers", trainer):
-        effect = "Some loaders may stay torch's, and resuming in mid-epoch may raise TypeError"
-        check_attributes("transformers", trainer, [*_GETTERS, _RESUMER], effect)
-    for name in _GETTERS:
-        if getter := getattr(trainer, name, None):
-            original = getter.original if isinstance(getter, _LoaderGetter) else getter
-            allowed = skip_errors if name == "get_train_dataloader" else 0
-            setattr(trainer, name, _LoaderGetter(original, {**options, "skip_errors": allowed}))
-    if resumer := getattr(trainer, _RESUMER, None):
-        setattr(trainer, _RESUMER, skipping_ours_too(resumer))
-    return trainer
+    # A bad option is reported now, unless it takes the dataset to tell.
+    _make_loader([None], **{"num_workers": 1, **_without(options, _NOT_FOR["map"])})
+    return options
 
 
 class _LoaderGetter:
     """Stands in for one of the trainer's `get_*_dataloader`, and puts our loader in its result."""
 
-    def __init__(self, original: Callable[..., Any], options: dict[str, object]) -> None:
-        self.original, self._options = original, options
+    def __init__(
+        self,
+        original: Callable[..., Any],
+        options: dict[str, object],
+        checkpoints: TrainerCheckpoints | None,
+    ) -> None:
+        """Only the getter of the training loader has `checkpoints`."""
+        self.original, self._options, self._checkpoints = original, options, checkpoints
 
     def __call__(self, *args: object, **kwargs: object) -> object:
         made = self.original(*args, **kwargs)
-        if not is_wrapper(made):
-            if not isinstance(made, LoaderCore | PreparedLoader):
-                warn(
-                    f"this trainer makes a {type(made).__name__} of its own, which typedmp cannot"
-                    " run inside, so adapt_trainer leaves it as it is"
-                )
-            return cast(object, made)  # whatever its batches are
-        # With persistent workers, the Trainer keeps its evaluation loaders and returns them again.
-        if "_typedmp" not in vars(made):
-            loader = self._loader_like(made.base_dataloader)
-            made._typedmp = PreparedLoader(WrappedLoader(made, loader))
-        return made._typedmp
+        if is_wrapper(made):
+            # With persistent workers, the Trainer keeps its evaluation loaders and returns them.
+            if "_typedmp" not in vars(made):
+                made._typedmp = self._inside(made)
+            made = made._typedmp
+        elif not isinstance(made, LoaderCore | PreparedLoader):
+            warn(
+                f"this trainer makes a {type(made).__name__} of its own, which typedmp cannot"
+                " run inside, so adapt_trainer leaves it as it is"
+            )
+        loader = cast("PreparedLoader[object]", made)  # if it is one, whatever its batches are
+        if self._checkpoints is not None:
+            self._checkpoints.loader = loader if PreparedLoader in type(loader).__mro__ else None
+        return loader
 
-    def _loader_like(self, original: Any) -> DataLoader[Any, Any]:
-        arguments = {name: getattr(original, name) for name in _KEPT_ARGUMENTS} | self._options
-        # The Trainer seeds each worker process's global generators. A thread has none of its own,
-        # and with "auto" the loader seeds them for each sample.
-        needs_no_seeding = arguments["worker_method"] == "thread" or "num_workers" in self._options
-        if needs_no_seeding and _is_trainers_seeding(arguments["worker_init_fn"]):
-            arguments["worker_init_fn"] = None
-        return _make_loader(original.dataset, **arguments)
+    def _inside(self, wrapper: Any) -> PreparedLoader[object]:
+        original, options = wrapper.base_dataloader, self._options
+        is_training = self._checkpoints is not None
+        pipe = hidden_pipe(original.dataset)
+        dataset = original.dataset if pipe is None else pipe
+        if not is_training:
+            options = _without(options, (*_FOR_TRAINING, *_NOT_FOR[kind_of(dataset)]))
+        arguments = {name: getattr(original, name) for name in _KEPT_ARGUMENTS} | options
+        if "num_workers" in options and seeds_a_process(arguments["worker_init_fn"]):
+            arguments["worker_init_fn"] = None  # with "auto", the loader seeds each sample
+        loader = _make_loader(dataset, **arguments)
+        return PreparedLoader(WrappedLoader(wrapper, loader, keeps_order=not is_training))
 
 
 def _make_loader(dataset: Any, **options: Any) -> DataLoader[Any, Any]:
     return DataLoader[Any, Any](dataset, **options)
 
 
-def _is_trainers_seeding(worker_init_fn: Any) -> bool:
-    function = getattr(worker_init_fn, "func", worker_init_fn)
-    return getattr(function, "__module__", None) == "transformers.trainer_utils"
+def _without(options: dict[str, object], names: tuple[str, ...]) -> dict[str, object]:
+    return {name: value for name, value in options.items() if name not in names}

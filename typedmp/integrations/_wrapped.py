@@ -6,21 +6,27 @@ know which batch is the last, it reads one step ahead of the training loop.
 """
 
 import copy
-import warnings
+import itertools
+from collections import deque
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
-from typedmp._errors import LoaderWarning
+from typedmp._devices import to_device
+from typedmp._engine import MOST_BEHIND, Ranks
+from typedmp._errors import StateError
 from typedmp._loader import (
     DataLoader,
     Options,
     check_options,
     is_foreign,
+    kind_of,
     read_state,
     set_options,
     state_of,
     write_state,
 )
+from typedmp.integrations._dispatching import Dispatch
 from typedmp.integrations._versions import check_attributes, comes_from, warn_unrecognised
 
 B_co = TypeVar("B_co", covariant=True)
@@ -36,7 +42,10 @@ _WRAPPER_ATTRIBUTES = ("iteration", "skip_batches", "set_epoch", "_drop_last")
 class WrappedLoader(Generic[B_co]):
     """Accelerate's wrapper, and the copy of our loader that runs inside it."""
 
-    def __init__(self, wrapper: Any, loader: DataLoader[Any, B_co]) -> None:
+    def __init__(
+        self, wrapper: Any, loader: DataLoader[Any, B_co], *, keeps_order: bool = False
+    ) -> None:
+        """With `keeps_order`, the processes take turns at one process's batches of a pipe."""
         if not is_wrapper(wrapper):
             raise TypeError(
                 f"Accelerate prepared a {type(wrapper).__name__}, which typedmp cannot run inside"
@@ -45,10 +54,15 @@ class WrappedLoader(Generic[B_co]):
         check_attributes("accelerate", wrapper, _WRAPPER_ATTRIBUTES, effect)
         self.wrapper: Any = wrapper
         self.given_batch_size: int | None = loader.batch_size
-        self.loader: DataLoader[Any, B_co] = copy.copy(loader)
-        share = {name: getattr(wrapper.base_dataloader, name) for name in _SHARE_ARGUMENTS}
-        vars(self.loader).update(share)
-        set_options(self.loader, host_rank=_share_of(wrapper))
+        self.loader: DataLoader[Any, B_co] = _with_its_share(loader, wrapper)
+        turns, shard = None, wrapper.base_dataloader.dataset
+        if (pipe := hidden_pipe(shard)) is not None:
+            # Hidden, it would be read whole by every worker, and shuffled apart by each process.
+            vars(self.loader)["dataset"], place = pipe, (shard.process_index, shard.num_processes)
+            if keeps_order:
+                turns = Ranks(*place)
+            else:
+                set_options(self.loader, distributed=place[1] == Ranks.current().size or place)
         options = Options.of(self.loader)
         check_options(options)
         self._is_map_style = options.kind == "map"
@@ -56,11 +70,18 @@ class WrappedLoader(Generic[B_co]):
         if loader.seed is not None and not is_foreign(sampler) and hasattr(sampler, "generator"):
             # Accelerate gives the sampler a generator, but the order has to come from the seed.
             sampler.generator = wrapper.rng_types = None
-        self._order_repeats = not is_foreign(sampler) or comes_from("accelerate", sampler)
-        self._batches_per_step = _batches_per_step(wrapper)
-        self._state_at_last_step: dict[str, Any] | None = None
-        self._resumes = self._resumes_in_mid_epoch = False
-        self._base = _BaseLoader(self.loader, self._batches_per_step)
+        # Accelerate makes the processes shuffle alike through a sampler's `generator` alone.
+        is_split = hasattr(options.index_sampler, "process_index")
+        self._needs_a_shared_seed = bool(turns) or (is_split and comes_from("typedmp", sampler))
+        self._dispatch = Dispatch(wrapper) if "slice_fn" in vars(wrapper) else None
+        self._base = _BaseLoader(self.loader, self._dispatch, turns)
+        self._batches_ahead = 0
+        self._resumes_in_mid_epoch = False
+        self.epochs_ahead: int = 0
+        """How far the loader's epochs are ahead of the numbers that `set_epoch` is given."""
+        if options.distributed or turns:
+            # Or `gather_for_metrics` would cut the last batch as if Accelerate had split the data.
+            vars(wrapper)["_drop_last"] = True
         wrapper.base_dataloader = self._base
         wrapper.use_stateful_dataloader = False
 
@@ -71,66 +92,82 @@ class WrappedLoader(Generic[B_co]):
             raise ValueError(
                 "this loader resumes from a loaded state, so skip_first_batches would skip twice"
             )
-        state_of(self.loader).skip_next(skip * self._batches_per_step if self._is_map_style else 0)
-        wrapper.skip_batches = 0 if self._is_map_style else skip
-        base.replay_is_exact = self._resumes and self._is_map_style and self._order_repeats
-        self._resumes = self._resumes_in_mid_epoch = base.was_iterated = False
-        for step, batch in enumerate(wrapper):
-            if step == 0 and not base.was_iterated:
+        if self._needs_a_shared_seed:
+            state_of(self.loader).share_a_seed(Options.of(self.loader))
+        state_of(self.loader).skip_next(skip * base.per_step if self._is_map_style else 0)
+        wrapper.skip_batches = read = 0 if self._is_map_style else skip
+        self._resumes_in_mid_epoch = base.was_iterated = False
+        for step, batch in enumerate(wrapper, read + 1):
+            if step == read + 1 and not base.was_iterated:
                 found = f"its {type(wrapper).__name__} does not read base_dataloader"
                 warn_unrecognised("accelerate", found, "The batches do not come from typedmp")
-            is_last = getattr(wrapper, "end_of_dataloader", False)
-            self._state_at_last_step = None if is_last else base.state_before_read_ahead
-            yield batch
-        self._state_at_last_step = None
+            self._batches_ahead = max(base.batches - step * base.per_step, 0)
+            if base.real_samples:
+                wrapper._typedmp_real_samples = base.real_samples[-2 if self._batches_ahead else -1]
+            yield self._finished(batch)
+        self._batches_ahead = 0
         wrapper.iteration = epoch + 1  # it does not count an epoch that had no batches left
 
     def set_epoch(self, epoch: int) -> None:
-        self.wrapper.set_epoch(epoch)
-        self.loader.set_epoch(epoch)
-        self._state_at_last_step = None
+        self.wrapper.set_epoch(epoch + self.epochs_ahead)
+        self.loader.set_epoch(epoch + self.epochs_ahead)
+        self._batches_ahead = 0
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that the training loop got."""
-        now = self.loader.state_dict()
-        if self._state_at_last_step is None:
-            return now
-        saved = read_state(self._state_at_last_step)[0]
-        generators = read_state(now)[0].position.generators
-        position = saved.position
-        if self._is_map_style and "torch" in position.generators.keys() & generators:
-            # The model draws from torch's generator too. Its state from before this step would
-            # make the resumed run repeat the step's dropout.
-            position.generators["torch"] = generators["torch"]
-        return write_state(saved, map(int, now.get("ranks", ())), {position.rank: saved})
+        if not self._batches_ahead:
+            return self.loader.state_dict()
+        if (noted := self._base.state_before_read_ahead) is None:
+            return self.loader.state_dict(behind=self._batches_ahead)
+        if isinstance(noted, StateError):
+            raise noted
+        # The model draws from torch's generator too. Its state from before this step would make
+        # the resumed run repeat the step's dropout.
+        saved, now = read_state(noted)[0], read_state(self.loader.state_dict())[0].position
+        saved = saved._replace(position=replace(saved.position, generators=now.generators))
+        return write_state(saved, map(int, noted.get("ranks", ())), {saved.position.rank: saved})
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.loader.load_state_dict(state)
         # Not the given state's, which `strict_resume=False` may have moved to the next epoch.
-        position = read_state(self.loader.state_dict())[0].position
+        position = state_of(self.loader).next.position
         self.wrapper.iteration = position.epoch
-        self._state_at_last_step = None
-        self._resumes, self._resumes_in_mid_epoch = True, position.running
+        self._batches_ahead = 0
+        self._resumes_in_mid_epoch = position.running
+
+    def _finished(self, batch: Any) -> B_co:
+        if self._dispatch is not None:
+            batch = self._dispatch.received(batch)
+        elif (device := getattr(self.wrapper, "device", None)) is not None:
+            # Accelerate leaves a dataclass where it is.
+            batch = to_device(batch, device, getattr(self.wrapper, "_non_blocking", False))
+        finished: B_co = batch
+        return finished
 
 
 class _BaseLoader:
-    """Our loader as the wrapper sees it. It notes the state before each step that is read ahead."""
+    """Our loader as the wrapper sees it. It notes how far the wrapper has read."""
 
-    def __init__(self, loader: DataLoader[Any, object], batches_per_step: int) -> None:
-        self.state_before_read_ahead: dict[str, Any] | None = None
-        self.replay_is_exact = self.was_iterated = False
-        self._loader, self._batches_per_step = loader, batches_per_step
+    def __init__(
+        self, loader: DataLoader[Any, object], dispatch: Dispatch | None, turns: Ranks | None
+    ) -> None:
+        """With `turns`, each of those processes reads every batch, and keeps one of each step."""
+        self.batches = 0
+        self.per_step = dispatch.batches_per_step if dispatch else turns.size if turns else 1
+        self.real_samples: deque[slice] = deque(maxlen=2)
+        """Of the last two batches, unless Accelerate splits the data."""
+        self.state_before_read_ahead: dict[str, Any] | StateError | None = None
+        """Only where a step has more batches than `state_dict(behind=)` can go back."""
+        self.was_iterated = False
+        self._loader, self._dispatch, self._turns = loader, dispatch, turns
 
     def __iter__(self) -> Iterator[object]:
-        self.was_iterated = True
-        if not self.replay_is_exact:
-            return self._noting_states(iter(self._loader))
-        with warnings.catch_warnings():  # the loader cannot know that Accelerate's samplers repeat
-            warnings.filterwarnings("ignore", ".* has no usable state_dict, so", LoaderWarning)
-            return self._noting_states(iter(self._loader))
+        self.was_iterated, self.batches = True, 0
+        batches = self._noted(iter(self._loader))
+        return batches if self._turns is None else self._in_turn(batches, self._turns)
 
     def __len__(self) -> int:
-        return len(self._loader)
+        return len(self._loader) if self._turns is None else -(-len(self._loader) // self.per_step)
 
     def __getattr__(self, name: str) -> object:
         # If it found `state_dict`, the wrapper would take states too, at the wrong moments.
@@ -138,31 +175,41 @@ class _BaseLoader:
             raise AttributeError(name)
         return getattr(self._loader, name)
 
-    def _noting_states(self, batches: Iterator[object]) -> Iterator[object]:
-        for count, batch in enumerate(batches, 1):
-            yield batch
-            if count % self._batches_per_step == 0:
-                self.state_before_read_ahead = self._loader.state_dict()
+    def _noted(self, batches: Iterator[object]) -> Iterator[object]:
+        loader = self._loader
+        is_split = Options.of(loader).data_ranks().size > 1
+        for batch in batches:
+            self.batches += 1
+            if is_split:
+                self.real_samples.append(state_of(loader).real_samples())
+            yield batch if self._dispatch is None else self._dispatch.to_send(batch)
+            if self.per_step > MOST_BEHIND and self.batches % self.per_step == 0:
+                try:
+                    self.state_before_read_ahead = loader.state_dict()
+                except StateError as error:  # it matters only if the program saves
+                    self.state_before_read_ahead = error
+
+    def _in_turn(self, batches: Iterator[object], turns: Ranks) -> Iterator[object]:
+        while step := list(itertools.islice(batches, turns.size)):
+            self.real_samples.append(slice(None if turns.rank < len(step) else 0))
+            yield step[turns.rank % len(step)]
 
 
 def is_wrapper(loader: object) -> bool:
     return comes_from("accelerate", loader) and "base_dataloader" in vars(loader)
 
 
-def _share_of(wrapper: Any) -> int:
-    """Which share of the indices Accelerate has given this process.
-
-    Of a stream, every process reads the whole and must draw alike, or only the first reads.
-    """
-    base = wrapper.base_dataloader
-    samplers = base.batch_sampler, base.sampler
-    shares = (getattr(each, "process_index", None) for each in samplers)
-    return next((share for share in shares if isinstance(share, int)), 0)
+def hidden_pipe(dataset: Any) -> Any:
+    """The pipe of which Accelerate would have each process read all, and keep a part. Or None."""
+    inner = getattr(dataset, "dataset", None) if comes_from("accelerate", dataset) else None
+    return inner if kind_of(inner) == "pipe" else None
 
 
-def _batches_per_step(wrapper: Any) -> int:
-    """With `dispatch_batches`, the first process reads a batch for each process and sends it."""
-    dispatches = "slice_fn" in vars(wrapper)
-    if not dispatches or wrapper.split_batches or getattr(wrapper, "submesh_tp", None):
-        return 1
-    return int(wrapper.state.num_processes)
+def _with_its_share(given: DataLoader[Any, B_co], wrapper: Any) -> DataLoader[Any, B_co]:
+    """A copy of the loader that gives what the wrapper's own would have given this process."""
+    loader, base = copy.copy(given), wrapper.base_dataloader
+    vars(loader).update({name: getattr(base, name) for name in _SHARE_ARGUMENTS})
+    # Of a stream, every process reads the whole and must draw alike, or only the first reads.
+    shares = (getattr(each, "process_index", None) for each in (base.batch_sampler, base.sampler))
+    set_options(loader, host_rank=next((each for each in shares if isinstance(each, int)), 0))
+    return loader

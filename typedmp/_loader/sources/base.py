@@ -179,6 +179,10 @@ class Source(ABC):
         """Its number in the epoch, where that is not the order of delivery."""
         return None
 
+    def real_samples(self, task: Task) -> slice:
+        """Those of its batch that this source has not added to make the ranks' shares equal."""
+        return slice(None)
+
     def states_now(self, epoch: Epoch) -> Sequence[ShardState]:
         """Each shard's state after the last batch delivered from it."""
         tasks, states, _ = epoch.scheduler.undelivered()

@@ -178,6 +178,13 @@ class IndexedSource(Source):
             return None
         return task.start // (self._size * self.ranks.size)
 
+    def real_samples(self, task: Task) -> slice:
+        units, ranks = task.units if isinstance(task, _Step) else (), self.ranks
+        if not (real := len(range(ranks.rank, len(units), ranks.size))):
+            return slice(0)
+        is_padded = self._steps.grouper is not None and len(task.work.indices) > real
+        return slice(-1 if is_padded else None)
+
     def describe(self, work: IndexWork, /) -> str:
         return name_indices(work.indices if self.options.batched else [work.indices])
 
@@ -274,7 +281,8 @@ class IndexedSource(Source):
         if not saved.running:
             self._start_over(FirstDraws(self._generators), resuming=False)
         is_known = snapshot or current or (order and order.start and same_order)
-        carries_over = saved.follows_an_epoch and not hasattr(sampler, "set_epoch")
+        is_told = any(hasattr(each, "set_epoch") for each in self.options.samplers())
+        carries_over = saved.follows_an_epoch and not is_told
         if is_foreign(sampler) and carries_over and not is_known:
             check_sampler_keeps_nothing(sampler, self.options.dataset)
 

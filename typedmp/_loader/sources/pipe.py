@@ -173,6 +173,9 @@ class PipeSource(StreamSource):
         gathered = before.gathered + (len(work.samples) if isinstance(work, Gathered) else 0)
         return before._replace(batches=before.batches + 1, gathered=gathered)
 
+    def real_samples(self, task: Task) -> slice:
+        return slice(0 if isinstance(task.work, Padding) else None)
+
     def states_now(self, epoch: Epoch) -> Sequence[ShardState]:
         return with_gathered_samples(super().states_now(epoch))
 

@@ -1,0 +1,65 @@
+"""Puts the training loader's state into the Trainer's checkpoints, and resumes from it."""
+
+from typing import Any
+
+from typedmp._errors import StateError
+from typedmp._loader import read_state
+from typedmp.integrations._accelerate import StateFiles, skipping_ours_too
+from typedmp.integrations._prepared import PreparedLoader, wrapped_in
+
+RESUMER, SAVER, LOADER = (
+    "get_resumed_dataloader",
+    "_save_rng_state",
+    "_load_optimizer_and_scheduler",
+)
+"""Callbacks are told neither a checkpoint's folder nor that the run resumes, but these are."""
+
+# Any, throughout: the Trainer's methods are replaced on the instance.
+
+
+class TrainerCheckpoints:
+    """Stands in for those three methods of one trainer."""
+
+    def __init__(self, trainer: Any) -> None:
+        self.loader: PreparedLoader[object] | None = None
+        """The training loader that the trainer has last asked for."""
+        self._trainer = trainer
+        self._loaded: object = None
+        ours = {RESUMER: self._resumed, SAVER: self._save, LOADER: self._load}
+        self._theirs = {name: getattr(trainer, name) for name in ours if hasattr(trainer, name)}
+        for name in self._theirs:
+            setattr(trainer, name, ours[name])
+
+    def _files(self) -> StateFiles:
+        return StateFiles(0, self._trainer.args.process_index)
+
+    def _save(self, output_dir: str) -> None:
+        self._theirs[SAVER](output_dir)
+        loader = self._trainer.callback_handler.train_dataloader
+        if PreparedLoader in loader.__class__.__mro__:
+            self._files().write(output_dir, loader.state_dict())
+
+    def _load(self, checkpoint: str | None) -> None:
+        """The Trainer calls this after it has made the loader, and read its own count of steps."""
+        self._theirs[LOADER](checkpoint)
+        trainer, loader = self._trainer, self.loader
+        if loader is None or checkpoint is None or trainer.args.ignore_data_skip:
+            return
+        if (state := self._files().read(checkpoint)) is None:
+            return  # the Trainer counts batches, as for torch's loader
+        try:
+            loader.load_state_dict(state)
+        except StateError:
+            if read_state(state)[0].position.running:
+                raise
+            return  # between two epochs, a program may change its data
+        self._loaded = loader
+        # It counts the epochs done from the loader's length, and so 0 for a stream that has none.
+        per_epoch = trainer.set_initial_training_values(trainer.args, loader)[1]
+        wrapped = wrapped_in(loader)
+        wrapped.epochs_ahead = wrapped.wrapper.iteration - trainer.state.global_step // per_epoch
+
+    def _resumed(self, dataloader: object, num_batches: int) -> object:
+        if dataloader is self._loaded:
+            return dataloader
+        return skipping_ours_too(self._theirs[RESUMER])(dataloader, num_batches)

@@ -93,4 +93,5 @@ nav:
       - typedmp.integrations: api/integrations.md
   - Project:
       - Architecture: architecture.md
+      - Stored formats: formats.md
       - Contributing: contributing.md

@@ -1,6 +1,6 @@
 """A cached sample as bytes: a pickle, with its large arrays beside it so that they load uncopied.
 
-docs/memory.md gives the layout, which is part of the format of a cache folder.
+docs/formats.md gives the layout, which is part of the format of a cache folder.
 """
 
 import pickle

@@ -1,4 +1,4 @@
-"""Opening a cache folder, and refusing one that holds other data. docs/memory.md has the format."""
+"""Opens a cache folder, and refuses one that holds other data. docs/formats.md has the format."""
 
 import json
 from pathlib import Path

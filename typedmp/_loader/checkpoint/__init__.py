@@ -1,1 +1,1 @@
-"""Saving a position and going on from it. docs/checkpoints.md describes the format."""
+"""Saving a position and going on from it. docs/formats.md describes the format."""

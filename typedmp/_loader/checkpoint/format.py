@@ -1,4 +1,4 @@
-"""The saved state's format, which docs/checkpoints.md describes: writing it and reading it."""
+"""The saved state's format, which docs/formats.md describes: writing it and reading it."""
 
 import json
 import zlib

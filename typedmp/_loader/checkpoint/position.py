@@ -1,4 +1,4 @@
-"""Where a loader is: all that a saved state holds. docs/checkpoints.md describes each field."""
+"""Where a loader is: all that a saved state holds. docs/formats.md describes each field."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeAlias

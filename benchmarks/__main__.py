@@ -1,6 +1,6 @@
 """Every benchmark but the peers', each in a process of its own, as Markdown.
 
-`--only` takes benchmarks, and workloads of the first two. The last three benchmarks keep their own
+`--only` takes benchmarks, and workloads of the first two. The last five benchmarks keep their own
 sizes and rounds: run `python -m benchmarks.NAME --help` to change those.
 """
 
@@ -14,7 +14,7 @@ from benchmarks.options import TRAINING, WORKLOADS, parser_for
 
 _WITH_WORKLOADS = {"training": TRAINING, "speed": WORKLOADS}
 _TABLES = "training", "speed", "advice", "memory", "startup", "shared_list", "cache", "resume"
-_PLAIN_TEXT = "queues", "pipes", "packing", "collectives"
+_PLAIN_TEXT = "queues", "pipes", "packing", "pretraining", "collectives"
 _MOST_MEMORY_ROUNDS = 3
 
 

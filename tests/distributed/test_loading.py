@@ -211,15 +211,19 @@ class TestRemainder:
     def test_keep_gives_each_sample_exactly_once(self, run, kind, workers):
         assert samples(loaded(run, kind, workers, "keep")) == DATA[kind][1]
 
-    def test_pad_fills_up_to_the_longest_rank(self, run, kind, workers):
+    def test_pad_repeats_fewer_batches_than_there_are_ranks(self, run, kind, workers):
         padded, kept = (loaded(run, kind, workers, uneven) for uneven in ("pad", "keep"))
-        assert [len(batches) for batches in padded] == [max(map(len, kept))] * run.ranks
+        assert [len(batches) for batches in padded] == [
+            -(-sum(map(len, kept)) // run.ranks)
+        ] * run.ranks
         assert sorted(set(samples(padded))) == DATA[kind][1]
         assert all(batch for batches in padded for batch in batches)
 
-    def test_drop_stops_with_the_shortest_rank(self, run, kind, workers):
+    def test_drop_loses_fewer_batches_than_there_are_ranks(self, run, kind, workers):
         dropped, kept = (loaded(run, kind, workers, uneven) for uneven in ("drop", "keep"))
-        assert [len(batches) for batches in dropped] == [min(map(len, kept))] * run.ranks
+        assert [len(batches) for batches in dropped] == [
+            sum(map(len, kept)) // run.ranks
+        ] * run.ranks
         assert Counter(samples(dropped)) <= Counter(DATA[kind][1])
 
     def test_len_is_true_or_refused(self, run, kind, workers):

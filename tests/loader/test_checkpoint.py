@@ -1,6 +1,7 @@
 """The saved state: what is refused, and that every released format still opens."""
 
 import copy
+import itertools
 import json
 from pathlib import Path
 
@@ -161,7 +162,12 @@ def test_format_1_opens_for_good(name):
     saved = json.loads((SAVED / f"format-1-{name}.json").read_text())
     loader = FORMAT_1[name]()
     loader.load_state_dict(saved["state"])
-    assert json.loads(json.dumps([list(loader), list(loader)])) == saved["batches"]
+    rest, following = json.loads(json.dumps([list(loader), list(loader)]))
+    assert rest == saved["batches"][0]
+    if name == "pipe":  # From the next epoch on, its shards' last batches are gathered.
+        assert sorted(itertools.chain(*following)) == sorted(itertools.chain(*saved["batches"][1]))
+    else:
+        assert following == saved["batches"][1]
 
 
 @pytest.mark.parametrize("options", [{}, {"seed": None}, {"num_workers": 2, "seed": None}])

@@ -66,9 +66,7 @@ HOLDERS = {
 }
 
 
-@pytest.mark.parametrize(
-    ("holder", "workers"), [(each, n) for each in HOLDERS for n in (0, 1 if each == "pipe" else 2)]
-)
+@pytest.mark.parametrize(("holder", "workers"), [(each, n) for each in HOLDERS for n in (0, 2)])
 @pytest.mark.parametrize(
     ("extra", "cause"),
     [(lambda: 1 / 0, "ZeroDivision"), (threading.Lock, "lock"), (object, "not plain data")],
@@ -179,6 +177,7 @@ CHANCE = {
     "stream in workers": {"dataset": LeftToChance(), "num_workers": 2},
     "sampler": {"dataset": range(40), "sampler": LeftToChance()},
     "pipe": {"dataset": pipes.IterableWrapper(LeftToChance())},
+    "pipe in workers": {"dataset": pipes.IterableWrapper(LeftToChance()), "num_workers": 2},
 }
 
 

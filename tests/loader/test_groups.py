@@ -148,9 +148,8 @@ def test_numbers_need_no_process_group(data):
     assert_split([two_epochs(data, (rank, 3), uneven="keep") for rank in range(3)])
 
 
-def test_numbers_cannot_keep_a_pipes_ranks_in_step_and_say_so():
-    with pytest.warns(typedmp.LoaderWarning, match="different numbers of batches"):
-        two_epochs("pipe", (0, 3))
+def test_numbers_keep_a_pipes_ranks_in_step_by_its_length():
+    assert len({-(-len(two_epochs("pipe", (rank, 3))[0]) // 2) for rank in range(3)}) == 1
 
 
 @pytest.mark.parametrize("place", [(2, 2), (-1, 2), (0, 0), (0, 1, 2), "all", 2])

@@ -71,13 +71,13 @@ def test_a_generator_resumes_in_one_reading_wherever_its_shards_are(cuts):
     assert found == rest
 
 
-@pytest.mark.parametrize("shards", [1, 2])
-def test_a_replay_that_gives_other_items_is_refused(shards):
+@pytest.mark.parametrize(("shards", "cut"), [(1, 40), (2, 40), (2, 1)])
+def test_a_replay_that_gives_other_items_is_refused(shards, cut):
     def make():
         return IterableWrapper(Stream(lambda _: random.Random().sample(range(200), 200)))
 
     with pytest.raises(typedmp.StateError, match="other items"):
-        rest_after(make, PipeEpoch(0, shards), [40] * shards)
+        rest_after(make, PipeEpoch(0, shards), [cut] * shards)
 
 
 def test_a_shard_may_fall_far_behind_in_a_stream_that_is_dealt_unasked():

@@ -206,3 +206,17 @@ def test_manual_seed_repeats_a_dataloader2():
         runs = [torch.manual_seed(7) and [list(loader), list(loader)] for _ in range(2)]
     assert runs[0] == runs[1]
     assert runs[0][0] != runs[0][1]
+
+
+def test_gathered_batches_have_an_address_and_a_state_from_before_them():
+    def make():
+        return on_ranks(lambda: numbers(47).shuffle(), 1, size=5)[0]
+
+    loader = make()
+    batches = list(itertools.islice(running := iter(loader), 9))
+    assert [make().batch_at(0, step) for step in range(9)] == batches
+    states = [loader.state_dict(behind=behind) for behind in range(5)]
+    batches += running
+    for behind, state in enumerate(states):
+        (resumed := make()).load_state_dict(state)
+        assert list(resumed) == batches[9 - behind :]

@@ -46,7 +46,9 @@ class PipeEpoch:
     warns_of_idle_shards: bool = True
     split_rule: int = 2
     """1 for the rest of an epoch that 0.2.0 began, whose places mean nothing in another split.
-    A dispatch then ties a shard to the rank, and the number of ranks, that it began with."""
+    A dispatch then ties a shard to the rank, and the number of ranks, that it began with.
+    3 is as 2, for an epoch that began with `skip_errors`: it keeps remote files whole while there
+    is one for each shard, since shards that share a file need not all fail to fetch it."""
     survey: object = None
     """What `LoadablePipe.begin` has found."""
     files_digest: int | None = None

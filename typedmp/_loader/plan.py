@@ -103,7 +103,7 @@ def plan(options: Options, position: Position) -> EpochPlan:
         resume_key=(mix(position.epoch, origin, *done) or 1) if resumes or done else 0,
         base_seed=_base_seed(options, position, seed, sampler_rank),
         pipe_seed=position.pipe_seed if position.running else None,
-        split_rule=position.split_rule if position.running else 2,
+        split_rule=position.split_rule if position.running else 3 if options.skip_errors else 2,
         ranks=options.data_ranks(),
         automatic=options.automatic,
         batched=options.batched,

@@ -51,6 +51,8 @@ class ShardContext:
     """At one in how many of a shard's states an iterable of the user's is asked for its own."""
     planned: Mapping[Node, Node] = field(default_factory=dict[Node, Node])
     """The node that runs in place of each one that the user's code may iterate."""
+    starts: dict[str, int] | None = None
+    """In a dealer: a digest of the first items of each source, which every reading must match."""
     reporter: Reporter = field(default_factory=Reporter)
     readers: dict[Hashable, Any] = field(default_factory=dict[Hashable, Any])
     """The latest reader of each fork."""

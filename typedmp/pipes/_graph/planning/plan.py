@@ -1,6 +1,7 @@
 """The graph that the shards of an epoch run: a copy of the user's, with the split decided."""
 
 from enum import Flag, auto
+from itertools import islice
 from typing import Any
 
 from typedmp._data import own_shards
@@ -155,6 +156,7 @@ class Plan:
             return copy
         # The dispatcher would have to read the files, and row groups are even enough.
         is_costly = copy.is_dealt or is_reader(node.source)
+        is_costly |= self._epoch.split_rule == 3 and any(map(_names_urls, node.walk()))
         if not self._sizes.fewer_than(
             node.source, self._shards * (1 if is_costly else FILES_PER_SHARD)
         ):
@@ -205,6 +207,11 @@ class Plan:
                         "functions before them may draw other random numbers for each. Dispatch "
                         "before the branches part, or give the loader a seed."
                     )
+
+
+def _names_urls(node: Node) -> bool:
+    first = islice(node.data, 1) if isinstance(node, IndexedItems) else ()
+    return any(isinstance(item, str) and "://" in item for item in first)
 
 
 def _after(added: Node, node: Node) -> Node:

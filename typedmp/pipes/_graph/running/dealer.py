@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from typedmp._data import FIRST_ITEMS
+from typedmp._errors import StateError
 from typedmp._random import mix
 from typedmp.pipes._graph.core import Mark, Place, State, StepCursor, TrackedInput
 from typedmp.pipes._graph.core.shared_draws import SharedDraws
@@ -132,6 +134,8 @@ class Dealer:
             self.tracked.source.close()
         position, state = self._before_draws = mark
         self.tracked = TrackedInput(self._open_source(state), [position, state, position])
+        if not position:  # A source whose `state_dict` fails says so in its first mark.
+            self.tracked.next_mark = 1
         self._draws = None if self._draws_key is None else SharedDraws(self._draws_key)
         self._error = None
         for waiting in self._queues:
@@ -159,8 +163,14 @@ class Dealer:
                     if receiver is not None and after > receiver.wanted_from:
                         found.append((receiver, (item, tracked.mark, after)))
                         own += receiver is waiting
-                    if goes_on := own == _CHUNK or time.perf_counter() > deadline:
+                    # A source that is dealt unasked is checked by its first items, before any goes.
+                    is_early = self._deal.spills and after < FIRST_ITEMS
+                    if goes_on := own == _CHUNK or (
+                        time.perf_counter() > deadline and not is_early
+                    ):
                         break
+        except StateError as error:
+            self._error, found = error, []
         except Exception as error:
             self._error = error  # Each shard meets it after the items that came before.
         except BaseException as interrupt:

@@ -55,9 +55,11 @@ class PipeDispatcher:
             reporter=self._reporter,
         )
         self._saved_places: dict[int, list[Place]] = defaultdict(list)
+        self._starts: dict[int, dict[str, int]] = defaultdict(dict)
         for state in states:
-            for name, place in dealt_places(state):
+            for name, place, starts in dealt_places(state):
                 self._saved_places[name].append(place)
+                self._starts[name].update(starts)
         self._dealers: dict[NodeRun, Dealer] = {}
         self._latest: dict[tuple[int, ...], NodeRun] = {}
         self._memos: dict[int, dict[Any, Any]] = defaultdict(dict)
@@ -88,7 +90,11 @@ class PipeDispatcher:
         try:
             with borrowed_globals() if seeds else contextlib.nullcontext():
                 entries = self._dealers[run].serve(shard, start)
-            return Dealt(entries, self._take_report(is_last=not entries))
+            return Dealt(
+                entries,
+                dict(self._starts.get(run.name, {})),
+                self._take_report(is_last=not entries),
+            )
         finally:
             if self._paused:  # Serving may have started a prefetch thread.
                 self.pause()
@@ -130,7 +136,8 @@ class PipeDispatcher:
         parts = [(shard + run.turn) % count for shard in shards]
         deal = Deal(parts, count, run.block, run.lots_key, size + run.block - 1, not is_marker)
         is_repeated = len(parts) < count
-        scope = Scope(self._context, run.seed, run.shuffle, run.path, run.lap, run.paired)
+        context = replace(self._context, starts=None if run.lap else self._starts[run.name])
+        scope = Scope(context, run.seed, run.shuffle, run.path, run.lap, run.paired)
         scope = replace(scope, slack=int(is_repeated))
         may_differ = Has.CALLBACK in node.has and epoch.reseed is None
         shares_draws = may_differ and (is_repeated or asked.is_dealt)

@@ -53,6 +53,8 @@ class Dealt(NamedTuple):
 
     entries: list[tuple[Any, Mark, int]]
     """Each item, a mark before it, and the position after it."""
+    starts: dict[str, int]
+    """The dealer's `ShardContext.starts`. An early mark is from before those items were read."""
     report: CursorReport
 
 
@@ -79,11 +81,15 @@ class ShardRequests:
         if at.node not in self._numbers:
             return None
         if saved is None or (saved.__class__ is dict and "dealt" in saved):
-            return self._items(at, Place(saved and saved["dealt"]))
+            return self._items(
+                at,
+                Place(saved and saved["dealt"]),
+                saved["starts"] if saved and "starts" in saved else {},
+            )
         # Any other state of a node but a dispatch comes from a shard that read the node itself.
-        return self._items(at, Place(saved)) if isinstance(at.node, Dispatch) else None
+        return self._items(at, Place(saved), {}) if isinstance(at.node, Dispatch) else None
 
-    def _items(self, at: StepCursor, place: Place) -> Items:
+    def _items(self, at: StepCursor, place: Place, starts: dict[str, int]) -> Items:
         scope, turn = at.scope, (at.part.index - self._shard.index) % self._shard.count
         run = NodeRun(
             self._numbers[at.node],
@@ -97,14 +103,14 @@ class ShardRequests:
             at.lots_key,
         )
         name = run.name
-        at.snapshot = lambda: {"dealt": place.save(), "run": name}
+        at.snapshot = lambda: {"dealt": place.save(), "run": name, "starts": starts}
         slot = self._request((run, place.save()))
         while True:
             answer: Dealt = self._wait(slot)
             self._reporter.add(answer.report, at.timed_as)
             if not answer.entries:
                 return
-            slot = self._request((run, None))
+            slot, starts = self._request((run, None)), answer.starts
             for item, place.mark, place.position in answer.entries:
                 yield item
 
@@ -129,10 +135,10 @@ class ShardRequests:
         return slot.pop()
 
 
-def dealt_places(state: State) -> Iterator[tuple[int, Place]]:
-    """The name of each run, and the shard's place in it, anywhere in a shard's state."""
-    if state.__class__ is dict and state.keys() == {"dealt", "run"}:
-        yield state["run"], Place(state["dealt"])
+def dealt_places(state: State) -> Iterator[tuple[int, Place, dict[str, int]]]:
+    """The name of each run, the shard's place in it and its `starts`, anywhere in a state."""
+    if state.__class__ is dict and state.keys() == {"dealt", "run", "starts"}:
+        yield state["run"], Place(state["dealt"]), state["starts"]
     elif state.__class__ in (dict, list):
         for part in state.values() if state.__class__ is dict else state:
             yield from dealt_places(part)

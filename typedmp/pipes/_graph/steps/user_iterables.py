@@ -2,9 +2,9 @@
 
 import contextlib
 import copy
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice, repeat
-from typing import Any, Self
+from typing import Any
 
 from typedmp._data import FIRST_ITEMS, OwnShards, digest, state_loses_samples
 from typedmp._errors import StateError
@@ -46,11 +46,14 @@ class _FirstItems:
 
     def watch(self, items: Iterator[Any], complete: Callable[[int], None]) -> Iterator[Any]:
         def first() -> Items:
+            count = 0
             for count, item in enumerate(islice(items, FIRST_ITEMS), 1):
                 self.digest = mix(self.digest, digest(item) or 0)
                 if count == FIRST_ITEMS:
                     complete(self.digest)
                 yield item
+            if count < FIRST_ITEMS:
+                complete(self.digest)
 
         return chain(first(), items)
 
@@ -76,10 +79,6 @@ class UserIterable(Node):
         """The node as the user built it, whose inputs are the pipes that the iterable holds."""
         self.begun: Iterator[Any] | None = None
         """A reading that `first_items` has begun, for the epoch to go on with."""
-        self._starts: dict[int, int] = {}
-
-    def copy(self, inputs: Sequence[Node], copies: dict[Any, Any], **changes: object) -> Self:
-        return super().copy(inputs, copies, _starts={}, **changes)
 
     def may_be_replicated(self) -> bool:
         return super().may_be_replicated() and not self._wants_one_copy
@@ -161,8 +160,9 @@ class UserIterable(Node):
         return self._deepcopy and isinstance(self.iterable, Iterator)
 
     def _check(self, at: StepCursor, start: int) -> None:
-        """The dispatcher reads a source again for a shard that needs earlier items."""
-        if self.is_dealt and self._starts.setdefault(mix(_salt(at), at.scope.seed), start) != start:
+        """A dealer reads a source again for a shard that needs earlier items."""
+        starts, name = at.scope.context.starts, str(mix(at.site, at.scope.seed) >> 32)
+        if starts is not None and not at.scope.lap and starts.setdefault(name, start) != start:
             raise self._other_items()
 
     def _other_items(self) -> StateError:

@@ -77,6 +77,7 @@ nav:
       - Stubs for torch: stubs.md
   - Pipes:
       - Pipes: pipes.md
+      - Mixtures: mixtures.md
       - Files: files.md
       - Moving from torchdata: from-torchdata.md
   - Processes:

@@ -29,7 +29,7 @@ from typedmp.pipes import FileLister, IterDataPipe, Packed, SampleMultiplexer
 
 tokenizers: Any = importlib.import_module("tokenizers")  # Any: its types are incomplete
 
-WEIGHTS = {"stories": 0.75, "sums": 0.25}
+WEIGHTS = {"stories": 0.75, "sums": 0.25}  # shares of the tokens; they may change on a resume
 FILES_PER_CORPUS = 8
 VOCABULARY, ROW_LENGTH, BATCH_SIZE, SAVE_EVERY = 128, 64, 4, 10
 END_OF_TEXT = "<end>"
@@ -84,10 +84,11 @@ def rows(folder: Path) -> IterDataPipe[Packed]:
             .shuffle(buffer_size=100)
             .map(partial(tokenize, tokenizer))
             .cycle()
+            .named(corpus)
         )
 
-    mixture = SampleMultiplexer({documents(name): weight for name, weight in WEIGHTS.items()})
-    return mixture.pack(ROW_LENGTH)
+    corpora = {documents(name): weight for name, weight in WEIGHTS.items()}
+    return SampleMultiplexer(corpora, size=len).pack(ROW_LENGTH)
 
 
 class Model(nn.Module):

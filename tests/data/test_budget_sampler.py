@@ -68,6 +68,13 @@ def test_it_resumes(seed):
     assert list(resumed) == list(batches)
 
 
+def test_a_batch_is_found_by_its_address():
+    loader = loader_of(log_normal(2000), seed=0)
+    epochs = [list(loader), list(loader)]
+    assert loader.batch_at(0, 9) == loader.samples_at(0, 9) == epochs[0][9]
+    assert loader.batch_at(1, len(loader) - 1) == epochs[1][-1]
+
+
 def test_ranks_take_the_batches_in_turn():
     lengths = log_normal(2000)
     whole = list(loader_of(lengths, seed=0))

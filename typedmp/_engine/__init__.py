@@ -28,6 +28,7 @@ from typedmp._engine.streams import (
     Pausable,
     PipeEpoch,
     Plain,
+    SavedCursor,
 )
 from typedmp._engine.trace import TraceFile
 from typedmp._engine.tuning.budget import find_budget
@@ -66,6 +67,7 @@ __all__ = [
     "Remarks",
     "Reply",
     "Rules",
+    "SavedCursor",
     "ShardPlace",
     "Tally",
     "Task",

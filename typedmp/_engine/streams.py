@@ -5,7 +5,7 @@ of the parts into which a rank's data is split. One worker may run several.
 """
 
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeAlias
 
@@ -75,6 +75,15 @@ class CursorReport(NamedTuple):
     """Time to add to each step's total, without that of the steps before it. Often empty."""
 
 
+class SavedCursor(NamedTuple):
+    """Where one of all the ranks' shards is to go on."""
+
+    shard: int
+    state: Plain
+    is_counted: bool
+    """Whether the loader relies on how many items follow, as when it passes over delivered ones."""
+
+
 class DispatcherLink(Protocol):
     """A shard's connection to the dispatcher. Answers come in the order of their requests."""
 
@@ -106,6 +115,9 @@ class Cursor(Pausable, Protocol):
 
     def state(self) -> Plain:
         """A fresh value that `LoadablePipe.open` continues from. Taken after every batch."""
+
+    def last_state(self) -> Plain:
+        """The place of the last `state`, with all that is needed to give the same items again."""
 
     def report(self) -> CursorReport:
         """Taken after every batch, and also when the items have ended or raised. Nearly free."""
@@ -178,6 +190,17 @@ class LoadablePipe(Protocol):
 
     def files_digest(self, epoch: PipeEpoch, /) -> int | None:
         """What `begin` would give as `files_digest` now."""
+        ...
+
+    def has_names(self) -> bool:
+        """Whether it has named sources. Only then do the next two methods apply."""
+        ...
+
+    def changed_sources(self, epoch: PipeEpoch, states: Sequence[SavedCursor], /) -> str | None:
+        """Why its sources, which the fingerprint leaves out, cannot go on from there, if so."""
+
+    def items_given(self, states: Iterable[Plain], /) -> dict[str, int]:
+        """How many items each named source has given in the shards that have these states."""
         ...
 
     def first_items(self, epoch: PipeEpoch, /) -> Sequence[tuple[str, int | None]]:

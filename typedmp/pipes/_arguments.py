@@ -42,6 +42,14 @@ def weights(name: str, values: Iterable[float]) -> list[float]:
     return found
 
 
+def name(value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"a name must be text, not {value!r}")
+    if not (value and value.isprintable()):
+        raise ValueError(f"a name must be printable text, and not empty: {value!r}")
+    return "".join(value)  # A member of a StrEnum prints otherwise.
+
+
 def name_of(fn: Any) -> str:
     """A function's name, which is the same in every process. Refuses what cannot be called."""
     if not callable(fn):

@@ -22,6 +22,7 @@ from typedmp.pipes._graph.steps import (
     combining,
     elementwise,
     markers,
+    mixture,
     shuffling,
 )
 from typedmp.pipes._graph.steps.caching import Cache
@@ -120,6 +121,14 @@ class IterDataPipe(
     def cycle(self, count: int | None = None) -> IterDataPipe[T_co]:
         """Go through the pipe `count` times, or for ever. Each round is shuffled anew."""
         return Built(combining.Cycle(node_of(self), check.optional_count("count", count, 0)))
+
+    def named(self, name: str) -> IterDataPipe[T_co]:
+        """Give this source a name, by which states and `loader.progress.sources` know it.
+
+        A `SampleMultiplexer` of named sources resumes with other weights and other sources. The
+        functions inside a named source may be renamed.
+        """
+        return Built(mixture.Named(node_of(self), check.name(name)))
 
     def set_length(self, length: int) -> IterDataPipe[T_co]:
         """Say what `len()` is. The items stay as they are."""

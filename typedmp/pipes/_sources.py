@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import ItemsView, Iterable, KeysView, Mapping, ValuesView
+from collections.abc import Callable, ItemsView, Iterable, KeysView, Mapping, ValuesView
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -12,7 +12,7 @@ from typedmp._data import DeclaredMap, Indexed
 from typedmp.pipes import _arguments as check
 from typedmp.pipes._graph import Node
 from typedmp.pipes._graph.steps.copying import copy_if_possible
-from typedmp.pipes._graph.steps.mixing import WeightedMix
+from typedmp.pipes._graph.steps.mixture import WeightedMix
 from typedmp.pipes._graph.steps.sources import IndexedItems
 from typedmp.pipes._graph.steps.user_iterables import UserIterable
 from typedmp.pipes._lookups import Mapped
@@ -97,17 +97,21 @@ class SequenceWrapper(BuiltMap[T_co]):
 
 
 class SampleMultiplexer(Built[T_co]):
-    """Draws each item from one of several pipes, by weight, until all have ended.
+    """Draws each item from one of several pipes, by weight, until all that have one have ended.
 
     A pipe that has ended is no longer drawn, so `cycle()` the pipes to keep the weights for good.
     If a worker or rank gets nothing of one pipe, the weights cannot hold, and the loader raises.
+    Give the pipes names, with `named`, to change them or their weights on a resume.
 
     Args:
-        pipes_to_weights_dict: Each pipe with its weight, which must be above zero.
+        pipes_to_weights_dict: Each pipe with its weight. That is a number, which may be 0, or a
+            function of how much the mixture has given in this epoch, over all workers and ranks.
         seed: Gives the same draws in every epoch.
+        size: Measures an item, as `len` counts its tokens. The weights are then shares of that
+            measure, and their functions are given it in place of a number of items.
 
     Raises:
-        ValueError: A weight is zero, negative or not finite.
+        ValueError: A weight is negative or not finite, all are 0, or two pipes have one name.
 
     Example:
         >>> from typedmp.pipes import IterableWrapper, SampleMultiplexer
@@ -115,15 +119,23 @@ class SampleMultiplexer(Built[T_co]):
         >>> drawn = list(SampleMultiplexer({web: 0.8, wiki: 0.2}, seed=0).header(1000))
         >>> 750 < drawn.count("web") < 850
         True
+        >>> staged = SampleMultiplexer({web: lambda n: n < 2, wiki: lambda n: n >= 2})
+        >>> list(staged.header(4))
+        ['web', 'web', 'wiki', 'wiki']
     """
 
     def __init__(
-        self, pipes_to_weights_dict: Mapping[IterDataPipe[T_co], float], seed: int | None = None
+        self,
+        pipes_to_weights_dict: Mapping[IterDataPipe[T_co], float | Callable[[int], float]],
+        seed: int | None = None,
+        *,
+        size: Callable[[T_co], float] | None = None,
     ) -> None:
-        weights = check.weights("SampleMultiplexer", pipes_to_weights_dict.values())
-        if not all(weights):
-            raise ValueError("SampleMultiplexer would never read a pipe whose weight is 0")
+        weights = [w if callable(w) else float(w) for w in pipes_to_weights_dict.values()]
+        check.weights("SampleMultiplexer", (1 if callable(w) else w for w in weights))
         seed = check.optional_count("seed", seed, 0)
-        text = check.label("SampleMultiplexer", weights=weights, seed=seed)
+        shown = ", ".join(check.name_of(w) if callable(w) else repr(w) for w in weights)
+        measure = "" if size is None else f", size={check.name_of(size)}"
+        text = check.label("SampleMultiplexer", f"weights=[{shown}]{measure}", seed=seed)
         nodes = [node_of(pipe) for pipe in pipes_to_weights_dict]
-        super().__init__(WeightedMix(text, nodes, weights, seed))
+        super().__init__(WeightedMix(text, nodes, weights, seed, size))

@@ -3,7 +3,7 @@
 # Each `__new__` repeats the real `__init__`, and tests/typing/test_source_types.py compares them.
 
 # mypy: disable-error-code="misc"
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import BinaryIO, TextIO, TypeVar, Unpack, overload
 
 from typedmp.pipes import _file_sources, _sources
@@ -22,7 +22,11 @@ class SequenceWrapper(_sources.SequenceWrapper[_T_co]):
 
 class SampleMultiplexer(_sources.SampleMultiplexer[_T_co]):
     def __new__(
-        cls, pipes_to_weights_dict: Mapping[IterDataPipe[_T_co], float], seed: int | None = None
+        cls,
+        pipes_to_weights_dict: Mapping[IterDataPipe[_T_co], float | Callable[[int], float]],
+        seed: int | None = None,
+        *,
+        size: Callable[[_T_co], float] | None = None,
     ) -> IterDataPipe[_T_co]: ...
 
 class FileLister(_file_sources.FileLister):

@@ -104,6 +104,11 @@ def test_several_pipes() -> None:
     assert_type(numbers().random_split({"a": 0.5, "b": 0.5}, 0), list[IterDataPipe[int]])
     assert_type(numbers().random_split({"a": 0.5, "b": 0.5}, 0, target="a"), IterDataPipe[int])
     assert_type(SampleMultiplexer({numbers(): 1.0, numbers(): 2.0}).header(), IterDataPipe[int])
+    staged = SampleMultiplexer({words().named("a"): 1, words(): lambda n: n / 9}, size=len)
+    assert_type(staged.header(), IterDataPipe[str])
+    assert_type(
+        SampleMultiplexer({words(): 1}, size=lambda w: w.count("a")).header(), IterDataPipe[str]
+    )
 
 
 def test_map_style() -> None:

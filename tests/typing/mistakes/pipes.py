@@ -1,6 +1,6 @@
 """Mistakes in a chain of pipes."""
 
-from typedmp.pipes import DataLoader2, FileLister, IterDataPipe, MapDataPipe
+from typedmp.pipes import DataLoader2, FileLister, IterDataPipe, MapDataPipe, SampleMultiplexer
 
 
 def shout(word: str) -> str:
@@ -48,3 +48,10 @@ def loading(numbers: IterDataPipe[int]) -> None:
     DataLoader2([1, 2])  # error
     for batch in DataLoader2(numbers.batch(2)):
         shout(batch)  # error
+
+
+def mixtures(numbers: IterDataPipe[int]) -> None:
+    numbers.named(1)  # error
+    SampleMultiplexer({numbers: "half"})  # error
+    SampleMultiplexer({numbers: str})  # error
+    SampleMultiplexer({numbers: 1}, size=len)  # error

@@ -46,7 +46,8 @@ def progress_of(started: StartedEpoch) -> Progress | None:
     tally, task = delivery
     step = None if task is None else started.source.step_of(task)
     number = started.start.position.epoch
-    return Progress(number, tally.steps - 1 if step is None else step, tally.samples)
+    sources = started.source.items_given(started.epoch)
+    return Progress(number, tally.steps - 1 if step is None else step, tally.samples, sources)
 
 
 def position_between(options: Options, last: StartedEpoch | None, following: Start) -> Position:

@@ -78,6 +78,9 @@ class Progress:
     """Its number in that epoch, counted from 0. Before the first batch, -1."""
     samples: int
     """How many samples this rank has been given in that epoch."""
+    sources: dict[str, int] = field(default_factory=dict[str, int], hash=False)
+    """How many items each of a pipe's named sources has given on this rank in that epoch,
+    including those that a later step still holds."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -104,7 +104,8 @@ class PipeFetcher(Fetcher):
         skipped, warnings, step_seconds = self._cursor.report()
         if self._leftovers:
             given = before.leftovers_given or 0
-            self._state = before._replace(leftovers=self._leftovers[given:], leftovers_given=given)
+            rest, cursor = self._leftovers[given:], self._cursor.last_state()
+            self._state = before._replace(cursor=cursor, leftovers=rest, leftovers_given=given)
         else:
             batches = before.batches + (reply.outcome != "end")
             self._state = ShardState(batches, cursor=self._cursor.state())

@@ -171,6 +171,10 @@ class Source(ABC):
         turn = epoch.scheduler.undelivered().next_shard if epoch and position.running else 0
         return replace(position, dataset=current, shards=shards or position.shards, next_shard=turn)
 
+    def items_given(self, epoch: Epoch) -> dict[str, int]:
+        """How many items each of a pipe's named sources has given."""
+        return {}
+
     def retire(self, epoch: Epoch) -> None:
         """The next epoch is about to use the sampler. Keep what a rewound `capture` needs of it."""
         return

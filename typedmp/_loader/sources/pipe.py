@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from typedmp._engine import Dispatcher, Epoch, Lockstep, PipeEpoch, Ranks, Reply, Task
+from typedmp._engine import Dispatcher, Epoch, Lockstep, PipeEpoch, Ranks, Reply, SavedCursor, Task
 from typedmp._errors import StateError
 from typedmp._loader.checkpoint.format import Signature
 from typedmp._loader.checkpoint.position import Position, SavedShard
@@ -35,6 +35,7 @@ class PipeSource(StreamSource):
         self.can_be_tuned = options.automatic and self._pipe.reopens_cheaply()
         self.pins_memory |= self._pipe.pins_memory()
         self._was_dealt = False
+        self._has_names = self._pipe.has_names()
         self._files_digest: int | None = None
         self._epoch = PipeEpoch(0)
         self._agreed_batches: int | None = None
@@ -73,12 +74,21 @@ class PipeSource(StreamSource):
 
     @classmethod
     def changed_data(cls, options: Options, position: Position) -> str | None:
-        if not position.running or position.files_digest is None:
+        if not (position.running and position.shards):
             return None
+        pipe = loadable(options.dataset)
         shard, _ = next(iter(_in_turn(position)))
         epoch = PipeEpoch(0, shard.of * shard.ranks, retries=options.retries)
-        found = loadable(options.dataset).files_digest(epoch)
-        return None if found == position.files_digest else _FILES_HAVE_CHANGED
+        if pipe.has_names():
+            saved = [
+                SavedCursor(home.overall, each.cursor, bool(each.leftovers_given))
+                for home, each in _in_turn(position)
+                if each is not None
+            ]
+            epoch = replace(epoch, shuffle=options.pipe_shuffle, split_rule=position.split_rule)
+            return pipe.changed_sources(epoch, saved)
+        is_same = position.files_digest is None or position.files_digest == pipe.files_digest(epoch)
+        return None if is_same else _FILES_HAVE_CHANGED
 
     @classmethod
     def rank_keys(cls, options: Options) -> range:
@@ -133,6 +143,14 @@ class PipeSource(StreamSource):
         self._epoch = self._pipe.begin(pipe_epoch(plan, 0)[0])
         if self._files_digest not in (None, self._epoch.files_digest):
             raise StateError(_FILES_HAVE_CHANGED)
+        if self._has_names and plan.is_under_way:
+            is_counted = self._agreed_batches is not None
+            saved = [
+                SavedCursor(shard.overall, each.cursor, is_counted or bool(each.leftovers_given))
+                for shard, each in zip(plan.shards, self.states, strict=True)
+            ]
+            if problem := self._pipe.changed_sources(self._epoch, saved):
+                raise StateError(problem)
         super().begin(plan := replace(plan, pipe_survey=self._epoch.survey), changes)
         if self.options.num_workers and (useful := self._pipe.useful_shards()) is not None:
             self.useful_workers = max(math.ceil(useful / self.ranks.size), 1)
@@ -178,6 +196,10 @@ class PipeSource(StreamSource):
 
     def states_now(self, epoch: Epoch) -> Sequence[ShardState]:
         return with_gathered_samples(super().states_now(epoch))
+
+    def items_given(self, epoch: Epoch) -> dict[str, int]:
+        states = epoch.scheduler.undelivered().states if self._has_names else ()
+        return self._pipe.items_given(state.cursor for state in states)
 
     def capture(self, position: Position, epoch: Epoch | None) -> Position:
         position = super().capture(position, epoch)

@@ -2,7 +2,8 @@
 
 from typedmp.pipes._graph.core.context import DispatchClient, Scope, ShardContext
 from typedmp.pipes._graph.core.cursor import StepCursor
-from typedmp.pipes._graph.core.errors import Attempts, Skipped, guarded, name_item, picklable
+from typedmp.pipes._graph.core.errors import GAP, Attempts, Skipped, guarded, name_item, picklable
+from typedmp.pipes._graph.core.journal import Journal, Page
 from typedmp.pipes._graph.core.node import Counting, Has, Items, Lots, Node, State
 from typedmp.pipes._graph.core.places import (
     MARK_EVERY,
@@ -17,6 +18,7 @@ from typedmp.pipes._graph.core.shards import WHOLE, Shard
 from typedmp.pipes._graph.core.wrappers import repeated_scope, with_shared_draws, without_skipped
 
 __all__ = [
+    "GAP",
     "MARK_EVERY",
     "WHOLE",
     "Attempts",
@@ -24,9 +26,11 @@ __all__ = [
     "DispatchClient",
     "Has",
     "Items",
+    "Journal",
     "Lots",
     "Mark",
     "Node",
+    "Page",
     "Place",
     "Reporter",
     "Scope",

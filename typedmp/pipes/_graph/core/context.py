@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 from typedmp._random import mix
+from typedmp.pipes._graph.core.journal import Journal
 from typedmp.pipes._graph.core.node import Items, Node, State
 from typedmp.pipes._graph.core.reporting import Reporter
 from typedmp.pipes._graph.core.shards import WHOLE, Shard
@@ -53,6 +54,8 @@ class ShardContext:
     """The node that runs in place of each one that the user's code may iterate."""
     starts: dict[str, int] | None = None
     """In a dealer: a digest of the first items of each source, which every reading must match."""
+    journal: Journal | None = None
+    """In a loader's shard, if the pipe has named sources."""
     reporter: Reporter = field(default_factory=Reporter)
     readers: dict[Hashable, Any] = field(default_factory=dict[Hashable, Any])
     """The latest reader of each fork."""

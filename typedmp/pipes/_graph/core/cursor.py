@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from typedmp._random import mix
 from typedmp.pipes._graph.core import wrappers
 from typedmp.pipes._graph.core.context import Scope
+from typedmp.pipes._graph.core.journal import Page
 from typedmp.pipes._graph.core.node import Lots, Node, State
 from typedmp.pipes._graph.core.shards import WHOLE, Shard
 
@@ -81,6 +82,11 @@ class StepCursor:
         client = self.scope.context.dispatch
         assert client is not None
         return client.ask(self.node, *question)
+
+    def open_page(self) -> Page | None:
+        """This cursor's page of the shard's journal, if it is to keep one."""
+        journal, step = self.scope.context.journal, self.node.step_id
+        return journal.open(step, self.scope.lap) if journal and step else None
 
     def open(
         self, node: Node, saved: State, shard: Shard | None = None, scope: Scope | None = None

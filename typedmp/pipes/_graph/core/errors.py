@@ -64,6 +64,10 @@ class Skipped:
         raise self.error
 
 
+GAP = Skipped("an item of a source that was removed", LookupError())
+"""Keeps the place of an item that a resume cannot read again, and is never reported."""
+
+
 def picklable(error: Exception) -> Exception:
     """The error or a stand-in, for the dispatcher to send to a worker."""
     try:
@@ -127,7 +131,12 @@ def guarded(
                 if not attempts.again(error):
                     return Skipped(name_item(at, item), error)
 
-    return call if at.scope.context.handles_errors else fn
+    context = at.scope.context
+    if context.handles_errors:
+        return call
+    if context.journal is not None and context.journal.has_gaps:
+        return lambda item: item if item is GAP else fn(item)
+    return fn
 
 
 def name_item(at: StepCursor, item: Any) -> str:

@@ -69,6 +69,10 @@ class Node:
     lots = Lots.NONE
     is_dealt = False
     """Whether it is, or reads, an iterable that each rank reads once and deals to its shards."""
+    lasting_number: int | None = None
+    """In a planned graph with named sources, a number that stays when others come and go."""
+    step_id = ""
+    """In a planned graph, the name under which it keeps notes in a shard's journal, if it does."""
 
     def __init__(self, label: str, *inputs: Node, has: Has = Has.NOTHING) -> None:
         self.label: str = label

@@ -13,7 +13,7 @@ from typedmp.pipes._graph.steps.elementwise import Enumerate, Filter, Same
 from typedmp.pipes._graph.steps.flattening import Contents, FlatMap, Listing
 from typedmp.pipes._graph.steps.grouping import Batch, GroupBy, Rounds, Runs
 from typedmp.pipes._graph.steps.markers import Dispatch
-from typedmp.pipes._graph.steps.mixing import WeightedMix
+from typedmp.pipes._graph.steps.mixture import WeightedMix
 from typedmp.pipes._graph.steps.packing import Pack, TokenBuckets
 from typedmp.pipes._graph.steps.shuffling import Shuffle
 from typedmp.pipes._graph.steps.user_iterables import Apply, UserIterable

@@ -8,6 +8,7 @@ from typedmp._data import own_shards
 from typedmp._engine import PipeEpoch
 from typedmp.pipes._graph.core import Has, Lots, Node
 from typedmp.pipes._graph.planning.markers import is_reader, moved, way_to_reader
+from typedmp.pipes._graph.planning.naming import Naming
 from typedmp.pipes._graph.planning.survey import FILES_PER_SHARD, Sizes, Survey
 from typedmp.pipes._graph.steps.caching import Cache
 from typedmp.pipes._graph.steps.combining import Cycle, Join, Zip, forks_read_apart
@@ -16,7 +17,7 @@ from typedmp.pipes._graph.steps.flattening import FlatMap, Listing
 from typedmp.pipes._graph.steps.grouping import Runs
 from typedmp.pipes._graph.steps.groups_of_shards import ReadInGroups
 from typedmp.pipes._graph.steps.markers import Dispatch, Local, ShardingFilter, Undivided, contains
-from typedmp.pipes._graph.steps.mixing import WeightedMix
+from typedmp.pipes._graph.steps.mixture import WeightedMix
 from typedmp.pipes._graph.steps.packing import Pack
 from typedmp.pipes._graph.steps.shuffling import Shuffle
 from typedmp.pipes._graph.steps.sources import IndexedItems, Indices
@@ -45,6 +46,7 @@ class Plan:
         self._epoch, self._found, self._deals = epoch, found, deals
         self._shards = epoch.all_shards
         self._sizes = Sizes(built, found)
+        self.naming = Naming(built)
         nodes = sorted(self._sizes.numbers, key=lambda node: node.height)
         self._users: dict[Node, list[Node]] = {node: [] for node in nodes}
         self._later = dict.fromkeys(nodes, _Later.NOTHING)
@@ -62,14 +64,18 @@ class Plan:
             if splits and self._splits_files(node):
                 self._place_marker(node)
             copy = self._copied(node)
-            self.copies[node] = self._split(node, copy) if splits else copy
+            self.naming.prepare(node, copy)
+            split = self._split(node, copy) if splits else copy
+            self.copies[node] = self.naming.finished(copy, split)
         self.root: Node = self.copies[built]
 
     def extended(self, built: Node) -> Node:
         """The graph to run for one that the user has built on top of the planned one."""
         added = [node for node in built.walk() if node not in self.copies]
         for node in sorted(added, key=lambda each: each.height):
-            self.copies[node] = node.copy([self.copies[each] for each in node.inputs], self.copies)
+            copy = node.copy([self.copies[each] for each in node.inputs], self.copies)
+            self.naming.prepare(node, copy)
+            self.copies[node] = self.naming.finished(copy, copy)
         root: Node = self.copies[built]
         return root
 

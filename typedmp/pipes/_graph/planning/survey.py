@@ -13,7 +13,7 @@ from typedmp.pipes._graph.steps.elementwise import Filter, Header, Same
 from typedmp.pipes._graph.steps.files import RowGroups
 from typedmp.pipes._graph.steps.flattening import Contents, Listing
 from typedmp.pipes._graph.steps.forking import Branch
-from typedmp.pipes._graph.steps.mixing import WeightedMix
+from typedmp.pipes._graph.steps.mixture import WeightedMix
 from typedmp.pipes._graph.steps.shuffling import Shuffle
 
 _Listed: TypeAlias = dict[Any, list[Any] | Exception]
@@ -49,13 +49,13 @@ class Sizes:
             node = node.source
         if isinstance(node, Listing | RowGroups):
             return self._found.counts.get(self.numbers[node])
-        if isinstance(node, Concat | WeightedMix):
+        if isinstance(node, Concat) or (isinstance(node, WeightedMix) and not node.is_named):
             counts = [self.at_most(source) for source in node.inputs]
             return None if None in counts else sum(count or 0 for count in counts)
         if isinstance(node, Header):
             most = self.at_most(node.source)
             return node.limit if most is None or node.source.endless else min(most, node.limit)
-        return node.length()
+        return None if isinstance(node, WeightedMix) else node.length()
 
 
 def survey(root: Node, shards: int, retries: int = 0) -> Survey:

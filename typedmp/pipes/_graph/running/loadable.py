@@ -2,6 +2,7 @@
 
 import sys
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
@@ -10,9 +11,10 @@ from pathlib import PurePath
 from torch.utils.data import IterableDataset
 
 from typedmp._data import FIRST_ITEMS, digest, own_shards
-from typedmp._engine import CursorReport, DispatcherLink, PipeEpoch, Plain
+from typedmp._engine import CursorReport, DispatcherLink, PipeEpoch, Plain, SavedCursor
 from typedmp.pipes._graph.core import (
     Has,
+    Journal,
     Node,
     Scope,
     Shard,
@@ -21,17 +23,22 @@ from typedmp.pipes._graph.core import (
     StepCursor,
     without_skipped,
 )
+from typedmp.pipes._graph.core.journal import items_given
 from typedmp.pipes._graph.planning import Plan, Survey, survey
 from typedmp.pipes._graph.planning.markers import is_reader
+from typedmp.pipes._graph.planning.naming import Naming
+from typedmp.pipes._graph.planning.outline import Outline
 from typedmp.pipes._graph.running.dispatcher import PipeDispatcher
 from typedmp.pipes._graph.running.requests import ShardRequests
 from typedmp.pipes._graph.steps.caching import Cache
 from typedmp.pipes._graph.steps.combining import Join
 from typedmp.pipes._graph.steps.elementwise import Filter
 from typedmp.pipes._graph.steps.flattening import FlatMap, Listing
+from typedmp.pipes._graph.steps.gaps import LastStep
 from typedmp.pipes._graph.steps.grouping import Buckets
 from typedmp.pipes._graph.steps.markers import Dispatch, FullSync, Pinned, contains
 from typedmp.pipes._graph.steps.mixing import Split
+from typedmp.pipes._graph.steps.mixture import Named
 from typedmp.pipes._graph.steps.shuffling import DEFAULT_BUFFER, Shuffle
 from typedmp.pipes._graph.steps.sources import IndexedItems, Indices
 from typedmp.pipes._graph.steps.user_iterables import Apply, UserIterable, is_one_shot
@@ -48,7 +55,7 @@ class LoadableGraph:
         self._prepare = prepare
 
     def fingerprint(self) -> str:
-        return "".join(line.strip() for line in self._root.lines())
+        return "".join(line.strip() for line in Naming(self._root).lines)
 
     def stops_with_shortest_rank(self) -> bool:
         return contains(self._root, FullSync)
@@ -119,10 +126,29 @@ class LoadableGraph:
 
     def _surveyed(self, epoch: PipeEpoch) -> PipeEpoch:
         found = survey(_shuffled_if_asked(self._root, epoch), epoch.all_shards, epoch.retries)
-        return replace(epoch, survey=found, files_digest=_digest_of_files(self._root, found))
+        # A named source's files are known apart, in each shard's state.
+        files = None if self.has_names() else _digest_of_files(self._root.walk(), found)
+        return replace(epoch, survey=found, files_digest=files)
 
     def files_digest(self, epoch: PipeEpoch, /) -> int | None:
         return self._surveyed(epoch).files_digest
+
+    def has_names(self) -> bool:
+        return contains(self._root, Named)
+
+    def changed_sources(self, epoch: PipeEpoch, states: Sequence[SavedCursor], /) -> str | None:
+        outline = Outline(self._plan(epoch).root, _digest_of_files)
+        for number, state, is_counted in states:
+            shard = Shard(number, epoch.all_shards)
+            if state and (problem := outline.misfit(state, shard, is_counted=is_counted)):
+                return problem
+        return None
+
+    def items_given(self, states: Iterable[Plain], /) -> dict[str, int]:
+        given = Counter[str]()
+        for state in filter(None, states):
+            given.update(items_given(state))
+        return dict(given)
 
     def first_items(self, epoch: PipeEpoch, /) -> Sequence[tuple[str, int | None]]:
         # A listing stands for its roots, which may be mounted elsewhere on each machine.
@@ -152,6 +178,10 @@ class LoadableGraph:
         root = plan.extended(self._prepare(epoch, number)) if self._prepare else plan.root
         reporter = ShardReporter(root, epoch.skip_limit)
         has_dispatcher = _has_dispatcher(plan, epoch)
+        journal: Journal | None = None
+        if plan.naming.has_names:
+            journal = Outline(plan.root, _digest_of_files).journal(state)
+            root = LastStep(root)
         context = ShardContext(
             shard,
             managed=True,
@@ -164,6 +194,7 @@ class LoadableGraph:
             resumable=epoch.split_rule > 1,
             snapshot_every=epoch.snapshot_every,
             planned=plan.copies,
+            journal=journal,
             reporter=reporter,
         )
         scope = Scope(context, epoch.seed, shuffle=epoch.shuffle is not False)
@@ -188,7 +219,9 @@ class ShardCursor(StepCursor):
         *,
         warns_if_empty: bool,
     ) -> None:
-        super().__init__(without_skipped(root, scope), scope, scope.context.shard.loosely(), saved)
+        self._journal, shard = scope.context.journal, scope.context.shard.loosely()
+        self._place = Journal.place_in(saved) if self._journal else saved
+        super().__init__(without_skipped(root, scope), scope, shard, self._place)
         self._root = root
         self._warns_if_empty = warns_if_empty
         self._reporter = reporter
@@ -196,6 +229,14 @@ class ShardCursor(StepCursor):
 
     def __iter__(self) -> Iterator[object]:
         return chain.from_iterable(self._first_and_rest())
+
+    def state(self) -> Plain:
+        self._place = super().state()
+        return self.last_state()
+
+    def last_state(self) -> Plain:
+        state: Plain = self._journal.save(self._place) if self._journal else self._place
+        return state
 
     def report(self) -> CursorReport:
         return self._reporter.take(is_last=self._has_ended)
@@ -262,13 +303,20 @@ def _shuffled_if_asked(root: Node, epoch: PipeEpoch) -> Node:
     return root if any(map(_shuffles, nodes)) else Shuffle("", root, DEFAULT_BUFFER, None)
 
 
-def _digest_of_files(root: Node, found: Survey) -> int | None:
-    """Of the names that were listed, or that were given as a list to a pipe that reads files."""
-    nodes = root.walk(lambda node: not isinstance(node, Listing))
+def _digest_of_files(steps: Sequence[Node], found: Survey | None = None) -> int | None:
+    """Of the names that were listed, or that were given as a list to a pipe that reads files.
+
+    The steps of a planned graph need no survey, since they hold what it `found`.
+    """
+    within = set(steps)
+    nodes = steps[0].walk(lambda n: not isinstance(n, Listing) and within.issuperset(n.inputs))
+    listings = (node.listed or {} for node in steps if isinstance(node, Listing))
     lists = [node.data for node in nodes if isinstance(node, IndexedItems)]
     reads_files = any(is_reader(node) and Has.CALLBACK not in node.own_has for node in nodes)
     given = [each for each in lists if reads_files and each.__class__ in (list, tuple)]
-    listed = [paths for each in found.listed.values() for paths in each.values()]
+    listed = [
+        paths for each in (found.listed.values() if found else listings) for paths in each.values()
+    ]
     return _digest_of([*listed, *given]) if listed or given else None
 
 

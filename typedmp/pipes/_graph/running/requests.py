@@ -34,11 +34,12 @@ class NodeRun(NamedTuple):
     turn: int
     """How many places further round is the part that each shard asks for."""
     lots_key: int | None
+    lasting_number: int | None
 
     @property
     def name(self) -> int:
         """Tells this run from the others in a saved state."""
-        return mix(self.node, self.path, self.block, self.lap) >> 32
+        return mix(self.lasting_number or self.node, self.path, self.block, self.lap) >> 32
 
 
 class Question(NamedTuple):
@@ -101,6 +102,7 @@ class ShardRequests:
             at.is_paired(),
             turn,
             at.lots_key,
+            at.node.lasting_number,
         )
         name = run.name
         at.snapshot = lambda: {"dealt": place.save(), "run": name, "starts": starts}

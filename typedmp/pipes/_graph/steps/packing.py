@@ -114,8 +114,22 @@ class Pack(Node):
     in_each_shard = False
     """Whether each shard packs its own documents. The rows then differ from a plain loop's."""
 
+    def __init__(self, label: str, source: Node, length: int, pad_id: int) -> None:
+        super().__init__(label, source, has=Has.WORK)
+        self._length = length
+        self._pad_id = pad_id
+
     def divides(self, shard: Shard) -> bool:
         return self.in_each_shard and not shard.exact
+
+    def without(self, row: Packed, token: int) -> Packed | None:
+        """A row without the segments that start with `token`, or None if it has no others."""
+        tokens, numbers = row.tokens.numpy(), row.segment_ids.numpy()
+        writer = _RowWriter(self._length, self._pad_id)
+        for number in range(1, int(numbers.max()) + 1):
+            if (segment := tokens[numbers == number])[0] != token:
+                writer.add(segment)
+        return writer.finish_row() if writer.filled else None
 
 
 class PackBySplitting(Pack):
@@ -125,9 +139,7 @@ class PackBySplitting(Pack):
     """
 
     def __init__(self, label: str, source: Node, length: int, pad_id: int, drop_last: bool) -> None:
-        super().__init__(label, source, has=Has.WORK)
-        self._length = length
-        self._pad_id = pad_id
+        super().__init__(label, source, length, pad_id)
         self._drop_last = drop_last
 
     def run(self, at: StepCursor, saved: State) -> Items:
@@ -182,9 +194,7 @@ class PackWholeDocuments(_Windowed, Pack):
     """Fits the documents of each window into as few rows as it can."""
 
     def __init__(self, label: str, source: Node, length: int, pad_id: int, rows: int) -> None:
-        super().__init__(label, source, has=Has.WORK)
-        self._length = length
-        self._pad_id = pad_id
+        super().__init__(label, source, length, pad_id)
         self._rows = rows
 
     def outputs(self, items: Iterator[Any]) -> Iterator[Packed]:

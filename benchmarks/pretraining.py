@@ -41,7 +41,8 @@ CORES = max(int(usable_cores()), 1)
 @functools.cache
 def tokenizer() -> Any:
     transformers: Any = importlib.import_module("transformers")
-    return transformers.AutoTokenizer.from_pretrained("openai-community/gpt2")
+    load = transformers.AutoTokenizer.from_pretrained
+    return load("openai-community/gpt2", model_max_length=1 << 30)
 
 
 def token_ids(record: Record) -> list[int]:

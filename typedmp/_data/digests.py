@@ -65,7 +65,9 @@ def _members(value: Any) -> Any:
     kind: type = value.__class__
     names: Any = getattr(kind, "__dataclass_fields__", ())
     if issubclass(kind, list | tuple):
-        return value
+        # A long row of numbers, such as token ids, is slow to go through one by one.
+        is_numbers = len(value) > 16 and {int, float}.issuperset(map(type, value[:_MOST_PARTS]))
+        return [repr(value[:_MOST_PARTS]).encode()] if is_numbers else value
     if issubclass(kind, Mapping):
         names = [name for name in value if name.__class__ is str]
         return (value[name] for name in sorted(names))

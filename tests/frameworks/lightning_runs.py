@@ -60,10 +60,10 @@ def fit(loader, *, resume=None, **options):
     return model
 
 
-def saver(folder, kind="epochs", **options):
+def saver(folder, kind="epochs", name="{step}", **options):
     """Keeps every checkpoint, as `step=N.ckpt`."""
     arguments = SAVERS[kind] | options
-    return lightning.callbacks.ModelCheckpoint(folder, "{step}", save_top_k=-1, **arguments)
+    return lightning.callbacks.ModelCheckpoint(folder, name, save_top_k=-1, **arguments)
 
 
 _whole_runs = {}

@@ -44,14 +44,24 @@ def test_a_dataclass_reaches_the_device(monkeypatch):
     assert [batch.y.device.type for batch in batches] == ["meta"] * 2
 
 
+class Failing(Plain):
+    def state_dict(self):
+        raise OSError("no state today")
+
+    def load_state_dict(self, state):
+        raise AssertionError
+
+
+def test_a_state_that_fails_does_not_cost_the_trainer_its_checkpoint(tmp_path):
+    def start(**arguments):
+        return adapt_trainer(trainer(tmp_path, Failing(), max_steps=5, **arguments))
+
+    with pytest.warns(typedmp.LoaderWarning, match="will read again.*no state today"):
+        seen, _ = trained(start(save_strategy="steps", save_steps=3))
+    assert trained(start(), f"{tmp_path}/checkpoint-3")[0] == seen[3:]
+
+
 def test_a_state_that_fails_does_not_stop_a_prepared_loader():
-    class Failing(Plain):
-        def state_dict(self):
-            raise OSError("no state today")
-
-        def load_state_dict(self, state):
-            raise AssertionError
-
     loader = prepare_loader(accelerator(), typedmp.DataLoader(Failing(), 4))
     batches = iter(loader)
     next(batches)

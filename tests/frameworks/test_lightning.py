@@ -164,8 +164,13 @@ def test_a_checkpoint_from_after_fit_loses_no_batch(tmp_path):
     assert [batch for _, batch in resumed.seen] == [rows(batch) for batch in loader()][2:]
 
 
-@pytest.mark.filterwarnings("ignore:..fit.ckpt_path=None.. was called without a model")
-@pytest.mark.filterwarnings("ignore:.*there is no last checkpoint available")
+on_exception = pytest.mark.filterwarnings(
+    "ignore:..fit.ckpt_path=None.. was called without a model",
+    "ignore:.*there is no last checkpoint available",
+)
+
+
+@on_exception
 @pytest.mark.parametrize("step", [0, 2, 5, 6])
 def test_a_step_that_an_exception_ended_is_done_again(tmp_path, step):
     class Fails(models.Recorder):
@@ -178,6 +183,47 @@ def test_a_step_that_an_exception_ended_is_done_again(tmp_path, step):
     with pytest.raises(OSError, match="preempted"):
         trainer.fit(Fails(), grown(24))
     assert fit(grown(24), resume=tmp_path / "failed.ckpt").seen == fit(grown(24)).seen[step:]
+
+
+@pytest.mark.parametrize("has_length", [True, False])
+def test_a_run_that_resumed_at_an_epochs_last_step_resumes_again(tmp_path, has_length):
+    def run(name, resume=None):
+        loader = grown(24) if has_length else without_a_length()
+        return fit(loader, callbacks=[saver(tmp_path, "steps", name=name)], resume=resume).seen
+
+    whole = run("first {step}")
+    run("second {step}", tmp_path / "first step=6.ckpt")
+    for step in (8, 12, 14):
+        assert run("third {step}", tmp_path / f"second step={step}.ckpt") == whole[step:]
+
+
+def test_a_run_that_max_steps_has_stopped_goes_on(tmp_path):
+    fit(without_a_length(), max_steps=8, callbacks=[saver(tmp_path)])
+    resumed = fit(without_a_length(), max_steps=14, resume=tmp_path / "step=8.ckpt")
+    assert resumed.seen == fit(without_a_length()).seen[8:14]
+
+
+def test_a_checkpoint_that_a_resumed_run_writes_before_its_first_step(tmp_path):
+    """Under `max_steps`, Lightning goes through the end of the saved epoch again."""
+
+    def run(name, resume=None):
+        savers = [saver(tmp_path, name=name)]
+        return fit(without_a_length(), max_steps=18, callbacks=savers, resume=resume).seen
+
+    whole = run("first {step}")
+    run("second {step}", tmp_path / "first step=6.ckpt")
+    assert run("third {step}", tmp_path / "second step=6.ckpt") == whole[6:]
+
+
+@on_exception
+def test_an_error_in_the_batch_that_is_read_ahead_loses_none(tmp_path):
+    def loader(broken):
+        pipe = IterableWrapper(range(24)).map(Noisy(broken=broken).__getitem__).filter(bool)
+        return typedmp.DataLoader(pipe, 4, seed=1)
+
+    with pytest.raises(OSError, match="unreadable"):
+        fit(loader([13]), callbacks=[lightning.callbacks.OnExceptionCheckpoint(tmp_path, "failed")])
+    assert fit(loader([]), resume=tmp_path / "failed.ckpt").seen == fit(loader([])).seen[2:]
 
 
 def without_a_length():

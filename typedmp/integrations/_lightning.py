@@ -29,11 +29,7 @@ class Fit:
         loop = trainer.fit_loop
         if not (_ours(loop) and loop.is_resuming):
             return
-        if loop.restarted_on_epoch_end:
-            # Under `max_steps` it ends the saved epoch a second time. Counted twice, that would
-            # leave out an epoch of a `DistributedSampler`.
-            loop.epoch_progress.total.processed -= 1
-            loop.epoch_progress.current.processed -= 1
+        _mend_count_of_epochs(loop)
         loop.setup_data()  # a loader that is due to be reloaded would otherwise be so unseen
         states, loop._combined_loader_states_to_load = loop._combined_loader_states_to_load, []
         progress, fetcher = loop.epoch_loop.batch_progress, loop._data_fetcher
@@ -48,7 +44,8 @@ class Fit:
             _load_those_that_fit(loop, states)
         if loop.restarting and not loop.epoch_loop.restarted_on_train_batch_end:
             # Lightning goes through the end of the saved epoch again, which has no batch left.
-            fetcher.done, fetcher.batches = True, []
+            fetcher.done, fetcher.batches, fetcher.fetched = True, [], 0
+            _start_again(loop, whole_epoch=False)  # it may save there again
             self._finishes_an_old_epoch = True
         else:
             _start_again(loop, whole_epoch=True)
@@ -81,9 +78,13 @@ class Fit:
 
     def _unused_batches(self, loop: Any) -> int:
         """How many batches Lightning has taken and not trained on."""
-        if loop._data_fetcher is None:
+        if (fetcher := loop._data_fetcher) is None:
             return self._unused_at_the_end
-        return len(getattr(loop._data_fetcher, "batches", ())) + _unfinished_steps(loop)
+        if fetcher.length is not None or not hasattr(fetcher, "batches"):
+            return _unfinished_steps(loop)
+        # Only `fetched` counts a batch while Lightning waits for the one after it.
+        held = len(fetcher.batches) + _unfinished_steps(loop)
+        return max(held, int(fetcher.fetched - loop.epoch_loop.batch_progress.current.processed))
 
 
 def _ours(loop: Any) -> list[Loader]:
@@ -99,6 +100,19 @@ def _ours_with_states(loop: Any, states: list[Any]) -> list[tuple[Loader, dict[s
     if len(stateful) != len(states):
         return []
     return [pair for pair in zip(stateful, states, strict=True) if id(pair[0]) in ours]
+
+
+def _mend_count_of_epochs(loop: Any) -> None:
+    """Lightning miscounts after two kinds of checkpoint, and would then leave out data."""
+    count = loop.epoch_progress
+    if loop.restarted_on_epoch_end:  # under `max_steps`, it ends the saved epoch a second time
+        count.total.processed -= 1
+        count.current.processed -= 1
+    elif loop.restarted_mid_epoch and count.total.processed == count.total.ready and not loop.done:
+        # After an epoch's last step it begins the next uncounted. A checkpoint from within that
+        # one would pass for one from its end.
+        count.increment_ready()
+        count.increment_started()
 
 
 def _state_behind(loader: Loader, batches: int, loop: Any) -> dict[str, object]:

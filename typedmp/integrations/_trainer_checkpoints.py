@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from typedmp._engine import warn
 from typedmp._errors import StateError
 from typedmp._loader import read_state
 from typedmp.integrations._accelerate import StateFiles, skipping_ours_too
@@ -36,8 +37,12 @@ class TrainerCheckpoints:
     def _save(self, output_dir: str) -> None:
         self._theirs[SAVER](output_dir)
         loader = self._trainer.callback_handler.train_dataloader
-        if PreparedLoader in loader.__class__.__mro__:
+        if PreparedLoader not in loader.__class__.__mro__:
+            return
+        try:
             self._files().write(output_dir, loader.state_dict())
+        except StateError as error:  # the rest of the checkpoint must not be lost for it
+            warn(f"A resume from {output_dir} will read again the batches before it: {error}")
 
     def _load(self, checkpoint: str | None) -> None:
         """The Trainer calls this after it has made the loader, and read its own count of steps."""

@@ -33,3 +33,4 @@ class Trainer:
 def test_a_trainer_keeps_its_class() -> None:
     assert_type(adapt_trainer(Trainer(), seed=0, worker_method="thread"), Trainer)
     assert_type(adapt_trainer(Trainer(), num_workers="auto"), Trainer)
+    assert_type(adapt_trainer(Trainer(), retries=2, shards=8, trace="trace.json"), Trainer)

@@ -23,3 +23,4 @@ def hugging_face(trainer: Any) -> None:
     adapt_trainer("trainer")  # error
     adapt_trainer(trainer, worker_method="threads")  # error
     adapt_trainer(trainer, num_workers=2)  # error
+    adapt_trainer(trainer, retries="2")  # error

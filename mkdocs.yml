@@ -55,6 +55,7 @@ nav:
       - guides/handles.md
       - guides/remote-data.md
       - guides/several-gpus.md
+      - guides/other-machines.md
       - guides/save-and-resume.md
       - guides/find-a-batch.md
   - The loader:

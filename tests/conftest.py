@@ -37,7 +37,16 @@ if importlib.util.find_spec("hypothesis"):
     settings.load_profile("seeded")
 
 # These start first, so that a parallel run does not end with one process working alone.
-LONGEST_FIRST = "typing", "stubs", "frameworks", "docs", "examples", "packaging", "distributed"
+LONGEST_FIRST = (
+    "cluster",
+    "typing",
+    "stubs",
+    "frameworks",
+    "docs",
+    "examples",
+    "packaging",
+    "distributed",
+)
 
 
 def pytest_configure(config):

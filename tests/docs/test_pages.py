@@ -34,7 +34,8 @@ def write_script(page, folder):
     return file.resolve()
 
 
-@each(SCRIPTS)
+# tests/cluster runs the page that needs a cluster.
+@each([page for page in SCRIPTS if page.name != "other-machines.md"])
 def test_examples_run(page, tmp_path):
     path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     done = subprocess.run(

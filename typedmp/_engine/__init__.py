@@ -37,6 +37,8 @@ from typedmp._engine.tuning.tuner import MOST_READ_AHEAD
 from typedmp._engine.user_warnings import warn
 from typedmp._engine.workers.inline import InlineWorkers
 from typedmp._engine.workers.links import direct_links
+from typedmp._engine.workers.on_ray.demand import check_ray_options
+from typedmp._engine.workers.on_ray.executor import RayExecutor
 from typedmp._engine.workers.processes import ProcessExecutor
 from typedmp._engine.workers.threads import ThreadExecutor
 
@@ -64,6 +66,7 @@ __all__ = [
     "Plain",
     "ProcessExecutor",
     "Ranks",
+    "RayExecutor",
     "Remarks",
     "Reply",
     "Rules",
@@ -75,6 +78,7 @@ __all__ = [
     "TraceFile",
     "WorkerPool",
     "Workers",
+    "check_ray_options",
     "direct_links",
     "find_budget",
     "warn",

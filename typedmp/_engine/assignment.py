@@ -10,6 +10,8 @@ from typedmp._engine.contracts import Reply, Rules, Source, State, Task
 from typedmp._engine.workers.executor import Executor
 from typedmp._engine.workers.messages import BeginEpoch, CancelTasks, CloseShard, OpenShard, RunTask
 
+_SLOW_START_SECONDS = 1.0
+
 
 @dataclass(eq=False)
 class WorkerRecord:
@@ -96,7 +98,8 @@ class Assignment:
         """Give waiting tasks to the workers that have the least to do."""
         if not self.queue:
             return
-        living = [each for each in self.active() if not each.dead and each is not but_not]
+        living = [each for each in self.active() if not each.dead]
+        living = [each for each in living if each is not but_not] or living
         free = [each for each in living if each.ready] or living  # a start may take seconds
         given = defaultdict[WorkerRecord, list[Task]](list)
         loads = [(worker, worker.load) for worker in free]
@@ -132,9 +135,15 @@ class Assignment:
             self._take_back(worker, worker.tasks)
 
     def relieve(self, slow_since: float) -> None:
-        """Take back the tasks that wait behind one that a worker has been on since that time."""
+        """Take back the tasks that wait behind one that a worker has been on since that time.
+
+        A worker that is slow to start gives up all of its tasks, once another has started.
+        """
+        any_is_ready = any(each.ready and not each.dead for each in self.active())
         for worker in () if self._holders else self.workers.values():
-            if worker.ready and worker.load > 1 and worker.busy_since < slow_since:
+            is_behind = worker.ready and worker.load > 1 and worker.busy_since < slow_since
+            is_late = not worker.ready and worker.busy_since < slow_since - _SLOW_START_SECONDS
+            if is_behind or (is_late and any_is_ready):
                 waiting = list(worker.tasks)[1 if worker.in_hand else 0 :]
                 self.queue.extendleft(reversed(self._take_back(worker, waiting)))
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from typedmp._engine.assignment import WorkerRecord
 from typedmp._engine.contracts import Rules, Work
-from typedmp._engine.workers.executor import Executor
+from typedmp._engine.workers.executor import Executor, OnCluster
 from typedmp._errors import WorkerDied, WorkerTimeout
 
 _REPLACEMENT_SECONDS = 120.0
@@ -17,6 +17,8 @@ class Recovery:
     def __init__(self, executor: Executor, rules: Rules, describe: Callable[[Work], str]) -> None:
         self._executor, self._rules, self._describe = executor, rules, describe
         self._restarts = 0
+        self._cluster = executor if isinstance(executor, OnCluster) else None
+        self._lost_nodes: set[str] = set()
 
     def timeout_for(self, worker: WorkerRecord) -> float:
         replacement = self._restarts > 0 and not worker.ready
@@ -41,7 +43,10 @@ class Recovery:
 
     def allows_restart(self, worker: WorkerRecord, error: RuntimeError) -> bool:
         """Uses up a restart, unless none is left or this task has been fatal before."""
-        in_hand = worker.in_hand
+        node = self._cluster.lost_node(worker.number) if self._cluster else None
+        if node in self._lost_nodes:  # one restart pays for all the workers of a node
+            return True
+        in_hand = worker.in_hand if node is None else None  # no sample is blamed for a node
         if in_hand is not None and in_hand.is_suspect:
             return False
         if self._restarts >= self._rules.restarts:
@@ -49,19 +54,28 @@ class Recovery:
                 error.add_note(f"All of worker_restarts={self._restarts} are used up this epoch.")
             return False
         self._restarts += 1
-        if in_hand is not None:
-            for task in worker.tasks.values() if self._rules.concurrent else [in_hand]:
+        if node is not None:
+            self._lost_nodes.add(node)
+        if node is None and self._may_be_ahead(worker):
+            for task in worker.tasks.values():
                 task.is_suspect = True
+        elif in_hand is not None:
+            in_hand.is_suspect = True
         return True
+
+    def _may_be_ahead(self, worker: WorkerRecord) -> bool:
+        """Whether it may have been on a later task than the first that is unanswered."""
+        answers_may_be_lost = self._cluster is not None and worker.dead
+        return answers_may_be_lost or (self._rules.concurrent and worker.in_hand is not None)
 
     def _activity(self, worker: WorkerRecord) -> str:
         if not worker.ready:
-            return "while starting"
+            return "while starting" + ", or on its first batches" * self._may_be_ahead(worker)
         if (task := worker.in_hand) is None:
             if worker.unwanted:
                 return "while loading for an earlier epoch"
             return "while pausing" if worker.pauses else "while idle"
         samples = f"sample {worker.sample}" if worker.sample else self._describe(task.work)
-        if self._rules.concurrent and not task.is_suspect and (later := len(worker.tasks) - 1):
+        if self._may_be_ahead(worker) and not task.is_suspect and (later := len(worker.tasks) - 1):
             return f"while loading {samples}, or one of its next {later} batches"
         return f"while loading {samples}" + (", for the second time" if task.is_suspect else "")

@@ -30,9 +30,19 @@ from typedmp._ipc.memory.usage import anonymous_bytes, unshared_anonymous_bytes
 from typedmp._ipc.pickling.classes import RelativePickler, dumps
 from typedmp._ipc.pickling.devices import Exported, export, has_transport, transports
 from typedmp._ipc.pickling.errors import CarriedError
+from typedmp._ipc.pickling.other_machine import (
+    BESIDE_FROM_BYTES,
+    Parcel,
+    PortablePickler,
+    script_definitions,
+    send_to_other_machines_by,
+    stand_in_for_script,
+    unpack,
+)
 from typedmp._ipc.pickling.payload import Payload
 from typedmp._ipc.pickling.tensors import Reduced, TensorPickler, is_shareable, reduce_by_value
 from typedmp._ipc.processes.lifeline import GRACE_SECONDS, exit_with
+from typedmp._ipc.processes.logs import Levels, LogForwarder, handle_forwarded
 from typedmp._ipc.processes.poller import Poller, Received
 from typedmp._ipc.processes.stopping import (
     FINISH_SECONDS,
@@ -61,6 +71,7 @@ from typedmp._ipc.sockets.lender import Claim, DescriptorSink, Lendable, LoanKey
 from typedmp._ipc.sockets.pairs import socket_pair
 
 __all__ = [
+    "BESIDE_FROM_BYTES",
     "CAN_PASS_DESCRIPTORS",
     "CONTAINERS",
     "FINISH_SECONDS",
@@ -77,11 +88,15 @@ __all__ = [
     "FileOffer",
     "Finalizer",
     "Lendable",
+    "Levels",
     "LoanKey",
     "LoanScope",
+    "LogForwarder",
     "Message",
+    "Parcel",
     "Payload",
     "Poller",
+    "PortablePickler",
     "Received",
     "Reduced",
     "RegionSource",
@@ -110,6 +125,7 @@ __all__ = [
     "export",
     "forget_inherited",
     "global_generators",
+    "handle_forwarded",
     "has_transport",
     "inherit_region",
     "is_affordable",
@@ -127,17 +143,21 @@ __all__ = [
     "reduce_by_value",
     "reduce_storage",
     "release_free_heap",
+    "script_definitions",
     "seconds_waiting_for_a_core",
     "send_by",
     "send_descriptors",
+    "send_to_other_machines_by",
     "shared_names",
     "signal_name",
     "slots_of",
     "slurm_cores_on_this_machine",
     "socket_pair",
+    "stand_in_for_script",
     "stop_processes",
     "thread_stack",
     "transports",
+    "unpack",
     "unshared_anonymous_bytes",
     "usable_cores",
     "usable_memory",

@@ -1,7 +1,7 @@
 """Names for annotating functions that take a loader, or options for one."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from multiprocessing.context import BaseContext
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict
 
@@ -79,7 +79,8 @@ class LoaderOptions(TypedDict, total=False):
     seed: int | None
     skip_errors: int
     worker_restarts: int
-    worker_method: Literal["multiprocessing", "thread"]
+    worker_method: Literal["multiprocessing", "thread", "ray"]
+    ray_options: Mapping[str, object] | None
     device: torch.device | str | None
     distributed: Distributed
     uneven: Literal["pad", "drop", "keep"]
@@ -103,7 +104,8 @@ class AddedKeywords(TypedDict, total=False):
     seed: int | None
     skip_errors: int
     worker_restarts: int
-    worker_method: Literal["multiprocessing", "thread"]
+    worker_method: Literal["multiprocessing", "thread", "ray"]
+    ray_options: Mapping[str, object] | None
     device: torch.device | str | None
     uneven: Literal["pad", "drop", "keep"]
     shards: int | None

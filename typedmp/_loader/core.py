@@ -45,6 +45,7 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], AddedOptions, Generic[S_co, 
     """The methods of `DataLoader`, apart from the overloads that infer its types."""
 
     prefetch_factor: int | None
+    _typedmp_on_cluster = False
 
     def __init__(
         self,
@@ -74,6 +75,7 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], AddedOptions, Generic[S_co, 
         batched = batch_size is not None or batch_sampler is not None
         if collate_fn is None:
             collate_fn = default_collate if batched else default_convert
+        self._typedmp_on_cluster = given["worker_method"] == "ray"  # torch's constructor asks
         stock: Any = super()  # Any: torch types these parameters more narrowly than it uses them
         stock.__init__(
             dataset,
@@ -261,7 +263,7 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], AddedOptions, Generic[S_co, 
 
     def check_worker_number_rationality(self) -> None:
         """Warn, as torch does, of more workers than cores."""
-        if not isinstance(self.num_workers, AutoWorkers):
+        if not (isinstance(self.num_workers, AutoWorkers) or self._typedmp_on_cluster):
             super().check_worker_number_rationality()
 
     @property

@@ -46,7 +46,10 @@ class DataLoader(LoaderCore[S_co, B_co], Generic[S_co, B_co, D_co]):
         seed: Makes the order and the random draws a function of this seed and the position.
         skip_errors: How many samples that raise may be skipped.
         worker_restarts: How many workers that die may be replaced.
-        worker_method: Whether workers are processes or threads.
+        worker_method: Whether workers are processes, threads, or actors on the Ray cluster that
+            the program has joined or that `RAY_ADDRESS` names.
+        ray_options: The resources and placement of each actor, as for Ray's `options()`. By
+            default, one CPU.
         device: Move each batch's tensors to this device.
         distributed: Give each rank its own share of the data. True means the default process
             group. It also takes a group, a one-dimensional `DeviceMesh` or `(rank, size)`.

@@ -9,7 +9,7 @@
 # pyright: reportIncompatibleVariableOverride=false, reportIncompatibleMethodOverride=false
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from multiprocessing.context import BaseContext
 from typing import (
     Any,
@@ -82,7 +82,8 @@ class _Options(TypedDict, total=False):
     seed: int | _No | None
     skip_errors: int | _No
     worker_restarts: int | _No
-    worker_method: Literal["multiprocessing", "thread"] | _No
+    worker_method: Literal["multiprocessing", "thread", "ray"] | _No
+    ray_options: Mapping[str, object] | _No | None
     device: torch.device | str | _No | None
     distributed: Distributed | _No
     uneven: Literal["pad", "drop", "keep"] | _No
@@ -272,7 +273,8 @@ class DataLoader(_Constructor[_S_co, _B_co, _D_co], LoaderCore[_S_co, _B_co]):
             pin_memory_device: str | _Wrong = "", in_order: bool | _Wrong = True,
             seed: int | _Wrong | None = None, skip_errors: int | _Wrong = 0,
             worker_restarts: int | _Wrong = 0,
-            worker_method: Literal["multiprocessing", "thread"] | _Wrong = "multiprocessing",
+            worker_method: Literal["multiprocessing", "thread", "ray"] | _Wrong = "multiprocessing",
+            ray_options: Mapping[str, object] | _Wrong | None = None,
             device: torch.device | str | _Wrong | None = None,
             distributed: Distributed | _Wrong = None,
             uneven: Literal["pad", "drop", "keep"] | _Wrong = "pad",
@@ -299,7 +301,8 @@ class DataLoader(_Constructor[_S_co, _B_co, _D_co], LoaderCore[_S_co, _B_co]):
             pin_memory_device: str | _Wrong = "", in_order: bool | _Wrong = True,
             seed: int | _Wrong | None = None, skip_errors: int | _Wrong = 0,
             worker_restarts: int | _Wrong = 0,
-            worker_method: Literal["multiprocessing", "thread"] | _Wrong = "multiprocessing",
+            worker_method: Literal["multiprocessing", "thread", "ray"] | _Wrong = "multiprocessing",
+            ray_options: Mapping[str, object] | _Wrong | None = None,
             device: torch.device | str | _Wrong | None = None,
             distributed: Distributed | _Wrong = None,
             uneven: Literal["pad", "drop", "keep"] | _Wrong = "pad",
@@ -326,7 +329,8 @@ class DataLoader(_Constructor[_S_co, _B_co, _D_co], LoaderCore[_S_co, _B_co]):
             pin_memory_device: str | _Wrong = "", in_order: bool | _Wrong = True,
             seed: int | _Wrong | None = None, skip_errors: int | _Wrong = 0,
             worker_restarts: int | _Wrong = 0,
-            worker_method: Literal["multiprocessing", "thread"] | _Wrong = "multiprocessing",
+            worker_method: Literal["multiprocessing", "thread", "ray"] | _Wrong = "multiprocessing",
+            ray_options: Mapping[str, object] | _Wrong | None = None,
             device: torch.device | str | _Wrong | None = None,
             distributed: Distributed | _Wrong = None,
             uneven: Literal["pad", "drop", "keep"] | _Wrong = "pad",
@@ -482,10 +486,11 @@ elif TYPE_CHECKING_WITH_PYREFLY or not MYPY:
             worker_init_fn: Any = ..., multiprocessing_context: Any = ..., generator: Any = ...,
             prefetch_factor: Any = ..., persistent_workers: Any = ..., pin_memory_device: Any = ...,
             in_order: Any = ..., seed: Any = ..., skip_errors: Any = ...,
-            worker_restarts: Any = ..., worker_method: Any = ..., device: Any = ...,
-            distributed: Any = ..., uneven: Any = ..., shards: Any = ..., concurrency: Any = ...,
-            retries: Any = ..., snapshot_every_n_steps: Any = ..., max_cores: Any = ...,
-            max_memory: Any = ..., trace: Any = ..., strict_resume: Any = ..., **options: Any,
+            worker_restarts: Any = ..., worker_method: Any = ..., ray_options: Any = ...,
+            device: Any = ..., distributed: Any = ..., uneven: Any = ..., shards: Any = ...,
+            concurrency: Any = ..., retries: Any = ..., snapshot_every_n_steps: Any = ...,
+            max_cores: Any = ..., max_memory: Any = ..., trace: Any = ..., strict_resume: Any = ...,
+            **options: Any,
         ) -> Self: ...
         @_i.unquoted
         def __init__(
@@ -500,7 +505,8 @@ elif TYPE_CHECKING_WITH_PYREFLY or not MYPY:
             generator: torch.Generator | None = None, *, prefetch_factor: int | None = None,
             persistent_workers: bool = False, pin_memory_device: str = "", in_order: bool = True,
             seed: int | None = None, skip_errors: int = 0, worker_restarts: int = 0,
-            worker_method: Literal["multiprocessing", "thread"] = "multiprocessing",
+            worker_method: Literal["multiprocessing", "thread", "ray"] = "multiprocessing",
+            ray_options: Mapping[str, object] | None = None,
             device: torch.device | str | None = None, distributed: Distributed = None,
             uneven: Literal["pad", "drop", "keep"] = "pad", shards: int | None = None,
             concurrency: int = 1, retries: int = 0, snapshot_every_n_steps: int | None = 1,

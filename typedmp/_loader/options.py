@@ -16,7 +16,7 @@ from torch.utils.data import IterableDataset
 
 from typedmp._data import is_known_stream, own_shards
 from typedmp._devices import check_device
-from typedmp._engine import LoadablePipe, Ranks
+from typedmp._engine import LoadablePipe, Ranks, check_ray_options
 from typedmp._torch.loader import reported_length
 
 Kind: TypeAlias = Literal["map", "iterable", "pipe"]
@@ -41,7 +41,8 @@ class AddedOptions:
     seed: Annotated[int | None, AtLeast(0)] = None
     skip_errors: Annotated[int, AtLeast(0)] = 0
     worker_restarts: Annotated[int, AtLeast(0)] = 0
-    worker_method: Literal["multiprocessing", "thread"] = "multiprocessing"
+    worker_method: Literal["multiprocessing", "thread", "ray"] = "multiprocessing"
+    ray_options: Mapping[str, object] | None = None
     device: torch.device | str | None = None
     distributed: object = None
     uneven: Literal["pad", "drop", "keep"] = "pad"
@@ -149,6 +150,11 @@ class Options(AddedOptions, TorchOptions):
         return "thread" if self.worker_method == "thread" else "process"
 
     @property
+    def on_cluster(self) -> bool:
+        """Whether the worker processes are Ray's actors."""
+        return self.num_workers > 0 and self.worker_method == "ray"
+
+    @property
     def keeps_workers(self) -> bool:
         return self.num_workers > 0 and self.persistent_workers
 
@@ -195,6 +201,12 @@ class Options(AddedOptions, TorchOptions):
             raise ValueError("seed and generator both say where randomness comes from: pass one")
         if self.max_cores is not None and not 0 < self.max_cores < math.inf:
             raise ValueError(f"max_cores must be a number above 0, not {self.max_cores!r}")
+        if self.ray_options is not None:
+            check_ray_options(self.ray_options)
+            if self.worker_method != "ray":
+                raise ValueError('ray_options is only for worker_method="ray"')
+        if self.on_cluster and self.multiprocessing_context is not None:
+            raise ValueError('worker_method="ray" cannot be used with multiprocessing_context')
         self.refuse_on_threads(
             {
                 "worker_init_fn, which would act on the training process and its dataset": (

@@ -14,6 +14,7 @@ from typedmp._engine import (
     Meter,
     Monitor,
     ProcessExecutor,
+    RayExecutor,
     Rules,
     Tally,
     ThreadExecutor,
@@ -89,7 +90,7 @@ class Equipment:
 
     def monitor(self, options: Options) -> Monitor:
         """What tuning knows so far. An epoch's workers start from what the last one learnt."""
-        limits = options.max_cores, options.max_memory
+        limits = options.max_cores, options.max_memory, options.on_cluster
         if self._monitor is None or self._monitor[0] != limits:
             self._monitor = limits, Monitor(find_budget(*limits), self.meter)
         return self._monitor[1]
@@ -202,7 +203,8 @@ def _given_at_start(source: Source) -> tuple[object, ...]:
     functions = id(options.dataset), options.collate_fn, options.worker_init_fn
     how = options.num_workers, options.automatic, options.placement, options.multiprocessing_context
     budget = options.max_cores, options.max_memory, options.concurrency > 1
-    return *functions, *how, *budget, planned.seed, planned.shards, planned.sampler_rank
+    where = options.on_cluster, dict(options.ray_options or {})
+    return *functions, *how, *where, *budget, planned.seed, planned.shards, planned.sampler_rank
 
 
 def _bring_up_to_date(
@@ -252,6 +254,8 @@ def _make_workers(source: Source, equipment: Equipment) -> InlineWorkers | Worke
     if monitor := equipment.monitor(options) if source.can_be_tuned else None:
         most = monitor.budget.most_workers if source.plan.any_worker else shards
         count = min(monitor.decision.workers, most)
+    if options.on_cluster:
+        return _make_actors(source, equipment, monitor)
     acts_as_workers = source.plan.shards[0].of > 1 or options.stands_in_for_workers
     shares = shards > (1 if monitor else max(count, 1)) or (
         not count and (acts_as_workers or options.shards is not None)
@@ -262,6 +266,23 @@ def _make_workers(source: Source, equipment: Equipment) -> InlineWorkers | Worke
     if options.placement == "thread":
         return WorkerPool(ThreadExecutor(workload), count, equipment.meter)
     executor = ProcessExecutor(workload, options.multiprocessing_context)
+    return WorkerPool(executor, count, equipment.meter, monitor)
+
+
+def _make_actors(source: Source, equipment: Equipment, monitor: Monitor | None) -> WorkerPool:
+    options, shards = source.options, len(source.states)
+    most = MOST_READ_AHEAD if source.plan.any_worker else shards
+    asked = most if options.automatic else options.num_workers
+    count = min(monitor.decision.workers if monitor else asked, most)
+    shares = shards > (1 if options.automatic else count)
+    workload = LoaderWorkload(options, equipment.event_loop, most_workers=most, shares=shares)
+    executor = RayExecutor(
+        workload,
+        options.ray_options or {},
+        max_cores=options.max_cores,
+        has_timeout=options.timeout > 0,
+    )
+    count = executor.placement.plan_for(count, at_most=options.automatic, tuned=monitor is not None)
     return WorkerPool(executor, count, equipment.meter, monitor)
 
 

@@ -217,14 +217,14 @@ class LoaderState:
             workers = max((pool.size for pool in pools), default=decision.workers)
             prefetch = -(-decision.read_ahead // max(workers, 1))
         elif options.automatic and source is not None:
-            workers = min(workers, len(source.states))
+            workers = max((pool.size for pool in pools), default=min(workers, len(source.states)))
         setup = LoaderSetup(
             concurrency=options.concurrency,
             worker_method=options.worker_method,
             persistent_workers=options.keeps_workers,
             automatic=options.automatic,
             useful_workers=source.useful_workers if source else None,
-            cores=find_budget(options.max_cores, options.max_memory).cores,
+            cores=find_budget(options.max_cores, options.max_memory, options.on_cluster).cores,
             prefetch=prefetch,
             idle_cores=self.equipment.meter.idle_cores(),
         )

@@ -1,6 +1,7 @@
-"""A batch's way from a worker to the training process, through recycled shared memory."""
+"""A batch's way from a worker to the training process: in shared memory, or by value."""
 
 from typedmp._transport.arena import OWN_SLOT_BYTES, reserve, reserve_tensor, tensor_on, use_arena
+from typedmp._transport.by_value import Bytes, PrivateMemory, ValueReader, ValueWriter
 from typedmp._transport.packed import PackedBatch, ReturnedSlot
 from typedmp._transport.reader import ArrivedBatch, BatchReader
 from typedmp._transport.recycling import Recycler
@@ -11,9 +12,13 @@ __all__ = [
     "ArrivedBatch",
     "BatchReader",
     "BatchWriter",
+    "Bytes",
     "PackedBatch",
+    "PrivateMemory",
     "Recycler",
     "ReturnedSlot",
+    "ValueReader",
+    "ValueWriter",
     "reserve",
     "reserve_tensor",
     "tensor_on",

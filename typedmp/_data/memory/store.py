@@ -14,7 +14,7 @@ from typing import NamedTuple
 from typedmp._data.memory.entries import ALIGNMENT, Parts
 from typedmp._data.memory.folder import open_folder
 from typedmp._data.memory.verdicts import Verdicts
-from typedmp._ipc import SharedFile, send_by
+from typedmp._ipc import SharedFile, send_by, send_to_other_machines_by
 
 _USED = struct.Struct("<Q")
 _HEADER_BYTES = ALIGNMENT
@@ -149,4 +149,15 @@ def _rebuild(attributes: dict[str, object]) -> SampleStore:
     return store
 
 
+def _reduce_for_other_machine(store: SampleStore) -> tuple[object, ...]:
+    if store.folder is None:
+        raise ValueError(
+            "a cache in this machine's memory cannot serve workers on other machines. Use"
+            " cached(dataset, folder=..., key=...), which keeps the samples in that folder on each"
+            " node."
+        )
+    return store.__reduce__()
+
+
+send_to_other_machines_by(SampleStore, _reduce_for_other_machine)
 send_by(SampleStore, lambda store: (_rebuild, (vars(store),)))

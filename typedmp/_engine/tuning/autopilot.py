@@ -1,13 +1,14 @@
 """What a pool does by itself under `num_workers="auto"`. None of it can change a batch."""
 
 import time
+from dataclasses import replace
 
 from typedmp._engine.assignment import Assignment
 from typedmp._engine.contracts import Reply, Rules, Source, Task
 from typedmp._engine.tuning.monitor import Monitor
 from typedmp._engine.tuning.splitting import Splitter
-from typedmp._engine.tuning.tuner import QUICK_DEPTH, SHORT_SECONDS
-from typedmp._engine.workers.executor import Executor
+from typedmp._engine.tuning.tuner import MOST_READ_AHEAD, QUICK_DEPTH, SHORT_SECONDS
+from typedmp._engine.workers.executor import Executor, OnCluster
 
 _DECISION_SECONDS = 0.05
 _MEMORY_SECONDS = 5.0
@@ -22,6 +23,7 @@ class Autopilot:
     def __init__(self, assignment: Assignment, executor: Executor, monitor: Monitor) -> None:
         self.paused = False
         self._assignment, self._executor, self._monitor = assignment, executor, monitor
+        self._cluster = executor if isinstance(executor, OnCluster) else None
         self._splitter: Splitter | None = None
         self._most_workers = 1
         self._any_worker = False
@@ -29,7 +31,7 @@ class Autopilot:
 
     def begin(self, source: Source, rules: Rules) -> None:
         monitor, self._any_worker = self._monitor, rules.any_worker
-        self._most_workers = monitor.budget.most_workers if rules.any_worker else len(source.states)
+        self._most_workers = MOST_READ_AHEAD if rules.any_worker else len(source.states)
         self._assignment.depth = monitor.decision.depth
         batches = monitor.decision.split if rules.any_worker else 0
         self._splitter = Splitter(self._assignment, source, batches, deals=monitor.has_measured)
@@ -94,13 +96,16 @@ class Autopilot:
         assignment, monitor = self._assignment, self._monitor
         ready = [each for each in assignment.active() if each.ready and not each.dead]
         longest = max((now - each.busy_since for each in ready if each.tasks), default=0)
+        if self._cluster is not None:
+            room = min(self._cluster.room(), MOST_READ_AHEAD)
+            monitor.budget = replace(monitor.budget, cores=room, most_workers=room)
         monitor.update(now, len(ready), longest)
         assignment.depth = monitor.decision.depth
         assignment.relieve(now - max(4 * monitor.usual_seconds, _DECISION_SECONDS))
-        wanted = min(monitor.decision.workers, self._most_workers)
-        living = sorted(number for number, each in assignment.workers.items() if not each.dead)
-        for place, number in enumerate(living):
-            assignment.workers[number].retiring = place >= wanted
+        wanted = min(monitor.decision.workers, self._most_workers, monitor.budget.most_workers)
+        living = [each for each in assignment.workers.values() if not each.dead]
+        for place, worker in enumerate(sorted(living, key=lambda w: (not w.ready, w.number))):
+            worker.retiring = place >= wanted
         for _ in range(min(wanted - len(assignment.workers), _STARTS_AT_ONCE)):
             assignment.add_worker()
             self._next_decision = now

@@ -15,15 +15,20 @@ from typedmp._ipc import (
 )
 
 _WORKERS_PER_CORE = 32
+_CORES_OF_A_CLUSTER = 1 << 16
 _DESCRIPTORS_PER_WORKER = 14
 """Twice what one takes, so that half of the process's descriptors stay free."""
 
 
-def find_budget(max_cores: float | None, max_memory: int | None) -> Budget:
+def find_budget(
+    max_cores: float | None, max_memory: int | None, on_cluster: bool = False
+) -> Budget:
     """The user's figures, or else this rank's share of the cores and of half the free memory."""
     ranks = _ranks_on_this_machine()
     cores = _share_of_cores(ranks) if max_cores is None else max_cores
     memory = usable_memory() // (2 * ranks) if max_memory is None else max_memory
+    if on_cluster:  # the autopilot asks the cluster for its room as it goes
+        return Budget(max_cores or _CORES_OF_A_CLUSTER, memory, MOST_READ_AHEAD)
     most = min(
         math.ceil(cores * _WORKERS_PER_CORE),
         descriptor_limit() // _DESCRIPTORS_PER_WORKER,

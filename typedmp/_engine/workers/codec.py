@@ -4,6 +4,7 @@ Pickle imports a class each time that it meets one, which is slow beside a small
 So the two messages of every batch, `RunTask` and `Answered`, travel as plain tuples.
 """
 
+import contextlib
 import copyreg
 import io
 import pickle
@@ -75,6 +76,23 @@ def write_tasks(tasks: Sequence[RunTask], freed: list[Freed]) -> bytes:
     except Exception:
         return dumps((freed, plain))
     return file.getvalue()
+
+
+def write_sendable_tasks(
+    tasks: Sequence[RunTask], freed: list[Freed]
+) -> tuple[bytes, list[Answered]]:
+    """As `write_tasks`. A task that cannot be pickled is left out, and answered with that error."""
+    with contextlib.suppress(Exception):
+        return write_tasks(tasks, freed), []
+    sendable, refusals = list[RunTask](), list[Answered]()
+    for task in tasks:
+        try:
+            write_tasks([task], [])
+            sendable.append(task)
+        except Exception as error:
+            add_note(error, "The sampler's indices could not be pickled for a worker.")
+            refusals.append(Answered(task.task_id, Reply("failed", error=error)))
+    return write_tasks(sendable, freed), refusals
 
 
 def read_commands(message: Message, encoder: BatchEncoder) -> list[Command]:

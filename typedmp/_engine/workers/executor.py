@@ -1,7 +1,7 @@
 """What the pool asks of a place where workers run. A new kind of worker implements only this."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from typedmp._engine.streams import Dispatcher
 from typedmp._engine.workers.messages import Command, Event, RunTask
@@ -68,3 +68,18 @@ class Executor(Protocol):
 
     def close(self) -> None:
         """End all workers, and wake a thread that is in `sleep`."""
+
+
+@runtime_checkable
+class OnCluster(Protocol):
+    """What an `Executor` of workers on other machines has besides.
+
+    Its workers' last answers may be lost with them.
+    """
+
+    def room(self) -> int:
+        """How many workers may run now, counting those that do. It is at least 1."""
+        ...
+
+    def lost_node(self, worker: int, /) -> str | None:
+        """After `cause_of_death`: the id of the worker's machine, if that is gone too."""

@@ -4,9 +4,10 @@ import pickle
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable
+from typing import Protocol
 
 from typedmp._engine.streams import Dispatcher, DispatcherLink
-from typedmp._ipc import CarriedError, Channel, Message, dumps
+from typedmp._ipc import CarriedError, Message, dumps
 
 
 def direct_links(dispatcher: Dispatcher | None) -> Callable[[int], DispatcherLink]:
@@ -34,10 +35,18 @@ class _DirectLink:
             return self._dispatcher.serve(self._shard, self._requests.popleft())
 
 
+class _Channel(Protocol):
+    """A way to the training process and back."""
+
+    def send(self, message: bytes, /) -> None: ...
+
+    def receive(self) -> Message: ...
+
+
 class LinkChannel:
     """One channel to the dispatcher for all of a worker's shards, and any threads that they run."""
 
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: _Channel) -> None:
         self._channel = channel
         self._writing, self._reading = threading.Lock(), threading.Lock()
         self._answers: dict[int, deque[bytes | CarriedError]] = defaultdict(deque)

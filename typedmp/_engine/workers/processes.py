@@ -8,12 +8,11 @@ from multiprocessing.context import BaseContext
 from multiprocessing.process import BaseProcess
 
 import typedmp.sharing  # noqa: F401  # pyright: ignore[reportUnusedImport]  # it registers the transports that take a dataset's tensors to a spawned worker
-from typedmp._engine.contracts import Reply, Workload
+from typedmp._engine.contracts import Workload
 from typedmp._engine.streams import Dispatcher
 from typedmp._engine.user_warnings import warn
 from typedmp._engine.workers import codec, in_process, links
 from typedmp._engine.workers.messages import Answered, Command, Died, Event, Ready, RunTask
-from typedmp._errors import add_note
 from typedmp._ipc import (
     FINISH_SECONDS,
     GRACE_SECONDS,
@@ -165,13 +164,10 @@ class ProcessExecutor:
 
     def send_tasks(self, worker: int, tasks: Sequence[RunTask], /) -> None:
         handle = self._handles[worker]
-        freed = handle.reader.returned()
-        try:
-            message = codec.write_tasks(tasks, freed)
-        except Exception:
-            tasks = [task for task in tasks if self._can_send(worker, task)]
-            message = codec.write_tasks(tasks, freed)
-        handle.unanswered += len(tasks)
+        message, refusals = codec.write_sendable_tasks(tasks, handle.reader.returned())
+        if refusals:
+            self._unsendable += [(worker, each) for each in refusals]
+        handle.unanswered += len(tasks) - len(refusals)
         handle.process.tasks.post(message)
 
     def return_memory(self) -> None:
@@ -222,15 +218,6 @@ class ProcessExecutor:
     def close(self) -> None:
         self._dispatcher = self._origin = None
         self._stop()
-
-    def _can_send(self, worker: int, task: RunTask) -> bool:
-        try:
-            codec.write_tasks([task], [])
-        except Exception as error:
-            add_note(error, "The sampler's indices could not be pickled for a worker.")
-            self._unsendable.append((worker, Answered(task.task_id, Reply("failed", error=error))))
-            return False
-        return True
 
     def _reap(self) -> None:
         now = time.monotonic()

@@ -58,7 +58,7 @@ class Payload(Generic[T]):
         self.prepare()
         assert self._pickled is not None
         file = io.BytesIO()
-        with _naming_the_attribute(pickler := NewProcessPickler(file), self._content[0]):
+        with naming_the_attribute(pickler := NewProcessPickler(file), self._content[0]):
             pickle.Pickler.dump(pickler, (self._pickled.parts, self._pickled.set_aside))
         return file.getvalue()
 
@@ -107,7 +107,7 @@ class _Pickled:
         self._pieces: list[list[memoryview]] = [[]]
         """The pickle, as it was written, and then each large array."""
         pickler = NewProcessPickler(self, self._keeps_in_pickle, self._stand_in_for)
-        with _naming_the_attribute(pickler, content), _as_if_starting():
+        with naming_the_attribute(pickler, content), _as_if_starting():
             pickle.Pickler.dump(pickler, content)
             pickle.Pickler.dump(pickler, dict(pickler.copied_classes))
         self.parts = self._share() or [bytearray().join(part) for part in self._pieces]
@@ -210,7 +210,7 @@ def _as_if_starting() -> Generator[None]:
 
 
 @contextlib.contextmanager
-def _naming_the_attribute(pickler: NewProcessPickler, content: object) -> Generator[None]:
+def naming_the_attribute(pickler: NewProcessPickler, content: object) -> Generator[None]:
     try:
         yield
     except Exception as error:

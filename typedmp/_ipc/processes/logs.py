@@ -11,9 +11,9 @@ import pickle
 import sys
 import threading
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from typedmp._ipc.sockets.channel import Channel, Message
+from typedmp._ipc.sockets.channel import Message
 
 
 class Levels(NamedTuple):
@@ -41,10 +41,16 @@ class _Forwarded(NamedTuple):
     written_to: list[str | None]
 
 
+class _Channel(Protocol):
+    """A way to the training process."""
+
+    def send(self, message: bytes, /) -> None: ...
+
+
 class LogForwarder:
     """In a worker, sends every record that is logged from now on through a channel."""
 
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: _Channel) -> None:
         self._channel = channel
         self._lock = threading.RLock()
         self._pid = os.getpid()

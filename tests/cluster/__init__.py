@@ -1,0 +1,1 @@
+"""Workers on a real Ray cluster of several nodes, all on this machine."""

@@ -235,6 +235,20 @@ def test_a_source_outside_a_mixture_is_counted_and_its_functions_may_be_renamed(
     assert resumed.progress.sources == {"n": 50, "a": COUNT}
 
 
+def test_a_batch_from_before_a_change_has_no_address():
+    saving = loader_of(shuffled(mix({"a": 1, "b": 1})))
+    before = list(islice(saving, 9))
+    assert loader_of(saving.dataset, saving.state_dict()).batch_at(0, 3) == before[3]
+    state = saving.state_dict()
+    for first in 9, 14:
+        resumed = loader_of(shuffled(mix({"a": 1, "c": 1})), state)
+        *_, last = islice(resumed, 5)
+        assert resumed.batch_at(0, first + 4) == last
+        with pytest.raises(ValueError, match="other weights"):
+            resumed.batch_at(0, 3)
+        state = resumed.state_dict()
+
+
 def test_a_state_stays_small_and_opens_safely(tmp_path):
     numbers = {
         IterableWrapper(range(n * 10**6, (n + 1) * 10**6)).named(str(n)): 1 for n in range(3)

@@ -193,11 +193,15 @@ class LoadablePipe(Protocol):
         ...
 
     def has_names(self) -> bool:
-        """Whether it has named sources. Only then do the next two methods apply."""
+        """Whether it has named sources. Only then do the next three methods apply."""
         ...
 
     def changed_sources(self, epoch: PipeEpoch, states: Sequence[SavedCursor], /) -> str | None:
         """Why its sources, which the fingerprint leaves out, cannot go on from there, if so."""
+
+    def may_have_changed(self, states: Iterable[Plain], /) -> bool:
+        """Whether the items before these states may have come from another mixture."""
+        ...
 
     def items_given(self, states: Iterable[Plain], /) -> dict[str, int]:
         """How many items each named source has given in the shards that have these states."""

@@ -173,6 +173,11 @@ def _stream_batch(options: Options, visit: Visit, step: int) -> object:
     has_moved = began.was_dealt or began.ranks != options.checkpoint_rank().size
     if began.running and step < began.steps and has_moved:
         raise cannot_be_known("this epoch began on another number of ranks. Ask one of those")
+    if began.running and step < began.steps and _mixture_may_have_changed(options, began):
+        raise cannot_be_known(
+            "the mixture may have had other weights then. Ask a loader that has those, and has"
+            " loaded no later state"
+        )
     resumes = began.running and step >= began.steps
     start = replace(visit.start, strict=True, skip=0) if resumes else beginning
     start = replace(start, position=_with_shards(start.position, options))
@@ -183,6 +188,12 @@ def _stream_batch(options: Options, visit: Visit, step: int) -> object:
     if options.uneven != "keep":
         _check_no_rank_has_ended(own, start, step)
     return batch()
+
+
+def _mixture_may_have_changed(options: Options, began: Position) -> bool:
+    if options.kind != "pipe" or not (pipe := loadable(options.dataset)).has_names():
+        return False
+    return pipe.may_have_changed(shard.cursor for shard in began.shards or () if shard)
 
 
 def _read(own: Options, start: Start, step: int) -> Callable[[], object]:

@@ -49,8 +49,16 @@ class Outline:
             "dealt": [step for step, mixture in self._mixtures.items() if mixture.runs_once],
             "sources": self._sources,
             "has_gaps": has_gaps,
+            "may_have_changed": bool(state) and self.may_have_changed(state),
         }
         return Journal(state, json.dumps(outline), has_gaps=has_gaps)
+
+    def may_have_changed(self, state: State) -> bool:
+        """Whether some of the epoch may have had other weights. Functions cannot be compared."""
+        saved = json.loads(state["outline"])
+        weights = (weight for mixture in self._mixtures.values() for weight in mixture.weights)
+        differs = saved["may_have_changed"] or saved["weights"] != self._weights
+        return differs or any(map(callable, weights))
 
     def misfit(self, state: State, shard: Shard, *, is_counted: bool) -> str | None:
         """Why a shard cannot go on from `state`. `is_counted` is as in `SavedCursor`."""

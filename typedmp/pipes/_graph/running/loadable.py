@@ -144,6 +144,10 @@ class LoadableGraph:
                 return problem
         return None
 
+    def may_have_changed(self, states: Iterable[Plain], /) -> bool:
+        outline = Outline(Plan(self._root, PipeEpoch(0), Survey()).root, _digest_of_files)
+        return any(map(outline.may_have_changed, filter(None, states)))
+
     def items_given(self, states: Iterable[Plain], /) -> dict[str, int]:
         given = Counter[str]()
         for state in filter(None, states):

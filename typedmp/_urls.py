@@ -3,14 +3,21 @@
 import re
 import reprlib
 
-# An apostrophe belongs to a URL only inside a word. Elsewhere it closes a quotation.
-_USER = re.compile(r"""://(?:[^/?\s"']|'(?=[\w@]))*@""")
-_QUERY = re.compile(r"""(://(?:[^?\n"']|'(?=\w))*+)\?(?:[^\s"']|'+(?=[\w%&]))*""")
+# A `Path` keeps only one of a URL's two slashes.
+_START = r"(?:://|(?<=http):/|(?<=https):/)"
+_USER = re.compile(rf"""({_START})[^/?\s"]*@""")
+_IN_QUOTES = (
+    r"""(?P<quoted>(?P<mark>["'])[\w+.:-]+://(?:\\.|(?!(?P=mark))[^?\n])*+)"""
+    r"""(?:\?(?:\\.|(?!(?P=mark)).)*+)?(?=(?P=mark)(?![\w%&']))"""
+)
+# Without quotes around it, a query ends at the first space after its last parameter's name.
+_BARE = rf"(?P<bare>{_START}(?:(?!{_START})[^?\n])*+)\?(?:(?:(?!{_START}).)*&[\w-]+=)?\S*"
+_QUERY = re.compile(f"{_IN_QUOTES}|{_BARE}")
 
 
 def without_secrets(text: str) -> str:
     """`text` without the user information and the query of each URL in it."""
-    return _QUERY.sub(r"\1", _USER.sub("://", text)) if "://" in text else text
+    return _QUERY.sub(r"\g<quoted>\g<bare>", _USER.sub(r"\1", text)) if ":/" in text else text
 
 
 class BriefRepr(reprlib.Repr):

@@ -18,7 +18,17 @@ from typedmp._urls import without_secrets
 from ..options import StrPath
 from ..signatures import SIGNATURE_SIZE, is_finder_file, may_be_finder_file
 from .opening import open_path
-from .patterns import Url, as_glob, as_str, expand_ranges, has_range, has_star, is_pattern, is_url
+from .patterns import (
+    Url,
+    as_glob,
+    as_str,
+    expand_ranges,
+    has_range,
+    has_star,
+    is_pattern,
+    is_url,
+    refuse_spoilt_url,
+)
 from .storage import Storage
 from .stores import Entry
 from .versions import Witness
@@ -89,6 +99,7 @@ class ListFiles(Storage):
 
     def __call__(self, root: StrPath) -> Generator[str, None, None]:
         root = as_str(root)
+        refuse_spoilt_url(root)
         ranged = has_range(root)
         for each in expand_ranges(root) if ranged else [root]:
             for path in self._glob(each) if has_star(each) else self._under(each, ranged):

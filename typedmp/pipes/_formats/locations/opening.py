@@ -13,7 +13,7 @@ from ..options import BinaryMode, StrPath, TextMode
 from ..streams import BinaryStream, TextStream, as_binary_io, as_text_io
 from .cache import DownloadCache
 from .cached_file import open_cached
-from .patterns import as_str, is_path, is_pattern, is_url
+from .patterns import as_str, is_path, is_pattern, is_url, refuse_spoilt_url
 from .remote_file import RemoteFile
 from .storage import Storage
 from .versions import LocalFile, Witness
@@ -23,6 +23,7 @@ def open_path(witness: Witness, storage: Storage) -> Handle:
     """A handle on the file at a path or URL."""
     if is_url(witness.path):
         return io.BufferedReader(RemoteFile(witness, storage), BLOCK_SIZE)
+    refuse_spoilt_url(witness.path)
     if is_pattern(witness.path):
         cause = "This is a pattern: expand it with list_files() first"
         raise FileNotFoundError(errno.ENOENT, cause, witness.path)

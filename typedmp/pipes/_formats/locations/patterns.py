@@ -1,5 +1,6 @@
 """The syntax of paths: URLs, `*`, and ranges such as `{000..127}`."""
 
+import errno
 import os
 import posixpath
 import re
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from typedmp._urls import without_secrets
 
 _URL = re.compile(r"(\w+::)*[A-Za-z][\w+.-]+://")
+_SPOILT_URL = re.compile(r"\s*[a-z][a-z0-9]+:(?=[/\\])")
 _RANGE = re.compile(r"\{([0-9]+)\.\.([0-9]+)\}")
 
 
@@ -28,6 +30,13 @@ def is_path(value: object) -> bool:
 def is_url(path: str) -> bool:
     """Whether fsspec, and not the operating system, opens `path`."""
     return _URL.match(path) is not None
+
+
+def refuse_spoilt_url(path: str) -> None:
+    """The operating system's error for such a path would not say why, and would show secrets."""
+    if (start := _SPOILT_URL.match(path)) and not is_url(path) and not os.path.lexists(start[0]):
+        cause = "No such local file; pass a URL as a str, not a Path, with no space before it"
+        raise FileNotFoundError(errno.ENOENT, cause, without_secrets(path.replace("\\", "/")))
 
 
 class Url(NamedTuple):

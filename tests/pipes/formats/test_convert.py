@@ -212,3 +212,29 @@ def test_empty_text_stays_text_where_the_format_has_a_null(tmp_path, form):
 def test_a_default_never_stands_in_for_a_column_that_the_file_has(text, message):
     with pytest.raises(FormatError, match=message):
         from_csv(Passenger, text)
+
+
+class FromPandas(NamedTuple):
+    at: datetime.datetime
+    count_: int | None
+    sold: bool
+    tags: dict[str, int]
+
+
+def test_what_pandas_and_spark_put_into_parquet_fits_plain_types(tmp_path):
+    pyarrow = pytest.importorskip("pyarrow")
+
+    def rows(nanoseconds):
+        columns = {
+            "at": pyarrow.array([nanoseconds], pyarrow.timestamp("ns", "UTC")),
+            "count_": [float("nan")],
+            "sold": [1.0],
+            "tags": pyarrow.array([[("a", 1)]], pyarrow.map_(pyarrow.string(), pyarrow.int32())),
+        }
+        pyarrow.parquet.write_table(pyarrow.table(columns), tmp_path / "a.parquet")
+        return list(FileLister(tmp_path).parse_parquet().convert(FromPandas))
+
+    at = datetime.datetime(1970, 1, 1, microsecond=2, tzinfo=datetime.UTC)
+    assert rows(2000) == [FromPandas(at, None, True, {"a": 1})]
+    with pytest.raises(FormatError, match=r"(?i)field 'at'|nanosecond"):
+        rows(2001)

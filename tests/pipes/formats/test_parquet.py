@@ -151,3 +151,20 @@ def test_what_spark_leaves_beside_a_table_is_passed_over(tmp_path, scheme):
     assert numbers(FileLister(f"{root}/**/*.parquet")) == [0, 1]
     assert numbers(FileLister(f"{root}/_temp*/0/*")) == [2]
     assert numbers(FileLister(f"{root}/_temporary", recursive=True)) == [2]
+
+
+def test_sparks_timestamps_keep_their_century(tmp_path):
+    moments = [datetime.datetime(9999, 12, 31), datetime.datetime(1600, 1, 1, 2, 3, 4, 567891)]
+    data = parquet_bytes({"at": moments}, use_deprecated_int96_timestamps=True, store_schema=False)
+    (tmp_path / "a.parquet").write_bytes(data)
+    assert [row["at"] for row in FileLister(tmp_path).parse_parquet()] == moments
+
+
+@pytest.mark.parametrize("ids", [[5, 7, 9], [5, 9, 7]])
+def test_a_named_index_of_pandas_is_a_column_however_it_is_stored(tmp_path, ids):
+    frame = pytest.importorskip("pandas").DataFrame({"id": ids, "v": [1, 2, 3]})
+    frame.set_index("id").to_parquet(tmp_path / "a.parquet", row_group_size=2)
+    paths = FileLister(tmp_path)
+    assert list(paths.parse_parquet()) == frame.to_dict("records")
+    for columns in ["id"], ["v"], ["id", "v"]:
+        assert list(paths.parse_parquet(columns)) == frame[columns].to_dict("records")

@@ -6,6 +6,7 @@ names, and the text of a number becomes the number.
 
 import datetime
 import importlib
+import math
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -25,7 +26,7 @@ Prepare: TypeAlias = Callable[[Any], Any]
 _ABSENT = object()
 # How R and pandas write a missing value, besides an empty cell.
 _MISSING = frozenset({"", "NA", "<NA>", "NaT"})
-_TRUTH = {"true": True, "1": True, "false": False, "0": False}
+_TRUTH = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 _shown = BriefRepr()
 _shown.maxdict = _shown.maxlist = _shown.maxtuple = 12
 _shown.maxstring = _shown.maxother = 60
@@ -57,7 +58,10 @@ def _to_day(value: Any) -> datetime.date:
 def _to_moment(value: Any) -> datetime.datetime:
     """pandas and R leave out the time if all of a column's are midnight."""
     if isinstance(value, datetime.datetime):
-        return value
+        # msgspec refuses a subclass, such as the Timestamp that pyarrow gives for nanoseconds.
+        if getattr(value, "nanosecond", 0):
+            raise ValueError(value)
+        return datetime.datetime.combine(value.date(), value.timetz())
     if not re.fullmatch(r"\d{4}-\d\d-\d\d([T ]00:00(:00(\.0+)?)?(Z|[-+][\d:]+)?)?", str(value)):
         raise ValueError(value)
     return datetime.datetime.fromisoformat(str(value))
@@ -74,14 +78,16 @@ def _parse(parsers: list[Prepare], missing: frozenset[str], value: Any) -> Any:
         if "_" in value:  # Python reads the label 1_2 as twelve.
             return value
     elif type(value) not in (int, float):
-        if _to_day not in parsers or not isinstance(value, datetime.datetime):
+        if not isinstance(value, datetime.datetime) or {_to_day, _to_moment}.isdisjoint(parsers):
             return value
     elif float in parsers or (type(value) is int and _to_int in parsers):
         return value
+    elif missing and type(value) is float and math.isnan(value):  # a gap, to pandas
+        return None
     for parser in parsers:
         try:
             return parser(value)
-        except (ValueError, KeyError):
+        except (ValueError, KeyError, TypeError):
             pass
     return value
 
@@ -186,6 +192,13 @@ def _each(step: Prepare, values: Any) -> Any:
     return [step(item) for item in items] if isinstance(values, list) else values
 
 
+def _from_pairs(value: Any) -> Any:
+    """pyarrow gives a Parquet map as a list of pairs. With a key twice, it stays one."""
+    pairs: Any = value
+    is_map = value.__class__ is list and all(each.__class__ is tuple for each in pairs)
+    return dict(pairs) if is_map and len(dict(pairs)) == len(pairs) else pairs
+
+
 def _preparer(info: Any, setting: _Setting) -> Prepare | None:
     """What to do to a value of the type that `info` describes, or None if it goes as it is."""
     types = setting.types
@@ -201,6 +214,8 @@ def _preparer(info: Any, setting: _Setting) -> Prepare | None:
     if len(present) == 1 and isinstance(present[0], types.ListType | types.VarTupleType):
         step = _preparer(present[0].item_type, setting)
         return partial(_each, step) if isinstance(step, _Record) else None
+    if len(present) == 1 and isinstance(present[0], types.DictType):
+        return _from_pairs
     kinds: set[type] = set()
     missing = _MISSING if len(present) < len(members) else frozenset[str]()
     for each in present:

@@ -1,5 +1,6 @@
 """Parquet files, in two steps so that workers can share one: its row groups, then their rows."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
@@ -35,6 +36,8 @@ class RowGroup(NamedTuple):
     metadata: Any
     number: int
     first_row: int
+    counted: dict[str, range]
+    """The column that pandas did not store, because its numbers are evenly spaced."""
 
     def __repr__(self) -> str:
         return f"row group {self.number} of {without_secrets(self.path)}"
@@ -98,18 +101,20 @@ class ParseParquet:
                 if container_type(head := handle.read(SIGNATURE_SIZE)) != "Parquet":
                     refuse_other_format(path, head)
                 raise
-            self._check_columns(path, file)
+            index = _counted_index(file)
+            self._check_columns(path, file, index)
+        counted = {name: index[name] for name in self.columns or index if name in index}
         metadata, first_row = file.metadata, 0
         groups: list[RowGroup] = []
         for number in range(metadata.num_row_groups):
             if rows := metadata.row_group(number).num_rows:
-                groups.append(RowGroup(path, source, metadata, number, first_row))
+                groups.append(RowGroup(path, source, metadata, number, first_row, counted))
                 first_row += rows
         return groups
 
-    def _check_columns(self, path: str, file: Any) -> None:
+    def _check_columns(self, path: str, file: Any, index: dict[str, range]) -> None:
         """pyarrow would leave out a column that is missing, and one of two with the same name."""
-        counts = Counter[str](file.schema_arrow.names)
+        counts = Counter[str]([*file.schema_arrow.names, *index])
         for name in self.columns or counts:
             if counts[name] > 1:
                 raise FormatError(path, f"two columns are named {name!r}: pass columns= without it")
@@ -131,6 +136,9 @@ class ParseParquet:
             batches = partial(self._batches, handle, group)
             for batch in batches(_batch_rows(chunks, info.num_rows, batches)):
                 rows: list[dict[str, Any]] = batch.to_pylist()
+                for name, numbers in group.counted.items():
+                    for row, number in zip(rows, numbers[group.first_row + done :], strict=False):
+                        row[name] = number
                 yield from enumerate(rows, group.first_row + done + 1)
                 done += len(batch)
         if done != info.num_rows:
@@ -151,9 +159,26 @@ class ParseParquet:
             pre_buffer=False,
             buffer_size=MIB,
             page_checksum_verification=True,
+            # Spark's timestamps. As nanoseconds, years before 1677 or after 2262 wrap around.
+            coerce_int96_timestamp_unit="us",
         )
         found: Iterator[Any] = file.iter_batches(rows, [group.number], self.columns, False)
         return found
+
+
+def _counted_index(file: Any) -> dict[str, range]:
+    """A named index such as 5, 6, 7, of which pandas writes only the ends, in the footer."""
+    schema = file.schema_arrow
+    notes = json.loads((schema.metadata or dict[bytes, bytes]()).get(b"pandas", "{}"))
+    match notes.get("index_columns"):
+        case [{"kind": "range", "name": str(name), "start": start, "stop": stop, "step": step}]:
+            numbers = range(start, stop, step)
+            # The note outlives a filter or a join of tables. pandas drops it then, too.
+            if len(numbers) == file.metadata.num_rows and name not in schema.names:
+                return {name: numbers}
+        case _:
+            pass
+    return {}
 
 
 def _is_nested_field(file: Any, name: str) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterator
 
 import torch
 from torch.utils.data import DataLoader
@@ -26,6 +27,38 @@ def collate(samples):
 def forever(loader):
     while True:
         yield from loader
+
+
+def again(loader) -> Iterator[dict]:
+    for batch in loader:
+        print(len(batch))
+        yield batch
+
+
+def once(loader) -> Iterator[dict]:
+    yield from loader
+
+
+def by_hand(loader):
+    batches = iter(loader)
+    print(sum(map(len, next(batches).values())))
+    while (batch := next(batches, None)) is not None:
+        # wrong: batch["token"]
+        del batch["mask"]
+
+
+class Tracker:
+    def __init__(self, loader):
+        self.loader = loader
+        self.last = None
+        self.total = 0
+        self.history = []
+
+    def run(self):
+        for batch in self.loader:
+            self.last = batch["tokens"].sum()
+            self.total += self.last.item() / 2
+            self.history.append(self.total)
 
 
 def changes(loader, key: str, rarely: bool):
@@ -55,3 +88,8 @@ def main():
     first = next(iter(loader))
     # wrong: first["token"]
     print(first["tokens"], cast, Batch)
+    rows = list(torch.ones(4, 3))
+    by_hand(DataLoader(rows, 2, collate_fn=collate))
+    print(len(list(again(DataLoader(rows, 2, collate_fn=collate)))))
+    print(len(list(once(DataLoader(rows, 2, collate_fn=collate)))))
+    Tracker(DataLoader(rows, 2, collate_fn=collate)).run()

@@ -6,14 +6,16 @@ becomes an error once mypy checks the function, or knows that `loss` is a tensor
 """
 
 import ast
+import re
 from collections.abc import Iterable
 
 from typedmp._cli.infer.patch import signatures
 from typedmp._cli.infer.patch.plan import Plan
-from typedmp._cli.infer.patch.project import Function, Variable, last_name, parameters
+from typedmp._cli.infer.patch.project import Function, Variable, last_name, own_nodes, parameters
 from typedmp._cli.infer.patch.types import ANY
 
 _NUMBERS = {"builtins.int", "builtins.float"}
+_EMPTY = {"[]": f"list[{ANY}]", "{}": f"dict[{ANY}, {ANY}]"}
 _FILLERS = {"append", "add", "extend", "update"}
 
 
@@ -34,6 +36,8 @@ def prepare(plan: Plan, loops: Iterable[ast.expr]) -> None:
             )
             is_overridden = function.name != "__init__" and plan.evidence.bases.get(function)
             plan.annotations[function] = ANY if gives or is_overridden else "None"
+    for function in newly_checked:
+        _widen_attributes(plan, function)
     reached = _reached_by_batches(plan)
     for variable in project.variables.values():
         if (
@@ -43,6 +47,22 @@ def prepare(plan: Plan, loops: Iterable[ast.expr]) -> None:
             and (hint := _wider_type(plan, variable, variable.scope in newly_checked))
         ):
             plan.declarations.setdefault(variable, hint)
+
+
+def _widen_attributes(plan: Plan, function: Function) -> None:
+    """mypy now takes a type from `self.best = None`, and holds the other methods to it."""
+    for node in own_nodes(function):
+        match node:
+            case ast.Assign(
+                targets=[ast.Attribute(value=ast.Name(id="self")) as name], value=value
+            ):
+                stores = plan.stores_of(name)
+                if (text := ast.unparse(value)) in _EMPTY:
+                    plan.casts.setdefault(value, _EMPTY[text])
+                elif re.fullmatch(r"None|-?\d+", text) and len(stores) > 1:
+                    plan.casts.setdefault(value, ANY)
+            case _:
+                pass
 
 
 def _reached_by_batches(plan: Plan) -> set[Variable]:
@@ -77,9 +97,9 @@ def _wider_type(plan: Plan, variable: Variable, is_newly_checked: bool) -> str |
     classes = {name for name in map(_callee, unseen) if name[:1].isupper()} - {_callee(first)}
     if classes and is_newly_checked and not is_any[0]:
         return ANY
-    is_empty = first is not None and ast.unparse(first) in ("[]", "{}")
-    if is_empty and is_newly_checked and not _is_filled_first(plan, variable):
-        return f"list[{ANY}]" if isinstance(first, ast.List) else f"dict[{ANY}, {ANY}]"
+    empty = _EMPTY.get(ast.unparse(first)) if first is not None else None
+    if empty and is_newly_checked and not _is_filled_first(plan, variable):
+        return empty
     return None
 
 

@@ -139,7 +139,9 @@ class _Walk:
                 return False
             case ast.Tuple():
                 return self._is_safe(parent, parent.elts.index(node))
-            case ast.For() | ast.comprehension() | ast.YieldFrom() | ast.FormattedValue():
+            case ast.YieldFrom():
+                return signatures.yields_anything(self._project.function_around(parent))
+            case ast.For() | ast.comprehension() | ast.FormattedValue():
                 return True
             case ast.Compare() | ast.If() | ast.Assert() | ast.UnaryOp():
                 return True

@@ -56,6 +56,11 @@ def takes_anything(annotation: ast.expr | None) -> bool:
     return annotation is None or _TAKES_ANYTHING.fullmatch(text(annotation)) is not None
 
 
+def yields_anything(function: Function | None) -> bool:
+    words = set(re.findall(r"\w+", text(function.returns if function else None)))
+    return words <= {"Iterable", "Iterator", "Generator", "Any", "object", "None"}
+
+
 def takes_a_mapping(annotation: ast.expr | None) -> bool:
     return takes_anything(annotation) or _TAKES_A_MAPPING.fullmatch(text(annotation)) is not None
 

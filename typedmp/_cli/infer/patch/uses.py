@@ -29,6 +29,8 @@ def fit(plan: Plan) -> None:
     for function, batch in plan.results.items():
         for call in plan.project.calls_of(function):
             uses.follow(call, batch)
+    for name in plan.project.mentions["next"]:
+        uses.follow_next(plan.project.parent[name])
     uses.settle_keys()
 
 
@@ -53,6 +55,19 @@ class _Uses:
                 self._plan.casts[node] = hint
         elif batch.is_sequence and not self._suits_a_sequence(node, batch):
             self._plan.casts[node] = ANY
+
+    def follow_next(self, call: ast.AST) -> None:
+        """A checker types `next(iterator)` also where no plain assignment takes its result."""
+        if not isinstance(call, ast.Call) or last_name(call.func) != "next" or not call.args:
+            return
+        batch, parent = self._plan.item_of(call.args[0]), self._project.parent[call]
+        if not isinstance(batch, Type):
+            return
+        if isinstance(parent, ast.NamedExpr):
+            for load in self._project.variable[parent.target].loads:
+                self.follow(load, batch)
+        elif not isinstance(parent, ast.Assign):
+            self.follow(call, batch)
 
     def settle_keys(self) -> None:
         """Judge the keys that are read, now that those that are written or tested are known."""
@@ -95,11 +110,13 @@ class _Uses:
                 return self._assign(name, batch)
             case ast.Return():
                 return self._return(parent, batch)
+            case ast.Yield():
+                return self._yield(parent)
             case ast.Dict() if batch.is_mapping and parent.keys[parent.values.index(node)] is None:
                 return batch.as_dict.replace(TENSOR, ANY)
             case ast.Compare() | ast.If() | ast.UnaryOp() | ast.Expr() | ast.Delete():
                 return None
-            case ast.FormattedValue() | ast.Assert() | ast.Yield() | ast.While():
+            case ast.FormattedValue() | ast.Assert() | ast.While():
                 return None
             case _:
                 return ANY
@@ -250,6 +267,12 @@ class _Uses:
         is_taken = signatures.takes_anything(function.returns) or _names(function.returns, batch)
         return None if is_taken else ANY
 
+    def _yield(self, node: ast.Yield) -> str | None:
+        function = self._project.function_around(node)
+        if function is not None and function.returns is None:
+            self._plan.annotations.setdefault(function, ANY)  # as for a result
+        return None if signatures.yields_anything(function) else ANY
+
     def _suits_a_sequence(self, node: ast.expr, batch: Type) -> bool:
         """Code for other kinds of batch, in a branch that did not run, must not get errors."""
         has_one_length = batch.body.startswith("tuple") and not batch.body.endswith(", ...]")
@@ -264,6 +287,8 @@ class _Uses:
                 return len(names.elts) == len(batch.fields)
             case ast.keyword(arg=None):
                 return False
+            case ast.Yield():
+                return signatures.yields_anything(self._project.function_around(parent))
             case ast.Call() | ast.keyword():
                 call = parent if isinstance(parent, ast.Call) else self._project.parent[parent]
                 found = (

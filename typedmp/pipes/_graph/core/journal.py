@@ -30,11 +30,12 @@ class Page:
     """One cursor's notes: a whole number for each of its latest items, and any other facts."""
 
     def __init__(self, step: str, lap: int, saved: Facts | None = None) -> None:
-        self.step, self.lap = step, lap
-        self.name = f"{step}@{lap}"
+        self.step: str = step
+        self.lap: int = lap
+        self.name: str = f"{step}@{lap}"
         self.saved: Facts = saved or {}
         self.facts: Callable[[], Facts] = lambda: self.saved
-        self.lock = threading.RLock()
+        self.lock: threading.RLock = threading.RLock()
         """A `prefetch` thread may add notes while the shard's state is taken."""
         self.repeated: int | None = None
         """While a resume reads an item again, the note that it had."""
@@ -92,11 +93,11 @@ class Journal:
     """
 
     def __init__(self, saved: State, outline: str, *, has_gaps: bool) -> None:
-        self.has_gaps = has_gaps
+        self.has_gaps: bool = has_gaps
         """Whether a source has been removed in this epoch."""
         self.cut_by: set[str] = set()
         """The steps that have cut a removed source's part out of a row or a batch in this run."""
-        self.round = 0
+        self.round: int = 0
         """How often the steps after a mixture have run to their end, before a source joined it."""
         self._outline = outline
         self._given: dict[str, int] = saved["given"] if saved else {}

@@ -116,22 +116,12 @@ def test_a_hugging_face_stream_resumes(workers, persistent):
 
 
 @pytest.mark.parametrize("workers", [0, 2])
-def test_a_hugging_face_shuffle_buffer_is_not_in_its_state(workers):
-    """A limit that docs/frameworks.md states. The next epoch is exact again."""
+def test_a_hugging_face_stream_that_shuffles_is_replayed(workers, caplog):
+    def loader():
+        return typedmp.DataLoader(stream(), 4, num_workers=workers)
 
-    def resumed(loader_class):
-        first, second = (loader_class(stream(), 4, num_workers=workers) for _ in range(2))
-        before = ids(itertools.islice(first, 3))
-        second.load_state_dict(first.state_dict())
-        seen = before + ids(second)
-        second.dataset.set_epoch(1)
-        return seen, ids(second)
-
-    whole = typedmp.DataLoader(stream(), 4, num_workers=workers)
-    seen, following = resumed(typedmp.DataLoader)
-    assert seen == resumed(torchdata.StatefulDataLoader)[0] != ids(whole)
-    whole.set_epoch(1)
-    assert following == ids(whole)
+    assert_resumes(loader, (2,), set_epoch=typedmp.DataLoader.set_epoch)
+    assert "shuffle in a pipe instead" in caplog.text
 
 
 @pytest.mark.parametrize("workers", [0, 2])
@@ -188,8 +178,7 @@ class TestWebDataset:
             dataset = webdataset.WebDataset(shards, shardshuffle=False).decode().to_tuple("cls")
             return typedmp.DataLoader(dataset, batch_size=6, num_workers=workers)
 
-        with pytest.warns(typedmp.LoaderWarning, match="resumes by replay"):
-            assert_resumes(loader, (2,), key=0)
+        assert_resumes(loader, (2,), key=0)
 
 
 @pytest.fixture(scope="module")
@@ -269,3 +258,20 @@ class TestStatefulDataLoadersSamplers:
         set_epoch = typedmp.DataLoader.set_epoch
         whole = assert_resumes(loader, (0, 2, -1), key="index", set_epoch=set_epoch)
         assert len({tuple(batch) for _, batch in whole}) == len(whole)
+
+
+@pytest.mark.parametrize("options", [{"num_workers": 1}, {"shards": 2}, {"num_workers": 2}])
+@pytest.mark.parametrize("step", ["skip", "interleave"])
+def test_a_hugging_face_step_that_counts_rows_gives_a_plain_loops_rows(step, options):
+    def files(*lengths):
+        def rows(numbers):
+            return ({"id": 100 * n + row} for n in numbers for row in range(lengths[n]))
+
+        return datasets.IterableDataset.from_generator(rows, gen_kwargs={"numbers": [0, 1]})
+
+    if step == "skip":
+        rows = files(20, 20).shuffle(seed=0, buffer_size=10).skip(8)
+    else:
+        rows = datasets.interleave_datasets([files(5, 35), files(35, 5)])
+    loader = typedmp.DataLoader(IterableWrapper(rows), None, **options)
+    assert sorted(row["id"] for row in loader) == sorted(row["id"] for row in rows)

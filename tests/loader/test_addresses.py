@@ -243,3 +243,31 @@ def test_metrics_are_flat_numbers():
     assert metrics["samples"] == metrics["recent/samples"] == 23
     assert 0 < metrics["wait_share"] <= 1
     assert "worker_shares/1" in metrics
+
+
+def test_a_set_epoch_that_the_program_never_calls_is_not_called():
+    dataset = Curriculum()
+    dataset.level = 9
+    loader = build("set_epoch", dataset=dataset)
+    seen = [list(loader), list(loader)]
+    assert [loader.batch_at(epoch, 1) for epoch in (0, 1)] == [seen[0][1], seen[1][1]]
+
+
+def test_an_address_may_be_a_numpy_or_torch_integer():
+    loader = build("shuffle")
+    assert loader.batch_at(np.int64(0), torch.tensor(1)) == list(loader)[1]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda: {"dataset": made.Rewinding()}, lambda: {"dataset": range(20), "sampler": Counts()}],
+)
+def test_the_first_epoch_is_known_whatever_it_leaves_to_the_next(make):
+    loader = DataLoader(**make(), batch_size=4, seed=0, collate_fn=list)
+    assert loader.batch_at(0, 1) == list(loader)[1]
+
+
+def test_a_batch_after_a_ranks_own_share_is_refused():
+    loader = DataLoader(pipes.IterableWrapper(range(33)), 4, seed=1, distributed=(1, 2))
+    with pytest.raises(ValueError, match="padding or another rank's"):
+        loader.batch_at(0, len(loader) - 1)

@@ -250,3 +250,33 @@ def test_a_state_of_a_stream_that_was_read_whole_resumes_under_auto(datasets):
     resumed = typedmp.DataLoader(rows(datasets, 6), None, num_workers="auto")
     resumed.load_state_dict(saving.state_dict())
     assert list(resumed) == list(running)
+
+
+def test_a_resume_between_epochs_warns_of_a_stream_that_counts_them():
+    saving, resumed = (
+        typedmp.DataLoader(IterableWrapper(Stream(lambda stream: [stream.readings])))
+        for _ in range(2)
+    )
+    list(saving)
+    resumed.load_state_dict(saving.state_dict())
+    with pytest.warns(typedmp.LoaderWarning, match="Stream has no state_dict"):
+        iter(resumed)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_cache_that_a_resume_fills_again_holds_the_same_draws(workers):
+    def build():
+        pipe = IterableWrapper(range(60)).filter(lambda _: random.random() < 0.5)
+        return typedmp.DataLoader(pipe.in_memory_cache(), None, seed=1, num_workers=workers)
+
+    saving, resumed = build(), build()
+    list(saving)
+    next(unread := iter(saving))
+    resumed.load_state_dict(saving.state_dict())
+    assert list(resumed) == list(unread)
+
+
+@leaves_files_open
+def test_a_webdatasets_slice_counts_over_all_shards(tars):
+    stream = pytest.importorskip("webdataset").WebDataset(tars(4), shardshuffle=False).slice(10)
+    assert len(list(typedmp.DataLoader(stream, None, shards=4))) == 10

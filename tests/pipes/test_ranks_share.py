@@ -8,7 +8,7 @@ import torch.distributed as dist
 
 from tests.forked_ranks import on_ranks
 from tests.pipes.support import numbers
-from typedmp import DataLoader
+from typedmp import DataLoader, Subset
 from typedmp.pipes import DataLoader2, FileLister, IterableWrapper
 
 RANKS = 3
@@ -49,6 +49,7 @@ def on_a_rank(folder):
     order = random.Random(rank).sample(range(40), 40)
     differing = {
         "sampler": load(range(40), sampler=order),
+        "subset": load(Subset(range(40), order)),
         "list": load(IterableWrapper(order)),
         "share": load(IterableWrapper(Mine())),
         "generator": load(IterableWrapper(n for n in order)),
@@ -94,7 +95,7 @@ def test_lengths_and_resumes_count_the_batches_that_are_taken(ranks):
         assert rank["resume"][0] == rank["resume"][1] == rank["pad"][4:]
 
 
-@pytest.mark.parametrize("name", ["sampler", "list", "share", "generator"])
+@pytest.mark.parametrize("name", ["sampler", "subset", "list", "share", "generator"])
 def test_every_rank_refuses_data_that_starts_differently(ranks, name):
     assert all("starts with other items on rank 1" in rank[name] for rank in ranks)
 

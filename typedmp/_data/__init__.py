@@ -32,6 +32,7 @@ from typedmp._data.samplers import (
 from typedmp._data.shapes import Declared, DeclaredMap, Indexed, Keyed, SizedIndexed, Stream
 from typedmp._data.sharded_streams import (
     OwnShards,
+    is_hugging_face,
     is_known_stream,
     own_shards,
     state_loses_samples,
@@ -76,6 +77,7 @@ __all__ = [
     "default_convert",
     "digest",
     "get_worker_info",
+    "is_hugging_face",
     "is_known_stream",
     "name_samples",
     "own_shards",

@@ -40,17 +40,17 @@ class OwnShards(Protocol):
 
 
 def is_known_stream(stream: object) -> bool:
-    return _is_hugging_face(stream) or _is_webdataset(stream)
+    return is_hugging_face(stream) or _is_webdataset(stream)
 
 
 def own_shards(stream: object, *, over_ranks: bool) -> OwnShards | None:
     """How to split `stream`, if we know that. `over_ranks` says that we split it among ranks."""
-    if _is_hugging_face(stream):
+    if is_hugging_face(stream):
         return _HuggingFace.of(stream, over_ranks)
     return _WebDataset.of(stream, over_ranks) if _is_webdataset(stream) else None
 
 
-def _is_hugging_face(stream: object) -> bool:
+def is_hugging_face(stream: object) -> bool:
     return type(stream) is getattr(sys.modules.get("datasets"), "IterableDataset", None)
 
 
@@ -75,6 +75,19 @@ def _steps_of(stream: object) -> set[str]:
     return names
 
 
+_SPLITTABLE_STEPS = {
+    "SelectColumnsIterable",
+    *(
+        f"{name}ExamplesIterable"
+        for name in (
+            *("", "Arrow", "RebatchedArrow", "Formatted", "Mapped", "Filtered", "Repeat"),
+            *("BufferShuffled", "InterleavedShards", "VerticallyConcatenatedMultiSources"),
+        )
+    ),
+}
+"""These give the same samples part by part. `take` or `interleave_datasets` would stop in each."""
+
+
 @dataclass(frozen=True)
 class _HuggingFace:
     """A `datasets.IterableDataset`."""
@@ -89,10 +102,9 @@ class _HuggingFace:
                 "split_dataset_by_node has already given this rank its share of the stream, and "
                 "splitting it again would lose samples. Leave out that call, or distributed=."
             )
-        # Each part would take or skip samples at its own start, and not at that of the stream.
-        counts_samples = _steps_of(stream) & {"TakeExamplesIterable", "SkipExamplesIterable"}
+        needs_all_samples = _steps_of(stream) - _SPLITTABLE_STEPS
         needs_whole_shards = getattr(by_node, "strategy", None) == "shards"
-        if counts_samples or needs_whole_shards or getattr(stream, "num_shards", 0) < 2:
+        if needs_all_samples or needs_whole_shards or getattr(stream, "num_shards", 0) < 2:
             return None
         return cls(stream)
 
@@ -144,7 +156,9 @@ class _WebDataset:
         first, *names = map(_name, stages or [None])
         opener = next((name for name in names if name not in _SHUFFLES | _RANK_STAGES), None)
         is_known = first in ("SimpleShardList", "ResampledShards") and opener in _OPENERS
-        return cls(stream, stages) if is_known and _SAMPLE_MAKERS & set(names) else None
+        is_sliced = any(getattr(stage, "f", None) is islice for stage in stages)  # in each part
+        can_split = is_known and _SAMPLE_MAKERS & set(names) and not is_sliced
+        return cls(stream, stages) if can_split else None
 
     @property
     def shuffles(self) -> bool:

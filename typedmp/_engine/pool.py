@@ -24,7 +24,8 @@ class WorkerPool:
         self, executor: Executor, workers: int, meter: Meter, monitor: Monitor | None = None
     ) -> None:
         """With a `monitor`, the pool tunes itself, and `workers` is only the number to start."""
-        self.executor, self.reads_ahead = executor, True
+        self.executor: Executor = executor
+        self.reads_ahead: bool = True
         self.window = None if monitor is None else monitor.decision.read_ahead
         self._first_workers, self._meter = workers, meter
         self._assignment = Assignment(executor, tuning=monitor is not None)

@@ -31,6 +31,8 @@ class PipeEpoch:
     reseed: Callable[[int, int], None] | None = None
     """Set under `seed=`. `reseed(site, position)` makes the draws that follow in this thread a
     function of the seed, the epoch and those two numbers. It takes about 20 microseconds."""
+    first_reseed: Callable[[int, int], None] | None = None
+    """The `reseed` of epoch 0, for what is drawn once and then kept."""
     retries: int = 0
     """How many more times a function or a file that fails is tried."""
     skips_errors: bool = False

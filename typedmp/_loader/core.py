@@ -176,7 +176,7 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], AddedOptions, Generic[S_co, 
             IndexError: If the epoch has no such step.
         """
         options = self._options_of_an_epoch()
-        lookup.check_address(options, epoch, step)
+        epoch, step = lookup.checked_address(options, epoch, step)
         return lookup.samples_at(options, self._typedmp_state.visit(options, epoch), step)
 
     def batch_at(self, epoch: int, step: int) -> B_co:
@@ -191,7 +191,7 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], AddedOptions, Generic[S_co, 
             IndexError: If the epoch has no such step.
         """
         options = self._options_of_an_epoch()
-        lookup.check_address(options, epoch, step)
+        epoch, step = lookup.checked_address(options, epoch, step)
         batch = lookup.batch_at(options, self._typedmp_state.visit(options, epoch), step)
         return cast("B_co", batch)  # the loader's overloads vouch for it
 

@@ -1,10 +1,13 @@
 """The epoch numbers that a loader's samplers and datasets keep, through their `set_epoch`."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 from typedmp._loader.checks.replay import ReplayDiffers
 from typedmp._loader.options import Options
-from typedmp._loader.workers.wrappers import datasets_in, has_set_epoch, takes_an_epoch
+from typedmp._loader.workers.wrappers import attributes, datasets_in, has_set_epoch, takes_an_epoch
+
+Marks: TypeAlias = dict[str, object]
 
 
 def sampler_listeners(options: Options) -> list[object]:
@@ -25,6 +28,15 @@ def tell(told: Sequence[object], epoch: int) -> None:
 
 def read(options: Options) -> tuple[int | None, ...]:
     return tuple(map(_epoch_of, listeners(options)))
+
+
+def marks(options: Options) -> list[Marks]:
+    """The numbers and words among the attributes of each."""
+    return list(map(marks_of, listeners(options)))
+
+
+def marks_of(owner: object) -> Marks:
+    return {k: v for k, v in attributes(owner).items() if type(v) in (bool, int, str)}
 
 
 def put_back(options: Options, epochs: Sequence[int | None]) -> None:

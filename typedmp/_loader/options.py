@@ -255,7 +255,10 @@ def _as_loaded(loader: object, options: Options) -> object:
     is_split_by_us = options.distributed or options.automatic or options.shards
     if options.reads_stream_whole or not (is_split_by_us and is_known_stream(dataset)):
         return dataset
-    if not options.distributed and own_shards(dataset, over_ranks=False) is None:
+    if (
+        not (options.distributed or options.shards)
+        and own_shards(dataset, over_ranks=False) is None
+    ):
         return dataset
     # Persistent workers are kept only for the same object.
     kept: tuple[object, object] = vars(loader).get("_typedmp_pipe", (None, None))

@@ -169,7 +169,7 @@ def all_generators(source: Source) -> Generators:
 
 def _restore(source: Source, saved: Position, announced: bool) -> None:
     options = source.options
-    if saved.inexact and has_state_now(options.dataset):
+    if saved.inexact and options.kind == "map" and has_state_now(options.dataset):
         raise ReplayDiffers(
             f"this state lacks the own state of {type(options.dataset).__name__}, which could not"
             " be saved. With strict_resume=False, the loader starts the next epoch instead"

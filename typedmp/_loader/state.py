@@ -68,6 +68,8 @@ class LoaderState:
         self.next = start = replace(self.next, position=position)
         self._check_shuffle(options)
         self._open_trace(options)
+        is_needed = options.seed is not None and not start.loaded
+        marks = epoch_numbers.marks(options) if is_needed else ()
         earlier = [] if last is None else rewinding.retire(last)
         try:
             self.last, kept = start_epoch(options, start, self.equipment, last, kept)
@@ -78,7 +80,7 @@ class LoaderState:
             self.next = Start(_next_epoch_instead(position, options, cause))
             return self.start(options, kept)
         self.last.epoch.earlier = earlier
-        self._visits[position.epoch] = Visit(start, self.last.set_epochs)
+        self._visits[position.epoch] = Visit(start, self.last.set_epochs, marks)
         chosen = start.position.next_epoch
         following = _lasting(start.position, options).afresh(
             start.position.epoch + 1 if chosen is None else chosen

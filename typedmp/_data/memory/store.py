@@ -63,7 +63,7 @@ class SampleStore:
         self.length = length
         self.limit = limit
         self.folder = folder
-        self.verdicts = Verdicts()
+        self.verdicts: Verdicts = Verdicts()
         self._key = key
         self._misfits_in_a_row = 0
         # What this run has written or has verified.

@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import multiprocessing.util
 import time
+import weakref
 from collections.abc import Sequence
 from multiprocessing.context import BaseContext
 from multiprocessing.process import BaseProcess
@@ -22,6 +24,7 @@ from typedmp._ipc import (
     Stoppable,
     WorkerOrigin,
     WorkerProcess,
+    after_fork_in_child,
     await_exit,
     backing,
     is_leaving_for_ctrl_c,
@@ -49,6 +52,8 @@ class _Running:
         self.handles: dict[WorkerProcess, _Handle] = {}
         self.templates: list[Stoppable] = []
         self.hurried = False
+        self._stop_by: float | None = None
+        _all_running.add(self)
 
     def interrupt(self, handles: Sequence[_Handle], seconds: float) -> list[WorkerProcess]:
         """Stop these at once, and return those that had to be killed after that many seconds."""
@@ -64,13 +69,15 @@ class _Running:
     def stop_all(self) -> None:
         handles, late = list(self.handles.values()), list[WorkerProcess]()
         try:
-            for handle in handles:
-                handle.process.hang_up()
+            # At the interpreter's exit, the workers of all loaders share one wait.
+            for each in list(_all_running) if multiprocessing.util.is_exiting() else ():
+                each._hang_up()
+            stop_by = self._hang_up()
             for template in self.templates:
                 template.ask_to_stop()
             begun = [handle.process for handle in handles if handle.process.has_begun()]
             if not (self._is_hurried() or is_leaving_for_ctrl_c()):
-                late = await_exit(begun, FINISH_SECONDS, self._is_hurried)
+                late = await_exit(begun, max(stop_by - time.monotonic(), 0), self._is_hurried)
         finally:
             try:
                 killed = self.interrupt(handles, GRACE_SECONDS)
@@ -83,10 +90,22 @@ class _Running:
                 " the epoch, and had to be killed. What they were writing may be incomplete."
             )
 
+    def _hang_up(self) -> float:
+        """Returns the time by which the workers have to be done."""
+        if self._stop_by is None:
+            self._stop_by = time.monotonic() + FINISH_SECONDS
+            for handle in list(self.handles.values()):
+                handle.process.hang_up()
+        return self._stop_by
+
     def _is_hurried(self) -> bool:
         # A loop that Ctrl-C ends drops its iterator without saying why, but the workers know.
         self.hurried = self.hurried or any(each.saw_ctrl_c() for each in list(self.handles))
         return self.hurried
+
+
+_all_running: weakref.WeakSet[_Running] = weakref.WeakSet()
+after_fork_in_child(_all_running.clear)
 
 
 class ProcessExecutor:

@@ -41,6 +41,7 @@ class Template(Stoppable):
         super().__init__(process)
         with given_to_child([theirs]), signals_held(handled, "fork"):
             start_process(process)
+        cpython.disown([process])  # programs take `active_children()` for their workers
 
     def adopt(self, process: BaseProcess, request: object, ends: Sequence[socket.socket]) -> None:
         """Have `process.start()` ask this template for a child, which gets these sockets."""

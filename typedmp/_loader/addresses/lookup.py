@@ -2,10 +2,11 @@
 
 import contextlib
 import operator
-from collections.abc import Callable, Iterable, Sized
+from collections.abc import Callable, Iterable, Sequence, Sized
 from dataclasses import replace
 from typing import NamedTuple, cast
 
+from typedmp._data import is_known_stream
 from typedmp._devices import make_transfer
 from typedmp._engine import ShardPlace, Task, direct_links
 from typedmp._loader import epoch_numbers
@@ -15,7 +16,7 @@ from typedmp._loader.addresses.stand_in import (
     private_copy,
     stand_in,
 )
-from typedmp._loader.checkpoint.own_state import has_state_now
+from typedmp._loader.checkpoint.own_state import has_state_now, keeps_state
 from typedmp._loader.checkpoint.position import Position
 from typedmp._loader.checkpoint.shards import ShardState
 from typedmp._loader.checks.trials import trial_epoch, units_in_an_epoch
@@ -40,23 +41,28 @@ class Visit(NamedTuple):
     """Where it began or was resumed. For an epoch that has not been run, its start."""
     set_epochs: tuple[int | None, ...] = ()
     """The numbers that its samplers and datasets had, as far as they are known."""
+    marks: Sequence[epoch_numbers.Marks] = ()
+    """Their plain attributes then, which show whether one without a number had been told any."""
     is_told: bool = False
     """Whether `loader.set_epoch` has last been called with this epoch."""
     is_first: bool = False
     """Whether it is epoch 0 of a loader that has read nothing."""
 
 
-def check_address(options: Options, epoch: int, step: int) -> None:
-    if operator.index(epoch) < 0 or operator.index(step) < 0:
+def checked_address(options: Options, epoch: int, step: int) -> tuple[int, int]:
+    epoch, step = operator.index(epoch), operator.index(step)
+    if epoch < 0 or step < 0:
         raise IndexError(f"epochs and steps count from 0, so there is no step {step} of {epoch}")
     if options.seed is None:
         raise ValueError("a batch has an address only if the loader has seed=")
+    return epoch, step
 
 
 def samples_at(options: Options, visit: Visit, step: int) -> list[object]:
     if options.kind != "map":
         raise TypeError("a stream's samples have no indices: use batch_at")
-    _, task = _find_task(_stand_in(options, visit, loads=False), visit.start.position, step)
+    own = _stand_in(options, visit, loads=False)
+    _, task = _find_task(own, visit.start.position, step, is_first=visit.is_first)
     return _indices(task, options)
 
 
@@ -70,7 +76,9 @@ def batch_at(options: Options, visit: Visit, step: int) -> object:
         )
     workers = max(options.num_workers, 1)
     own = _stand_in(options, visit, loads=True)
-    source, task = _find_task(own, _with_shards(visit.start.position, options), step)
+    source, task = _find_task(
+        own, _with_shards(visit.start.position, options), step, is_first=visit.is_first
+    )
     shard = step % len(source.states)
     place = ShardPlace(shard, ShardState(), shard, direct_links(None)(shard), 0)
     with contextlib.closing(EventLoop()) as loop, as_in_a_worker(own):
@@ -98,14 +106,25 @@ def batch_at(options: Options, visit: Visit, step: int) -> object:
 def _stand_in(options: Options, visit: Visit, *, loads: bool) -> Options:
     epoch, now = visit.start.position.epoch, epoch_numbers.read(options)
     then = visit.set_epochs if len(visit.set_epochs) == len(now) else (None,) * len(now)
-    numbers = [epoch if each is None else each for each in then]
+    numbers: list[int | None] = [epoch if each is None else each for each in then]
     of_datasets = list(zip(now, numbers, strict=True))[
         len(epoch_numbers.sampler_listeners(options)) :
     ]
     is_there = all(visit.is_told if has is None else has == wanted for has, wanted in of_datasets)
     sets_up = options.worker_init_fn is not None and options.placement == "process"
     may_change = loads and (sets_up or options.kind == "iterable")
-    return stand_in(options, numbers, copies_dataset=may_change or not is_there)
+    own = stand_in(options, numbers, copies_dataset=may_change or not is_there)
+    told, untold = epoch_numbers.marks(own), epoch_numbers.marks(options)
+    for place, (had, *versions) in enumerate(zip(visit.marks, told, untold, strict=False)):
+        names = [name for name, value in versions[0].items() if versions[1].get(name) != value]
+        fits = [all(had.get(name) == each.get(name) for name in names) for each in versions]
+        if then[place] is None and not fits[0]:
+            if not fits[1]:
+                raise cannot_be_known("set_epoch had been given another number than the epoch's")
+            numbers[place] = None  # the program does not call it
+    if None in numbers:
+        return stand_in(options, numbers, copies_dataset=may_change or not is_there)
+    return own
 
 
 def _with_shards(position: Position, options: Options) -> Position:
@@ -115,22 +134,28 @@ def _with_shards(position: Position, options: Options) -> Position:
     )
 
 
-def _find_task(own: Options, began: Position, step: int) -> tuple[IndexedSource, Task]:
+def _find_task(
+    own: Options, began: Position, step: int, *, is_first: bool
+) -> tuple[IndexedSource, Task]:
     steps, place = Steps.of(own), _place_of(step, own, began)
+    is_checked = is_foreign(steps.sampler)
+    # Before the first epoch nothing can have been left in it, so it is compared with a new copy.
+    again = stand_in(own, (), copies_dataset=False) if is_checked and is_first else own
 
-    def find() -> tuple[IndexedSource, Task]:
+    def find(own: Options) -> tuple[IndexedSource, Task]:
         source = IndexedSource(own, plan(own, began.afresh(began.epoch)))
         source.begin(source.plan, ())
         if (task := source.task_at(place, 0)) is None:
             raise IndexError(f"epoch {began.epoch} ends before step {step}")
         return source, task
 
-    source, task = find()
-    if is_foreign(steps.sampler):
+    source, task = find(own)
+    if is_checked:
         first = source.start_of_order(), repr(_indices(task, own))
-        trial_epoch(steps.sampler, units_in_an_epoch(steps.sampler, own.dataset))
-        source, task = find()
-        if (source.start_of_order(), repr(_indices(task, own))) != first:
+        if again is own:
+            trial_epoch(steps.sampler, units_in_an_epoch(steps.sampler, own.dataset))
+        other, other_task = find(again)
+        if (other.start_of_order(), repr(_indices(other_task, own))) != first:
             raise cannot_be_known(
                 f"{type(steps.sampler).__name__} gives another order each time that it is read."
                 " Draw it from the global generators, or from the number that set_epoch is given"
@@ -184,7 +209,14 @@ def _stream_batch(options: Options, visit: Visit, step: int) -> object:
     own = _stand_in(options, visit, loads=True).replace(uneven="keep")
     for stream in _users_streams(own):
         _check_repeats(stream, own, visit, lasts=options.keeps_workers or not options.num_workers)
-    batch = _read(own, start, step)
+    try:
+        batch = _read(own, start, step)
+    except IndexError as error:
+        if options.uneven == "keep" or own.data_ranks().size == 1:
+            raise
+        raise cannot_be_known(
+            f"{error}, and any batch after that is padding or another rank's"
+        ) from None
     if options.uneven != "keep":
         _check_no_rank_has_ended(own, start, step)
     return batch()
@@ -241,18 +273,21 @@ def _users_streams(own: Options) -> list[Iterable[object]]:
         cast("Iterable[object]", each)  # a pipe or the loader iterates it
         for each, plain in zip(found, is_plain, strict=True)
         if not (hasattr(each, "set_epoch") or (plain and isinstance(each, Sized)))
+        and not (own.kind == "pipe" and is_known_stream(each))  # the pipe seeds its shuffles
     ]
 
 
 def _check_repeats(stream: Iterable[object], own: Options, visit: Visit, *, lasts: bool) -> None:
     """Read a copy twice. If copies of it `last` from one epoch to the next, to its end."""
-    used, needs_end = private_copy(stream, {}), lasts and not visit.is_first
-    again = used if lasts else private_copy(stream, {})
+    is_copied = own.kind == "pipe" and keeps_state(stream)  # by the pipe, for each epoch
+    used, needs_end = private_copy(stream, {}), lasts and not (visit.is_first or is_copied)
+    again = used if needs_end else private_copy(stream, {})
     with as_in_a_worker(own):
         first, has_ended = trial_epoch(used, _MOST_TRIAL_SAMPLES if needs_end else 0)
-        is_same = trial_epoch(again, 0)[0] == first
-    if not is_same or (needs_end and not has_ended):
-        does = "may keep something from one epoch to the next" if is_same else "does not repeat"
+        is_too_long = needs_end and not has_ended
+        is_same = not is_too_long and trial_epoch(again, 0)[0] == first
+    if not is_same:
+        does = "may keep something from one epoch to the next" if is_too_long else "does not repeat"
         raise cannot_be_known(
             f"{type(stream).__name__} {does}. Give it set_epoch, and let its order follow from that"
             " number or from the global generators"

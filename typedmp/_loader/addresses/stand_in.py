@@ -25,12 +25,12 @@ def cannot_be_known(cause: str) -> ValueError:
     return ValueError(f"this batch cannot be known: {cause}")
 
 
-def stand_in(options: Options, numbers: Sequence[int], *, copies_dataset: bool) -> Options:
+def stand_in(options: Options, numbers: Sequence[int | None], *, copies_dataset: bool) -> Options:
     """Options with no workers, no other ranks to talk to, and samplers of their own.
 
     Args:
         options: The loader's.
-        numbers: What to tell each sampler and dataset that has `set_epoch`.
+        numbers: What to tell each sampler and dataset that has `set_epoch`, or None for nothing.
         copies_dataset: Whether reading may change the dataset, or it needs another number.
     """
     dataset, sampler = options.dataset, Steps.of(options).sampler
@@ -52,7 +52,8 @@ def stand_in(options: Options, numbers: Sequence[int], *, copies_dataset: bool) 
     count = len(numbers) if copies_dataset else len(epoch_numbers.sampler_listeners(own))
     with borrowed_globals():  # `set_epoch` may seed them
         for listener, number in zip(epoch_numbers.listeners(own)[:count], numbers, strict=False):
-            epoch_numbers.tell([listener], number)
+            if number is not None:
+                epoch_numbers.tell([listener], number)
     return own
 
 

@@ -115,7 +115,7 @@ class Position:
     next_shard: int = 0
     shards: tuple[SavedShard | None, ...] | None = None
     inexact: tuple[str, ...] = ()
-    """Why an own state is missing. Only 0.2.0 saved without one."""
+    """A pipe's streams that have changed but keep no state, or why 0.2.0 left an own state out."""
 
     @property
     def was_dealt(self) -> bool:

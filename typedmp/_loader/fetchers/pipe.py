@@ -1,6 +1,7 @@
 """Loads the batches of one shard of a pipe, from its cursor."""
 
 import contextlib
+import dataclasses
 import functools
 import itertools
 import pickle
@@ -45,6 +46,7 @@ class _Pickled(NamedTuple):
 def pipe_epoch(plan: EpochPlan, index: int) -> tuple[PipeEpoch, int]:
     """The plan as a pipe is told of it for one of this rank's shards, and that shard's number."""
     options, key, shard = plan.options, mix(plan.samples_key, PIPE), plan.shards[index]
+    first_key = mix(dataclasses.replace(plan, number=0).samples_key, PIPE)
     is_tied = plan.split_rule == 1  # to the rank that it began on
     epoch = PipeEpoch(
         seed=(plan.pipe_seed or 0) >> 1,
@@ -53,6 +55,7 @@ def pipe_epoch(plan: EpochPlan, index: int) -> tuple[PipeEpoch, int]:
         ranks=shard.ranks if is_tied else plan.ranks.size,
         shuffle=plan.pipe_shuffle,
         reseed=None if plan.seed is None else functools.partial(_reseed_at, key),
+        first_reseed=None if plan.seed is None else functools.partial(_reseed_at, first_key),
         retries=options.retries,
         skips_errors=options.skip_errors > 0,
         skip_limit=options.skip_errors,

@@ -1,5 +1,6 @@
 """Map-style datasets: each task is one batch's indices, from this rank's share of the sampler."""
 
+import itertools
 import math
 from collections.abc import Sequence, Sized
 from dataclasses import dataclass, replace
@@ -26,8 +27,9 @@ from typedmp._loader.sources.saved_order import resume_by_replay, resume_from_sn
 from typedmp._loader.sources.steps import Steps
 from typedmp._loader.workers.changes import Change
 from typedmp._random import GLOBALS
-from typedmp._torch.loader import is_torch_pipe, loads_in_bulk
+from typedmp._torch.loader import is_torch_pipe, loads_in_bulk, under_subsets
 
+_COMPARED_INDICES = 64
 _POSITIONS_PER_BATCH = 1 << 32
 """A batch sampler's batches vary in length, so each gets a range of positions of its own."""
 
@@ -128,7 +130,12 @@ class IndexedSource(Source):
             return ()
         first = self._reading.read(max(self._steps.size * self.ranks.size, FIRST_ITEMS))
         self._reading.add_to_backlog(first)
-        return [(f"The sampler, a {type(self._steps.sampler).__name__},", digest(list(first)))]
+        subsets = under_subsets(self.options.dataset)[1]  # as from a `random_split` on each rank
+        chosen = [list(itertools.islice(each.indices, _COMPARED_INDICES)) for each in subsets]
+        return [
+            (f"The sampler, a {type(self._steps.sampler).__name__},", digest(list(first))),
+            ("The dataset, a Subset,", digest(chosen)),
+        ]
 
     def prefetch(self) -> int:
         """With `concurrency`, enough batches to fill it, and one more that is being delivered."""

@@ -3,11 +3,12 @@
 import logging
 
 from typedmp._data import state_loses_samples
-from typedmp._engine import Ranks, warn
+from typedmp._engine import Ranks
 from typedmp._loader.checkpoint.draws import Generators
 from typedmp._loader.checkpoint.format import Signature
 from typedmp._loader.checkpoint.position import Position
 from typedmp._loader.checkpoint.shards import ShardState
+from typedmp._loader.checks.replay import warn_of_new_start
 from typedmp._loader.options import Options
 from typedmp._loader.plan import saved_by_this_rank
 from typedmp._loader.sources.base import cannot_split, length_or_none
@@ -84,11 +85,7 @@ class IterableSource(StreamSource):
         known = saved.dataset is not None or any(e.own or e.current or e.start for e in states)
         explained = hasattr(dataset, "set_epoch") or stock.is_torch_pipe(dataset)
         if saved.follows_an_epoch and lasting and not (known or explained):
-            warn(
-                f"{type(dataset).__name__} has no state_dict, so the loader cannot restore what"
-                " earlier epochs may have left in it, such as a random generator. If it keeps"
-                " anything, give it state_dict and load_state_dict, or set_epoch."
-            )
+            warn_of_new_start(type(dataset).__name__)
 
     def merge(self, before: ShardState, work: int, update: ShardState, /) -> ShardState:
         if before.from_earlier_epoch or not before.batches:

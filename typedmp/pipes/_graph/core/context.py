@@ -41,6 +41,7 @@ class ShardContext:
     replicated: bool = False
     """Whether other shards of this rank run the same nodes."""
     reseed: Callable[[int, int], None] | None = None
+    first_reseed: Callable[[int, int], None] | None = None
     dispatch: DispatchClient | None = None
     retries: int = 0
     skips_errors: bool = False
@@ -101,6 +102,12 @@ class Scope:
         own = self.context.shard
         shard = replace(own, index=(own.index + turn) % own.count)
         return replace(self, context=replace(self.context, shard=shard))
+
+    def with_first_draws(self) -> Scope:
+        """A scope in which, under a seed, callbacks draw as in the first epoch."""
+        if (reseed := self.context.first_reseed) is None:
+            return self
+        return replace(self, context=replace(self.context, reseed=reseed))
 
     def frozen(self, seed: int) -> Scope:
         """A scope in which shuffles give the same order in every epoch."""

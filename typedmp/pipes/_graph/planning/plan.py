@@ -4,7 +4,7 @@ from enum import Flag, auto
 from itertools import islice
 from typing import Any
 
-from typedmp._data import own_shards
+from typedmp._data import is_hugging_face, own_shards
 from typedmp._engine import PipeEpoch
 from typedmp.pipes._graph.core import Has, Lots, Node
 from typedmp.pipes._graph.planning.markers import is_reader, moved, way_to_reader
@@ -124,6 +124,7 @@ class Plan:
             copy.unsplits_reference = self._epoch.split_rule == 1 or copy.inputs[1].marked
         elif isinstance(copy, UserIterable) and self._epoch.split_rule > 1:
             copy.parts = own_shards(copy.iterable, over_ranks=self._epoch.ranks > 1)
+            copy.starts_as_no_worker = is_hugging_face(copy.iterable)
         return copy
 
     def _split(self, node: Node, copy: Node) -> Node:

@@ -46,6 +46,7 @@ class PipeDispatcher:
             Shard(epoch.rank, epoch.ranks) if epoch.split_rule == 1 else WHOLE,
             managed=True,
             reseed=epoch.reseed,
+            first_reseed=epoch.first_reseed,
             retries=epoch.retries,
             skips_errors=epoch.skips_errors,
             is_first=epoch.rank == 0,

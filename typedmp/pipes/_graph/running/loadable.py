@@ -191,6 +191,7 @@ class LoadableGraph:
             managed=True,
             replicated=epoch.shards > 1,
             reseed=epoch.reseed,
+            first_reseed=epoch.first_reseed,
             dispatch=ShardRequests(plan.root, shard, link, reporter) if has_dispatcher else None,
             retries=epoch.retries,
             skips_errors=epoch.skips_errors,

@@ -127,8 +127,8 @@ class Cache(Same):
     def _fill(self, at: StepCursor, key: _Key) -> Items:
         kept: list[Any] = []
         budget = CacheBudget("in_memory_cache", self._megabytes)
-        # Shards fill their caches in different epochs, and must still agree on the order.
-        source = at.open(self.source, None, scope=at.scope.frozen(0))
+        # Shards, and resumed runs, fill their caches in different epochs, and must still agree.
+        source = at.open(self.source, None, scope=at.scope.frozen(0).with_first_draws())
         # One item is held back, since a `zip` may never ask for what follows the last.
         held: list[Any] = []
         try:

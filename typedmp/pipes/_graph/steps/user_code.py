@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from typedmp._random import mix
+from typedmp._torch.loader import worker_info_as
 from typedmp._torch.pipes import as_sole_worker, in_worker_process
 from typedmp.pipes._graph.core import Items, Node, State, StepCursor
 
@@ -28,6 +29,7 @@ class UserCode:
         self.at = at
         self.opened = 0
         """How many pipes it has begun to iterate."""
+        self.starts_as_no_worker = False
         self._salt = salt
 
     @staticmethod
@@ -41,12 +43,13 @@ class UserCode:
         # A source that splits itself among workers would be split twice.
         hides_workers = context.managed and in_worker_process()
         alone = as_sole_worker if hides_workers else contextlib.nullcontext()
+        at_first = worker_info_as(None) if self.starts_as_no_worker else alone
         iterator: Iterator[Any] | None = None
         try:
             while True:
                 outer, _thread.user_code = _thread.user_code, self
                 try:
-                    with alone:
+                    with at_first if iterator is None else alone:
                         if iterator is None:
                             if context.reseed:
                                 context.reseed(mix(self._salt, 1), 0)

@@ -65,6 +65,8 @@ class UserIterable(Node):
     runs_user_iterable = True
     parts: OwnShards | None = None
     """Set if each shard reads only its own part of the iterable."""
+    starts_as_no_worker = False
+    """In a worker, even a sole one, Hugging Face shuffles otherwise, and so skips other rows."""
 
     def __init__(
         self, label: str, iterable: Iterable[Any], *inputs: Node, deepcopy: bool = False
@@ -114,6 +116,7 @@ class UserIterable(Node):
             start = SavedIterable(start.given)
         begun, self._built.begun = self._built.begun, None
         reading = self._new_reading(at, begun if start.own is None else None)
+        reading.starts_as_no_worker = self.starts_as_no_worker
         first = _FirstItems()
         is_checked = at.scope.context.managed and not self.inputs and start.own is None
         with contextlib.closing(reading.items(start)) as read:

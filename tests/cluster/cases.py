@@ -166,6 +166,20 @@ def test_a_sample_that_kills_its_actor_is_named(tmp_path):
     assert len(restarts) == 1
 
 
+def test_a_pipe_outlasts_a_pause_and_its_actors_death():
+    options = {"batch_size": 2, "num_workers": 1, "shards": 2, "seed": 0}
+    batches = iter(DataLoader(pipe(), worker_restarts=1, **options, **RAY))
+    received = list(itertools.islice(batches, 25))  # the dispatcher's items have begun
+    batches.pause()
+    os.kill(
+        int(re.search(r"pid (\d+)", batches._epoch.workers.executor.name(0))[1]), signal.SIGKILL
+    )
+    batches.resume()
+    with pytest.warns(typedmp.LoaderWarning, match="Restarting a worker"):
+        received += batches
+    assert_same(received, list(DataLoader(pipe(), **options)))
+
+
 def test_the_loss_of_a_node_costs_no_batch_and_one_restart(cluster, tmp_path):
     """Its two workers find no free CPU, and share the third's. Without restarts, it is named."""
     dataset = datasets.Located(48, 1 << 16, tmp_path)  # large enough to lie in the node's store

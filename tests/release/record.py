@@ -1,14 +1,15 @@
 """Made the files in recorded/, with the release's own package first on the path:
 
     git archive 42072b1 typedmp | tar -x -C RELEASE
-    PYTHONPATH=RELEASE:. python -P -m tests.release.record
+    PYTHONPATH=RELEASE:. python -P -m tests.release.record 0.1.0
 
-It never replaces a file. A later release adds files of its own.
+It never replaces a file. "format-3" is from the commit that added that file.
 """
 
 import contextlib
 import json
 import lzma
+import sys
 import tempfile
 
 import tests.conftest  # noqa: F401  # keeps gloo on the loopback interface
@@ -46,16 +47,16 @@ def record_this_rank():
     return {name: record(name, build) for name, build in ON_TWO_RANKS.items()}
 
 
-def main():
+def main(title):
     print("recording", typedmp.__file__)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         write_files()
         found = {name: record(name, build) for name, build in (LOADERS | PIPE_LOADERS).items()}
     for rank, of_rank in enumerate(on_ranks(record_this_rank, 2)):
         found |= {f"{name} on {rank}": run for name, run in of_rank.items()}
-    with open(runs.RECORDED / "0.1.0-runs.json.xz", "xb") as file:
+    with open(runs.RECORDED / f"{title}-runs.json.xz", "xb") as file:
         file.write(lzma.compress(json.dumps(found).encode()))
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1])

@@ -18,9 +18,9 @@ EPOCHS = 2
 
 
 @cache
-def recorded_runs():
+def recorded_runs(name="0.1.0"):
     """For each loader, its `events`, and its `states` by the number of events before them."""
-    return json.loads(lzma.decompress((RECORDED / "0.1.0-runs.json.xz").read_bytes()))
+    return json.loads(lzma.decompress((RECORDED / f"{name}-runs.json.xz").read_bytes()))
 
 
 def seed_everything(seed):

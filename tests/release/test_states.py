@@ -66,6 +66,14 @@ def test_pipe(name):
     check(name, PIPE_LOADERS[name], runs.recorded_runs()[name])
 
 
+@pytest.mark.usefixtures("files")
+@pytest.mark.parametrize("name", LOADERS | PIPE_LOADERS)
+def test_a_state_in_format_3(name):
+    recorded = runs.recorded_runs("format-3")[name]
+    state, events = recorded["states"]["3"], recorded["events"]
+    assert runs.resumed_run(name, (LOADERS | PIPE_LOADERS)[name], state, events[:3]) == events[3:]
+
+
 def check_this_rank():
     for name, build in ON_TWO_RANKS.items():
         check(name, build, runs.recorded_runs()[f"{name} on {dist.get_rank()}"])

@@ -18,7 +18,7 @@ from typedmp._engine import (
 )
 from typedmp._errors import StateError
 from typedmp._loader import epoch_numbers, seeds
-from typedmp._loader.addresses.lookup import Visit
+from typedmp._loader.addresses.visits import Visit
 from typedmp._loader.checkpoint import fitting, rewinding
 from typedmp._loader.checkpoint.capturing import position_between, position_during, progress_of
 from typedmp._loader.checkpoint.format import Saved, Signature, read, write

@@ -80,7 +80,7 @@ def take_signals(handled: frozenset[int], training_pid: int, on_stop: Callable[[
             if sys.platform != "win32":
                 signal.siginterrupt(number, False)
     if sys.platform != "win32":
-        signal.signal(STOP_SIGNAL, lambda *_: on_stop())
+        signal.signal(STOP_SIGNAL, lambda _number, _frame: on_stop())
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _held(handled))
 
 

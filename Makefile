@@ -9,7 +9,7 @@ CORE_TESTS := tests/parity tests/data tests/engine tests/loader -m "not slow"
 # Without bytecode, each process that a test starts would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup test quick lint types pytest framework-tests core-tests core-types
+.PHONY: setup test quick lint types pytest framework-tests cluster-tests core-tests core-types
 .PHONY: docs demo bench bench-peers primer soak lower-bounds matrix windows macos
 
 setup: $(READY)
@@ -30,6 +30,7 @@ $(DEMO_READY): examples/requirements.txt pyproject.toml | $(BIN)/python
 # The checkers run beside the tests.
 test: lint
 	$(MAKE) --keep-going --jobs=2 pytest framework-tests types
+	$(MAKE) cluster-tests
 
 quick: lint
 	$(MAKE) --keep-going --jobs=2 core-tests core-types
@@ -49,11 +50,15 @@ core-types: $(READY)
 	$(BIN)/mypy --platform linux --cache-dir .mypy_cache/linux
 
 pytest: $(READY)
-	$(PYTEST) --durations=20 --ignore=tests/frameworks
+	$(PYTEST) --durations=20 --ignore=tests/frameworks --ignore=tests/cluster
 
 # Apart from the rest, since a process that has imported the frameworks is slow to fork.
 framework-tests: $(READY)
 	$(BIN)/python -m pytest --quiet tests/frameworks
+
+# Alone, since each of Ray's actors imports torch, and its health checks need a free core.
+cluster-tests: $(READY)
+	$(BIN)/python -m pytest --quiet tests/cluster
 
 core-tests: $(READY)
 	$(PYTEST) --quiet $(CORE_TESTS)

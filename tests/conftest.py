@@ -38,7 +38,6 @@ if importlib.util.find_spec("hypothesis"):
 
 # These start first, so that a parallel run does not end with one process working alone.
 LONGEST_FIRST = (
-    "cluster",
     "typing",
     "stubs",
     "frameworks",

@@ -1,5 +1,6 @@
 import gc
 import sys
+import threading
 
 import pytest
 
@@ -11,8 +12,11 @@ def installed(kind, monkeypatch):
         pytest.skip("the fakes need fork and /proc")
     fake = kind()
     fake.install(monkeypatch)
+    earlier = set(threading.enumerate())
     with fake:
         yield fake
+        for thread in set(threading.enumerate()) - earlier:
+            thread.join(1)  # it may still be releasing what a peer held when it exited
         gc.collect()
         fake.check()
 

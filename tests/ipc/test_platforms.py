@@ -1,12 +1,12 @@
 """Windows's and macOS's rules for sockets and processes, put in place of this machine's."""
 
 import errno
+import functools
 import multiprocessing
 import os
 import selectors
 import socket
 import sys
-import time
 
 import pytest
 
@@ -33,11 +33,12 @@ def echo(end):
         end.tasks.send(bytes(end.tasks.receive()))
 
 
-def die_but_leave_the_sockets_open(end):
+def die_but_leave_the_sockets_open(reader, writer, end):
     for each in (end.tasks, end.links, end._logs._channel):
         os.dup(each.socket.fileno())
     if not os.fork():
-        time.sleep(1)
+        os.close(writer)
+        os.read(reader, 1)  # until the test is over
     os._exit(3)
 
 
@@ -71,9 +72,12 @@ def _windows_select(monkeypatch):
 
 @pytest.mark.usefixtures("_windows_select")
 def test_windows_notices_a_death_that_closes_no_socket(start):
-    (watching := Poller()).add(worker := start(die_but_leave_the_sockets_open))
-    assert watching.wait(0.9) == [worker]
-    assert watching.receive(worker).ended
+    reader, writer = os.pipe()
+    target = functools.partial(die_but_leave_the_sockets_open, reader, writer)
+    (watching := Poller()).add(worker := start(target))
+    os.close(reader)
+    assert until_it_answers(watching, worker).ended
+    os.close(writer)
     assert worker.cause_of_death() == "exited unexpectedly with code 3"
 
 

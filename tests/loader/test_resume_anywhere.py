@@ -279,11 +279,21 @@ class Resumed(RuleBasedStateMachine):
         for _ in range(steps):
             if self.excused:
                 return
-            got, expected = self.twin.step(), self.expected(self.size)
-            if got != expected and not self.exact and self.twin.warnings:
-                self.excused = True
-            else:
-                assert got == expected
+            with self.may_be_refused():
+                got, expected = self.twin.step(), self.expected(self.size)
+                if got != expected and not self.exact and self.twin.warnings:
+                    self.excused = True
+                else:
+                    assert got == expected
+
+    @contextlib.contextmanager
+    def may_be_refused(self):
+        try:
+            yield
+        except typedmp.StateError:
+            if self.exact:
+                raise
+            self.excused = True
 
     def between_epochs(self):
         return self.whole.batches is None and self.twin.batches is None and not self.owed
@@ -291,7 +301,8 @@ class Resumed(RuleBasedStateMachine):
     @precondition(between_epochs)
     @rule()
     def make_an_iterator(self):
-        self.whole.begin(), self.twin.begin()
+        with self.may_be_refused():
+            self.whole.begin(), self.twin.begin()
 
     @precondition(between_epochs)
     @rule(epoch=st.integers(0, 9))

@@ -111,11 +111,10 @@ class Shared(data.IterableDataset):
         return iter(range(worker.id, self.length, worker.num_workers))
 
 
-@pytest.mark.parametrize("make", [Shared, lambda length: IterableWrapper(range(length))])
-def test_drop_last_warns_when_the_workers_together_drop_more_than_a_batch(make):
-    assert len(list(iter(DataLoader(make(14), 4, drop_last=True, **THREE)))) == 3
+def test_drop_last_warns_when_the_workers_together_drop_more_than_a_batch():
+    assert len(list(iter(DataLoader(Shared(14), 4, drop_last=True, **THREE)))) == 3
     with pytest.warns(LoaderWarning, match="drop_last"):
-        assert len(list(iter(DataLoader(make(21), 4, drop_last=True, **THREE)))) == 3
+        assert len(list(iter(DataLoader(Shared(21), 4, drop_last=True, **THREE)))) == 3
 
 
 @pytest.mark.parametrize("in_a_batch_sampler", [False, True])

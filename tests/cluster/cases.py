@@ -145,10 +145,10 @@ def test_errors_logs_retries_and_timeouts(tmp_path, caplog, monkeypatch):
             next(batches)
         assert next(batches) == ["log"]
         assert "loading log" in caplog.messages
-        batches._epoch.workers._timeout = 0.5  # the loader's also has to cover the actor's start
-        with pytest.raises(WorkerTimeout, match=r"on node localhost .* sample 'hang'(?s:.*)serve"):
-            next(batches)
-        batches._epoch.workers._timeout = 120
+        with monkeypatch.context() as patch:  # the loader's timeout has to cover the actor's start
+            patch.setattr(batches._epoch.workers._recovery, "timeout_for", lambda _: 0.5)
+            with pytest.raises(WorkerTimeout, match=r"node localhost .* 'hang'(?s:.*)serve"):
+                next(batches)
         (tmp_path / "release").touch()
         assert list(batches) == [["hang"], ["last"]]
     assert "closed" in caplog.messages

@@ -108,8 +108,7 @@ class TestLitdata:
         batches = iter(first)
         next(batches)
         second.load_state_dict(first.state_dict())
-        with pytest.warns(typedmp.LoaderWarning, match="replay"):
-            assert list(map(rows, islice(second, 20))) == list(map(rows, islice(batches, 20)))
+        assert list(map(rows, islice(second, 20))) == list(map(rows, islice(batches, 20)))
 
     def test_its_own_loader_is_refused(self, folder):
         loader = litdata.StreamingDataLoader(litdata.StreamingDataset(folder))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from typedmp import BudgetBatchSampler, DataLoader
+from typedmp import BudgetBatchSampler, DataLoader, StateError
 
 
 def log_normal(count, sigma=1.0):
@@ -105,3 +105,14 @@ def test_lengths_come_in_any_container(kind):
 def test_bad_arguments_are_refused(lengths, budget, error, message):
     with pytest.raises(error, match=message):
         BudgetBatchSampler(lengths, budget)
+
+
+def test_a_state_is_refused_once_the_lengths_have_changed():
+    lengths = log_normal(200)
+    saving, resumed = (
+        DataLoader(range(200), batch_sampler=BudgetBatchSampler(each, 4096), seed=0)
+        for each in (lengths, lengths[::-1])
+    )
+    next(iter(saving))
+    with pytest.raises(StateError, match="lengths and budget"):
+        resumed.load_state_dict(saving.state_dict())

@@ -6,6 +6,7 @@ Checkpoints rely on the result, so it can never change.
 """
 
 import operator
+import zlib
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any, TypeAlias
@@ -51,6 +52,8 @@ class BudgetBatchSampler(ComputedSampler[list[int]]):
         if self.budget < 1:
             raise ValueError(f"budget must be at least 1, not {budget}")
         checked = _checked(lengths, self.budget)
+        self.checksum: int = zlib.crc32(f"{self.budget}".encode() + checked.astype("<i8").tobytes())
+        """Of the lengths and the budget. A state is refused if it was saved with others."""
         # NumPy sorts small integers in linear time.
         narrow = checked.astype(np.min_scalar_type(int(checked.max(initial=0))))
         self._by_length: _Integers = np.argsort(narrow, kind="stable")

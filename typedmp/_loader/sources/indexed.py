@@ -6,7 +6,7 @@ from collections.abc import Sequence, Sized
 from dataclasses import dataclass, replace
 from typing import cast
 
-from typedmp._data import FIRST_ITEMS, digest
+from typedmp._data import FIRST_ITEMS, BudgetBatchSampler, digest
 from typedmp._engine import Epoch, Task
 from typedmp._loader.checkpoint import own_state
 from typedmp._loader.checkpoint.draws import KEPT, FirstDraws, Generators, GeneratorStates
@@ -94,13 +94,16 @@ class IndexedSource(Source):
         declared = options.sampler if options.batch_sampler is None else options.batch_sampler
         steps = Steps.of(options, declared)
         grouped = steps.grouper is not None
-        return {
+        described: Signature = {
             "dataset length": length_or_none(options.dataset),
             "batch size": steps.size if grouped else options.batch_size,
             "drop_last": steps.grouping == "drop last" if grouped else bool(options.drop_last),
             "sampler": type(steps.sampler).__name__,
             "sampler length": length_or_none(steps.sampler),
         }
+        if isinstance(steps.sampler, BudgetBatchSampler):
+            described["checksum of lengths and budget"] = steps.sampler.checksum
+        return described
 
     @classmethod
     def length(cls, options: Options, position: Position) -> int:

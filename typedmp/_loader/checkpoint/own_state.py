@@ -132,7 +132,7 @@ def restore(owner: object, saved: bytes) -> Callable[[], None]:
     return forget
 
 
-def restore_iterator(iterator: object, saved: bytes) -> None:
+def _restore_iterator(iterator: object, saved: bytes) -> None:
     state = pickle.loads(saved)[1]
     if state is not None and keeps_state(iterator):
         iterator.load_state_dict(state)
@@ -142,10 +142,10 @@ def reopen(owner: Iterable[object], saved: bytes) -> tuple[Iterator[object], Cal
     """Load the owner, make its iterator and load that. Also returns what `restore` does."""
     forget = restore(owner, saved)
     items = iter(owner)
-    restore_iterator(items, saved)
+    _restore_iterator(items, saved)
     if items is owner and pickle.loads(saved)[0] is None and not _is_at(owner, items, saved):
         items = iter(owner)  # it keeps a loaded state for its next `__iter__`
-        restore_iterator(items, saved)
+        _restore_iterator(items, saved)
     return items, forget
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from typedmp._data import FIRST_ITEMS
 from typedmp._engine import Notice
 from typedmp._ipc import RelativePickler
 
-_SAMPLES = 8
 _SAMPLE_BYTES = 64 << 20
 
 
@@ -25,8 +25,8 @@ class FirstSamples:
         if self._done:
             return []
         digests = self._digests
-        digests += map(_digest, samples[: _SAMPLES - len(digests)])
-        if len(digests) < _SAMPLES and not ended:
+        digests += map(_digest, samples[: FIRST_ITEMS - len(digests)])
+        if len(digests) < FIRST_ITEMS and not ended:
             return []
         self._done = True
         # Samples that are all alike, as in synthetic data, say nothing about shares.

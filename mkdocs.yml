@@ -65,6 +65,7 @@ nav:
       - Seeds and checkpoints: checkpoints.md
       - Loading on several ranks: ranks.md
       - Faults: faults.md
+      - Warnings: warnings.md
       - Worker processes: workers.md
       - One copy of the data: memory.md
       - Devices: devices.md

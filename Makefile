@@ -27,10 +27,10 @@ $(DEMO_READY): examples/requirements.txt pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -r examples/requirements.txt --editable .
 	touch $@
 
-# The checkers run beside the tests.
+# The checkers use the time in which Ray waits, and leave mypy's cache for the tests that follow.
 test: lint
-	$(MAKE) --keep-going --jobs=2 pytest framework-tests types
-	$(MAKE) cluster-tests
+	$(MAKE) --keep-going --jobs=2 types cluster-tests; first=$$?; \
+	$(MAKE) --keep-going --jobs=2 pytest framework-tests && exit $$first
 
 quick: lint
 	$(MAKE) --keep-going --jobs=2 core-tests core-types
@@ -56,7 +56,7 @@ pytest: $(READY)
 framework-tests: $(READY)
 	$(BIN)/python -m pytest --quiet tests/frameworks
 
-# Alone, since each of Ray's actors imports torch, and its health checks need a free core.
+# Apart too, since each of Ray's actors imports torch, and a starved node counts as dead.
 cluster-tests: $(READY)
 	$(BIN)/python -m pytest --quiet tests/cluster
 

@@ -99,10 +99,11 @@ def show_busy_shares(seconds: float) -> None:
 def show_mypy_on_typo() -> None:
     print(f"\nA program with a misspelt field:\n\n{MISSPELT_PROGRAM.format(module='typedmp')}")
     print("Running mypy --strict (the first time, it has to read torch)...", flush=True)
-    examples = Path(__file__).resolve().parent
-    mypy = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent"]
-    mypy += ["--cache-dir", str(examples.parent / ".mypy_cache" / "demo"), "program.py"]
-    environment = {**os.environ, "MYPYPATH": str(examples.parent)}
+    root = Path(__file__).resolve().parents[1]
+    mypy = [sys.executable, "-m", "mypy", "--strict", "program.py"]
+    mypy += ["--config-file", str(root / "mypy.ini")]  # it passes over much of torch
+    cache = str(root / ".mypy_cache" / "demo")
+    environment = {"MYPY_CACHE_DIR": cache, **os.environ, "MYPYPATH": str(root)}
     for module in ("torch.utils.data", "typedmp"):
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "program.py").write_text(MISSPELT_PROGRAM.format(module=module))

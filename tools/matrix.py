@@ -25,6 +25,12 @@ BINDING_TESTS = ("tests/nccl/test_binding.py", "tests/distributed/test_fake_nccl
 UNPINNED = ("numpy", "tensordict")
 JOBS = min((os.cpu_count() or 1) + 1, 8)
 PARALLEL = ("-n", str(JOBS), "--dist", "loadgroup", "--no-loadscope-reorder")
+# As in the Makefile, which says why they run apart.
+PARTS = {
+    "tests": (*PARALLEL, "--ignore=tests/frameworks", "--ignore=tests/cluster"),
+    "frameworks": ("--quiet", "tests/frameworks"),
+    "cluster": ("--quiet", "tests/cluster"),
+}
 
 
 @dataclass(frozen=True)
@@ -144,8 +150,10 @@ def run_leg(leg: Leg, python: str | None, arguments: Sequence[str]) -> dict[str,
         install(leg)
     except (OSError, subprocess.CalledProcessError) as error:
         return {"environment": f"FAILED: {error}"}
-    default = [*PARALLEL, *(() if leg.whole_suite else TESTS)]
-    return {"tests": pytest(leg, arguments or default), "NCCL binding": check_binding(leg)}
+    whole = leg.whole_suite and not arguments
+    parts = PARTS if whole else {"tests": arguments or (*PARALLEL, *TESTS)}
+    verdicts = {name: pytest(leg, part) for name, part in parts.items()}
+    return verdicts | {"NCCL binding": check_binding(leg)}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

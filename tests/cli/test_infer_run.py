@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from tests.cli.test_infer import ODD_KEYS
-from tests.typing.checkers import ROOT
+from tests.typing.checkers import MYPY_SETTINGS, ROOT, copy_of_mypy_cache
 from typedmp._cli.main import main
 
 pytest.importorskip("libcst")
@@ -27,6 +27,20 @@ def train(loader):
         print(batch["x"])
 
 train(DataLoader([{"x": torch.ones(2)}] * 4, 2))
+"""
+NOT_STRICT = """
+check_untyped_defs = False
+disallow_any_generics = False
+disallow_incomplete_defs = False
+disallow_subclassing_any = False
+disallow_untyped_calls = False
+disallow_untyped_decorators = False
+disallow_untyped_defs = False
+implicit_reexport = True
+strict_equality = False
+warn_return_any = False
+warn_unused_ignores = False
+disable_error_code = redundant-cast
 """
 
 
@@ -144,11 +158,12 @@ def test_only_mistakes_are_errors_afterwards(watched, checker, tmp_path):
         lines = enumerate(text.splitlines(), 1)
         wrong |= {(file.name, number) for number, line in lines if line.endswith("# wrong")}
     # With their default settings, in the program's folder, as its author would run them.
-    options = {
-        "mypy": ["--cache-dir", ROOT / ".mypy_cache/infer", "--follow-imports=silent"],
-        "pyright": ["--pythonpath", sys.executable],
-    }
-    command = [sys.executable, "-m", checker, *options[checker], "."]
+    options = ["--pythonpath", sys.executable]
+    if checker == "mypy":  # the libraries keep our settings, under which they are in the cache
+        modules = ",".join(f"{path.stem}.*" for path in [*folder.glob("*.py"), folder / "shop"])
+        (folder / "mypy.ini").write_text(f"{MYPY_SETTINGS.read_text()}[mypy-{modules}]{NOT_STRICT}")
+        options = ["--cache-dir", copy_of_mypy_cache(tmp_path)]
+    command = [sys.executable, "-m", checker, *options, "."]
     variables = environment() | {"PYRIGHT_PYTHON_IGNORE_WARNINGS": "1"}
     done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, encoding="utf-8")
     errors = re.findall(r"(\w+\.py):(\d+):.*?error: (.*)", done.stdout)

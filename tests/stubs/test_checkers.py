@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import re
 import shutil
 from pathlib import Path
 
@@ -13,11 +14,15 @@ from tests.typing.messages import unreadable
 
 PROGRAMS = sorted((Path(__file__).parent / "programs").glob("[!_]*.py"))
 FRAMEWORKS = [importlib.util.find_spec(name) for name in ("lightning", "torchdata")]
-# A module that has a .pyi file is checked as that file.
+STUBBED = re.compile(
+    r"^ *(from|import) torch\b.*\b(data|distributed|multiprocessing)\b|torch\.(cuda|mps)\b", re.M
+)
+# The modules that use what the stubs replace. One that has a .pyi file is checked as that file.
 SOURCE = sorted(
     path
     for path in (REPOSITORY / "typedmp").rglob("*.py*")
     if path.suffix == ".pyi" or (path.suffix == ".py" and not path.with_suffix(".pyi").exists())
+    if STUBBED.search(path.read_text(encoding="utf-8"))
 )
 SOURCE_CHECKERS = ("mypy", "pyright")
 
@@ -77,5 +82,6 @@ def test_mistakes_get_short_messages_that_name_them(checker, stubbed, tmp_path):
 
 @pytest.mark.parametrize("checker", SOURCE_CHECKERS)
 def test_typedmp_itself_still_checks(report, checker):
+    assert len(SOURCE) > 20
     problems = [str(found) for found in report(checker) if found.path in SOURCE]
     assert not problems, "\n".join(problems)

@@ -1,12 +1,16 @@
 """The guide's recipes for CI and pre-commit pass right code, and fail on a mistake."""
 
+import os
 import re
 import shlex
+import shutil
 import subprocess
 
+import pytest
 import yaml
 
 from tests.stubs.environment import REPOSITORY, make_environment
+from tests.typing.checkers import MYPY_SETTINGS, copy_of_mypy_cache
 
 GUIDE = (REPOSITORY / "docs/guides/types.md").read_text(encoding="utf-8")
 WORKFLOW, HOOKS = map(yaml.safe_load, re.findall(r"(?ms)^```yaml\n(.*?)^```", GUIDE))
@@ -37,8 +41,11 @@ def test_the_hooks_run_what_the_workflow_does():
     assert commands_of_the_hooks() == commands_of_the_workflow()
 
 
-def test_the_commands_catch_what_plain_torch_hides(tmp_path, tmp_path_factory):
+@pytest.mark.xdist_group("stubs")
+def test_the_commands_catch_what_plain_torch_hides(tmp_path, tmp_path_factory, stubbed):
     environment = make_environment(tmp_path_factory.mktemp("environment"))
+    shutil.copy(MYPY_SETTINGS, tmp_path)
+    cache = copy_of_mypy_cache(environment.root, stubbed.python)
 
     def gate(program):
         (tmp_path / "train.py").write_text(program)
@@ -48,6 +55,7 @@ def test_the_commands_catch_what_plain_torch_hides(tmp_path, tmp_path_factory):
             done = subprocess.run(
                 [environment.python, *arguments],
                 cwd=tmp_path,
+                env=os.environ | {"MYPY_CACHE_DIR": cache},
                 capture_output=True,
                 text=True,
             )

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,6 +18,7 @@ ROOT = Path(__file__).parents[2]
 CASES = sorted((ROOT / "tests/typing/cases").glob("[!_]*.py"))
 MISTAKES = sorted((ROOT / "tests/typing/mistakes").glob("[!_]*.py"))
 CHECKERS = ("mypy", "pyright", "ty", "pyrefly")
+MYPY_SETTINGS = ROOT / "mypy.ini"
 
 # The installed packages' own stubs may need the Python that they were installed for.
 _VERSION = "{}.{}".format(*sys.version_info)
@@ -120,12 +122,23 @@ def _at(path: str) -> Path:
 def mypy_cache(python: str | Path) -> Iterator[Path]:
     """Hold the cache for an environment, which is dear to build and takes one writer at a time."""
     if python == sys.executable:
-        cache = ROOT / ".mypy_cache" / "cases"
+        cache = ROOT / ".mypy_cache" / "tests"
     else:  # its packages differ, and would only spoil this environment's cache
         cache = Path(python).parents[1] / "mypy_cache"
     cache.parent.mkdir(exist_ok=True)
     with FileLock(cache.with_suffix(".lock")):
+        # What `make types` has read need not be read again. mypy checks each entry before use.
+        if not cache.exists() and (earlier := ROOT / ".mypy_cache" / sys.platform).exists():
+            shutil.copytree(earlier, cache)
         yield cache
+
+
+def copy_of_mypy_cache(folder: Path, python: str | Path = sys.executable) -> str:
+    """For a run of mypy that this module does not start. It helps only under MYPY_SETTINGS."""
+    with mypy_cache(python) as cache:
+        if cache.exists():
+            shutil.copytree(cache, folder / "mypy_cache")
+    return str(folder / "mypy_cache")
 
 
 def pyright_settings() -> dict[str, object]:
@@ -143,9 +156,9 @@ def _run(checker: str, arguments: Sequence[str], python: str) -> str:
     if checker == "mypy":
         with mypy_cache(python) as cache:
             return run_tool(
-                *("mypy", "--config-file", ROOT / "mypy.ini", "--cache-dir", cache),
+                *("mypy", "--config-file", MYPY_SETTINGS, "--cache-dir", cache),
                 f"--python-version={_VERSION}",
-                *("--follow-imports=silent", "--python-executable", python, *arguments),
+                *("--python-executable", python, *arguments),
             )
     if checker == "ty":
         return run_tool(

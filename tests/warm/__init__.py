@@ -24,7 +24,7 @@ import torch
 
 HERE = Path(__file__).parent
 # Every optimizer imports torch._dynamo, which takes as long as torch itself.
-ALWAYS = "typedmp", "torch._dynamo", "torch.distributed.launcher.api", "pytest"
+ALWAYS = "typedmp.pipes", "torch._dynamo", "torch.distributed.launcher.api", "pytest"
 
 
 @functools.cache

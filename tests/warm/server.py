@@ -6,6 +6,7 @@ parent, which reports the program's id and exit status.
 
 import atexit
 import contextlib
+import ctypes
 import gc
 import importlib
 import marshal
@@ -81,6 +82,13 @@ def adopt(streams, unbuffered, folder, environment):
         sys.modules["torch"].set_num_threads(int(environment["OMP_NUM_THREADS"]))
 
 
+def skip_native_destructors():
+    """Python ends as usual. Freeing torch's C++ tables after that would copy all their pages."""
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "on_exit"):  # glibc's, which passes the exit status on
+        libc.on_exit(libc._exit, None)
+
+
 def run(first, *rest):
     module = sys.modules["__main__"] = sys.modules["__mp_main__"] = types.ModuleType("__main__")
     if first == "-m":
@@ -108,6 +116,7 @@ def main(folder, test_process, *modules):
         importlib.import_module(name)
     gc.freeze()
     gc.enable()
+    skip_native_destructors()
     if "triton" in sys.modules:  # it would report its frozen objects as leaked
         atexit.register(gc.unfreeze)
     with next_client(folder, test_process) as client:

@@ -48,7 +48,7 @@ class StateError(ValueError):
 
 
 class LoaderWarning(UserWarning):
-    """The loader goes on, but something is likely to spoil the run.
+    """The loader goes on, but at a cost in time, memory or data, or not as you may have meant.
 
     Example:
         To stop a run at any such warning, make it an error:

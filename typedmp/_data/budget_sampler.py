@@ -30,6 +30,9 @@ class BudgetBatchSampler(ComputedSampler[list[int]]):
     once in an epoch, and each epoch has other batches in another order, but always `len()` of
     them. Without `seed=`, and in torch's loader, the order follows `torch.manual_seed`.
 
+    A batch's lengths lie within a ninth of its longest. Where too few samples are that alike, one
+    batch takes those within a sixth. It may be short, and has the same samples in every epoch.
+
     Args:
         lengths: The length of each sample of the dataset, in tokens or frames, say. They are read
             once, here. A length of 0 counts as 1.

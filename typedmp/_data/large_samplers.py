@@ -79,6 +79,9 @@ class LargeRandomSampler(_ComputedIndices):
     once, and under `DataLoader(seed=...)` it also resumes at once. Without `seed=`, and in
     torch's loader, the order follows `torch.manual_seed`.
 
+    The order is a Feistel network of 8 rounds, which is a permutation chosen by a 64-bit key. Up to
+    1,024 samples are sorted by random ranks instead.
+
     Args:
         data_source: The dataset, or anything else of its length.
 
@@ -119,7 +122,7 @@ class LargeWeightedSampler(_ComputedIndices):
     `WeightedRandomSampler` refuses more than 2**24 weights, and stores an epoch's draws. This one
     keeps one float64 for each weight and computes each draw from its place in the epoch, so under
     `DataLoader(seed=...)` it resumes at once. Without `seed=`, and in torch's loader, the draws
-    follow `torch.manual_seed`.
+    follow `torch.manual_seed`. Each probability is right to about 1e-16.
 
     Args:
         weights: One for each sample of the dataset. They need not add up to 1, and a sample of

@@ -182,6 +182,13 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], AddedOptions, Generic[S_co, 
     def batch_at(self, epoch: int, step: int) -> B_co:
         """Load one batch again in this process, with its random draws. No loop is disturbed.
 
+        A map-style dataset loads only that batch. A stream is read from the epoch's start, or from
+        a loaded state before that step. A step that failed or was skipped keeps its number, and
+        with `in_order=False` a batch has the number that it would have had in order.
+
+        `set_epoch` and `worker_init_fn` run on copies of the sampler and the dataset. A loader
+        that has not run the epoch assumes that your loop gave `set_epoch` the epoch's number.
+
         Args:
             epoch: Its epoch, as in `progress`.
             step: Its step in that epoch, as in `progress`.

@@ -87,7 +87,8 @@ class DataLoader(LoaderCore[S_co, B_co], Generic[S_co, B_co, D_co]):
         Args:
             loader: An instance of torch's `DataLoader`, or of a subclass that only chooses its
                 arguments, as those of PyTorch Geometric and MONAI do.
-            **options: Arguments to add or to replace.
+            **options: Arguments to add or to replace. One also replaces those that it excludes, as
+                `seed` does `generator` and `shuffle` does `sampler`.
 
         Raises:
             TypeError: If the loader iterates in a way of its own, which would be lost.

@@ -65,7 +65,8 @@ def cached(
     Args:
         dataset: A dataset with a length and integer indices, whose samples can be pickled.
         megabytes: The most MiB to store, or None for no limit. A full cache keeps what it has, and
-            the other samples are loaded in every epoch.
+            the other samples are loaded in every epoch. The index takes up to 24 more bytes for
+            each sample of the dataset.
         folder: Where to keep the cache, so that it outlives the run and serves every rank. By
             default it is kept in shared memory.
         key: Required with `folder`. Any text that changes whenever the samples would, such as

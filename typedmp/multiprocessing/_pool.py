@@ -29,6 +29,8 @@ class Pool(multiprocessing.pool.Pool):
 
     Every call ends. If a worker exits or is killed, the call that it was running raises
     `typedmp.WorkerDied` and the worker is replaced. If a callback raises, so does its call.
+    Terminating the pool, as the end of `with` does, makes unfinished calls raise `WorkerDied`,
+    and kills any worker that is still there after five seconds.
 
     Args:
         processes: How many workers. By default, one for each core.

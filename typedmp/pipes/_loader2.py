@@ -35,7 +35,8 @@ class DataLoader2(Generic[T_co]):
     Args:
         datapipe: The pipe. It does its own shuffling, batching and collating.
         reading_service: How to run it. By default it runs in the caller's thread.
-        seed: As `seed()`, before the first epoch.
+        seed: As `seed()`, before the first epoch. Without one, each epoch seeds the workers from
+            torch's generator, so `torch.manual_seed` repeats it.
 
     Example:
         >>> from typedmp.pipes import DataLoader2, IterableWrapper
@@ -102,12 +103,16 @@ class DataLoader2(Generic[T_co]):
     def stats(self) -> LoaderStats:
         """Counts and times so far, with each step's time. Print it to see the bottleneck.
 
-        Each of the pipe's items counts as one batch.
+        Each of the pipe's items counts as one batch. A step's time leaves out that of earlier
+        steps, and a fast step's is estimated from a sample of its items.
         """
         return self._loader.stats()
 
     def shutdown(self) -> None:
-        """End the workers and every thread, from any state. It may be called again."""
+        """End the workers and every thread, from any state. It may be called again.
+
+        A thread that is inside your function gets a second, and is then left to end by itself.
+        """
         self._is_shut_down = True
         self._loader.close()
 

@@ -113,7 +113,7 @@ class IterDataPipe(
         return Built(shuffling.Shuffle(text, node_of(self), size, seed))
 
     def header(self, limit: int | None = 10) -> IterDataPipe[T_co]:
-        """Give the first `limit` items, or all with None."""
+        """Give the first `limit` items, or all with None. An endless pipe then has that length."""
         if limit is None:
             return self
         return Built(elementwise.Header(node_of(self), check.count("limit", limit, 0)))
@@ -131,18 +131,23 @@ class IterDataPipe(
         return Built(mixture.Named(node_of(self), check.name(name)))
 
     def set_length(self, length: int) -> IterDataPipe[T_co]:
-        """Say what `len()` is. The items stay as they are."""
+        """Say what `len()` is. The items stay as they are, and shards count equal parts of it."""
         return Built(elementwise.SetLength(node_of(self), check.count("length", length, 0)))
 
     def in_memory_cache(self, size: float | None = 4096) -> IterDataPipe[T_co]:
         """Keep the items of the first whole epoch, and give those from then on.
 
-        More than about `size` MiB in one worker is a BufferError.
+        More than about `size` MiB in one worker is a BufferError. The cache outlasts the workers,
+        because they hand it to the training process. Items that cannot be pickled stay behind.
         """
         return Built(Cache(node_of(self), check.megabytes(size)))
 
     def prefetch(self, buffer_size: int = 10) -> IterDataPipe[T_co]:
-        """Read up to `buffer_size` items ahead on a thread."""
+        """Read up to `buffer_size` items ahead on a thread.
+
+        Threads share the global random generators. So after functions of yours it reads without a
+        thread if the loader has a seed, or if every shard repeats those functions.
+        """
         return Built(background.Prefetch(node_of(self), check.count("buffer_size", buffer_size)))
 
     def pin_memory(self) -> IterDataPipe[T_co]:
@@ -169,7 +174,10 @@ class IterDataPipe(
         return Built(markers.Dispatch(node_of(self), check.count("buffer_size", buffer_size)))
 
     def fullsync(self) -> IterDataPipe[T_co]:
-        """End on all ranks of the default process group as soon as one of them runs out."""
+        """End on all ranks of the default process group as soon as one of them runs out.
+
+        It acts on the items that the whole pipe delivers, wherever it stands in the chain.
+        """
         return Built(markers.FullSync("fullsync()", node_of(self)))
 
     @overload

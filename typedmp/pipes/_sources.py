@@ -106,12 +106,14 @@ class SampleMultiplexer(Built[T_co]):
     Args:
         pipes_to_weights_dict: Each pipe with its weight. That is a number, which may be 0, or a
             function of how much the mixture has given in this epoch, over all workers and ranks.
+            With n pipes, where n is above 16, the functions are called once in n / 4 items.
         seed: Gives the same draws in every epoch.
         size: Measures an item, as `len` counts its tokens. The weights are then shares of that
             measure, and their functions are given it in place of a number of items.
 
     Raises:
         ValueError: A weight is negative or not finite, all are 0, or two pipes have one name.
+            On iteration, if all the weights of an endless mixture come to 0.
 
     Example:
         >>> from typedmp.pipes import IterableWrapper, SampleMultiplexer

@@ -81,7 +81,8 @@ class RecordMethods(PipeBase[T_co]):
 
         Args:
             return_path: With False, give bare lines.
-            decode: Give text, and not bytes, from a binary stream.
+            decode: Give text, and not bytes, from a binary stream. Bytes come as the file has
+                them, except that UTF-16 and UTF-32 become UTF-8.
             **options: `strip_newline`, `skip_blank`, `skip_lines`, `encoding`, `errors` and
                 `max_record_size`.
 

@@ -1,7 +1,7 @@
 """The folder that keeps downloaded files for workers, ranks and later runs.
 
-Its layout is stored data, which docs/files.md describes. Folders that a release has written must
-stay usable.
+Its layout is stored data, which docs/formats.md describes. Folders that a release has written
+must stay usable.
 """
 
 import errno

@@ -43,7 +43,7 @@ if _typing.TYPE_CHECKING or not _is_stubs_command():
         from typedmp._loader import Batches, DataLoader, LoaderIterator, LoaderOptions, Progress
         from typedmp._random import rng
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "BatchSampler",

@@ -23,6 +23,7 @@ markdown_extensions:
 
 plugins:
   - search
+  - autorefs: { link_titles: false } # a title would name the private module
   - mkdocstrings:
       handlers:
         python:

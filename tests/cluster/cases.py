@@ -27,7 +27,7 @@ from tests.docs import pages
 from tools import ray_sandbox
 from typedmp import DataLoader, WorkerDied, WorkerTimeout
 from typedmp._engine.workers.on_ray import placement
-from typedmp.pipes import IterableWrapper
+from typedmp.pipes import DataLoader2, IterableWrapper, MultiProcessingReadingService
 
 # Ray leaves files and child processes to the collector.
 pytestmark = pytest.mark.filterwarnings(
@@ -164,6 +164,22 @@ def test_a_sample_that_kills_its_actor_is_named(tmp_path):
     ):
         list(loader)
     assert len(restarts) == 1
+
+
+def test_a_reading_service_gives_the_same_items_from_actors():
+    def two_epochs(**where):
+        service = MultiProcessingReadingService(
+            1,
+            worker_init_fn=lambda pipe, info: pipe.map(lambda item: item + info.num_workers),
+            worker_reset_fn=lambda pipe, info, seed: pipe.map(lambda item: (item, seed)),
+            **where,
+        )
+        torch.manual_seed(0)
+        noisy = IterableWrapper(range(6)).shuffle().map(lambda item: item + torch.rand(()))
+        with DataLoader2(noisy, reading_service=service) as loader:
+            return [list(loader), list(loader)]
+
+    assert_same(two_epochs(**RAY), two_epochs())
 
 
 def test_a_pipe_outlasts_a_pause_and_its_actors_death():

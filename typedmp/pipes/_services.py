@@ -84,8 +84,8 @@ class MultiProcessingReadingService:
     """Seconds to wait for an item before `WorkerTimeout`; 0 for no limit."""
     worker_restarts: int = 0
     """How many workers that die may be replaced."""
-    worker_method: Literal["multiprocessing", "thread"] = "multiprocessing"
-    """Whether workers are processes or threads."""
+    worker_method: Literal["multiprocessing", "thread", "ray"] = "multiprocessing"
+    """Whether workers are processes, threads or Ray's actors, as for `typedmp.DataLoader`."""
 
     def __post_init__(self) -> None:
         if self.num_workers != "auto":

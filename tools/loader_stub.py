@@ -5,7 +5,7 @@ copies the options to `LoaderOptions` and to the overloads. If the type needs a 
 to loader.pyi and annotations.py.
 
 **To change the type of a batch,** edit the rows below. Each is one overload, and a checker takes
-the first that fits. Keep to about twenty, or pyright needs seconds to show them in an editor.
+the first that fits. Keep to about twenty: an editor lists them all.
 
 For mypy and pyright, the rows are overloads of `__init__`. ty and pyrefly print every overload when
 none fits. So for them the rows are overloads of `__new__`, the last of which takes anything, and
@@ -74,7 +74,8 @@ _Dict = TypeVar("_Dict", bound=_i.DictOf[_i.Number])
 _Text = TypeVar("_Text", bound=str)
 _Unchanged = TypeVar("_Unchanged", bound=_i.Unchanged)
 _Tensors = TypeVar("_Tensors", bound=tuple[Tensor, ...], default=Any)
-_None = TypeVar("_None", bound=None, default=Any)
+_None = TypeVar("_None", bound=None, default=None)
+_Never = TypeVar("_Never", bound=Never, default=Never)
 _X = TypeVar("_X")
 _Y = TypeVar("_Y")
 _Z = TypeVar("_Z")
@@ -99,6 +100,7 @@ if TYPE_CHECKING_WITH_PYREFLY:
 else:
     from typing import Annotated as _Exactly
 
+{sizes}\
 # The constructor for ty and pyrefly. The first branch is mypy's, and the last pyright's.
 if MYPY and not TYPE_CHECKING_WITH_PYREFLY:
     class _Constructor(Generic[_S_co, _B_co, _D_co]): ...
@@ -109,6 +111,24 @@ elif TYPE_CHECKING_WITH_PYREFLY or not MYPY:
 {methods}\
 else:
     class _Constructor(Generic[_S_co, _B_co, _D_co]): ...
+"""
+SIZES_FOR_TY = """\
+# A function of lists is refused if `batch_size` is None, but not if it is `int | None`. So `_Size`
+# is None in the first case alone, and then no such function fits `_OfLists`.
+if TYPE_CHECKING_WITH_PYREFLY:
+    from typing import Annotated as _Both
+    _Size = TypeVar("_Size", None, int | None)
+    class _OfLists(Protocol[_B_contra, _A_co]):
+        def __call__(self, samples: list[_B_contra], /) -> object: ...
+        def __sizeof__(self) -> _A_co: ...  # an int, for any function
+else:
+    from ty_extensions import Intersection as _Both
+    from ty_extensions import Not
+    _Size = TypeVar("_Size", None, Any)
+    # Beside `_Size`, ty takes an `async` dataset's coroutines for samples too.
+    _Pending: TypeAlias = CoroutineType[object, Never, object]
+    _OfLists: TypeAlias = Callable[[list[_Both[_X, Not[_Pending]] | _Size]], object]
+
 """
 # Jedi solves no variable inside a union or a protocol. It alone does not know the platform.
 INIT_FOR_JEDI = """\
@@ -140,7 +160,8 @@ class Loader(NamedTuple):
     options: list[Option]
     """The parameters after `dataset` and `batch_size`."""
     strict: bool
-    """Whether a `collate_fn` of lists is refused where `batch_size` may be None."""
+    """Whether a `collate_fn` of lists is refused where `batch_size` is None."""
+    docstring: str
 
 
 def widen(hint: str, also: str) -> str:
@@ -246,7 +267,7 @@ def init_overloads(loader: Loader) -> Iterator[str]:
         (
             "that knows how many tensors a `TensorDataset` holds",
             "DeclaredTensors[_S_co, _D]",
-            size,
+            "int | None = 1",
             "Callable[[list[_Tensors]], _B_co]",
         ),
     ]:
@@ -257,7 +278,7 @@ def init_overloads(loader: Loader) -> Iterator[str]:
         dataset = f"{row.kind}[_S_co, _D_co, _B_co, {row.sample}]"
         yield by_keyword(row.comment, result, dataset, row.batch_size, "None = None")
     yield in_full(
-        "The last three take every parameter as the real loader does, and report mistakes.",
+        "The rest take every parameter as the real loader does, and report mistakes.",
         *("Any, _D_co", "AnyDataset[_S_co, _D_co, _B_co]", "int | None = 1", "None = None"),
     )
     for comment, batch_size, collate_fn in [
@@ -266,6 +287,16 @@ def init_overloads(loader: Loader) -> Iterator[str]:
     ]:
         call = ("AnyDataset[_S_co, _D]", batch_size, f"{collate_fn} = ...")
         yield in_full(f"A `collate_fn` of {comment}.", collated, *call)
+    if loader.strict:
+        # An `int` among the sizes makes `_None` `Any`. None alone leaves it None, which a function
+        # of lists does not take. `_Never` keeps mypy from trying this for an untyped size.
+        yield in_full(
+            "The same, with a `batch_size` of `int | None`.",
+            "Any, _Class[_D]",
+            "AnyDataset[_S_co, _D, _B_co]",
+            "_i.Int[_None] | _i.Nothing[_Never] | None",
+            "Callable[[list[_S_co | _None]], object] | None = None",
+        )
 
 
 def new_overloads(loader: Loader) -> Iterator[str]:
@@ -298,9 +329,10 @@ def new_overloads(loader: Loader) -> Iterator[str]:
 
 def plain_init(loader: Loader) -> str:
     """Return the `__init__` for ty and pyrefly."""
-    # With `batch_size=None`, `_None` is None, which a function of lists does not take.
-    size, item = ("int | _None", "_S_co | _None") if loader.strict else ("int | None", "_S_co")
-    collate_fn = f"Callable[[list[{item}]], object] | Callable[[_Fetched], object] | None = None"
+    size, of_lists = "int | None", "Callable[[list[_S_co]], object]"
+    if loader.strict:
+        size, of_lists = "_Both[_Size, int | None]", "_OfLists[_S_co, _Size]"
+    collate_fn = f"{of_lists} | Callable[[_Fetched], object] | None = None"
     start = ["self", "dataset: _i.Loadable[_S_co, _D_co, _Fetched]", f"batch_size: {size} = 1"]
     return (
         f"@_i.unquoted\n{method('__init__', 'None', start + real_parameters(loader, collate_fn))}"
@@ -327,27 +359,39 @@ def fill(path: Path, **parts: str) -> str:
 def stub(path: Path, loader: Loader) -> str:
     """Return the text of a stub that has a loader in it."""
     options = textwrap.indent(keys(loader.options[1:], "_No"), "    ")
-    for_mypy = textwrap.indent("".join(init_overloads(loader)), "    ")
+    first, *rest = init_overloads(loader)
+    # Without this, pyright searches the source of every overload for a docstring, once for each
+    # signature that it shows. That took two thirds of its time.
+    docstring = textwrap.indent(f'"""{loader.docstring}\n"""\n', "    ")
+    first = first.removesuffix(" ...\n") + "\n" + docstring
+    for_mypy = textwrap.indent("".join([first, *rest]), "    ")
     for_ty = textwrap.indent("".join([*new_overloads(loader), plain_init(loader)]), " " * 8)
     return fill(
         path,
         declarations=f"{DECLARATIONS}\nclass _Options(TypedDict, total=False):\n{options}",
         constructor=f"if MYPY and not TYPE_CHECKING_WITH_PYREFLY:\n{for_mypy}{INIT_FOR_JEDI}",
-        for_ty=FOR_TY.format(methods=for_ty),
+        for_ty=FOR_TY.format(methods=for_ty, sizes=SIZES_FOR_TY if loader.strict else ""),
     )
+
+
+def docstring_in(path: Path) -> str:
+    """Return the docstring of the class `DataLoader` in a file."""
+    classes = (each for each in ast.parse(path.read_text()).body if type(each) is ast.ClassDef)
+    return next(ast.get_docstring(each) or "" for each in classes if each.name == "DataLoader")
 
 
 def files() -> dict[Path, str]:
     """Return the text of each file that this script keeps."""
     options = real_options()
     # The stubs meet code that was written without them, so they refuse less.
-    theirs = Loader(torchs(options), strict=False)
+    theirs = Loader(torchs(options), strict=False, docstring=docstring_in(TORCH_STUB))
+    ours = Loader(options, strict=True, docstring=docstring_in(STUB.with_suffix(".py")))
     note = f"# A copy of {INFERENCE.relative_to(ROOT).as_posix()}.\n"
     # Under a framework, that says which processes share the data.
     added = [each for each in options[len(theirs.options) :] if each.name != "distributed"]
     return {
         ANNOTATIONS: fill(ANNOTATIONS, options=keys(options), added=keys(added)),
-        STUB: stub(STUB, Loader(options, strict=True)),
+        STUB: stub(STUB, ours),
         TORCH_STUB: stub(TORCH_STUB, theirs),
         TORCH_INFERENCE: note + INFERENCE.read_text().partition("\n")[2],
     }

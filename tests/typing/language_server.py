@@ -40,6 +40,12 @@ class Editor:
         found = self._at("completion", self._open(text), len(lines) - 1, len(lines[-1]) - before)
         return {item["label"] for item in (found["items"] if type(found) is dict else found)}
 
+    def signature_help(self, text: str) -> str:
+        """Return the prose shown inside the call that ends `text`."""
+        lines = text.split("\n")
+        found = self._at("signatureHelp", self._open(text), len(lines) - 1, len(lines[-1]) - 1)
+        return found["signatures"][found["activeSignature"]]["documentation"]["value"]
+
     def documentation(self, preamble: str, expressions: list[str]) -> dict[str, str]:
         """Return the prose shown on hovering over the last name of each expression."""
         uri = self._open("\n".join([preamble, *expressions]))

@@ -49,6 +49,11 @@ def test_the_loader_offers_its_options(editor):
     assert offered(editor, "DataLoader(samples, ") >= {"num_workers=", "worker_restarts="}
 
 
+def test_a_call_to_the_loader_shows_what_its_options_mean(editor):
+    shown = editor.signature_help(PROGRAM + "DataLoader(samples, )")
+    assert "drop_last: Leave out a last batch" in shown
+
+
 @pytest.mark.parametrize("checker", ["ty", "pyrefly"])
 def test_the_loader_offers_its_options_on_other_servers(checker, tmp_path):
     with open_editor(tmp_path, checker) as editor:

@@ -46,7 +46,7 @@ def test_the_stubs_are_up_to_date():
 @each_loader
 def test_there_are_few_enough_overloads_for_an_editor(stub, real):
     assert len(methods(stub, "__new__")) <= 20
-    assert len(methods(stub, "__init__")) <= 22  # with ty's and Jedi's, which pyright hides
+    assert len(methods(stub, "__init__")) <= 23  # with ty's and Jedi's, which pyright hides
 
 
 @each_loader

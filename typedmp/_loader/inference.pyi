@@ -247,6 +247,12 @@ class Nothing(Protocol[_T_co]):
     @property
     def __class__(self) -> type[_T_co]: ...  # type: ignore[override]  # pyright: ignore[reportIncompatibleMethodOverride]  # the point of it
 
+class Int(Protocol[_T_co]):
+    """An `int`, which makes the argument `Any`."""
+
+    def bit_length(self) -> int: ...
+    def __getattribute__(self, name: str, /) -> _T_co: ...
+
 class NoSuchOption(Nothing[_T_co], Protocol[_T_co]): ...
 
 class _NoValue(Nothing[Never], Protocol):

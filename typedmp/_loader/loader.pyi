@@ -1,16 +1,19 @@
-# ruff: noqa: E501, PYI002, PYI008  (in the generated parts)
+# ruff: noqa: E501, PYI002, PYI008, PYI021  (in the generated parts)
 # Each checker has a branch of its own below, and objects to those of the others.
 # mypy: disable-error-code="overload-overlap, overload-cannot-match, no-redef, assignment"
-# mypy: disable-error-code="misc, type-var, override"
+# mypy: disable-error-code="misc, type-var, override, import-not-found"
 # pyright: reportOverlappingOverload=false, reportInconsistentConstructor=false
 # pyright: reportInvalidTypeVarUse=false, reportRedeclaration=false, reportAssignmentType=false
-# pyright: reportGeneralTypeIssues=false
+# pyright: reportGeneralTypeIssues=false, reportMissingImports=false
+# pyright: reportUnknownVariableType=false, reportUnknownParameterType=false
+# pyright: reportInvalidTypeForm=false
 # torch declares narrower types for the dataset and the samplers.
 # pyright: reportIncompatibleVariableOverride=false, reportIncompatibleMethodOverride=false
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from multiprocessing.context import BaseContext
+from types import CoroutineType
 from typing import (
     Any,
     Final,
@@ -19,6 +22,7 @@ from typing import (
     Never,
     Protocol,
     Self,
+    TypeAlias,
     TypedDict,
     Unpack,
     overload,
@@ -55,7 +59,8 @@ _Dict = TypeVar("_Dict", bound=_i.DictOf[_i.Number])
 _Text = TypeVar("_Text", bound=str)
 _Unchanged = TypeVar("_Unchanged", bound=_i.Unchanged)
 _Tensors = TypeVar("_Tensors", bound=tuple[Tensor, ...], default=Any)
-_None = TypeVar("_None", bound=None, default=Any)
+_None = TypeVar("_None", bound=None, default=None)
+_Never = TypeVar("_Never", bound=Never, default=Never)
 _X = TypeVar("_X")
 _Y = TypeVar("_Y")
 _Z = TypeVar("_Z")
@@ -131,7 +136,72 @@ class DataLoader(_Constructor[_S_co, _B_co, _D_co], LoaderCore[_S_co, _B_co]):
             self: DataLoader[_S_co, _B_co, _Class[_D]], dataset: _i.Declared[_S_co, _D],
             batch_size: int | _No = 1, shuffle: bool | _No | None = None, *,
             collate_fn: Callable[[list[_S_co]], _B_co], **options: Unpack[_Options],
-        ) -> None: ...
+        ) -> None:
+            """Iterate over a dataset in batches: `DataLoader[Sample, Batch]`.
+
+            It takes the arguments of `torch.utils.data.DataLoader`, is an instance of it, and with the
+            same seed yields the same batches.
+
+            The type of a batch is what `collate_fn` returns. Without one it follows the sample: tensors,
+            arrays and numbers give `Tensor`, a tuple of them `list[Tensor]`, and a dict of them
+            `dict[str, Tensor]`. Pass `collate_fn=collate_as(Batch)` for a type of your own.
+
+            Args:
+                dataset: Anything with `__getitem__` and `__len__`, an `IterableDataset` or a pipe.
+                batch_size: Samples in a batch. With None, samples are yielded one by one.
+                shuffle: Draw a new order in every epoch.
+                sampler: The indices to load, instead of `shuffle`.
+                batch_sampler: The indices of each batch, instead of `batch_size`, `shuffle`, `sampler`
+                    and `drop_last`.
+                num_workers: How many workers load ahead. With 0, the caller's thread loads. With "auto",
+                    the loader adds and retires worker processes as it runs, and draws as with `seed`.
+                collate_fn: Makes a batch from a list of samples, or with `batch_size=None` from one.
+                pin_memory: Put tensors in page-locked memory, if there is an accelerator.
+                drop_last: Leave out a last batch that is short.
+                timeout: Seconds to wait for a worker's batch before `WorkerTimeout`; 0 for no limit.
+                worker_init_fn: Called in each worker with its id, after seeding and before loading.
+                multiprocessing_context: "fork", "spawn", "forkserver" or a context.
+                generator: The source of the shuffled order and of the workers' seeds.
+                prefetch_factor: Batches that each worker loads ahead; 2 by default.
+                persistent_workers: Keep the workers between epochs.
+                pin_memory_device: Deprecated by torch, and accepted for compatibility.
+                in_order: With False, yield batches as they become ready.
+                seed: Makes the order and the random draws a function of this seed and the position.
+                skip_errors: How many samples that raise may be skipped.
+                worker_restarts: How many workers that die may be replaced.
+                worker_method: Whether workers are processes, threads, or actors on the Ray cluster that
+                    the program has joined or that `RAY_ADDRESS` names.
+                ray_options: The resources and placement of each actor, as for Ray's `options()`. By
+                    default, one CPU.
+                device: Move each batch's tensors to this device.
+                distributed: Give each rank its own share of the data. True means the default process
+                    group. It also takes a group, a one-dimensional `DeviceMesh` or `(rank, size)`.
+                    False says that every rank is to get the same data and draws.
+                uneven: With `distributed`, what to do when the shares differ in length.
+                shards: Into how many parts a pipe or an `IterableDataset` is split, over all ranks. With
+                    `seed`, the batches are then the same on any workers and ranks. By default there is
+                    one for each worker.
+                concurrency: How many samples each worker loads at once: on threads, or on an event loop
+                    if `__getitem__` is `async`.
+                retries: How many more times a sample that raises is tried, before `skip_errors` applies.
+                snapshot_every_n_steps: A worker calls its dataset's `state_dict` once in this many
+                    batches, or with None in 100. A resume replays the batches since.
+                max_cores: Under "auto", the cores to use. By default, this rank's share of the machine's.
+                max_memory: Under "auto", the bytes that workers and their batches may take. By default,
+                    this rank's share of half the free memory.
+                trace: A file to write a timeline of the workers to, which Perfetto opens.
+                strict_resume: With False, a loaded state that does not fit gives a warning and not an
+                    error, and the loader goes on from the next epoch.
+
+            Raises:
+                ValueError: If an option has a bad value, or does not go with another or with the dataset.
+                TypeError: If an option has the wrong type.
+
+            Example:
+                >>> import typedmp
+                >>> list(typedmp.DataLoader(range(5), batch_size=2))
+                [tensor([0, 1]), tensor([2, 3]), tensor([4])]
+            """
         # A `collate_fn` of lists.
         @overload
         def __init__(
@@ -158,7 +228,7 @@ class DataLoader(_Constructor[_S_co, _B_co, _D_co], LoaderCore[_S_co, _B_co]):
         @overload
         def __init__(
             self: DataLoader[_S_co, _B_co, _Class[_D]], dataset: _i.DeclaredTensors[_S_co, _D],
-            batch_size: int | _No = 1, shuffle: bool | _No | None = None, *,
+            batch_size: int | _No | None = 1, shuffle: bool | _No | None = None, *,
             collate_fn: Callable[[list[_Tensors]], _B_co], **options: Unpack[_Options],
         ) -> None: ...
         # A named tuple of tensors keeps its class.
@@ -255,7 +325,7 @@ class DataLoader(_Constructor[_S_co, _B_co, _D_co], LoaderCore[_S_co, _B_co]):
             batch_size: None, shuffle: bool | _No | None = None, *,
             collate_fn: None = None, **options: Unpack[_Options],
         ) -> None: ...
-        # The last three take every parameter as the real loader does, and report mistakes.
+        # The rest take every parameter as the real loader does, and report mistakes.
         @overload
         def __init__(
             self: DataLoader[_S_co, Any, _D_co],
@@ -340,6 +410,36 @@ class DataLoader(_Constructor[_S_co, _B_co, _D_co], LoaderCore[_S_co, _B_co]):
             trace: str | os.PathLike[str] | _Wrong | None = None,
             strict_resume: bool | _Wrong = True, **unknown: _i.NoSuchOption[Never],
         ) -> None: ...
+        # The same, with a `batch_size` of `int | None`.
+        @overload
+        def __init__(
+            self: DataLoader[_S_co, Any, _Class[_D]],
+            dataset: _i.AnyDataset[_S_co, _D, _B_co] | _Wrong,
+            batch_size: _i.Int[_None] | _i.Nothing[_Never] | None,
+            shuffle: bool | _Wrong | None = None, sampler: Iterable[object] | _Wrong | None = None,
+            batch_sampler: Iterable[Iterable[object]] | _Wrong | None = None,
+            num_workers: int | Literal["auto"] | _Wrong = 0,
+            collate_fn: Callable[[list[_S_co | _None]], object] | None = None,
+            pin_memory: bool | _Wrong = False, drop_last: bool | _Wrong = False,
+            timeout: float | _Wrong = 0,
+            worker_init_fn: Callable[[int], object] | _Wrong | None = None,
+            multiprocessing_context: BaseContext | str | _Wrong | None = None,
+            generator: torch.Generator | _Wrong | None = None, *,
+            prefetch_factor: int | _Wrong | None = None, persistent_workers: bool | _Wrong = False,
+            pin_memory_device: str | _Wrong = "", in_order: bool | _Wrong = True,
+            seed: int | _Wrong | None = None, skip_errors: int | _Wrong = 0,
+            worker_restarts: int | _Wrong = 0,
+            worker_method: Literal["multiprocessing", "thread", "ray"] | _Wrong = "multiprocessing",
+            ray_options: Mapping[str, object] | _Wrong | None = None,
+            device: torch.device | str | _Wrong | None = None,
+            distributed: Distributed | _Wrong = None,
+            uneven: Literal["pad", "drop", "keep"] | _Wrong = "pad",
+            shards: int | _Wrong | None = None, concurrency: int | _Wrong = 1,
+            retries: int | _Wrong = 0, snapshot_every_n_steps: int | _Wrong | None = 1,
+            max_cores: float | _Wrong | None = None, max_memory: int | _Wrong | None = None,
+            trace: str | os.PathLike[str] | _Wrong | None = None,
+            strict_resume: bool | _Wrong = True, **unknown: _i.NoSuchOption[Never],
+        ) -> None: ...
     if sys.platform == "jedi":
         def __init__(
             self, *args: object, collate_fn: Callable[..., _B_co], **options: object
@@ -362,6 +462,22 @@ if TYPE_CHECKING_WITH_PYREFLY:
         def _accepts(self, other: _B_contra, /) -> None: ...
 else:
     from typing import Annotated as _Exactly
+
+# A function of lists is refused if `batch_size` is None, but not if it is `int | None`. So `_Size`
+# is None in the first case alone, and then no such function fits `_OfLists`.
+if TYPE_CHECKING_WITH_PYREFLY:
+    from typing import Annotated as _Both
+    _Size = TypeVar("_Size", None, int | None)
+    class _OfLists(Protocol[_B_contra, _A_co]):
+        def __call__(self, samples: list[_B_contra], /) -> object: ...
+        def __sizeof__(self) -> _A_co: ...  # an int, for any function
+else:
+    from ty_extensions import Intersection as _Both
+    from ty_extensions import Not
+    _Size = TypeVar("_Size", None, Any)
+    # Beside `_Size`, ty takes an `async` dataset's coroutines for samples too.
+    _Pending: TypeAlias = CoroutineType[object, Never, object]
+    _OfLists: TypeAlias = Callable[[list[_Both[_X, Not[_Pending]] | _Size]], object]
 
 # The constructor for ty and pyrefly. The first branch is mypy's, and the last pyright's.
 if MYPY and not TYPE_CHECKING_WITH_PYREFLY:
@@ -494,11 +610,12 @@ elif TYPE_CHECKING_WITH_PYREFLY or not MYPY:
         ) -> Self: ...
         @_i.unquoted
         def __init__(
-            self, dataset: _i.Loadable[_S_co, _D_co, _Fetched], batch_size: int | _None = 1,
-            shuffle: bool | None = None, sampler: Iterable[object] | None = None,
+            self, dataset: _i.Loadable[_S_co, _D_co, _Fetched],
+            batch_size: _Both[_Size, int | None] = 1, shuffle: bool | None = None,
+            sampler: Iterable[object] | None = None,
             batch_sampler: Iterable[Iterable[object]] | None = None,
             num_workers: int | Literal["auto"] = 0,
-            collate_fn: Callable[[list[_S_co | _None]], object] | Callable[[_Fetched], object] | None = None,
+            collate_fn: _OfLists[_S_co, _Size] | Callable[[_Fetched], object] | None = None,
             pin_memory: bool = False, drop_last: bool = False, timeout: float = 0,
             worker_init_fn: Callable[[int], object] | None = None,
             multiprocessing_context: BaseContext | str | None = None,

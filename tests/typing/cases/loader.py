@@ -306,6 +306,25 @@ def test_optional_arguments_are_accepted() -> None:
     load_plainly(None)
 
 
+def test_a_collate_fn_of_lists_goes_with_an_optional_batch_size() -> None:
+    def stack(samples: list[tuple[Tensor, Tensor]]) -> int:
+        return len(samples)
+
+    def load(size: int | None, collate: Callable[[list[Pair]], int] | None) -> None:
+        rows = DataLoader(Repeat({"image": ROW}), batch_size=size, collate_fn=default_collate)
+        assert first(rows)["image"].shape == (2, 3)
+        assert first(DataLoader(Pairs(), collate_fn=total, batch_size=size)) + 1 == 2
+        assert first(DataLoader(Pairs(), size, collate_fn=collate_as(Batch))).label.shape == (2,)
+        assert first(DataLoader(stock.TensorDataset(ROW, ROW), size, collate_fn=stack)) == 2
+        assert_type(first(DataLoader(Pairs(), size, False, None, None, 0, collate)), Any)
+
+    load(2, total)
+
+
+def test_an_untyped_batch_size_keeps_the_result_of_collate_fn() -> None:
+    assert_type(next(iter(DataLoader(Pairs(), unknown(2), collate_fn=total))), int)
+
+
 def test_a_collate_fn_that_may_be_none_is_not_taken_for_given() -> None:
     def load(collate: Callable[[list[Pair]], int] | None) -> int:
         batches = DataLoader(Pairs(), 2, collate_fn=collate)

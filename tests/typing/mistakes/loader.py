@@ -136,6 +136,10 @@ def collate_fn_without_batching() -> None:
     DataLoader(Pairs(), batch_size=None, collate_fn=to_batch)  # error
 
 
+def collate_fn_for_other_samples_with_an_optional_batch_size(size: int | None) -> None:
+    DataLoader(Pairs(), batch_size=size, collate_fn=encode)  # error
+
+
 def collate_fn_that_may_be_none(collate: Callable[[list[Pair]], Batch] | None) -> None:
     for batch in DataLoader(Pairs(), collate_fn=collate):
         assert_type(batch, Batch)  # error

@@ -81,7 +81,8 @@ _Dict = TypeVar("_Dict", bound=_i.DictOf[_i.Number])
 _Text = TypeVar("_Text", bound=str)
 _Unchanged = TypeVar("_Unchanged", bound=_i.Unchanged)
 _Tensors = TypeVar("_Tensors", bound=tuple[Tensor, ...], default=Any)
-_None = TypeVar("_None", bound=None, default=Any)
+_None = TypeVar("_None", bound=None, default=None)
+_Never = TypeVar("_Never", bound=Never, default=Never)
 _X = TypeVar("_X")
 _Y = TypeVar("_Y")
 _Z = TypeVar("_Z")
@@ -173,7 +174,31 @@ class DataLoader(_Constructor[_S_co, _B_co, _D_co]):
             self: DataLoader[_S_co, _B_co, _Class[_D]], dataset: _i.Declared[_S_co, _D],
             batch_size: int | _No | None = 1, shuffle: bool | _No | None = None, *,
             collate_fn: Callable[[list[_S_co]], _B_co], **options: Unpack[_Options],
-        ) -> None: ...
+        ) -> None:
+            """Reads a dataset in batches, in this process or in workers.
+
+            The type arguments are the sample, the batch and the dataset's class. torch takes only the
+            first, so an annotation that gives more must be quoted: `"DataLoader[Sample, Batch]"`.
+
+            Args:
+                dataset: Anything with `__getitem__` and `__len__`, or an `IterableDataset`.
+                batch_size: How many samples make a batch. None turns batching off.
+                shuffle: Whether each epoch has a new order.
+                sampler: Gives the indices, in place of `shuffle`.
+                batch_sampler: Gives each batch's indices, in place of the last three and `drop_last`.
+                num_workers: How many processes load ahead. With 0, this one loads.
+                collate_fn: Turns a list of samples into a batch; without batching, one sample.
+                pin_memory: Whether tensors arrive in page-locked memory.
+                drop_last: Whether a last batch that is short is left out.
+                timeout: The longest wait for a worker's batch, in seconds. 0 sets no limit.
+                worker_init_fn: Each worker calls it with its id before it loads.
+                multiprocessing_context: How workers start: a context, or the name of one.
+                generator: Draws the shuffled order and the workers' seeds.
+                prefetch_factor: How many batches each worker loads ahead. None means 2.
+                persistent_workers: Whether the workers outlive an epoch.
+                pin_memory_device: Deprecated. The current accelerator is used.
+                in_order: With False, a batch is yielded as soon as it is ready.
+            """
         # A `collate_fn` of lists.
         @overload
         def __init__(
@@ -297,7 +322,7 @@ class DataLoader(_Constructor[_S_co, _B_co, _D_co]):
             batch_size: None, shuffle: bool | _No | None = None, *,
             collate_fn: None = None, **options: Unpack[_Options],
         ) -> None: ...
-        # The last three take every parameter as the real loader does, and report mistakes.
+        # The rest take every parameter as the real loader does, and report mistakes.
         @overload
         def __init__(
             self: DataLoader[_S_co, Any, _D_co],

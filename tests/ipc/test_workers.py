@@ -22,7 +22,6 @@ import pytest
 import threadpoolctl
 import torch
 
-import typedmp
 from tests import warm
 from tests.faults.support import MIB, Items, load
 from typedmp._ipc.processes import open_files
@@ -97,8 +96,11 @@ def test_a_file_that_cannot_be_opened_again_is_named(tmp_path, monkeypatch):
 
     monkeypatch.setattr(open_files, "_reopen", refuse)
     (path := tmp_path / "rows").touch()
-    with open(path), pytest.raises(typedmp.LoaderWarning, match="shares its offset"):
-        results(int)  # warnings are errors here, and so in the forked worker
+    with open(path, "rb") as unseen:
+        assert len(list(load(Items(2), "fork", collate_fn=as_is))) == 2
+        for use in (lambda _: unseen.read(1), lambda _: unseen.seek(0, os.SEEK_END)):
+            with pytest.raises(OSError, match=r"rows again.*Open the file in the worker"):
+                list(load(Items(1, use), "fork"))
     dataset = Items(1)
     with open(path, "r+b") as dataset.file, pytest.raises(RuntimeError, match="rows"):
         list(load(dataset, "fork"))

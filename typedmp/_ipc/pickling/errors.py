@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self
 
 from typedmp._ipc.pickling.classes import RelativePickler, dumps
 from typedmp._ipc.pickling.tensors import Reduced
+from typedmp._ipc.processes.open_files import name_unreadable_files
 
 
 class RemoteTraceback(Exception):
@@ -29,6 +30,7 @@ class CarriedError:
     @classmethod
     def capture(cls, error: BaseException, where: str) -> Self:
         """Record `error`. `where` ends the phrase "raised in"."""
+        name_unreadable_files(error)
         summary = "".join(traceback.format_exception_only(error)).strip()
         trace = "".join(traceback.format_exception(error)).rstrip()
         return cls(_pickle_apart(error, ()).pickled, summary, f"raised in {where}\n{trace}")

@@ -6,16 +6,16 @@ only those are opened again that the dataset holds and can also read.
 """
 
 import contextlib
+import errno
 import io
 import os
 import stat
 import sys
 import types
-import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from typedmp._errors import LoaderWarning
+from typedmp._errors import add_note
 from typedmp._ipc.attributes import attribute_paths
 
 
@@ -31,20 +31,25 @@ class InheritedFile(NamedTuple):
 
 
 class Failure(NamedTuple):
-    """A file whose offset stays shared."""
+    """A file that could not be opened again. Reading it in this worker now fails."""
 
-    reason: str
+    text: str
     is_in_dataset: bool
 
     def report(self) -> None:
-        """Raise if the dataset holds the file. Any other is most likely never read by a worker."""
-        text = (
-            f"A worker could not open {self.reason} again, so it shares its offset in that file"
-            " with other processes and may read the wrong bytes. Open the file in the worker."
-        )
+        """Raise if the dataset holds the file. A worker may never read any other."""
         if self.is_in_dataset:
-            raise RuntimeError(text)
-        warnings.warn(text, LoaderWarning, stacklevel=1)
+            raise RuntimeError(self.text)
+
+
+_failures: list[Failure] = []
+
+
+def name_unreadable_files(error: BaseException) -> None:
+    """If `error` may have come from reading such a file, add a note that says so."""
+    if isinstance(error, OSError) and error.errno in (errno.EBADF, errno.ESPIPE):
+        for failure in _failures:
+            add_note(error, failure.text)
 
 
 def _descriptors_held_by(holder: object) -> dict[int, bool]:
@@ -97,15 +102,27 @@ else:
 
     def reopen(files: Sequence[InheritedFile]) -> list[Failure]:
         """Open each file again under its old descriptor. Returns those that could not be."""
-        failures: list[Failure] = []
+        _failures.clear()
         for file in files:
             if _identity(file.descriptor) == file.identity:  # another thread may have closed it
                 try:
                     _reopen(file)
                 except OSError as error:
-                    reason = f"{_path_of(file.descriptor)} ({error.strerror})"
-                    failures.append(Failure(reason, file.is_in_dataset))
-        return failures
+                    text = (
+                        f"A worker could not open {_path_of(file.descriptor)} again"
+                        f" ({error.strerror}), so it cannot read that file without moving other"
+                        " processes' offsets in it. Open the file in the worker."
+                    )
+                    _failures.append(Failure(text, file.is_in_dataset))
+                    _make_unreadable(file.descriptor)
+        return _failures.copy()
+
+    def _make_unreadable(descriptor: int) -> None:
+        """The writing end of a pipe can be neither read, sought in nor mapped."""
+        reader, writer = os.pipe()
+        os.dup2(writer, descriptor, os.get_inheritable(descriptor))
+        os.close(reader)
+        os.close(writer)
 
     def _reopen(file: InheritedFile) -> None:
         # Linux's link also leads to a file that has been renamed or deleted.

@@ -82,7 +82,7 @@ class WorkerEnd(Generic[T]):
         self._next_look = 0.0
         self._payload: Payload[T] | None = None
         self._levels: Levels | None = None
-        self._files_still_shared: list[open_files.Failure] = []
+        self._unreadable_files: list[open_files.Failure] = []
 
     def load_payload(self) -> T:
         """The payload's content. Only once, so that nothing here keeps it alive."""
@@ -91,7 +91,7 @@ class WorkerEnd(Generic[T]):
         if self._levels is not None:  # loading has imported modules, which set up their logging
             self._logs.silence_present_handlers()
             self._levels.apply()
-        for failure in self._files_still_shared:
+        for failure in self._unreadable_files:
             failure.report()
         return content
 
@@ -138,7 +138,7 @@ class WorkerEnd(Generic[T]):
                 thread_pools.loaded_libraries(),
             )
         self._payload = start.payload
-        self._files_still_shared = open_files.reopen(start.open_files)
+        self._unreadable_files = open_files.reopen(start.open_files)
         thread_pools.limit_to_one_thread(start.libraries, forked=method in ("fork", "forkserver"))
         target(self)
 

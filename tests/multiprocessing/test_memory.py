@@ -120,12 +120,11 @@ def test_share_memory_does_not_cut_a_tensor_off(peer):
 
 
 @needs_swap
-def test_torch_moving_a_shared_tensor_is_not_silent(peer):
+def test_torch_cannot_move_a_shared_tensor_away(peer):
     tensor = grid()
     peer(keep, tensor)
-    with pytest.warns(RuntimeWarning, match="no longer show"):
+    with pytest.raises(RuntimeError, match=r"cut it off.*clone"):
         tensor.untyped_storage()._share_fd_cpu_()
-    peer(keep, tensor)
     peer(fill, 6)
     assert tensor.eq(6).all()
 
@@ -241,19 +240,6 @@ def test_5000_tensors_in_torchs_memory_are_held_with_256_descriptors(monkeypatch
 
     monkeypatch.setattr(storages, "CAN_SWAP", False)
     run(consume)
-
-
-def test_sending_on_without_a_descriptor_copies_and_says_so():
-    def check():
-        limit_descriptors(2 * open_descriptors() + 100)
-        channel = mp.get_context("fork").Queue(1)
-        with running(lambda: [channel.put(torch.ones(LARGE)) for _ in range(100)]):
-            held = [channel.get(timeout=PATIENCE) for _ in range(100)]
-        with pytest.warns(RuntimeWarning, match="sent on as a copy"):
-            channel.put(held[-1])
-        assert channel.get().eq(1).all()
-
-    run(check)
 
 
 def test_a_receiver_without_descriptors_is_told_and_can_go_on():

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import importlib
-import warnings
 import weakref
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -16,6 +15,9 @@ StorageReduction: TypeAlias = tuple[Callable[..., UntypedStorage], tuple[object,
 # Any: the methods that are used here are private and untyped.
 _Storage: Any = UntypedStorage
 _Tensor: Any = torch.Tensor
+_reductions: Any = importlib.import_module("torch.multiprocessing.reductions")
+
+reduce_as_torch_does: Callable[[UntypedStorage], StorageReduction] = _reductions.reduce_storage
 
 CAN_SWAP = hasattr(UntypedStorage, "_swap_data_ptr_")
 """Whether this release of torch lets a storage be moved into memory that torch did not make."""
@@ -62,12 +64,10 @@ def _always() -> bool:
 
 def _leave(itself: Callable[[], object], share: Callable[[object], object]) -> object:
     if not _Storage.is_shared(itself()):
-        warnings.warn(
-            "torch is copying a tensor out of typedmp's shared memory, so its writes will no "
-            "longer show in the processes that had it. Send it through typedmp.multiprocessing, "
-            "or call typedmp.multiprocessing.reductions.init_reductions() first.",
-            RuntimeWarning,
-            stacklevel=2,
+        raise RuntimeError(
+            "torch would copy this tensor out of typedmp's shared memory, and so cut it off from"
+            " the processes that have it. Send it through typedmp.multiprocessing, or send its"
+            " clone() if they need not see each other's writes."
         )
     return share(itself())
 
@@ -121,5 +121,4 @@ def reduce_by_name(storage: UntypedStorage) -> StorageReduction:
     """Reduce a storage that torch shares by name. Load the result exactly once."""
     name = _Storage._share_filename_cpu_(storage)
     _Storage._shared_incref(storage)
-    reductions: Any = importlib.import_module("torch.multiprocessing.reductions")
-    return reductions.rebuild_storage_filename, (UntypedStorage, *name)
+    return _reductions.rebuild_storage_filename, (UntypedStorage, *name)

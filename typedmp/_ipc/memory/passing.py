@@ -4,7 +4,17 @@ import multiprocessing.context
 import weakref
 from collections.abc import Callable
 
-from typedmp._ipc.memory.regions import Region, RegionSource, map_region
+from torch import UntypedStorage
+
+from typedmp._ipc.cpython import registered_reducers
+from typedmp._ipc.memory.regions import (
+    Region,
+    RegionSource,
+    is_in_region,
+    map_region,
+    on_sharing,
+    reduce_storage,
+)
 from typedmp._ipc.sockets import lender
 from typedmp._ipc.sockets.descriptors import (
     CAN_PASS_DESCRIPTORS,
@@ -12,6 +22,7 @@ from typedmp._ipc.sockets.descriptors import (
     adopt_inherited,
     duplicate_for_child,
 )
+from typedmp._torch.storages import StorageReduction, reduce_as_torch_does
 
 # A fork server takes about 250 descriptors with each request, and the program has its own to pass.
 _MOST_INHERITED = 64
@@ -64,3 +75,21 @@ def _map_inherited(duplicate: Inherited, key: bytes, size: int) -> Region | byte
         return key
     _adopted.add(key)
     return map_region(RegionSource(key, size, adopt_inherited(duplicate)))
+
+
+def _reduce_in_place(storage: UntypedStorage) -> StorageReduction:
+    if not is_in_region(storage):
+        return reduce_as_torch_does(storage)
+    return reduce_storage(
+        storage, lambda source: inherit_region(source) or borrow_region(source, lender.lend(source))
+    )
+
+
+def _serve_torchs_queues() -> None:
+    """torch would move a storage out of its region, away from the other processes that have it."""
+    reducers = registered_reducers()
+    if reducers.get(UntypedStorage) is reduce_as_torch_does:
+        reducers[UntypedStorage] = _reduce_in_place
+
+
+on_sharing.append(_serve_torchs_queues)

@@ -4,9 +4,9 @@ Small storages are packed into one region, and a large one gets its own. No byte
 so no process counts another's references: the kernel frees a region with its last mapping.
 """
 
+import errno
 import os
 import threading
-import warnings
 import weakref
 from collections.abc import Callable
 from typing import NamedTuple
@@ -17,7 +17,12 @@ from torch import UntypedStorage
 from typedmp._ipc.forks import after_fork_in_child
 from typedmp._ipc.memory.native import memory_at
 from typedmp._ipc.memory.segment import Segment
-from typedmp._ipc.sockets.descriptors import CAN_PASS_DESCRIPTORS, Descriptor, is_affordable
+from typedmp._ipc.sockets.descriptors import (
+    CAN_PASS_DESCRIPTORS,
+    Descriptor,
+    above_the_limit,
+    is_affordable,
+)
 from typedmp._torch import storages
 from typedmp._torch.storages import StorageReduction
 
@@ -68,6 +73,8 @@ _regions: weakref.WeakValueDictionary[bytes, Region] = weakref.WeakValueDictiona
 _storages: weakref.WeakValueDictionary[tuple[bytes, int], UntypedStorage] = (
     weakref.WeakValueDictionary()
 )
+on_sharing: list[Callable[[], None]] = []
+"""What is called whenever a storage comes to lie in a region."""
 
 
 class _Allocator:
@@ -130,11 +137,14 @@ def reduce_storage(
             return storages.reduce_by_name(storage)
         region, offset = location.region, location.offset
         source = _source_of(region) if region else _torch_source(location.key, storage)
-        if source is None:
-            _warn_of_copy()
-            region, offset = _allocator.copy_in(storage)
-            source = _source_of(region)
-            assert source is not None
+    if source is None:
+        # No process knows who else still has the memory, so a copy could hide anyone's writes.
+        raise OSError(
+            errno.EMFILE,
+            "cannot send on a received tensor: it arrived while over half of this process's file"
+            " descriptors were in use. Raise ulimit -n, or send its clone() if the processes need"
+            " not see each other's writes",
+        )
     return storage_at, (attach(source), offset, size)
 
 
@@ -152,7 +162,8 @@ def map_region(source: RegionSource) -> Region:
     with _allocator.lock:
         region = _regions.get(key) or Region(key, Segment(descriptor, size))
         if region.descriptor in (None, descriptor):
-            region.segment.source = descriptor if is_affordable(descriptor) else None
+            kept = descriptor if is_affordable(descriptor) else above_the_limit(descriptor)
+            region.segment.source = kept
     return region
 
 
@@ -203,6 +214,8 @@ def _record(storage: UntypedStorage, location: _Location) -> _Location:
     _storages[location.key, location.offset] = storage
     if location.region is not None:
         storages.declare_shared(storage)
+        for function in on_sharing:
+            function()
     return location
 
 
@@ -221,12 +234,3 @@ def _torch_source(key: bytes, storage: UntypedStorage) -> RegionSource | None:
 
 def _empty() -> UntypedStorage:
     return torch.empty(0, device="cpu").untyped_storage()
-
-
-def _warn_of_copy() -> None:
-    warnings.warn(
-        "a received tensor is being sent on as a copy, so writes to it will not be shared: it "
-        "arrived while over half of this process's file descriptors were in use (see ulimit -n)",
-        RuntimeWarning,
-        stacklevel=2,
-    )

@@ -1,6 +1,7 @@
 """Owning file descriptors, and passing them to other processes."""
 
 import array
+import contextlib
 import errno
 import multiprocessing.connection
 import multiprocessing.context
@@ -109,7 +110,11 @@ if sys.platform == "win32":
     def duplicate_for_child(number: int) -> object:
         raise NotImplementedError("Windows cannot pass descriptors")
 
+    def above_the_limit(descriptor: Descriptor) -> Descriptor | None:
+        return None
+
 else:
+    import fcntl
     import resource
 
     CAN_PASS_DESCRIPTORS = True
@@ -170,6 +175,19 @@ else:
                 resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
                 _limit_lock.release()
         return False
+
+    def above_the_limit(descriptor: Descriptor) -> Descriptor | None:
+        """A duplicate between the soft and the hard limit, where the program has no use for it."""
+        limit, duplicates = descriptor_limit(), list[Descriptor]()
+
+        def attempt() -> bool:
+            number = fcntl.fcntl(descriptor.number, fcntl.F_DUPFD_CLOEXEC, limit)
+            duplicates.append(Descriptor(number))
+            return True
+
+        with contextlib.suppress(OSError):  # there is no room there either
+            _at_hard_limit(attempt)
+        return duplicates.pop() if duplicates else None
 
     def receive_descriptors(connection: socket.socket, size: int) -> tuple[bytes, list[Descriptor]]:
         """At most `size` bytes, or none at the end, and the descriptors that came with them.

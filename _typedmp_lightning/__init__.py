@@ -10,6 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from typedmp.integrations._lightning import Fit
+    from typedmp.integrations._lightning_validation import Validation
+
+_VALIDATION = "typedmp_validation"
 
 # Any, throughout: each of Lightning's two packages has its own classes.
 
@@ -32,18 +35,35 @@ class _Hooks:
 
     _package: str
     _fit: "Fit | None" = None
+    _validation: "Validation | None" = None
+    _loaded: tuple[list[Any], dict[str, Any] | None] = ([], None)
+
+    def on_load_checkpoint(self, trainer: Any, module: object, checkpoint: dict[str, Any]) -> None:
+        if trainer.state.fn == "fit":
+            loop = checkpoint.get("loops", {}).get("fit_loop", {}).get("state_dict", {})
+            self._loaded = loop.get("combined_loader", []), checkpoint.get(_VALIDATION)
 
     def on_train_start(self, trainer: Any, module: object) -> None:
-        self._fit = None
+        (states, validation), self._loaded = self._loaded, ([], None)
+        self._fit = self._validation = None
         if "typedmp" in sys.modules:
             from typedmp.integrations._lightning import Fit
+            from typedmp.integrations._lightning_validation import Validation
 
-            self._fit = Fit()
-            self._fit.start(trainer)
+            self._fit, self._validation = Fit(), Validation(validation)
+            self._fit.start(trainer, states)
+
+    def on_validation_start(self, trainer: Any, module: object) -> None:
+        if self._validation is not None:
+            self._validation.start(trainer)
 
     def on_train_epoch_start(self, trainer: Any, module: object) -> None:
         if self._fit is not None:
             self._fit.start_epoch(trainer)
+
+    def on_train_batch_start(self, trainer: Any, *_: object) -> None:
+        if self._fit is not None:
+            self._fit.note_fetch(trainer)
 
     def on_train_end(self, trainer: Any, module: object) -> None:
         if self._fit is not None:
@@ -52,6 +72,8 @@ class _Hooks:
     def on_save_checkpoint(self, trainer: Any, module: object, checkpoint: dict[str, Any]) -> None:
         if self._fit is not None:
             self._fit.save(trainer, checkpoint)
+        if self._validation is not None and (saved := self._validation.save(trainer)):
+            checkpoint[_VALIDATION] = saved
 
     def __reduce__(self) -> tuple[Callable[[str], object], tuple[str]]:
         """Lightning pickles its `Trainer` to spawn the ranks, and this class has no module."""

@@ -24,21 +24,21 @@ class Fit:
     def __init__(self) -> None:
         self._finishes_an_old_epoch = False
         self._unused_at_the_end = 0
+        self._after_a_fetch: dict[int, object] = {}
+        """Where each of several loaders was when all had last given a batch."""
 
-    def start(self, trainer: Any) -> None:
+    def start(self, trainer: Any, states: list[Any]) -> None:
+        """`states` are the training loaders', from the checkpoint that the run resumes from."""
         loop = trainer.fit_loop
         if not (_ours(loop) and loop.is_resuming):
             return
         _mend_count_of_epochs(loop)
         loop.setup_data()  # a loader that is due to be reloaded would otherwise be so unseen
-        states, loop._combined_loader_states_to_load = loop._combined_loader_states_to_load, []
+        loop._combined_loader_states_to_load = []
         progress, fetcher = loop.epoch_loop.batch_progress, loop._data_fetcher
         if loop.restarting and (not progress.is_last_batch or _unfinished_steps(loop)):
-            if all(state_of(loader).began_from_a_state for loader in _ours(loop)):
-                return
-            loop._combined_loader._load_state_dicts(states)
-            _start_again(loop, whole_epoch=False)
-            iter(fetcher)
+            _go_on_in_mid_epoch(loop, states)
+            self.note_fetch(trainer)
             return
         if not _is_reloaded_now(trainer):
             _load_those_that_fit(loop, states)
@@ -48,6 +48,7 @@ class Fit:
             _start_again(loop, whole_epoch=False)  # it may save there again
             self._finishes_an_old_epoch = True
         else:
+            _count_steps_afresh(loop.epoch_loop)
             _start_again(loop, whole_epoch=True)
             iter(fetcher)
 
@@ -58,6 +59,11 @@ class Fit:
         if self._finishes_an_old_epoch or loop._last_train_dl_reload_epoch == epoch:
             _start_again(loop, whole_epoch=True)
         self._finishes_an_old_epoch = False
+
+    def note_fetch(self, trainer: Any) -> None:
+        if len(getattr(trainer.fit_loop._combined_loader, "flattened", ())) > 1:
+            loaders = _ours(trainer.fit_loop)
+            self._after_a_fetch = {id(each): state_of(each).progress() for each in loaders}
 
     def end(self, trainer: Any) -> None:
         """A program may save after `fit`, when Lightning has dropped what it had read ahead."""
@@ -71,18 +77,37 @@ class Fit:
             return
         states = checkpoint["loops"]["fit_loop"]["state_dict"]["combined_loader"]
         for loader, state in _ours_with_states(loop, states):
-            if (behind := self._unused_batches(loop)) and "typedmp_format" in state:
+            if "typedmp_format" in state and (behind := self._unused_of(loader, state, loop)):
                 state.update(_state_behind(loader, behind, loop))
             if "ranks" in state and torch.distributed.is_initialized() and trainer.world_size > 1:
                 state["ranks"] = _of_all_ranks(state["ranks"])
+
+    def _unused_of(self, loader: Loader, state: dict[str, Any], loop: Any) -> int:
+        """How many of this loader's batches Lightning has taken and not trained on."""
+        unused, fetcher = self._unused_batches(loop), loop._data_fetcher
+        if len(loop._combined_loader.flattened) == 1:
+            return unused
+        position, steps = read_state(state)[0].position, loop.epoch_loop.batch_progress.current
+        progress = state_of(loader).progress()
+        if loop._combined_loader._mode == "max_size" and not position.running:
+            return min(max(progress.step + 1 - int(steps.processed), 0), unused)  # it has run out
+        if fetcher is None or fetcher.done or not hasattr(fetcher, "batches"):
+            return unused
+        # Where a later loader has raised, this one has given its part of the batch.
+        if not steps.ready:
+            return max(unused, position.steps)
+        has_fetched = fetcher.fetched - steps.ready > (fetcher.length is None)
+        return unused + (
+            not has_fetched and self._after_a_fetch.get(id(loader), progress) != progress
+        )
 
     def _unused_batches(self, loop: Any) -> int:
         """How many batches Lightning has taken and not trained on."""
         if (fetcher := loop._data_fetcher) is None:
             return self._unused_at_the_end
-        if fetcher.length is not None or not hasattr(fetcher, "batches"):
+        if not hasattr(fetcher, "batches"):
             return _unfinished_steps(loop)
-        # Only `fetched` counts a batch while Lightning waits for the one after it.
+        # Only `fetched` counts a batch while Lightning moves it, or waits for the one after it.
         held = len(fetcher.batches) + _unfinished_steps(loop)
         return max(held, int(fetcher.fetched - loop.epoch_loop.batch_progress.current.processed))
 
@@ -115,6 +140,48 @@ def _mend_count_of_epochs(loop: Any) -> None:
         count.increment_started()
 
 
+def _count_steps_afresh(epoch_loop: Any) -> None:
+    """After an epoch's last step, Lightning does this only for a loader that has a length.
+
+    The next epoch's `batch_idx` decides when gradients are applied, and when validation runs.
+    """
+    if epoch_loop.restarted_on_train_batch_end:
+        epoch_loop.batch_progress.increment_completed()
+        epoch_loop.batch_progress.reset_on_run()
+        epoch_loop.reset_restart_stage()
+
+
+def _go_on_in_mid_epoch(loop: Any, states: list[Any]) -> None:
+    """A `CombinedLoader` does not save which of its loaders have run out, but their states tell."""
+    combined, fetcher = loop._combined_loader, loop._data_fetcher
+    done = loop.epoch_loop.batch_progress.current.processed
+    # Not all of them, since one that cycles may have begun its next epoch by now.
+    is_loaded = any(state_of(loader).began_from_a_state for loader in _ours(loop))
+    if not is_loaded:
+        combined._load_state_dicts(states)
+    if not is_loaded or combined._mode == "max_size":
+        _start_again(loop, whole_epoch=False)
+        loaders = combined.flattened.copy()
+        if done and combined._mode == "max_size" and not all(map(_has_run_out, loaders)):
+            combined.flattened[:] = [() if _has_run_out(each) else each for each in loaders]
+        try:
+            iter(fetcher)
+        finally:
+            combined.flattened[:] = loaders
+    if combined._mode == "max_size_cycle" and fetcher.length is None:
+        taken = done + len(getattr(fetcher, "batches", ()))
+        for loader in _ours(loop):
+            if state_of(loader).progress().step + 1 < taken:
+                combined._iterator._consumed[combined.flattened.index(loader)] = True
+
+
+def _has_run_out(loader: object) -> bool:
+    if not isinstance(loader, LoaderCore):
+        return False
+    start = state_of(cast("Loader", loader)).next
+    return start.loaded and not start.position.running
+
+
 def _state_behind(loader: Loader, batches: int, loop: Any) -> dict[str, object]:
     """Before an epoch's first step, that is the epoch's start, and not the end of the last."""
     options = Options.of(loader)
@@ -131,8 +198,9 @@ def _state_behind(loader: Loader, batches: int, loop: Any) -> dict[str, object]:
 def _load_those_that_fit(loop: Any, states: list[Any]) -> None:
     """Between two epochs a program may change its data. The epoch's number is then enough."""
     for loader, state in _ours_with_states(loop, states):
-        with contextlib.suppress(StateError):
-            loader.load_state_dict(state)
+        if not state_of(loader).began_from_a_state:
+            with contextlib.suppress(StateError):
+                loader.load_state_dict(state)
 
 
 def _start_again(loop: Any, *, whole_epoch: bool) -> None:

@@ -1,0 +1,81 @@
+"""Has a resumed Lightning run validate on the batches that the uninterrupted run would have.
+
+With `seed=`, a loader's order and draws follow its count of epochs. Lightning saves no state of a
+validation loader, so that count would start again.
+"""
+
+from typing import Any, cast
+
+from typedmp._loader import LoaderCore, Options, state_of
+
+# Any, throughout: Lightning's loop is private, and a checkpoint is plain data of mixed types.
+
+
+class Validation:
+    """The validation runs of one call of `Trainer.fit`."""
+
+    def __init__(self, saved: dict[str, Any] | None) -> None:
+        """`saved` is what `save` returned for the checkpoint that the run resumes from."""
+        self._saved = saved
+        self._last_step: int | None = None
+
+    def start(self, trainer: Any) -> None:
+        if not trainer.validating or trainer.state.fn != "fit":
+            return
+        saved, self._saved = self._saved, None
+        self._last_step = trainer.fit_loop.epoch_loop.batch_progress.total.ready
+        if saved is None:
+            return
+        loop = trainer.fit_loop.epoch_loop.val_loop
+        for number, loader in _seeded(loop).items():
+            options, epoch = Options.of(loader), saved["epochs"].get(number, 0) + saved["skipped"]
+            epoch = 0 if _is_reloaded(trainer, saved) else epoch
+            state_of(loader).start_again(options, epoch, whole_epoch=True)
+            for sampler in options.samplers():  # Lightning tells them the training's epoch
+                if callable(set_epoch := getattr(sampler, "set_epoch", None)):
+                    set_epoch(trainer.current_epoch)
+        if _seeded(loop):
+            iter(loop._data_fetcher)
+            loop._data_fetcher.fetched += loop.batch_progress.current.ready
+
+    def save(self, trainer: Any) -> dict[str, Any] | None:
+        """None if no loader is ours."""
+        loop = trainer.fit_loop.epoch_loop.val_loop
+        step = trainer.fit_loop.epoch_loop.batch_progress.total.ready
+        saved: dict[str, Any] = self._saved or {
+            "epochs": {n: state_of(each).next.position.epoch for n, each in _seeded(loop).items()},
+            "skipped": 0,
+            "step": self._last_step,
+            "made_in": max(loop._last_val_dl_reload_epoch, 0),
+        }
+        may_be_ours = loop._combined_loader is None and _seeded(trainer.fit_loop)
+        if not (saved["epochs"] or may_be_ours):
+            return self._saved
+        if saved["step"] != step and _is_due(trainer):
+            # A resume from between a step and its validation goes straight to the next step.
+            if _is_reloaded(trainer, saved) or not (saved["epochs"] or saved["skipped"]):
+                saved = {"epochs": {}, "skipped": 0, "made_in": trainer.current_epoch}
+            saved = saved | {"skipped": saved["skipped"] + 1, "step": step}
+        return saved if saved["epochs"] or saved["skipped"] else None
+
+
+def _is_reloaded(trainer: Any, saved: dict[str, Any]) -> bool:
+    """Whether the uninterrupted run has new loaders by now, whose count starts again."""
+    every = trainer.reload_dataloaders_every_n_epochs
+    return bool(every and trainer.current_epoch - saved["made_in"] >= every)
+
+
+def _is_due(trainer: Any) -> bool:
+    loop, fetcher = trainer.fit_loop.epoch_loop, trainer.fit_loop._data_fetcher
+    steps = loop.batch_progress.total
+    has_stepped = fetcher is not None and steps.processed > steps.completed
+    return bool(has_stepped and loop._should_check_val_fx(fetcher))
+
+
+def _seeded(loop: Any) -> dict[int, LoaderCore[object, object]]:
+    loaders: list[object] = getattr(loop._combined_loader, "flattened", [])
+    return {
+        number: cast("LoaderCore[object, object]", each)
+        for number, each in enumerate(loaders)
+        if isinstance(each, LoaderCore) and each.seed is not None
+    }

@@ -265,14 +265,14 @@ def test_deepspeed_learns_the_batch_size(monkeypatch, configured, smallest, expe
 
 def test_an_accelerate_whose_wrapper_has_changed_is_named(monkeypatch):
     monkeypatch.delattr(accelerate.data_loader.DataLoaderShard, "set_epoch")
-    with pytest.warns(typedmp.LoaderWarning, match=r"insides of accelerate \d.* has no set_epoch"):
+    with pytest.raises(TypeError, match=r"insides of accelerate \d.* has no set_epoch"):
         prepare_loader(accelerator(), typedmp.DataLoader(Noisy()))
 
 
 def test_an_accelerate_that_passes_our_loader_by_is_named(monkeypatch):
     monkeypatch.setattr(accelerate.data_loader.DataLoaderShard, "__iter__", lambda _: iter([0]))
-    with pytest.warns(typedmp.LoaderWarning, match="does not read base_dataloader"):
-        assert list(prepare_loader(accelerator(), typedmp.DataLoader(Noisy()))) == [0]
+    with pytest.raises(TypeError, match="does not read base_dataloader"):
+        list(prepare_loader(accelerator(), typedmp.DataLoader(Noisy())))
 
 
 def test_a_transformers_without_a_hook_that_we_use_is_named(tmp_path, monkeypatch):

@@ -21,6 +21,7 @@ from typedmp._engine import MOST_BEHIND, LoaderStats, find_budget
 from typedmp._loader.addresses import lookup
 from typedmp._loader.checkpoint.format import read
 from typedmp._loader.checkpoint.position import Progress
+from typedmp._loader.checks.accelerate import check_torchs_loader_will_do
 from typedmp._loader.checks.lightning import check_lightning_has_our_callback
 from typedmp._loader.iterator import LoaderIterator
 from typedmp._loader.options import ADDED, AddedOptions, AutoWorkers, Options, kind_of
@@ -278,16 +279,7 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], AddedOptions, Generic[S_co, 
         """Accelerate reads this just before it replaces a loader with torch's."""
         if vars(self).get("_is_accelerate_prepared"):
             return True
-        given = self._typedmp_options
-        lost = [name for name, default in _DEFAULTS.items() if given[name] != default]
-        lost = [name for name in lost if name != "distributed" or given[name]]
-        lost += ['num_workers="auto"'] * isinstance(self.num_workers, AutoWorkers)
-        if lost and given["host_rank"] is None:
-            raise TypeError(
-                "accelerator.prepare would replace this loader with torch's, and so drop its"
-                f" {', '.join(lost)}. Call typedmp.integrations.prepare_loader(accelerator, loader)"
-                " for it, and prepare the rest as before."
-            )
+        check_torchs_loader_will_do(Options.of(self))
         return False
 
     @_is_accelerate_prepared.setter

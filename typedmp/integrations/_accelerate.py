@@ -57,10 +57,7 @@ def prepare_loader(accelerator: _Accelerator, loader: DataLoader[S, B]) -> Prepa
     """
     _check_is_ours(loader)
     host: Any = accelerator
-    wrap = _wrap_without_splitting if loader.distributed else _wrap_and_split
-    accepted = copy.copy(loader)
-    set_options(accepted, host_rank=0)  # so that it does not refuse to be prepared
-    prepared = PreparedLoader(WrappedLoader(wrap(host, accepted), loader))
+    prepared = run_inside(host, loader, split=not loader.distributed)
     cut_our_padding(host)
     host.skip_first_batches = skipping_ours_too(host.skip_first_batches)
     host.prepare_data_loader = _with_handler(_prepare_once, host.prepare_data_loader)
@@ -68,6 +65,17 @@ def prepare_loader(accelerator: _Accelerator, loader: DataLoader[S, B]) -> Prepa
     if host.use_stateful_dataloader:
         _include_in_checkpoints(host, prepared)
     return prepared
+
+
+def run_inside(accelerator: Any, loader: DataLoader[S, B], *, split: bool) -> PreparedLoader[B]:
+    """With `split`, Accelerate gives each process its share."""
+    wrap = _wrap_and_split if split else _wrap_without_splitting
+    accepted = copy.copy(loader)
+    set_options(accepted, host_rank=0)  # so that it does not refuse to be prepared
+    wrapped = WrappedLoader(wrap(accelerator, accepted), loader)
+    if not (split or loader.distributed):
+        set_options(wrapped.loader, host_rank=None)  # its own sampler says which share it has
+    return PreparedLoader(wrapped)
 
 
 def skipping_ours_too(method: Callable[[Any, int], object]) -> Callable[..., object]:

@@ -3,6 +3,7 @@
 It joins a batch for each process into one, sends that to all, and has each cut out its rows.
 """
 
+import importlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple, cast
 
@@ -14,7 +15,8 @@ from typedmp._devices import field_names, map_leaves
 class Dispatch:
     """What is done to a batch before Accelerate sends it, and after it has been cut."""
 
-    def __init__(self, wrapper: Any) -> None:
+    def __init__(self, wrapper: Any, is_seeded: bool) -> None:
+        self._is_seeded = is_seeded
         self._wrapper, self._slice = wrapper, wrapper.slice_fn
         self._last_cut: tuple[Any, slice] | None = None
         wrapper.slice_fn = self._cut
@@ -32,7 +34,16 @@ class Dispatch:
             # Where batches differ in size, Accelerate would drop the rows that do not divide.
             rows = slice(cut[1].start, None)
             batch = self._slice(cut[0], rows, process_index=rank, num_processes=ranks)
+        elif cut is not None and self._is_seeded and self._has_padding(cut[1]):
+            # It pads the last step from the first that it has seen, which a resume changes.
+            place = {"process_index": rank, "num_processes": ranks}
+            real = self._slice(cut[0], slice(self._wrapper.remainder), **place)
+            repeated = importlib.import_module("accelerate.utils").concatenate([real] * ranks)
+            batch = self._slice(repeated, cut[1], **place)
         return map_leaves(batch, _holds_fields, _from_fields)
+
+    def _has_padding(self, rows: slice) -> bool:
+        return bool(self._wrapper.end_of_dataloader and rows.stop > self._wrapper.remainder)
 
     def _cut(self, batch: object, rows: slice, **place: int) -> object:
         self._last_cut = batch, rows

@@ -9,13 +9,14 @@ from typedmp._loader import (
     AddedKeywords,
     DataLoader,
     LoaderCore,
+    Options,
     kind_of,
     seeds_a_process,
 )
-from typedmp.integrations._accelerate import cut_our_padding
-from typedmp.integrations._prepared import PreparedLoader
+from typedmp.integrations._accelerate import cut_our_padding, run_inside
+from typedmp.integrations._prepared import PreparedLoader, wrapped_in
 from typedmp.integrations._trainer_checkpoints import LOADER, RESUMER, SAVER, TrainerCheckpoints
-from typedmp.integrations._versions import check_attributes, comes_from
+from typedmp.integrations._versions import comes_from, lacking, unrecognised
 from typedmp.integrations._wrapped import WrappedLoader, hidden_pipe, is_wrapper
 
 _GETTERS = ("get_train_dataloader", "get_eval_dataloader", "get_test_dataloader")
@@ -69,6 +70,7 @@ def adapt_trainer(
 
     Raises:
         TypeError: If an option is unknown or has the wrong type, or `trainer` is no trainer.
+            Later, if the trainer makes a loader of its own that would go without an option.
         ValueError: If an option has a value that `DataLoader` refuses.
 
     Example:
@@ -86,8 +88,11 @@ def adapt_trainer(
         raise TypeError(f"adapt_trainer takes a Trainer, not a {type(trainer).__name__}")
     host: Any = trainer
     if comes_from("transformers", trainer):
-        effect = "Some loaders may stay torch's, and resuming in mid-epoch may raise TypeError"
-        check_attributes("transformers", trainer, [*_GETTERS, RESUMER, SAVER, LOADER], effect)
+        if found := lacking(trainer, _GETTERS):
+            raise TypeError(unrecognised("transformers", found, "Some loaders would stay torch's"))
+        if found := lacking(trainer, [RESUMER, SAVER, LOADER]):
+            effect = "Resuming in mid-epoch may read the batches before it, or raise TypeError"
+            warn(unrecognised("transformers", found, effect))
         cut_our_padding(host.accelerator)
         keywords = getattr(host.gather_function, "keywords", {})
         host.gather_function = functools.partial(host.accelerator.gather_for_metrics, **keywords)
@@ -97,7 +102,7 @@ def adapt_trainer(
         if getter := getattr(trainer, name, None):
             original = getter.original if isinstance(getter, _LoaderGetter) else getter
             checkpoints = host._typedmp_checkpoints if name == _GETTERS[0] else None
-            setattr(trainer, name, _LoaderGetter(original, given, checkpoints))
+            setattr(trainer, name, _LoaderGetter(host, original, given, checkpoints))
     return trainer
 
 
@@ -130,12 +135,14 @@ class _LoaderGetter:
 
     def __init__(
         self,
+        trainer: Any,
         original: Callable[..., Any],
         options: dict[str, object],
         checkpoints: TrainerCheckpoints | None,
     ) -> None:
         """Only the getter of the training loader has `checkpoints`."""
         self.original, self._options, self._checkpoints = original, options, checkpoints
+        self._trainer = trainer
 
     def __call__(self, *args: object, **kwargs: object) -> object:
         made = self.original(*args, **kwargs)
@@ -144,15 +151,39 @@ class _LoaderGetter:
             if "_typedmp" not in vars(made):
                 made._typedmp = self._inside(made)
             made = made._typedmp
-        elif not isinstance(made, LoaderCore | PreparedLoader):
-            warn(
-                f"this trainer makes a {type(made).__name__} of its own, which typedmp cannot"
-                " run inside, so adapt_trainer leaves it as it is"
-            )
+        else:
+            made = self._the_trainers_own(made)
         loader = cast("PreparedLoader[object]", made)  # if it is one, whatever its batches are
         if self._checkpoints is not None:
             self._checkpoints.loader = loader if PreparedLoader in type(loader).__mro__ else None
         return loader
+
+    def _the_trainers_own(self, made: Any) -> object:
+        """A loader that Accelerate has not prepared keeps its batches, so it gets no option."""
+        kind: type = made.__class__
+        is_training = self._checkpoints is not None
+        loader = wrapped_in(made).loader if PreparedLoader in kind.__mro__ else made
+        is_ours = LoaderCore in loader.__class__.__mro__
+        options = self._options
+        if not is_training:
+            unfit = _NOT_FOR[kind_of(loader.dataset)] if is_ours else ()
+            options = _without(options, (*_FOR_TRAINING, *unfit))
+        if lost := [name for name in options if not (is_ours and _has(loader, name, options))]:
+            raise TypeError(
+                f"this trainer makes a {kind.__name__} of its own, which would go without"
+                f" adapt_trainer's {', '.join(lost)}. Have its method return"
+                " self.accelerator.prepare(loader) for a loader of torch's, or a typedmp.DataLoader"
+                " that has those options."
+            )
+        if not is_ours:
+            warn(
+                f"this trainer makes a {kind.__name__} of its own, which typedmp cannot run inside,"
+                " so adapt_trainer leaves it as it is"
+            )
+        elif is_training and loader is made and hasattr(self._trainer, "accelerator"):
+            # Or the Trainer would rebuild it as torch's to resume, without its options.
+            return run_inside(self._trainer.accelerator, made, split=False)
+        return made
 
     def _inside(self, wrapper: Any) -> PreparedLoader[object]:
         original, options = wrapper.base_dataloader, self._options
@@ -170,6 +201,12 @@ class _LoaderGetter:
 
 def _make_loader(dataset: Any, **options: Any) -> DataLoader[Any, Any]:
     return DataLoader[Any, Any](dataset, **options)
+
+
+def _has(loader: DataLoader[Any, Any], name: str, options: dict[str, object]) -> bool:
+    if name == "num_workers":
+        return Options.of(loader).automatic
+    return bool(getattr(loader, name) == options[name])
 
 
 def _without(options: dict[str, object], names: tuple[str, ...]) -> dict[str, object]:

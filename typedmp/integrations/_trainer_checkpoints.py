@@ -26,6 +26,8 @@ class TrainerCheckpoints:
         """The training loader that the trainer has last asked for."""
         self._trainer = trainer
         self._loaded: object = None
+        self._is_from_elsewhere = False
+        """Whether 0.2.0, or a trainer that was not adapted, wrote the checkpoint."""
         ours = {RESUMER: self._resumed, SAVER: self._save, LOADER: self._load}
         self._theirs = {name: getattr(trainer, name) for name in ours if hasattr(trainer, name)}
         for name in self._theirs:
@@ -42,6 +44,7 @@ class TrainerCheckpoints:
         try:
             self._files().write(output_dir, loader.state_dict())
         except StateError as error:  # the rest of the checkpoint must not be lost for it
+            self._files().write(output_dir, {})
             warn(f"A resume from {output_dir} will read again the batches before it: {error}")
 
     def _load(self, checkpoint: str | None) -> None:
@@ -50,7 +53,9 @@ class TrainerCheckpoints:
         trainer, loader = self._trainer, self.loader
         if loader is None or checkpoint is None or trainer.args.ignore_data_skip:
             return
-        if (state := self._files().read(checkpoint)) is None:
+        state = self._files().read(checkpoint)
+        self._is_from_elsewhere = state is None
+        if not state:
             return  # the Trainer counts batches, as for torch's loader
         try:
             loader.load_state_dict(state)
@@ -67,4 +72,6 @@ class TrainerCheckpoints:
     def _resumed(self, dataloader: object, num_batches: int) -> object:
         if dataloader is self._loaded:
             return dataloader
+        if self.loader is not None and self._is_from_elsewhere:
+            wrapped_in(self.loader).count_unsplit_batches()
         return skipping_ours_too(self._theirs[RESUMER])(dataloader, num_batches)

@@ -1,23 +1,21 @@
-"""The warning for a framework whose private parts are not those that an integration relies on."""
+"""What is said of a framework whose private parts are not those that an integration relies on."""
 
 import sys
 from collections.abc import Iterable
 
-from typedmp._engine import warn
 
-
-def warn_unrecognised(package: str, found: str, effect: str) -> None:
+def unrecognised(package: str, found: str, effect: str) -> str:
     version = getattr(sys.modules.get(package), "__version__", "of an unknown version")
-    warn(
+    return (
         f"typedmp does not recognise the insides of {package} {version}: {found}. {effect}."
         f" Upgrade typedmp, or use the version of {package} that it was tested with."
     )
 
 
-def check_attributes(package: str, value: object, names: Iterable[str], effect: str) -> None:
-    if missing := [name for name in names if not hasattr(value, name)]:
-        found = f"its {type(value).__name__} has no {' and no '.join(missing)}"
-        warn_unrecognised(package, found, effect)
+def lacking(value: object, names: Iterable[str]) -> str | None:
+    """A phrase that says which of these attributes `value` lacks, if any."""
+    missing = " and no ".join(name for name in names if not hasattr(value, name))
+    return f"its {type(value).__name__} has no {missing}" if missing else None
 
 
 def comes_from(package: str, value: object) -> bool:

@@ -27,7 +27,7 @@ from typedmp._loader import (
     write_state,
 )
 from typedmp.integrations._dispatching import Dispatch
-from typedmp.integrations._versions import check_attributes, comes_from, warn_unrecognised
+from typedmp.integrations._versions import comes_from, lacking, unrecognised
 
 B_co = TypeVar("B_co", covariant=True)
 
@@ -50,13 +50,17 @@ class WrappedLoader(Generic[B_co]):
             raise TypeError(
                 f"Accelerate prepared a {type(wrapper).__name__}, which typedmp cannot run inside"
             )
-        effect = "Skipping batches and resuming may give the wrong batches"
-        check_attributes("accelerate", wrapper, _WRAPPER_ATTRIBUTES, effect)
+        if found := lacking(wrapper, _WRAPPER_ATTRIBUTES):
+            effect = "Skipping batches and resuming would give the wrong batches"
+            raise TypeError(unrecognised("accelerate", found, effect))
         self.wrapper: Any = wrapper
         self.given_batch_size: int | None = loader.batch_size
         self.loader: DataLoader[Any, B_co] = _with_its_share(loader, wrapper)
         turns, shard = None, wrapper.base_dataloader.dataset
+        self._split = self._unsplit = self.loader
+        """They differ for a pipe that we split. Checkpoints of 0.2.0 count the second's batches."""
         if (pipe := hidden_pipe(shard)) is not None:
+            self._unsplit = copy.copy(self.loader)
             # Hidden, it would be read whole by every worker, and shuffled apart by each process.
             vars(self.loader)["dataset"], place = pipe, (shard.process_index, shard.num_processes)
             if keeps_order:
@@ -73,7 +77,8 @@ class WrappedLoader(Generic[B_co]):
         # Accelerate makes the processes shuffle alike through a sampler's `generator` alone.
         is_split = hasattr(options.index_sampler, "process_index")
         self._needs_a_shared_seed = bool(turns) or (is_split and comes_from("typedmp", sampler))
-        self._dispatch = Dispatch(wrapper) if "slice_fn" in vars(wrapper) else None
+        is_seeded = loader.seed is not None
+        self._dispatch = Dispatch(wrapper, is_seeded) if "slice_fn" in vars(wrapper) else None
         self._base = _BaseLoader(self.loader, self._dispatch, turns)
         self._batches_ahead = 0
         self._resumes_in_mid_epoch = False
@@ -87,11 +92,13 @@ class WrappedLoader(Generic[B_co]):
 
     def run_epoch(self, skip: int) -> Iterator[B_co]:
         """The next epoch, without its first `skip` batches."""
-        wrapper, base, epoch = self.wrapper, self._base, getattr(self.wrapper, "iteration", 0)
+        wrapper, base, epoch = self.wrapper, self._base, self.wrapper.iteration
         if skip and self._resumes_in_mid_epoch:
             raise ValueError(
                 "this loader resumes from a loaded state, so skip_first_batches would skip twice"
             )
+        if not skip:
+            self._split_from_the_next_epoch()
         if self._needs_a_shared_seed:
             state_of(self.loader).share_a_seed(Options.of(self.loader))
         state_of(self.loader).skip_next(skip * base.per_step if self._is_map_style else 0)
@@ -100,7 +107,8 @@ class WrappedLoader(Generic[B_co]):
         for step, batch in enumerate(wrapper, read + 1):
             if step == read + 1 and not base.was_iterated:
                 found = f"its {type(wrapper).__name__} does not read base_dataloader"
-                warn_unrecognised("accelerate", found, "The batches do not come from typedmp")
+                effect = "The batches would not come from typedmp"
+                raise TypeError(unrecognised("accelerate", found, effect))
             self._batches_ahead = max(base.batches - step * base.per_step, 0)
             if base.real_samples:
                 wrapper._typedmp_real_samples = base.real_samples[-2 if self._batches_ahead else -1]
@@ -128,12 +136,30 @@ class WrappedLoader(Generic[B_co]):
         return write_state(saved, map(int, noted.get("ranks", ())), {saved.position.rank: saved})
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.loader.load_state_dict(state)
+        is_unsplit = read_state(state)[0].signature.get("kind of dataset") == "iterable"
+        loader = self._unsplit if is_unsplit else self._split
+        loader.load_state_dict(state)
+        self._use(loader)
         # Not the given state's, which `strict_resume=False` may have moved to the next epoch.
         position = state_of(self.loader).next.position
         self.wrapper.iteration = position.epoch
         self._batches_ahead = 0
         self._resumes_in_mid_epoch = position.running
+
+    def count_unsplit_batches(self) -> None:
+        """The batches that the next epoch skips were those of Accelerate's own split."""
+        self._use(self._unsplit)
+
+    def _use(self, loader: DataLoader[Any, B_co]) -> None:
+        self.loader = self._base.loader = loader
+
+    def _split_from_the_next_epoch(self) -> None:
+        """Only the rest of a saved epoch is read as the run that saved it did."""
+        position = state_of(self.loader).next.position
+        if self.loader is not self._split and not position.running:
+            self.loader.close()
+            self._use(self._split)
+            self.loader.set_epoch(position.epoch)
 
     def _finished(self, batch: Any) -> B_co:
         if self._dispatch is not None:
@@ -159,24 +185,24 @@ class _BaseLoader:
         self.state_before_read_ahead: dict[str, Any] | StateError | None = None
         """Only where a step has more batches than `state_dict(behind=)` can go back."""
         self.was_iterated = False
-        self._loader, self._dispatch, self._turns = loader, dispatch, turns
+        self.loader, self._dispatch, self._turns = loader, dispatch, turns
 
     def __iter__(self) -> Iterator[object]:
         self.was_iterated, self.batches = True, 0
-        batches = self._noted(iter(self._loader))
+        batches = self._noted(iter(self.loader))
         return batches if self._turns is None else self._in_turn(batches, self._turns)
 
     def __len__(self) -> int:
-        return len(self._loader) if self._turns is None else -(-len(self._loader) // self.per_step)
+        return len(self.loader) if self._turns is None else -(-len(self.loader) // self.per_step)
 
     def __getattr__(self, name: str) -> object:
         # If it found `state_dict`, the wrapper would take states too, at the wrong moments.
-        if name in ("state_dict", "_loader"):
+        if name in ("state_dict", "loader"):
             raise AttributeError(name)
-        return getattr(self._loader, name)
+        return getattr(self.loader, name)
 
     def _noted(self, batches: Iterator[object]) -> Iterator[object]:
-        loader = self._loader
+        loader = self.loader
         is_split = Options.of(loader).data_ranks().size > 1
         for batch in batches:
             self.batches += 1

@@ -9,7 +9,8 @@ CORE_TESTS := tests/parity tests/data tests/engine tests/loader -m "not slow"
 # Without bytecode, each process that a test starts would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup test quick lint types pytest framework-tests cluster-tests core-tests core-types
+.PHONY: setup test quick lint types core-tests core-types
+.PHONY: loader-tests tool-tests framework-tests cluster-tests
 .PHONY: docs demo bench bench-peers primer soak lower-bounds matrix windows macos
 
 setup: $(READY)
@@ -30,7 +31,7 @@ $(DEMO_READY): examples/requirements.txt pyproject.toml | $(BIN)/python
 # The checkers use the time in which Ray waits, and leave mypy's cache for the tests that follow.
 test: lint
 	$(MAKE) --keep-going --jobs=2 types cluster-tests; first=$$?; \
-	$(MAKE) --keep-going --jobs=2 pytest framework-tests && exit $$first
+	$(MAKE) --keep-going --jobs=2 tool-tests framework-tests loader-tests && exit $$first
 
 quick: lint
 	$(MAKE) --keep-going --jobs=2 core-tests core-types
@@ -49,16 +50,19 @@ types: $(READY)
 core-types: $(READY)
 	$(BIN)/mypy --platform linux --cache-dir .mypy_cache/linux
 
-pytest: $(READY)
-	$(PYTEST) --durations=20 --ignore=tests/frameworks --ignore=tests/cluster
+# tests/conftest.py says what each part holds, and why they run apart.
+loader-tests: $(READY)
+	$(PYTEST) --quiet --durations=10 --part=loaders
 
-# Apart from the rest, since a process that has imported the frameworks is slow to fork.
+tool-tests: $(READY)
+	$(PYTEST) --quiet --durations=10 --part=tools
+
 framework-tests: $(READY)
-	$(BIN)/python -m pytest --quiet tests/frameworks
+	$(BIN)/python -m pytest --quiet --part=frameworks
 
-# Apart too, since each of Ray's actors imports torch, and a starved node counts as dead.
+# Never beside other tests: each of Ray's actors imports torch, and a starved node counts as dead.
 cluster-tests: $(READY)
-	$(BIN)/python -m pytest --quiet tests/cluster
+	$(BIN)/python -m pytest --quiet --part=cluster
 
 core-tests: $(READY)
 	$(PYTEST) --quiet $(CORE_TESTS)
@@ -82,6 +86,7 @@ bench-peers: $(READY)
 
 soak: $(READY)
 	$(BIN)/python -m tests.faults.soak --rounds 2000
+	TEST_EFFORT=5 $(PYTEST) --quiet $$(grep -rl --include="*.py" "tests.effort" tests)
 
 lower-bounds: $(READY)
 	$(BIN)/python -m tools.lower_bounds

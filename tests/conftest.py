@@ -5,6 +5,7 @@ import importlib.util
 import multiprocessing
 import os
 import signal
+from pathlib import Path
 
 import psutil
 import pytest
@@ -36,16 +37,63 @@ if importlib.util.find_spec("hypothesis"):
     )
     settings.load_profile("seeded")
 
+# A fork costs time for each page of the process, and a process imports what its tests need. So the
+# tests that fork most, those of the part "loaders", run apart from those with large libraries.
+PARTS = {
+    "cluster": ["cluster"],
+    "frameworks": ["frameworks"],
+    "tools": [
+        *("distributed", "docs", "examples", "packaging", "stubs", "tools", "typing", "warm"),
+        *("cli/test_infer.py", "cli/test_infer_run.py", "loader/test_torch_checkpoint.py"),
+        *("pipes/formats", "pipes/test_language_model.py"),
+    ],
+}
+
 # These start first, so that a parallel run does not end with one process working alone.
 LONGEST_FIRST = (
-    "typing",
     "stubs",
+    "typing",
     "frameworks",
     "docs",
     "examples",
     "packaging",
     "distributed",
+    "benchmarks",
+    "cli",
+    "loader",
+    "parity",
+    "faults",
 )
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _patient_with_workers():
+    """A loaded machine must not turn a worker's orderly exit into a kill."""
+    from tests.patience import AMPLE, set_patience  # it imports torch, after the variables above
+
+    set_patience(AMPLE)
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """For a test with workers that never finish their samples."""
+    for kind in ("processes", "threads"):
+        monkeypatch.setattr(f"typedmp._engine.workers.{kind}.FINISH_SECONDS", 0.3)
+
+
+def part_of(file):
+    here = Path(__file__).parent
+    found = (n for n, paths in PARTS.items() if any(file.is_relative_to(here / p) for p in paths))
+    return next(found, "loaders")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--part", choices=["loaders", *PARTS], help="run one part of the suite")
+
+
+def pytest_ignore_collect(collection_path, config):
+    part = config.getoption("--part")
+    return bool(part and collection_path.is_file() and part_of(collection_path) != part) or None
 
 
 def pytest_configure(config):

@@ -25,11 +25,12 @@ BINDING_TESTS = ("tests/nccl/test_binding.py", "tests/distributed/test_fake_nccl
 UNPINNED = ("numpy", "tensordict")
 JOBS = min((os.cpu_count() or 1) + 1, 8)
 PARALLEL = ("-n", str(JOBS), "--dist", "loadgroup", "--no-loadscope-reorder")
-# As in the Makefile, which says why they run apart.
+# As in the Makefile. tests/conftest.py says why they run apart.
 PARTS = {
-    "tests": (*PARALLEL, "--ignore=tests/frameworks", "--ignore=tests/cluster"),
-    "frameworks": ("--quiet", "tests/frameworks"),
-    "cluster": ("--quiet", "tests/cluster"),
+    "loader tests": (*PARALLEL, "--part=loaders"),
+    "tool tests": (*PARALLEL, "--part=tools"),
+    "framework tests": ("--part=frameworks",),
+    "cluster tests": ("--part=cluster",),
 }
 
 

@@ -10,10 +10,11 @@ import torch
 from benchmarks import options, resume, speed
 from benchmarks.race import WrongBatches, race
 from benchmarks.workloads import WORKLOADS
+from tests import warm
 
 
 def benchmarks(*arguments):
-    command = [sys.executable, "-m", "benchmarks", *arguments]
+    command = [warm.python(), "-m", "benchmarks", *arguments]
     return subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
 
 

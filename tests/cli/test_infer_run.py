@@ -8,10 +8,10 @@ import sys
 import textwrap
 from pathlib import Path
 
-import psutil
 import pytest
 
 from tests.cli.test_infer import ODD_KEYS
+from tests.faults.support import eventually, is_running
 from tests.typing.checkers import MYPY_SETTINGS, ROOT, copy_of_mypy_cache
 from typedmp._cli.main import main
 
@@ -316,11 +316,8 @@ if __name__ == "__main__":
 
 
 def assert_gone(numbers):
-    processes = [
-        psutil.Process(number) for number in map(int, numbers) if psutil.pid_exists(number)
-    ]
-    _, alive = psutil.wait_procs(processes, timeout=0.1)
-    assert all(each.status() == psutil.STATUS_ZOMBIE for each in alive)
+    assert numbers
+    assert eventually(lambda: not any(is_running(int(number)) for number in numbers))
 
 
 def test_batches_ends_a_program_that_catches_everything(tmp_path):

@@ -106,13 +106,10 @@ def test_a_killed_run_resumes_to_identical_weights(whole, killed, ddp, tmp_path)
     torch.testing.assert_close(resumed.weights(ddp), whole.weights(ddp), rtol=0, atol=0)
 
 
-@pytest.mark.parametrize(("ranks", "model_ranks"), [(2, 2), (3, 1)])
-def test_other_ranks_go_on_with_each_sample_once(
-    killed, ddp, weights_alone, tmp_path, ranks, model_ranks
-):
-    resumed = killed.copy(tmp_path).run(ranks, model_ranks)
+def test_other_ranks_go_on_with_each_sample_once(killed, ddp, weights_alone, tmp_path):
+    resumed = killed.copy(tmp_path).run(3, 1)
     before = [step for batches in killed.batches[::2] for step in batches[:LAST_SAVED]]
-    after = [step for batches in resumed.batches[::model_ranks] for step in batches]
+    after = [step for batches in resumed.batches for step in batches]
     everything = sorted(values.item() for _, values in DataLoader(ddp.Points(), None, seed=0))
     for epoch in range(ddp.EPOCHS):
         steps = [

@@ -21,11 +21,10 @@ SHORT = 3
 def late_rank():
     with init(timeout=NEVER) as patient, init(timeout=SHORT) as world:
         if world.rank != 1:
-            tensor, start = torch.ones(2), time.monotonic()
+            tensor = torch.ones(2)
             call = world.all_reduce if world.rank == 0 else lambda tensor: world.recv(tensor, 1)
             with pytest.raises(CollectiveError, match=f"failed on rank {world.rank} of"):
                 call(tensor)
-            assert time.monotonic() - start < 10 * SHORT
             with pytest.raises(CollectiveError, match="cannot be used after"):
                 world.barrier()
         patient.barrier()

@@ -1,5 +1,7 @@
 """What the API reference lacks, read as the site reads it: `python -m tests.docs.reference`."""
 
+import functools
+
 import griffe
 
 from tests.docs.pages import ROOT
@@ -15,15 +17,19 @@ def public_modules(module):
             yield from public_modules(member)
 
 
-def own_exports():
-    """Each exported class and function that typedmp defines, by its public name."""
-    package = griffe.load(
+@functools.cache
+def loaded_package():
+    return griffe.load(
         "typedmp",
         search_paths=[ROOT],
         allow_inspection=False,
         extensions=griffe.Extensions(ApiReference()),
     )
-    for module in public_modules(package):
+
+
+def own_exports():
+    """Each exported class and function that typedmp defines, by its public name."""
+    for module in public_modules(loaded_package()):
         for name in module.exports:
             exported = module[name]
             try:

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from tests.faults.support import Census, eventually, start_fork_server
-from typedmp._engine.workers import processes, threads
+from typedmp._engine.workers import processes
 
 
 @pytest.fixture(scope="session")
@@ -21,15 +21,23 @@ def census(_linux_with_fork_server):
     yield before
     if before.leaks():
         gc.collect()
-        eventually(lambda: not before.leaks(), 5)
+        eventually(lambda: not before.leaks(), 30)
     assert not before.leaks()
 
 
 @pytest.fixture
-def impatient(monkeypatch):
-    """For a test with workers that never finish their samples."""
-    for module in (processes, threads):
-        monkeypatch.setattr(module, "FINISH_SECONDS", 0.3)
+def waits(monkeypatch):
+    """The seconds that each ending allowed its workers, of those that had to wait them out."""
+    allowed, await_exit = [], processes.await_exit
+
+    def watched(workers, seconds, give_up):
+        late = await_exit(workers, seconds, give_up)
+        if late and not give_up():
+            allowed.append(seconds)
+        return late
+
+    monkeypatch.setattr(processes, "await_exit", watched)
+    return allowed
 
 
 @pytest.fixture

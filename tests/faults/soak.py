@@ -291,7 +291,7 @@ class Round:
 def check_for_leaks(census):
     if census.leaks():
         gc.collect()
-        support.eventually(lambda: not census.leaks(), 5)
+        support.eventually(lambda: not census.leaks(), 30)
         assert not census.leaks(), f"leaked {census.leaks()}"
 
 

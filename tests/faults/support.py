@@ -21,8 +21,6 @@ ROOT = Path(__file__).parents[2]
 METHODS = ("fork", "spawn", "forkserver")
 MIB = 1 << 20
 FOREVER = 600
-PROMPT = 4.0
-"""A second's work on an idle machine, with room for a crowded one."""
 
 
 class Items(typedmp.Dataset):
@@ -163,13 +161,6 @@ def eventually(condition, seconds=60.0):
     while not condition() and time.monotonic() < deadline:
         time.sleep(0.005)
     return condition()
-
-
-@contextlib.contextmanager
-def promptly():
-    start = time.monotonic()
-    yield
-    assert time.monotonic() - start < PROMPT
 
 
 def is_running(process_id):

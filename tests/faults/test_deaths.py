@@ -8,8 +8,8 @@ import resource
 import signal
 import sys
 import threading
-import time
 
+import psutil
 import pytest
 
 from tests.faults.support import (
@@ -25,7 +25,6 @@ from tests.faults.support import (
     load,
     nap,
     pid,
-    promptly,
 )
 from typedmp import WorkerDied, WorkerTimeout
 
@@ -109,8 +108,9 @@ def test_a_worker_killed_in_mid_message_tears_no_batch(monkeypatch, tmp_path):
     monkeypatch.setenv("TYPEDMP_SHARED_MEMORY", "none")
     iterator = iter(load(Items(1, make), num_workers=1))
     assert eventually(lambda: os.listdir(tmp_path))
-    time.sleep(0.2)
-    os.kill(int(os.listdir(tmp_path)[0]), signal.SIGKILL)
+    worker = psutil.Process(int(os.listdir(tmp_path)[0]))
+    assert eventually(lambda: worker.status() == psutil.STATUS_SLEEPING)  # on the full socket
+    worker.kill()
     with pytest.raises(WorkerDied, match="sample 0"):
         next(iterator)
 
@@ -131,7 +131,7 @@ def stalled(method, stall, folder):
 @pytest.mark.parametrize("method", ["fork", "forkserver"])
 def test_a_timeout_shows_the_stuck_workers_own_stack(tmp_path, method, stall):
     iterator = stalled(method, stall, tmp_path)
-    with promptly(), pytest.raises(WorkerTimeout, match=r"0.2 seconds.*sample 0") as caught:
+    with pytest.raises(WorkerTimeout, match=r"0.2 seconds.*sample 0") as caught:
         next(iterator)
     assert f" in {stall.__name__}\n" in str(caught.value)
     assert "pytest" not in str(caught.value)
@@ -173,6 +173,7 @@ def test_a_timeout_does_not_keep_persistent_workers_alive(census):
     assert not census.leaks()
 
 
+@pytest.mark.usefixtures("impatient")
 def test_work_left_from_an_earlier_epoch_is_not_blamed_on_this_one():
     loader = load(Items(10, at(1, nap)), num_workers=1, persistent_workers=True)
     next(iter(loader))

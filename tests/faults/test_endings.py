@@ -30,7 +30,6 @@ from tests.faults.support import (
     load,
     nap,
     pid,
-    promptly,
 )
 from typedmp._ipc import Channel
 
@@ -83,7 +82,7 @@ ENDINGS = [by_break, by_del, by_closing_the_loader, by_with, by_exception]
 @pytest.mark.parametrize("end", ENDINGS)
 def test_an_ending_leaves_nothing(census, end, method, persistent):
     kept = end(lambda: load(Items(100, bulky), method, persistent_workers=persistent))
-    assert eventually(lambda: not census.leaks(), 5 * (method == "thread")), census.leaks()
+    assert eventually(lambda: not census.leaks(), 60 * (method == "thread")), census.leaks()
     del kept
 
 
@@ -91,18 +90,19 @@ def test_an_ending_leaves_nothing(census, end, method, persistent):
 @pytest.mark.parametrize(
     ("method", "stall"), [("fork", nap), ("fork", hang_in_c), ("forkserver", hang_in_c)]
 )
-def test_stuck_workers_share_one_deadline(census, tmp_path, method, stall):
+def test_stuck_workers_share_one_deadline(census, waits, tmp_path, method, stall):
     def make(index):
         (tmp_path / str(index)).touch()
         stall()
 
     iterator = iter(load(Items(100, make), method, num_workers=8))
     assert eventually(lambda: len(os.listdir(tmp_path)) == 8)
-    with promptly():
-        del iterator
+    del iterator
+    assert 0 < sum(waits) <= 0.3
     assert not census.leaks()
 
 
+@pytest.mark.timeout(FOREVER / 2)
 @pytest.mark.usefixtures("impatient")
 def test_a_process_that_the_worker_started_does_not_hold_up_its_end(tmp_path):
     def make(_):
@@ -112,11 +112,12 @@ def test_a_process_that_the_worker_started_does_not_hold_up_its_end(tmp_path):
 
     iterator = iter(load(Items(1, make), "forkserver", num_workers=1))
     assert eventually(lambda: os.listdir(tmp_path))
+    sleeper = int(os.listdir(tmp_path)[0])
     try:
-        with promptly():
-            del iterator
+        del iterator
+        assert is_running(sleeper)
     finally:
-        os.kill(int(os.listdir(tmp_path)[0]), signal.SIGKILL)
+        os.kill(sleeper, signal.SIGKILL)
 
 
 class Opener(Items):
@@ -142,13 +143,13 @@ def finalized_after_a_break(dataset, method, folder):
     return sorted(path.name for path in folder.glob("closed-*"))
 
 
-@pytest.mark.usefixtures("patient")
+@pytest.mark.usefixtures("impatient", "patient")
 @pytest.mark.parametrize("method", METHODS)
 def test_finalizers_run_in_idle_and_in_busy_workers(tmp_path, method):
     assert finalized_after_a_break(Opener(tmp_path), method, tmp_path) == ["closed-0", "closed-1"]
 
 
-@pytest.mark.usefixtures("patient")
+@pytest.mark.usefixtures("impatient", "patient")
 def test_finalizers_run_under_wrappers(tmp_path):
     wrapped = typedmp.Subset(typedmp.ConcatDataset([Opener(tmp_path)]), range(3))
     assert finalized_after_a_break(wrapped, "fork", tmp_path) == ["closed-0", "closed-1"]
@@ -194,6 +195,7 @@ def test_a_stop_does_not_cut_short_the_closing_of_a_source(tmp_path):
     assert (tmp_path / "closed").exists()
 
 
+@pytest.mark.usefixtures("impatient")
 @pytest.mark.parametrize("persistent", [False, True])
 @pytest.mark.parametrize("closed", ["loader", "iterator"])
 @pytest.mark.parametrize("method", ["fork", "thread"])

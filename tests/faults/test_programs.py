@@ -6,13 +6,12 @@ import signal
 import subprocess
 import sys
 import textwrap
-import time
 
 import psutil
 import pytest
 
 from tests import warm
-from tests.faults.support import METHODS, PROMPT, ROOT, eventually, is_running
+from tests.faults.support import METHODS, ROOT, eventually, is_running
 
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT)}
 
@@ -38,14 +37,19 @@ def in_session(leader):
 
 
 @pytest.mark.parametrize(
-    ("ending", "status", "tracebacks"),
-    [("exit", 0, 0), ("exception", 1, 1), ("ctrl-c", -signal.SIGINT, 1), ("kill", -9, 0)],
+    ("ending", "status", "tracebacks", "methods"),
+    [
+        ("exit", 0, 0, ["fork", "forkserver"]),
+        ("exception", 1, 1, ["fork"]),
+        ("ctrl-c", -signal.SIGINT, 1, ["fork", "spawn"]),
+        ("kill", -9, 0, METHODS),
+    ],
 )
-def test_no_worker_outlives_its_owner(tmp_path, ending, status, tracebacks):
+def test_no_worker_outlives_its_owner(tmp_path, ending, status, tracebacks, methods):
     with (
         open(tmp_path / "errors", "w") as errors,
         subprocess.Popen(
-            [sys.executable, "-m", "tests.faults.owner", ending, tmp_path],
+            [sys.executable, "-m", "tests.faults.owner", ending, tmp_path, *methods],
             env=ENVIRONMENT,
             stdout=subprocess.PIPE,
             stderr=errors,
@@ -53,18 +57,20 @@ def test_no_worker_outlives_its_owner(tmp_path, ending, status, tracebacks):
         ) as owner,
     ):
         try:
-            began, *workers = owner.stdout.readline().split()
-            assert len(workers) == 6
+            workers = owner.stdout.readline().split()
+            assert len(workers) == 2 * len(methods)
             assert eventually(lambda: not any(is_running(int(each)) for each in workers))
-            assert time.monotonic() - float(began) < 2 * PROMPT
             assert owner.wait(60) == status
             assert eventually(lambda: not in_session(owner.pid))
+            waits = [float(line) for line in owner.stdout]
         finally:
             for each in in_session(owner.pid):
                 os.kill(each, signal.SIGKILL)
+    # The loaders share one wait, and after Ctrl-C there is none.
+    assert sum(seconds > 0 for seconds in waits) == (ending in ("exit", "exception"))
     assert (tmp_path / "errors").read_text().count("Traceback (most") == tracebacks
     assert {path.name for path in tmp_path.glob("finalized-*")} == {
-        f"finalized-{method}" for method in METHODS
+        f"finalized-{method}" for method in methods
     }
 
 
@@ -102,6 +108,9 @@ def test_what_is_defined_under_a_main_guard_reaches_spawned_workers_and_comes_ba
     source = """
         from typing import NamedTuple
         import typedmp
+        from tests.patience import AMPLE, set_patience
+
+        set_patience(AMPLE)
 
         class Top(NamedTuple):
             value: int
@@ -159,8 +168,10 @@ def test_a_tiny_dev_shm_and_a_full_temporary_folder_do_not_stop_a_run(tmp_path):
         pytest.skip("needs unshare, for a /dev/shm of its own")
     source = """
         import os, tempfile, torch, typedmp
+        from tests.patience import AMPLE, set_patience
 
         if __name__ == "__main__":
+            set_patience(AMPLE)
             tempfile.tempdir = "/dev/shm"
             rows = torch.arange(4.0)[:, None].repeat(1, 1 << 20)
             for method, backing in [("fork", "memfd"), ("fork", "file"), ("spawn", "memfd")]:
@@ -177,7 +188,9 @@ def test_a_stop_that_lands_in_a_finalizer_is_silent(tmp_path):
     source = """
         import pathlib
         from tests.faults.support import Items, eventually, load, nap
+        from tests.patience import set_patience
 
+        set_patience(0.3)
         marker = pathlib.Path(__file__).with_name("finalizing")
 
         class Slow:

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 import typedmp
-from tests.faults.support import Items, Stream, at, die, eventually, load, nap, pid, promptly
+from tests.faults.support import Items, Stream, at, die, eventually, load, nap, pid
 
 
 def writer(folder):
@@ -84,7 +84,7 @@ def napping(folder):
     return make
 
 
-def test_a_timeout_or_a_death_waits_for_no_other_worker(tmp_path):
+def test_a_timeout_or_a_death_waits_for_no_other_worker(tmp_path, waits):
     def fatal(index):
         return (
             eventually(lambda: os.listdir(tmp_path)) and die()
@@ -92,18 +92,18 @@ def test_a_timeout_or_a_death_waits_for_no_other_worker(tmp_path):
             else napping(tmp_path)(1)
         )
 
-    with promptly(), pytest.raises(typedmp.WorkerDied):
+    with pytest.raises(typedmp.WorkerDied):
         list(load(Items(4, fatal)))
-    with promptly(), pytest.raises(typedmp.WorkerTimeout):
+    with pytest.raises(typedmp.WorkerTimeout):
         list(load(Items(4, at(1, nap)), timeout=0.5))
+    assert waits == []
 
 
 @pytest.mark.parametrize("where", ["next", "step", "with"])
-def test_nothing_waits_after_ctrl_c(tmp_path, where):
+def test_nothing_waits_after_ctrl_c(tmp_path, waits, where):
     def press():
         """As a terminal does, to every process."""
         assert eventually(lambda: len(os.listdir(tmp_path)) == 2)
-        pressed.append(time.monotonic())
         for worker in os.listdir(tmp_path) if where == "step" else ():
             os.kill(int(worker), signal.SIGINT)
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
@@ -119,11 +119,11 @@ def test_nothing_waits_after_ctrl_c(tmp_path, where):
         for _ in loader:
             time.sleep(600 * (where == "step"))
 
-    pressed, presser = [], threading.Thread(target=press)
+    presser = threading.Thread(target=press)
     with pytest.raises(KeyboardInterrupt):
         train()
     presser.join()
-    assert time.monotonic() - pressed[0] < 4
+    assert waits == []
 
 
 def test_a_ctrl_c_that_the_program_has_got_over_does_not_hurry_a_later_break(tmp_path):

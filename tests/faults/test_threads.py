@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import typedmp
-from tests.faults.support import BulkItems, Items, Stream, at, load, promptly, raises
+from tests.faults.support import BulkItems, Items, Stream, at, load, raises
 from typedmp.pipes import IterableWrapper
 
 
@@ -113,8 +113,8 @@ def test_a_stuck_thread_does_not_hold_up_closing_and_loads_nothing_more():
     iterator = iter(load(Items(10, make), "thread", num_workers=1))
     entered.wait(60)
     (thread,) = [each for each in threading.enumerate() if each.name == "typedmp-worker-0"]
-    with promptly():
-        del iterator
+    del iterator
+    assert thread.is_alive()
     gate.set()
     thread.join(60)
     assert loaded == [0]

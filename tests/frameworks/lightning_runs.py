@@ -98,7 +98,11 @@ DDP_LOADERS = {
     "seed, distributed": {"seed": 5, "num_workers": 1, "distributed": True},
 }
 DDP_RESUMES = [
-    (name, where) for name in DDP_LOADERS for where in ("mid-epoch", "last batch", "epoch end")
+    *(("plain", where) for where in ("mid-epoch", "last batch", "epoch end")),
+    ("persistent", "epoch end"),
+    ("seed, workers", "last batch"),
+    ("seed, distributed", "mid-epoch"),
+    ("seed, distributed", "epoch end"),
 ]
 OPTIONS = {"seed": 7, "skip_errors": 1, "worker_restarts": 2, "device": "cpu", "uneven": "drop"}
 

@@ -238,8 +238,7 @@ SAMPLERS = {
 }
 
 
-@pytest.mark.parametrize("workers", [0, 2])
-@pytest.mark.parametrize("name", SAMPLERS)
+@pytest.mark.parametrize(("name", "workers"), [*((name, 0) for name in SAMPLERS), ("batches", 2)])
 class TestStatefulDataLoadersSamplers:
     def test_give_the_same_batches(self, name, workers):
         runs = []

@@ -131,8 +131,9 @@ def on_one_thread(function, *arguments):
     function(*arguments)
 
 
-@pytest.mark.parametrize("ranks", [1, 2])
-@pytest.mark.parametrize("name", RUNS)
+@pytest.mark.parametrize(
+    ("name", "ranks"), [("Lightning", 1), ("Trainer", 1), *((name, 2) for name in RUNS)]
+)
 def test_a_killed_run_goes_on_as_a_whole_one(tmp_path, name, ranks):
     assert lightning_runs.models.Recorder, "imported once, before the fork"
     assert hugging_face.transformers.Trainer

@@ -1,3 +1,4 @@
+import itertools
 import os
 import pickle
 import subprocess
@@ -31,8 +32,7 @@ LOADERS = {
 }
 
 
-@pytest.mark.parametrize("persistent", [False, True])
-@pytest.mark.parametrize("seed_workers", [False, True])
+@pytest.mark.parametrize(("persistent", "seed_workers"), [(False, True), (True, False)])
 def test_fit_sees_what_it_sees_with_torch(persistent, seed_workers):
     def run(loader_class):
         lightning.seed_everything(3, workers=seed_workers, verbose=False)
@@ -72,8 +72,16 @@ def test_a_stream_without_a_length_is_read_once_an_epoch():
         assert sorted(indices(model.epoch(epoch))) == list(range(24))
 
 
-@pytest.mark.parametrize("where", CHECKPOINTS)
-@pytest.mark.parametrize("loader", LOADERS)
+# Workers are dear, so each kind of checkpoint gets one of the loaders that have them.
+RESUMES = [
+    *itertools.product(["plain", "seed"], CHECKPOINTS),
+    *zip(itertools.cycle(["workers", "persistent", "seed, persistent"]), CHECKPOINTS),
+    ("persistent", "epoch end"),
+    ("seed, persistent", "mid-epoch"),
+]
+
+
+@pytest.mark.parametrize(("loader", "where"), RESUMES)
 def test_a_resumed_fit_goes_on_as_the_whole_one_did(tmp_path, loader, where):
     whole, resumed = fit_and_resume(tmp_path, where, LOADERS[loader])
     assert resumed == whole

@@ -1,5 +1,6 @@
 """`num_workers="auto"` on real processes: it tunes, and never changes a batch."""
 
+import contextlib
 import copy
 import json
 import multiprocessing
@@ -69,6 +70,12 @@ class Logs(list):
             return [tuple(map(int, line.split())) for line in log]
 
 
+class SlowLogs(Logs):
+    def __getitem__(self, index):
+        time.sleep(0.02)
+        return super().__getitem__(index)
+
+
 def drawing_collate(samples):
     return samples, draws()
 
@@ -108,7 +115,7 @@ def test_without_a_seed_it_draws_one_from_torch_and_saves_it():
 def test_it_adds_workers_while_they_wait_and_retires_them(monkeypatch):
     monkeypatch.setattr("typedmp._engine.tuning.tuner.SURPLUS_SECONDS", 0.2)
     monkeypatch.setattr("typedmp._engine.tuning.monitor._WINDOW_SECONDS", 0.2)
-    dataset, got = Waits(10**6, 0.02), []
+    dataset, got = Waits(40_000, 0.02), []
 
     def train_until(condition):
         for batch in batches:
@@ -116,13 +123,15 @@ def test_it_adds_workers_while_they_wait_and_retires_them(monkeypatch):
             time.sleep(0.01)
             if condition():
                 return
+        pytest.fail("the number of workers did not follow")
 
     with auto(dataset, seed=0) as loader:
         batches = iter(loader)
         train_until(lambda: len(pids()) > 4)
         dataset.seconds.value = 0
         train_until(lambda: len(pids()) <= 2)
-        assert "workers" in loader.stats().tuning[-1]
+        chosen = [int(note.split()[0]) for note in loader.stats().tuning]
+        assert max(chosen) > min(chosen[chosen.index(max(chosen)) :])
     assert got == list(fixed(Augmented(4 * len(got)), seed=0))
 
 
@@ -205,12 +214,7 @@ def test_nothing_is_loaded_for_an_epoch_before_its_iter(tmp_path, persistent):
 
 
 def test_later_epochs_start_with_the_workers_of_the_last_and_split_several_batches(tmp_path):
-    class Slow(Logs):
-        def __getitem__(self, index):
-            time.sleep(0.02)
-            return super().__getitem__(index)
-
-    dataset = Slow(range(96), tmp_path / "log")
+    dataset = SlowLogs(range(96), tmp_path / "log")
     with auto(dataset, 8) as loader:
         for _ in range(2):
             assert [time.sleep(0.05) or len(batch) for batch in loader] == [8] * 12
@@ -249,7 +253,6 @@ class Changing:
 
 
 CHANGES = {
-    "nothing": lambda d, loader, patch: None,
     "dataset.set_epoch": lambda d, loader, patch: d.set_epoch(5),
     "loader.set_epoch": lambda d, loader, patch: loader.set_epoch(7),
     "shared tensor": lambda d, loader, patch: d.shared.add_(1),
@@ -267,13 +270,15 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("name", CHANGES)
-def test_a_change_between_epochs_shows_in_every_batch(name):
+@pytest.mark.parametrize("setter", ["dataset.set_epoch", "loader.set_epoch"])
+def test_changes_between_epochs_show_in_every_batch(setter):
     def run(build):
         dataset = Changing()
         with build(dataset, shuffle=True, seed=2) as loader, pytest.MonkeyPatch.context() as patch:
-            first = [time.sleep(0.005) or batch for batch in loader]
-            CHANGES[name](dataset, loader, patch)
+            first = list(loader)
+            for name, change in CHANGES.items():
+                if name == setter or "set_epoch" not in name:
+                    change(dataset, loader, patch)
             return [first, list(loader)]
 
     assert run(auto) == run(fixed)
@@ -335,7 +340,7 @@ def test_a_state_loads_into_the_loader_that_saved_it():
 
 def test_two_iterators_are_independent():
     with auto(range(20)) as loader:
-        assert all(a == b for a, b in zip(loader, loader, strict=True))
+        assert list(zip(loader, loader, strict=True)) == [(b, b) for b in fixed(range(20))]
 
 
 STREAMS = {
@@ -380,27 +385,33 @@ def test_restarts_and_skipped_samples(tmp_path):
     assert got == epochs(fixed(Hazardous(), **options), 2)
 
 
+@pytest.mark.usefixtures("impatient")
 def test_a_timeout_is_not_put_off_by_tuning():
     class Stalls(list):
         def __getitem__(self, index):
             return time.sleep(600 * (index == 9))
 
-    loader = auto(Stalls(range(10)), 1, timeout=2)
-    with loader, pytest.raises(typedmp.WorkerTimeout, match="sample 9"):
-        list(loader)
+    with auto(Stalls(range(10)), 1, timeout=1) as loader:
+        batches, got = iter(loader), []
+        while len(got) < 9:
+            with contextlib.suppress(typedmp.WorkerTimeout):  # on a loaded machine
+                got += next(batches)
+        with pytest.raises(typedmp.WorkerTimeout, match="sample 9"):
+            next(batches)
 
 
 def test_a_pause_stops_all_reading(tmp_path):
-    dataset = Logs(range(400), tmp_path / "log")
+    dataset = SlowLogs(range(48), tmp_path / "log")  # slow, so that loads are under way
     with auto(dataset) as loader:
         batches = iter(loader)
         first = next(batches)
         batches.pause()
         loads = dataset.loads()
+        assert list(batches) == []
         time.sleep(0.1)
         assert dataset.loads() == loads
         batches.resume()
-        assert [first, *batches] == list(fixed(range(400)))
+        assert [first, *batches] == list(fixed(range(48)))
 
 
 def test_frameworks_read_a_number_that_keeps_the_setting():

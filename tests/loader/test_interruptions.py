@@ -1,5 +1,6 @@
 """Whatever interrupts a seeded run, it gives the batches and weights of an undisturbed one."""
 
+import functools
 import multiprocessing
 import signal
 import subprocess
@@ -8,7 +9,6 @@ import warnings
 
 import pytest
 import torch
-from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -19,6 +19,8 @@ from hypothesis.stateful import (
 )
 
 import typedmp
+from tests import warm
+from tests.effort import examples
 from tests.loader.datasets import Augmented, Rewinding, draws, listed
 from typedmp.pipes import IterableWrapper
 
@@ -49,16 +51,21 @@ def build(source, workers):
     )
 
 
+@functools.cache
+def undisturbed(source, workers):
+    loader = build(source, workers)
+    return [event for _ in range(3) for event in [*loader, "end"]]
+
+
 class Interrupted(RuleBasedStateMachine):
     loader = batches = saved = None
 
     @initialize(source=st.sampled_from(list(SOURCES)), workers=st.integers(1, 3))
     def start(self, source, workers):
         self.source = source
-        undisturbed = build(source, workers)
         # Each worker has a copy of a dataset that keeps state, so none moves to the consumer.
         self.fewest_workers = int(source == "iterable")
-        self.expected = [event for _ in range(5) for event in [*undisturbed, "end"]]
+        self.expected = undisturbed(source, workers)
         self.loader, self.done, self.killed = build(source, workers), 0, False
 
     @rule(steps=st.integers(1, 4))
@@ -103,9 +110,7 @@ class Interrupted(RuleBasedStateMachine):
 
 @pytest.mark.filterwarnings("ignore:This state splits its data")
 def test_any_sequence_of_saves_kills_and_reloads():
-    run_state_machine_as_test(
-        Interrupted, settings=settings(max_examples=25, stateful_step_count=14)
-    )
+    run_state_machine_as_test(Interrupted, settings=examples(12, stateful_step_count=14))
 
 
 TRAIN = """
@@ -154,7 +159,7 @@ def test_a_killed_training_run_resumes_to_identical_weights(tmp_path):
     def train(folder, workers, die_at=0):
         (tmp_path / folder).mkdir(exist_ok=True)
         arguments = [tmp_path / folder, str(workers), str(die_at)]
-        status = subprocess.run([sys.executable, "-c", TRAIN, *arguments], timeout=200).returncode
+        status = subprocess.run([warm.python(), "-c", TRAIN, *arguments], timeout=200).returncode
         return status, torch.load(tmp_path / folder / "checkpoint.pt", weights_only=True)
 
     status, whole = train("whole", 2)

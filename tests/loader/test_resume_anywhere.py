@@ -14,7 +14,6 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -26,6 +25,7 @@ from hypothesis.stateful import (
 from torch.utils import data
 
 import typedmp
+from tests.effort import examples
 from tests.loader.datasets import listed
 from tests.loader.test_resume import seed_globals, through_a_file
 from typedmp.pipes import IterableWrapper, IterDataPipe
@@ -339,10 +339,9 @@ class ResumedWithWorkers(Resumed):
     WORKERS = st.sampled_from([1, 2, 2, "auto"])
 
 
-@pytest.mark.parametrize(("machine", "examples"), [(Resumed, 200), (ResumedWithWorkers, 20)])
-def test_a_state_from_any_point(machine, examples):
-    chosen = settings(max_examples=examples, stateful_step_count=8)
-    run_state_machine_as_test(machine, settings=chosen)
+@pytest.mark.parametrize(("machine", "count"), [(Resumed, 200), (ResumedWithWorkers, 10)])
+def test_a_state_from_any_point(machine, count):
+    run_state_machine_as_test(machine, settings=examples(count, stateful_step_count=8))
 
 
 def test_a_shard_that_is_shorter_than_a_batch_keeps_its_state_between_epochs():

@@ -14,10 +14,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import typedmp
+from tests.effort import examples
 from tests.loader.datasets import draws
 from typedmp.pipes import IterableWrapper
 
@@ -141,7 +142,7 @@ def run(program, schedule):
 
 
 @pytest.mark.slow
-@settings(max_examples=20)
+@examples(10)
 @given(programs(), st.lists(schedules, min_size=2, max_size=2))
 def test_every_schedule_gives_the_same_batches(program, others):
     expected = run(program, Schedule())

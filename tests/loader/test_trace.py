@@ -28,6 +28,7 @@ def test_the_trace_is_whole_json_after_each_epoch(tmp_path, workers):
     assert sorted(rows.values()) == ["training loop", *names]
     for row in rows:
         spans = sorted((e["ts"], e["dur"]) for e in events if e["ph"] == "X" and e["tid"] == row)
+        assert len(spans) >= 6
         assert all(sum(first) <= second[0] + 1 for first, second in itertools.pairwise(spans))
 
 
@@ -36,13 +37,27 @@ def test_a_trace_that_cannot_be_written_stops_the_epoch_before_it_starts(tmp_pat
         iter(typedmp.DataLoader(range(3), trace=tmp_path / "missing" / "t.json"))
 
 
-def test_each_workers_share_and_the_time_that_was_waiting():
-    loader = typedmp.DataLoader(Waits(range(20)), num_workers=2)
+def test_a_worker_that_loads_nothing_has_no_share_and_sleep_is_not_computing():
+    loader = typedmp.DataLoader(Waits(range(20)), sampler=[1], num_workers=2)
     list(loader)
     stats = loader.stats()
-    assert 0 < stats.worker_shares[0] < stats.worker_shares[1] <= 1
-    assert stats.cpu_seconds < stats.fetch_seconds
-    assert (stats.epochs, stats.startup_seconds <= stats.wait_seconds) == (1, True)
+    assert [share > 0 for share in stats.worker_shares] == [True, False]
+    busy = stats.fetch_seconds + stats.collate_seconds + stats.send_seconds
+    assert busy - stats.cpu_seconds > 0.005
+    assert stats.epochs == 1
+
+
+def test_each_workers_share_and_the_wait_for_the_first_batch(monkeypatch):
+    meter = Meter()
+    # Waits of 3, 1 and 1 seconds, with steps of 2.5 between them.
+    for worker, last, asked, now in [(0, 0, 1, 4), (1, 4, 6.5, 7.5), (1, 7.5, 10, 11)]:
+        monkeypatch.setattr(time, "perf_counter", lambda now=now: now)
+        meter.loaded(Reply("batch", worker=worker, fetch_seconds=1, collate_seconds=1))
+        meter.delivered(1, first=not last)
+        meter.waited(last, asked)
+    stats = meter.stats(workers=3, shared_memory_bytes=0)
+    assert stats.worker_shares == (0.2, 0.4, 0)
+    assert (stats.startup_seconds, stats.wait_seconds, stats.consume_seconds) == (3, 5, 5)
 
 
 def test_recent_forgets_all_but_the_last_seconds(monkeypatch):

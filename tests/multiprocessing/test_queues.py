@@ -146,7 +146,7 @@ def test_a_reader_killed_while_waiting_leaves_the_queue_usable(context):
     reader.kill()
     reader.join()
     channel.put(1)
-    assert channel.get(timeout=5) == 1
+    assert channel.get(timeout=PATIENCE) == 1
 
 
 def test_a_closed_queue_refuses(context):

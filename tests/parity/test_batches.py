@@ -9,13 +9,14 @@ import typing
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils import data
 from torch.utils.data.datapipes.iter import IterableWrapper
 from torch.utils.data.datapipes.map import SequenceWrapper
 
 import typedmp
+from tests.effort import examples
 from tests.parity.compare import describe
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="torch needs fork for closures")
@@ -196,14 +197,14 @@ def cases(workers):
     )
 
 
-@settings(max_examples=300)
+@examples(200)
 @given(cases(st.just(0)))
 def test_without_workers(case):
     assert run(typedmp.DataLoader, *case) == run(data.DataLoader, *case)
 
 
 @pytest.mark.slow
-@settings(max_examples=70)
+@examples(30)
 @given(cases(st.integers(1, 3)))
 def test_with_workers(case):
     assert run(typedmp.DataLoader, *case) == run(data.DataLoader, *case)

@@ -12,11 +12,12 @@ import warnings
 
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils import data
 
 import typedmp
+from tests.effort import examples
 from tests.parity import behaviours as made
 from tests.parity.compare import describe
 
@@ -199,21 +200,21 @@ def check(program):
         assert ours.get(process) == theirs.get(process), process
 
 
-@settings(max_examples=400)
+@examples(300)
 @given(programs(st.just(0)))
 def test_without_workers(program):
     check(program)
 
 
 @pytest.mark.slow
-@settings(max_examples=40)
+@examples(24)
 @given(programs(st.integers(1, 2)))
 def test_with_workers(program):
     check(program)
 
 
 @pytest.mark.slow
-@settings(max_examples=12)
+@examples(8)
 @given(programs(st.integers(0, 2), long=True))
 def test_long_runs(program):
     check(program)

@@ -15,7 +15,7 @@ EXAMPLE = "-m", "examples.language_model"
 
 def train(folder, steps):
     arguments = [*EXAMPLE, "train", folder, f"--steps={steps}"]
-    status, log = run_script(arguments, 2, preload=("torch._dynamo",))  # optimizers import it
+    status, log = run_script(arguments, 2)
     assert status == 0, log
     assert "LoaderWarning" not in log
     return [line for line in log.splitlines() if line.startswith("step ")]

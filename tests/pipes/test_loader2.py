@@ -146,6 +146,7 @@ def test_a_replaced_worker_changes_nothing(name, tmp_path):
         assert disturbed == list(loader)
 
 
+@pytest.mark.usefixtures("impatient")
 def test_a_stuck_worker_times_out():
     service = MultiProcessingReadingService(1, "fork", timeout=0.3)
     loader = DataLoader2(numbers().map(lambda _: time.sleep(600)), reading_service=service)

@@ -51,6 +51,7 @@ def test_a_worker_that_dies_while_it_starts_is_noticed():
         list(load(DiesOnArrival(), multiprocessing_context="spawn", timeout=PATIENCE))
 
 
+@pytest.mark.usefixtures("impatient")
 def test_ctrl_c_interrupts_a_wait_and_closing_ends_a_hung_worker():
     with load(Troubled(hang)) as loader:
         batches = iter(loader)

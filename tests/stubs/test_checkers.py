@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import itertools
 import re
 import shutil
 from pathlib import Path
@@ -27,6 +28,10 @@ SOURCE = sorted(
 SOURCE_CHECKERS = ("mypy", "pyright")
 
 IN_USE = REPOSITORY / "tests/typing/cases/loader_in_use.py"
+
+CHECKS = list(itertools.product(CHECKERS, PROGRAMS + CASES + MISTAKES))
+# It takes pyright long, and tests/typing has it checked without the stubs.
+CHECKS.remove(("pyright", REPOSITORY / "tests/typing/cases/loader.py"))
 
 pytestmark = pytest.mark.xdist_group("stubs")
 
@@ -54,13 +59,15 @@ def report(stubbed, respelt):
     @functools.cache
     def run(checker):
         source = SOURCE if checker in SOURCE_CHECKERS else []
-        return check(checker, [respelt, *PROGRAMS, *CASES, *MISTAKES, *source], stubbed.python)
+        files = [path for each, path in CHECKS if each == checker]
+        return check(checker, [respelt, *files, *source], stubbed.python)
 
     return run
 
 
-@pytest.mark.parametrize("path", PROGRAMS + CASES + MISTAKES, ids=short_name)
-@pytest.mark.parametrize("checker", CHECKERS)
+@pytest.mark.parametrize(
+    ("checker", "path"), CHECKS, ids=[f"{checker}-{short_name(path)}" for checker, path in CHECKS]
+)
 def test_errors_fall_on_the_marked_lines_alone(report, checker, path):
     if short_name(path) == "programs/frameworks" and not all(FRAMEWORKS):
         pytest.skip("needs lightning and torchdata")

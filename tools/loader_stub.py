@@ -121,6 +121,11 @@ if TYPE_CHECKING_WITH_PYREFLY:
     class _OfLists(Protocol[_B_contra, _A_co]):
         def __call__(self, samples: list[_B_contra], /) -> object: ...
         def __sizeof__(self) -> _A_co: ...  # an int, for any function
+    # A class, so that it is tried second: pyrefly reports the overloads that fail to fit it.
+    class _OfOne(Protocol[_B_contra]):
+        def __call__(self, fetched: _B_contra, /) -> object: ...
+    # pyrefly does not take a class such as `list` for either.
+    _OfOthers: TypeAlias = _OfOne[_X] | type
 else:
     from ty_extensions import Intersection as _Both
     from ty_extensions import Not
@@ -128,6 +133,7 @@ else:
     # Beside `_Size`, ty takes an `async` dataset's coroutines for samples too.
     _Pending: TypeAlias = CoroutineType[object, Never, object]
     _OfLists: TypeAlias = Callable[[list[_Both[_X, Not[_Pending]] | _Size]], object]
+    _OfOthers: TypeAlias = Callable[[_X], object]
 
 """
 # Jedi solves no variable inside a union or a protocol. It alone does not know the platform.
@@ -329,10 +335,10 @@ def new_overloads(loader: Loader) -> Iterator[str]:
 
 def plain_init(loader: Loader) -> str:
     """Return the `__init__` for ty and pyrefly."""
-    size, of_lists = "int | None", "Callable[[list[_S_co]], object]"
+    size, functions = "int | None", "Callable[[list[_S_co]], object] | Callable[[_Fetched], object]"
     if loader.strict:
-        size, of_lists = "_Both[_Size, int | None]", "_OfLists[_S_co, _Size]"
-    collate_fn = f"{of_lists} | Callable[[_Fetched], object] | None = None"
+        size, functions = "_Both[_Size, int | None]", "_OfLists[_S_co, _Size] | _OfOthers[_Fetched]"
+    collate_fn = f"{functions} | None = None"
     start = ["self", "dataset: _i.Loadable[_S_co, _D_co, _Fetched]", f"batch_size: {size} = 1"]
     return (
         f"@_i.unquoted\n{method('__init__', 'None', start + real_parameters(loader, collate_fn))}"

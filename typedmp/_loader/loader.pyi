@@ -471,6 +471,11 @@ if TYPE_CHECKING_WITH_PYREFLY:
     class _OfLists(Protocol[_B_contra, _A_co]):
         def __call__(self, samples: list[_B_contra], /) -> object: ...
         def __sizeof__(self) -> _A_co: ...  # an int, for any function
+    # A class, so that it is tried second: pyrefly reports the overloads that fail to fit it.
+    class _OfOne(Protocol[_B_contra]):
+        def __call__(self, fetched: _B_contra, /) -> object: ...
+    # pyrefly does not take a class such as `list` for either.
+    _OfOthers: TypeAlias = _OfOne[_X] | type
 else:
     from ty_extensions import Intersection as _Both
     from ty_extensions import Not
@@ -478,6 +483,7 @@ else:
     # Beside `_Size`, ty takes an `async` dataset's coroutines for samples too.
     _Pending: TypeAlias = CoroutineType[object, Never, object]
     _OfLists: TypeAlias = Callable[[list[_Both[_X, Not[_Pending]] | _Size]], object]
+    _OfOthers: TypeAlias = Callable[[_X], object]
 
 # The constructor for ty and pyrefly. The first branch is mypy's, and the last pyright's.
 if MYPY and not TYPE_CHECKING_WITH_PYREFLY:
@@ -615,7 +621,7 @@ elif TYPE_CHECKING_WITH_PYREFLY or not MYPY:
             sampler: Iterable[object] | None = None,
             batch_sampler: Iterable[Iterable[object]] | None = None,
             num_workers: int | Literal["auto"] = 0,
-            collate_fn: _OfLists[_S_co, _Size] | Callable[[_Fetched], object] | None = None,
+            collate_fn: _OfLists[_S_co, _Size] | _OfOthers[_Fetched] | None = None,
             pin_memory: bool = False, drop_last: bool = False, timeout: float = 0,
             worker_init_fn: Callable[[int], object] | None = None,
             multiprocessing_context: BaseContext | str | None = None,

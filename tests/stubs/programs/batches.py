@@ -24,6 +24,8 @@ from torch.utils.data import (
     random_split,
 )
 
+import typedmp
+
 T = TypeVar("T")
 X = torch.zeros(4)
 UNKNOWN = cast(Any, "text")
@@ -142,6 +144,23 @@ def test_collate_fn() -> None:
     next(iter(DataLoader(pairs, collate_fn=default_collate)))[1].sum()
     assert_type(default_collate([X, X]), Tensor)
     assert_type(default_collate([pairs[0]]), list[Tensor])
+
+
+def test_default_collate_can_be_given_for_any_sample() -> None:
+    def load(size: int | None, rows: list[dict[str, Tensor]], names: list[dict[str, str]]) -> None:
+        next(iter(DataLoader(rows, 2, collate_fn=default_collate)))["x"].sum()
+        next(iter(DataLoader(rows, size, collate_fn=default_collate)))["x"].sum()
+        next(iter(DataLoader(names, size, collate_fn=default_collate)))["x"][0].upper()
+
+    def guess_nothing(rows: list[dict[str, Any]], fields: list[tuple[Tensor, Any]]) -> None:
+        default_collate(rows)["x"][0].upper()
+        default_collate(fields)[1][0].upper()
+        next(iter(DataLoader(rows, collate_fn=default_collate)))["x"][0].upper()
+        next(iter(DataLoader(fields, collate_fn=default_collate)))[1][0].upper()
+
+    next(iter(typedmp.DataLoader(pairs, 2, collate_fn=default_collate)))[1].sum()
+    load(2, [{"x": X}], [{"x": "a"}])
+    guess_nothing([{"x": "a"}], [(X, "a")])
 
 
 def test_datasets() -> None:

@@ -239,6 +239,7 @@ def test_a_batch_is_what_collate_fn_returns() -> None:
     assert_type(first(DataLoader(Pairs(), batch_sampler=[[0, 1]], collate_fn=total)), int)
     assert_type(first(DataLoader(Pairs(), collate_fn=default_collate)), Any)
     assert_type(first(DataLoader(Pairs(), collate_fn=unknown(total))), Any)
+    assert len(DataLoader(range(4), 2, collate_fn=list)) == 2
     assert_type(first(DataLoader(Pairs(), collate_fn=None)), list[Tensor])
 
 

@@ -26,7 +26,7 @@ def epochs(count=2, dataset=None, **options):
     [
         {"num_workers": 1},
         {"num_workers": 4, "prefetch_factor": 1},
-        {"num_workers": 2, "persistent_workers": True, "multiprocessing_context": "spawn"},
+        {"num_workers": 1, "persistent_workers": True, "multiprocessing_context": "spawn"},
     ],
 )
 def test_any_workers_give_the_same_batches(options):

@@ -30,7 +30,6 @@ def test_a_step_that_works_in_place_changes_no_later_item(make):
 
 
 @pytest.mark.parametrize(("workers", "context"), [(2, "fork"), ("auto", "fork"), (1, "spawn")])
-@pytest.mark.filterwarnings("ignore:.*had not exited")  # A spawned worker, on a busy machine.
 def test_a_cache_outlasts_its_workers(tmp_path, workers, context):
     def load(number):
         with (tmp_path / "log").open("a") as log:

@@ -1,6 +1,7 @@
 """torch's settings for a whole process or thread, which a fork copies and a new process lacks."""
 
 import contextlib
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,11 @@ _torch: Any = torch  # Any: most of these functions are untyped
 
 def _flag(owner: object, name: str) -> tuple[Callable[[], object], Callable[[object], None]]:
     return lambda: getattr(owner, name), lambda value: setattr(owner, name, value)
+
+
+def _matmul_precision() -> str:
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # torch 2.9 warns of it
+        return torch.get_float32_matmul_precision()
 
 
 def _added_collate_functions() -> dict[object, object]:
@@ -30,7 +36,7 @@ _SETTINGS: dict[str, tuple[Callable[[], object], Callable[[Any], object]]] = {
     "device": (_torch.get_default_device, _torch.set_default_device),
     "grad": (_torch.is_grad_enabled, _torch.set_grad_enabled),
     "deterministic": (_torch.get_deterministic_debug_mode, _torch.set_deterministic_debug_mode),
-    "matmul": (_torch.get_float32_matmul_precision, _torch.set_float32_matmul_precision),
+    "matmul": (_matmul_precision, _torch.set_float32_matmul_precision),
     "sharing": (
         _torch.multiprocessing.get_sharing_strategy,
         _torch.multiprocessing.set_sharing_strategy,

@@ -2,16 +2,13 @@
 
 import contextlib
 import copy
-import io
-import mmap
 from collections.abc import Generator, Sequence
 from typing import TypeVar
 
-import numpy as np
 import torch
 
-from typedmp._ipc import attribute_paths
 from typedmp._loader import epoch_numbers
+from typedmp._loader.checks.trials import deep_copy
 from typedmp._loader.options import Options
 from typedmp._loader.sources.sampling import is_foreign
 from typedmp._loader.sources.steps import Steps
@@ -58,12 +55,8 @@ def stand_in(options: Options, numbers: Sequence[int | None], *, copies_dataset:
 
 
 def private_copy(value: T, copies: dict[int, object]) -> T:
-    """A deep copy, but for mapped and open files and what `copies` already has."""
-    for _, part in attribute_paths(value, into=lambda _, each: id(each) not in copies):
-        if issubclass(type(part), np.memmap | mmap.mmap | io.IOBase):
-            copies[id(part)] = part
     try:
-        return copy.deepcopy(value, copies)
+        return deep_copy(value, copies)
     except Exception as error:
         raise cannot_be_known(
             f"{type(value).__name__} has to be copied, so that the loader's own stays as it is, and"

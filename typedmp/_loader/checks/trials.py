@@ -2,12 +2,17 @@
 
 import contextlib
 import copy
+import io
 import itertools
+import mmap
 from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
+import numpy as np
+
 from typedmp._data import FIRST_ITEMS
+from typedmp._ipc import attribute_paths
 from typedmp._loader.checks.replay import add_digests, cannot_resume
 from typedmp._loader.workers.wrappers import datasets_in
 from typedmp._random import borrowed_globals, kept_generators, reseed
@@ -18,9 +23,16 @@ _MOST_UNITS = 1 << 24
 """A sampler that gives more is taken to be endless."""
 
 
+def deep_copy(value: T, copies: dict[int, object]) -> T:
+    """It shares mapped and open files, and what `copies` already has."""
+    for _, part in attribute_paths(value, into=lambda _, each: id(each) not in copies):
+        if issubclass(type(part), np.memmap | mmap.mmap | io.IOBase):
+            copies[id(part)] = part
+    return copy.deepcopy(value, copies)
+
+
 def copy_of_sampler(sampler: T, dataset: object) -> T:
-    """A deep copy, which shares only the dataset."""
-    return copy.deepcopy(sampler, {id(each): each for each in datasets_in(dataset).values()})
+    return deep_copy(sampler, {id(each): each for each in datasets_in(dataset).values()})
 
 
 def units_in_an_epoch(sampler: Any, dataset: Any) -> int:  # Any: they may lack a length

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import warnings
 
 import torch
 
@@ -255,10 +254,7 @@ def load_state_goes_on_exactly(name, folder):
     first = indices(batch for rank in everyones(whole) for _, batch, _ in rank[:per_epoch])
     assert sorted(first) == list(range(24))
     for step in resume_points(per_epoch):
-        with warnings.catch_warnings():
-            if dataset is Counting:
-                warnings.filterwarnings("ignore", ".* has no state_dict", typedmp.LoaderWarning)
-            resumed = train(0 if name == "seedable" else 1, step)
+        resumed = train(0 if name == "seedable" else 1, step)
         assert resumed == whole[step:], f"at step {step}"
 
 
@@ -333,9 +329,7 @@ def trainer_resumes_exactly(name, folder):
     per_step, per_epoch = first.args.gradient_accumulation_steps, first.state.global_step // 3
     for step in {per_epoch, per_epoch + 1}:
         again = adapt_trainer(trainer(folder, dataset, **arguments), **options)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".* has no state_dict", typedmp.LoaderWarning)
-            resumed = trained(again, f"{folder}/checkpoint-{step}")
+        resumed = trained(again, f"{folder}/checkpoint-{step}")
         assert resumed == (seen[step * per_step :], weight), f"at step {step}"
         assert sum(everyones(again.callback_handler.train_dataloader.stats().batches)) > 0
 

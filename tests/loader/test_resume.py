@@ -17,7 +17,6 @@ from tests.loader.datasets import Augmented, listed
 from typedmp import pipes
 
 EPOCHS = 3
-CARRIES = pytest.mark.filterwarnings("ignore:.*cannot restore what earlier epochs")
 KINDS = {
     "sequential": lambda: {"dataset": Augmented()},
     "shuffle": lambda: {"dataset": Augmented(), "shuffle": True},
@@ -44,7 +43,6 @@ KINDS = {
     },
 }
 REPLAYED = ("drawing sampler", "stream", "torch pipe")
-EVERY_KIND = [pytest.param(kind, marks=[CARRIES] * (kind == "stream")) for kind in KINDS]
 
 
 def build(kind, **options):
@@ -97,14 +95,14 @@ def check(kind, saving, loading, every=1):
 
 
 @pytest.mark.parametrize("seed", [None, 3])
-@pytest.mark.parametrize("kind", EVERY_KIND)
+@pytest.mark.parametrize("kind", KINDS)
 def test_without_workers(kind, seed):
     check(kind, {"seed": seed}, {"seed": seed})
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("seed", "persistent"), [(None, False), (None, True), (3, True)])
-@pytest.mark.parametrize("kind", EVERY_KIND)
+@pytest.mark.parametrize("kind", KINDS)
 def test_with_workers(kind, seed, persistent):
     if kind == "stream" and seed is None and persistent:
         pytest.skip("its later epochs are random draws inside workers, which need seed=")
@@ -115,9 +113,7 @@ def test_with_workers(kind, seed, persistent):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:This state splits its data")
 @pytest.mark.parametrize(("saving", "loading"), [(2, 0), (3, 2), (0, 2)])
-@pytest.mark.parametrize(
-    "kind", ["shuffle", pytest.param("stream", marks=CARRIES), "cursor stream", "cursor sampler"]
-)
+@pytest.mark.parametrize("kind", ["shuffle", "stream", "cursor stream", "cursor sampler"])
 def test_with_another_number_of_workers(kind, saving, loading):
     states, events = record(build(kind, seed=3, num_workers=saving), 2)
     for done in (1, 4, events.index("end") + 1):
@@ -127,7 +123,7 @@ def test_with_another_number_of_workers(kind, saving, loading):
 
 
 @pytest.mark.parametrize("workers", [0, pytest.param(2, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("kind", EVERY_KIND)
+@pytest.mark.parametrize("kind", KINDS)
 def test_a_state_from_some_batches_ago(kind, workers):
     """Each is taken in the loop or just after it, and may lie up to two epochs back."""
     found, events, batches = [], [], []
@@ -145,7 +141,7 @@ def test_a_state_from_some_batches_ago(kind, workers):
         assert record(resumed, events[done:].count("end"))[1] == events[done:]
 
 
-@pytest.mark.parametrize("kind", EVERY_KIND)
+@pytest.mark.parametrize("kind", KINDS)
 def test_a_state_from_before_the_first_batch(kind):
     loader, resumed = build(kind, seed=3), build(kind, seed=3)
     whole = list(loader)

@@ -252,17 +252,6 @@ def test_a_state_of_a_stream_that_was_read_whole_resumes_under_auto(datasets):
     assert list(resumed) == list(running)
 
 
-def test_a_resume_between_epochs_warns_of_a_stream_that_counts_them():
-    saving, resumed = (
-        typedmp.DataLoader(IterableWrapper(Stream(lambda stream: [stream.readings])))
-        for _ in range(2)
-    )
-    list(saving)
-    resumed.load_state_dict(saving.state_dict())
-    with pytest.warns(typedmp.LoaderWarning, match="Stream has no state_dict"):
-        iter(resumed)
-
-
 @pytest.mark.parametrize("workers", [0, 2])
 def test_a_cache_that_a_resume_fills_again_holds_the_same_draws(workers):
     def build():

@@ -22,6 +22,7 @@ from typedmp._engine.stats import LoaderSetup, LoaderStats, Meter
 from typedmp._engine.streams import (
     Cursor,
     CursorReport,
+    Decided,
     Dispatcher,
     DispatcherLink,
     LoadablePipe,
@@ -48,6 +49,7 @@ __all__ = [
     "BeforeSample",
     "Cursor",
     "CursorReport",
+    "Decided",
     "Dispatcher",
     "DispatcherLink",
     "Epoch",

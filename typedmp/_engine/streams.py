@@ -108,6 +108,10 @@ class Pausable(Protocol):
         """Release files and threads. May be called twice."""
 
 
+Decided: TypeAlias = tuple[int, int, int]
+"""Which step, how many inputs it has judged, and a digest of how many items came of each."""
+
+
 class Cursor(Pausable, Protocol):
     """One shard's place in an epoch."""
 
@@ -120,6 +124,10 @@ class Cursor(Pausable, Protocol):
 
     def last_state(self) -> Plain:
         """The place of the last `state`, with all that is needed to give the same items again."""
+
+    def decisions(self) -> Sequence[Decided]:
+        """Taken with `state`: digests of what its filters have decided, which a resume checks."""
+        ...
 
     def report(self) -> CursorReport:
         """Taken after every batch, and also when the items have ended or raised. Nearly free."""
@@ -219,6 +227,14 @@ class LoadablePipe(Protocol):
         With the `states` that they will open at, it reads each source only once.
         """
 
-    def open(self, epoch: PipeEpoch, shard: int, link: DispatcherLink, state: Plain, /) -> Cursor:
+    def open(
+        self,
+        epoch: PipeEpoch,
+        shard: int,
+        link: DispatcherLink,
+        state: Plain,
+        decisions: Sequence[Decided],
+        /,
+    ) -> Cursor:
         """Open a shard, at its start if `state` is None. Together, shards give each item once."""
         ...

@@ -32,11 +32,8 @@ def read(options: Options) -> tuple[int | None, ...]:
 
 def marks(options: Options) -> list[Marks]:
     """The numbers and words among the attributes of each."""
-    return list(map(marks_of, listeners(options)))
-
-
-def marks_of(owner: object) -> Marks:
-    return {k: v for k, v in attributes(owner).items() if type(v) in (bool, int, str)}
+    tables = map(attributes, listeners(options))
+    return [{k: v for k, v in table.items() if type(v) in (bool, int, str)} for table in tables]
 
 
 def put_back(options: Options, epochs: Sequence[int | None]) -> None:

@@ -19,7 +19,7 @@ class Frozen:
     def save(self, *, iterated: bool) -> CurrentState | None:
         """`iterated` says that it may have been read to its end."""
         # Many make their attributes in `__iter__`, and so have no state before that.
-        if self._failure and not isinstance(self._failure.__cause__, AttributeError):
+        if self._failure and (iterated or not isinstance(self._failure.__cause__, AttributeError)):
             raise self._failure
         state = own_state.snapshot_to_plain(self._snapshot)
         return None if state is None else CurrentState(state, iterated)

@@ -48,6 +48,7 @@ class SavedShard:
     start: tuple[int | None, ...] = ()
     leftovers_given: int | None = None
     """Once a pipe's shard has less than a batch after `cursor`: how many of those are delivered."""
+    decisions: tuple[tuple[int, int, int], ...] = ()
     home: tuple[int, int, int, int] | None = None
     """Which `Shard` this is, if another number of ranks split the data."""
 
@@ -115,12 +116,19 @@ class Position:
     next_shard: int = 0
     shards: tuple[SavedShard | None, ...] | None = None
     inexact: tuple[str, ...] = ()
-    """A pipe's streams that have changed but keep no state, or why 0.2.0 left an own state out."""
+    """Why 0.2.0 left a dataset's own state out."""
+    carried: tuple[dict[str, Json], ...] = ()
+    """What streams without a state carry on: in the training process, then in each shard."""
 
     @property
     def was_dealt(self) -> bool:
         """Whether its shards were split by another number of ranks."""
         return any(shard and shard.home for shard in self.shards or ())
+
+    @property
+    def after_a_reading(self) -> bool:
+        """Whether an earlier epoch has run, and not only been passed over by `set_epoch`."""
+        return self.epoch > 0 and self.follows_an_epoch
 
     def afresh(self, epoch: int) -> "Position":
         """The start of that epoch, with only what every epoch of this run has in common."""

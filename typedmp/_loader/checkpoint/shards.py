@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-from typedmp._engine import Plain
+from typedmp._engine import Decided, Plain
 from typedmp._errors import StateError
 from typedmp._loader.checkpoint.draws import GeneratorStates
 from typedmp._loader.checkpoint.own_state import (
@@ -45,6 +45,10 @@ class ShardState(NamedTuple):
     """At the end of a pipe's shard: the samples after `cursor`, too few for a batch. Not saved."""
     leftovers_given: int | None = None
     """How many samples before those have been delivered, in gathered batches."""
+    carried: dict[str, Plain] | None = None
+    """What its streams have changed in themselves, in a persistent worker. A `Position` has it."""
+    decisions: Sequence[Decided] = ()
+    """With `cursor`: what its filters must decide again on a resume."""
     gathered: int = 0
     """How many of all shards' `leftovers` this shard's worker has made into batches. Not saved."""
 
@@ -66,6 +70,7 @@ class ShardState(NamedTuple):
             current=snapshot_to_plain(self.current),
             start=self.start if own is None else (),
             leftovers_given=self.leftovers_given,
+            decisions=tuple(self.decisions),
         )
 
     @classmethod
@@ -85,4 +90,5 @@ class ShardState(NamedTuple):
             current=snapshot_from_plain(saved.current) if trust_own else None,
             start=saved.start if trust_own else (),
             leftovers_given=saved.leftovers_given,
+            decisions=saved.decisions,
         )

@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Iterable, Sequence
 
 from typedmp._data import FIRST_ITEMS, digest
-from typedmp._engine import warn
 from typedmp._errors import StateError
 from typedmp._loader.checkpoint import draws
 from typedmp._loader.checkpoint.draws import Generators, GeneratorStates
@@ -19,15 +18,6 @@ def cannot_resume(name: str, cause: str) -> ReplayDiffers:
         f"{name} cannot be put back in its place: {cause}. For exact resumes, pass seed= and draw"
         " only from the global generators or typedmp.rng(), or give it state_dict and"
         " load_state_dict. With strict_resume=False, the loader starts the next epoch instead"
-    )
-
-
-def warn_of_new_start(name: str) -> None:
-    """Between two epochs nothing is replayed, and reading a stream on trial could use it up."""
-    warn(
-        f"{name} has no state_dict, so the loader cannot restore what earlier epochs may have left"
-        " in it, such as a count or a random generator. If it keeps anything, give it state_dict"
-        " and load_state_dict, or set_epoch."
     )
 
 

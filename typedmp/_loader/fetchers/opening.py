@@ -3,6 +3,7 @@
 import contextlib
 
 from typedmp._engine import Fetcher, ShardPlace
+from typedmp._loader.checkpoint.carried import ReportsCarried, StreamWatch, put_back
 from typedmp._loader.checkpoint.own_state import keeps_state
 from typedmp._loader.checkpoint.shards import ShardState
 from typedmp._loader.fetchers.concurrent import ConcurrentFetcher
@@ -14,6 +15,7 @@ from typedmp._loader.fetchers.draws import (
 from typedmp._loader.fetchers.indices import IndexFetcher, WithOwnState
 from typedmp._loader.fetchers.iterable import open_iterable
 from typedmp._loader.fetchers.pipe import PipeFetcher
+from typedmp._loader.options import loadable
 from typedmp._loader.workers.replica import Orders, Replica
 from typedmp._random import borrowed_globals
 
@@ -29,17 +31,29 @@ def open_fetcher(replica: Replica, orders: Orders, place: ShardPlace) -> Fetcher
     borrows = plan.seed is not None and placement == "inline"
     fetcher: Fetcher
     with borrowed_globals() if borrows else contextlib.nullcontext():
-        if plan.kind == "map":
-            fetcher = _open_indices(replica, orders, place)
-        elif plan.kind == "iterable":
-            fetcher = open_iterable(replica, orders, place)
-        else:
-            fetcher = PipeFetcher(replica, orders, place)
+        fetcher = (_open_indices if plan.kind == "map" else _open_stream)(replica, orders, place)
     if borrows:
         return BorrowsGenerators(fetcher, replica, plan.loop_thread, checks)
     if placement == "thread" and checks:
         return RefusesSharedDraws(fetcher, replica.dataset if plan.kind == "map" else None)
     return fetcher
+
+
+def _open_stream(replica: Replica, orders: Orders, place: ShardPlace) -> Fetcher:
+    dataset, is_pipe = replica.dataset, orders.plan.kind == "pipe"
+    opener = PipeFetcher if is_pipe else open_iterable
+    state: ShardState = place.state
+    if not (replica.is_persistent or state.carried):
+        return opener(replica, orders, place)
+    streams = loadable(dataset).wrapped() if is_pipe else [dataset]
+    if state.carried and not (state.batches or state.ended):
+        put_back(streams, state.carried)
+    if not keeps_state(dataset):  # First, so that the program's own changes do not count.
+        replica.catch_up(orders, place)
+    watch = StreamWatch(streams)
+    # A worker's shards share one pipe, and on a resume a named source may have another place.
+    is_shared = is_pipe and (len(orders.plan.shards) > 1 or loadable(dataset).has_names())
+    return ReportsCarried(opener(replica, orders, place), watch, with_values=not is_shared)
 
 
 def _open_indices(replica: Replica, orders: Orders, place: ShardPlace) -> Fetcher:

@@ -90,7 +90,7 @@ class PipeFetcher(Fetcher):
         self._batcher.seed(-1)
         pipe = loadable(replica.dataset)
         self._open = functools.partial(pipe.open, *pipe_epoch(plan, place.shard), place.link)
-        self._cursor = self._open(self._state.cursor)
+        self._cursor = self._open(self._state.cursor, self._state.decisions)
         self._batcher.items = iter(self._cursor)
         self._pickles = replica.placement not in ("inline", "thread")
         self._leftovers: Sequence[object] | None = None
@@ -111,7 +111,8 @@ class PipeFetcher(Fetcher):
             self._state = before._replace(cursor=cursor, leftovers=rest, leftovers_given=given)
         else:
             batches = before.batches + (reply.outcome != "end")
-            self._state = ShardState(batches, cursor=self._cursor.state())
+            cursor, decisions = self._cursor.state(), self._cursor.decisions()
+            self._state = ShardState(batches, cursor=cursor, decisions=decisions)
         reply.state = self._state
         if before.leftovers_given is not None:
             skipped = ()  # They were counted before the state was saved.
@@ -141,7 +142,7 @@ class PipeFetcher(Fetcher):
         started = time.perf_counter()
         try:
             if isinstance(work, Padding):
-                with contextlib.closing(self._open(None)) as cursor:
+                with contextlib.closing(self._open(None, ())) as cursor:
                     samples = list(itertools.islice(itertools.cycle(cursor), work.size))
                 reply = self._batcher.collate(samples, started, key=0)
             else:

@@ -163,10 +163,10 @@ class Source(ABC):
             if shard is not None and shard.from_earlier_epoch:
                 states = [shard._replace(current=own_state.snapshot(dataset))]
             elif shard is None or not (shard.batches or shard.own):
-                iterated = shard is not None and self.options.kind != "map" and position.epoch > 0
+                is_stream = shard is not None and self.options.kind != "map"
                 has_moved_on = shard is not None and epoch is not None and epoch.is_rewound
                 frozen = self._dataset_at_start if has_moved_on else Frozen(dataset)
-                current = frozen.save(iterated=iterated)
+                current = frozen.save(iterated=is_stream and position.after_a_reading)
         shards = tuple(each.save() if each != ShardState() else None for each in states)
         turn = epoch.scheduler.undelivered().next_shard if epoch and position.running else 0
         return replace(position, dataset=current, shards=shards or position.shards, next_shard=turn)

@@ -236,7 +236,7 @@ class IndexedSource(Source):
             runs = [(task.start, task.units) for task in pending if isinstance(task, _Step)]
             saved = save_order(self._reading, runs)
         if not (running and order.is_open) or order.met_end:
-            iterated = order.met_end or position.epoch > 0
+            iterated = order.met_end or position.after_a_reading
             frozen = self._retired_sampler or Frozen(self._steps.sampler)
             sampler = frozen.save(iterated=iterated)
         has_own = any(each and each.own for each in position.shards or ())

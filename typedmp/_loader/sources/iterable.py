@@ -1,6 +1,7 @@
 """Anyone's `IterableDataset`: each shard is a copy of it, which finds its own share."""
 
 import logging
+from collections.abc import Sequence
 
 from typedmp._data import state_loses_samples
 from typedmp._engine import Ranks
@@ -8,7 +9,6 @@ from typedmp._loader.checkpoint.draws import Generators
 from typedmp._loader.checkpoint.format import Signature
 from typedmp._loader.checkpoint.position import Position
 from typedmp._loader.checkpoint.shards import ShardState
-from typedmp._loader.checks.replay import warn_of_new_start
 from typedmp._loader.options import Options
 from typedmp._loader.plan import saved_by_this_rank
 from typedmp._loader.sources.base import cannot_split, length_or_none
@@ -59,6 +59,9 @@ class IterableSource(StreamSource):
         items = len(options.dataset) if known is None else known
         return items // size if options.drop_last else -(-items // size)
 
+    def streams(self) -> Sequence[object]:
+        return [self.options.dataset]
+
     def draw_pipe_seed(self) -> int | None:
         if not stock.is_torch_iter_pipe(self.options.dataset):
             return None
@@ -79,13 +82,6 @@ class IterableSource(StreamSource):
         was_inline = "random" in saved.generators and saved_by_this_rank(options, saved)
         if len(states) == 1 and states[0].behind and saved.running and was_inline:
             self.states = [states[0]._replace(last_draws=saved.generators)]
-        lasting = options.keeps_workers or options.placement == "inline"
-        if len(states) > 1 and saved.base_seed is None:
-            lasting = False  # the saved run's workers ended with each epoch, so they kept nothing
-        known = saved.dataset is not None or any(e.own or e.current or e.start for e in states)
-        explained = hasattr(dataset, "set_epoch") or stock.is_torch_pipe(dataset)
-        if saved.follows_an_epoch and lasting and not (known or explained):
-            warn_of_new_start(type(dataset).__name__)
 
     def merge(self, before: ShardState, work: int, update: ShardState, /) -> ShardState:
         if before.from_earlier_epoch or not before.batches:

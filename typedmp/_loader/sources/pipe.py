@@ -9,11 +9,8 @@ from dataclasses import replace
 from typedmp._engine import Dispatcher, Epoch, Lockstep, PipeEpoch, Ranks, Reply, SavedCursor, Task
 from typedmp._errors import StateError
 from typedmp._loader.checkpoint.format import Signature
-from typedmp._loader.checkpoint.own_state import keeps_state
 from typedmp._loader.checkpoint.position import Position, SavedShard
 from typedmp._loader.checkpoint.shards import ShardState
-from typedmp._loader.checks.replay import warn_of_new_start
-from typedmp._loader.epoch_numbers import marks_of
 from typedmp._loader.fetchers.pipe import Gathered, Padding, PipeWork, pipe_epoch
 from typedmp._loader.options import Options, loadable
 from typedmp._loader.plan import EpochPlan, Shard, shards_of
@@ -21,7 +18,6 @@ from typedmp._loader.sources.base import Review
 from typedmp._loader.sources.leftovers import gathering_tasks, with_gathered_samples
 from typedmp._loader.sources.stream import StreamSource
 from typedmp._loader.workers.changes import Change
-from typedmp._loader.workers.wrappers import has_set_epoch
 from typedmp._random import mix
 from typedmp._torch.loader import draw_seed
 
@@ -39,9 +35,8 @@ class PipeSource(StreamSource):
         self.can_be_tuned = options.automatic and self._pipe.reopens_cheaply()
         self.pins_memory |= self._pipe.pins_memory()
         self._was_dealt = False
-        unsaved = (e for e in self._pipe.wrapped() if not (keeps_state(e) or has_set_epoch(e)))
-        self._marks = [(each, marks_of(each)) for each in unsaved]
         self._has_names = self._pipe.has_names()
+        self.keeps_its_streams = not self._has_names
         self._files_digest: int | None = None
         self._epoch = PipeEpoch(0)
         self._agreed_batches: int | None = None
@@ -131,11 +126,12 @@ class PipeSource(StreamSource):
         ours = itertools.chain(*lots[ranks.rank :: ranks.size])
         return replace(position, shards=tuple(itertools.starmap(_with_home, ours)), next_shard=0)
 
+    def streams(self) -> Sequence[object]:
+        return self._pipe.wrapped()
+
     def restore(self, saved: Position) -> None:
         super().restore(saved)
         self._was_dealt = saved.was_dealt
-        for name in saved.inexact:
-            warn_of_new_start(name)
         self._files_digest = saved.files_digest if saved.running else None
 
     def draw_pipe_seed(self) -> int:
@@ -212,8 +208,7 @@ class PipeSource(StreamSource):
     def capture(self, position: Position, epoch: Epoch | None) -> Position:
         position = super().capture(position, epoch)
         if not position.running:
-            changed = (type(each).__name__ for each, was in self._marks if marks_of(each) != was)
-            return replace(position, inexact=tuple(changed))
+            return position
         shards = position.shards
         if self._was_dealt:
             shards = tuple(map(_with_home, self.plan.shards, shards or ()))

@@ -44,6 +44,7 @@ class Replica:
         """What `get_worker_info()` answers while it is read."""
         self.number = 0
         """The `id` in that."""
+        self.is_persistent = False
         self.receiver: ChangeReceiver | None = None
         self.warnings: list[str] = []
         on_threads = placement == "thread" or plan.options.concurrency > 1

@@ -98,6 +98,7 @@ class LoaderWorkload:
         if acts_as_worker and self._shares and needs_copy:
             dataset = copy.deepcopy(dataset)
         replica = Replica(dataset, self.collate_fn, self._event_loop, self._placement, plan)
+        replica.is_persistent = self._persistent and self._placement == "process"
         if acts_as_worker:
             with contextlib.ExitStack() as scope:
                 if self._placement == "inline":

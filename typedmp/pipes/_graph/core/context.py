@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 from typedmp._random import mix
+from typedmp.pipes._graph.core.decisions import Ledger
 from typedmp.pipes._graph.core.journal import Journal
 from typedmp.pipes._graph.core.node import Items, Node, State
 from typedmp.pipes._graph.core.reporting import Reporter
@@ -57,6 +58,7 @@ class ShardContext:
     """In a dealer: a digest of the first items of each source, which every reading must match."""
     journal: Journal | None = None
     """In a loader's shard, if the pipe has named sources."""
+    ledger: Ledger = field(default_factory=Ledger)
     reporter: Reporter = field(default_factory=Reporter)
     readers: dict[Hashable, Any] = field(default_factory=dict[Hashable, Any])
     """The latest reader of each fork."""

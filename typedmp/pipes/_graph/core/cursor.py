@@ -135,6 +135,21 @@ class StepCursor:
             return False
         return self.rereading or (self.reader is not None and self.reader.is_reread())
 
+    def is_read_ahead(self) -> bool:
+        """Whether a later step reads these items before it needs them."""
+        reader = self.reader
+        return reader is not None and (reader.node.reads_ahead or reader.is_read_ahead())
+
+    def steers_a_resume(self) -> bool:
+        """Whether what these items hold decides which items a resume passes over."""
+        is_looked_at, cursor = False, self.reader
+        while cursor is not None:
+            is_looked_at |= cursor.node.looks_at_items
+            if is_looked_at and cursor.node.rereads:
+                return True
+            cursor = cursor.reader
+        return False
+
     def is_paired(self) -> bool:
         """Whether a later step pairs these items with those of another pipe, by position."""
         path: list[Node] = []

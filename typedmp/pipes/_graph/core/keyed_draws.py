@@ -1,7 +1,7 @@
 """Random draws that repeat on a resume, where they decide which items come and there is no seed.
 
-A resume calls a `filter` or `flatmap` again for the items that a later buffer held. With other
-draws, some items would be lost and others repeated.
+A resume calls a `filter`, a `flatmap` or a `map` before one again for the items that a later buffer
+held. With other draws, some items would be lost and others repeated.
 """
 
 from __future__ import annotations
@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from typedmp.pipes._graph.core.cursor import StepCursor
 
 _TRIAL_CALLS = 64
-"""Swapping the generators is slow, so it stops if this many calls have drawn nothing."""
+"""Swapping the generators is slow, so it stops if this many calls have drawn nothing. If later ones
+draw, the shard's `Ledger` refuses the resume."""
 
 _END = object()
 

@@ -61,6 +61,10 @@ class Node:
     """Whether `run` expects a `Skipped` among its inputs. If not, they are taken out for it."""
     reads_ahead = False
     """Whether it reads its input further than it has been asked to."""
+    looks_at_items = False
+    """Whether what its inputs hold decides how many items it gives, or in which order."""
+    rereads = False
+    """Whether a resume has it read inputs again, and pass over what it gave before."""
     runs_user_iterable = False
     pairs_inputs = False
     """Whether each of its items is made of one from each input."""

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Self, TypeAlias
 
 from typedmp._errors import StateError
+from typedmp._loader import cannot_resume
 from typedmp.pipes._graph.core.node import Items, State
 
 if TYPE_CHECKING:
@@ -78,7 +79,5 @@ def skip(items: Iterator[object], count: int) -> None:
 
 
 def data_has_changed() -> StateError:
-    return StateError(
-        "the pipe's data ended before the saved place: it has changed since the state was "
-        "saved, or it depends on random draws, which need the loader's seed= to repeat"
-    )
+    cause = "its data has changed since the state was saved, or depends on random draws"
+    return cannot_resume("The pipe", f"it ended before the saved place, so {cause}")

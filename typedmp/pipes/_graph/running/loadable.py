@@ -11,7 +11,7 @@ from pathlib import PurePath
 from torch.utils.data import IterableDataset
 
 from typedmp._data import FIRST_ITEMS, digest, own_shards
-from typedmp._engine import CursorReport, DispatcherLink, PipeEpoch, Plain, SavedCursor
+from typedmp._engine import CursorReport, Decided, DispatcherLink, PipeEpoch, Plain, SavedCursor
 from typedmp.pipes._graph.core import (
     Has,
     Journal,
@@ -23,6 +23,7 @@ from typedmp.pipes._graph.core import (
     StepCursor,
     without_skipped,
 )
+from typedmp.pipes._graph.core.decisions import Ledger
 from typedmp.pipes._graph.core.journal import items_given
 from typedmp.pipes._graph.planning import Plan, Survey, survey
 from typedmp.pipes._graph.planning.markers import is_reader
@@ -176,7 +177,13 @@ class LoadableGraph:
         return PipeDispatcher(plan, epoch, states) if _has_dispatcher(plan, epoch) else None
 
     def open(
-        self, epoch: PipeEpoch, number: int, link: DispatcherLink, state: Plain, /
+        self,
+        epoch: PipeEpoch,
+        number: int,
+        link: DispatcherLink,
+        state: Plain,
+        decisions: Sequence[Decided] = (),
+        /,
     ) -> "ShardCursor":
         plan, shard = self._plan(epoch), _shard_of(epoch, number)
         root = plan.extended(self._prepare(epoch, number)) if self._prepare else plan.root
@@ -186,6 +193,8 @@ class LoadableGraph:
         if plan.naming.has_names:
             journal = Outline(plan.root, _digest_of_files).journal(state)
             root = LastStep(root)
+        # The items of a source that was removed cannot be judged again.
+        is_checked = epoch.split_rule > 1 and not (journal and journal.has_gaps)
         context = ShardContext(
             shard,
             managed=True,
@@ -200,6 +209,7 @@ class LoadableGraph:
             snapshot_every=epoch.snapshot_every,
             planned=plan.copies,
             journal=journal,
+            ledger=Ledger(root.walk() if is_checked else (), decisions),
             reporter=reporter,
         )
         scope = Scope(context, epoch.seed, shuffle=epoch.shuffle is not False)
@@ -243,12 +253,16 @@ class ShardCursor(StepCursor):
         state: Plain = self._journal.save(self._place) if self._journal else self._place
         return state
 
+    def decisions(self) -> Sequence[Decided]:
+        return self.scope.context.ledger.save()
+
     def report(self) -> CursorReport:
         return self._reporter.take(is_last=self._has_ended)
 
     def _first_and_rest(self) -> Iterator[Iterable[object]]:
         """The items in two runs, so that an empty shard and the end cost nothing to notice."""
         first = list(islice(self.items, 1))
+        self.scope.context.ledger.check_arrival()
         if not first and self._warns_if_empty:
             self._warn_of_empty_shard()
         yield first

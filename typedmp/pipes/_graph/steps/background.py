@@ -34,7 +34,7 @@ def _join(threads: Iterable[threading.Thread]) -> None:
 class Prefetch(Same):
     """Reads its input on a thread."""
 
-    reads_ahead = True
+    reads_ahead = rereads = True
 
     def __init__(self, source: Node, size: int) -> None:
         super().__init__(f"prefetch({size})", source)
@@ -146,7 +146,7 @@ class _ReadAhead:
 class ThreadMap(Same):
     """Calls a function on a pool of threads, and gives the results in order."""
 
-    reads_ahead = True
+    reads_ahead = rereads = True
 
     def __init__(
         self, label: str, source: Node, fn: Callable[[Any], object], tasks: int, workers: int | None

@@ -283,7 +283,7 @@ def _in_lap(lap: int, source: StepCursor) -> State:
 class Join(Node):
     """`zip_with_iter`. The state says which items of the second input are waiting."""
 
-    pairs_inputs = True
+    pairs_inputs = looks_at_items = rereads = True
     unsplits_reference = True
     """Whether the second input runs in a scope of its own if the first has no marker."""
 

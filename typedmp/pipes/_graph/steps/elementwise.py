@@ -65,9 +65,20 @@ class Map(Same):
         self._seeded = Has.CALLBACK in has
 
     def run(self, at: StepCursor, saved: State) -> Items:
-        source = (at.open_seeded if self._seeded else at.open)(self.source, saved)
-        at.snapshot = source.state
+        name = f"map {self.height}"  # Once it stops counting, its state is that of its input.
+        is_keyed = saved.__class__ is dict and name in saved
+        made, has_drawn, start = saved[name] if is_keyed else (0, False, saved)
+        source = (at.open_seeded if self._seeded else at.open)(self.source, start)
         fn = guarded(at, self._fn, draws=self._seeded)
+        draws = KeyedDraws(at, has_drawn=has_drawn)
+        if draws.is_on and (is_keyed or saved is None) and at.steers_a_resume():
+            at.snapshot = lambda: {name: [made, draws.has_drawn, source.state()]}
+            for item in source.items:
+                result, made = draws.call(made, fn, item), made + 1
+                yield result
+                if not draws.is_on:
+                    break
+        at.snapshot = source.state
         # Not the built-in `map`, which takes a StopIteration from `fn` for the end of the data.
         for item in source.items:
             yield fn(item)
@@ -78,6 +89,7 @@ class Filter(Node):
 
     keeps_order = True
     carries_skipped = True
+    looks_at_items = True
 
     def __init__(
         self, label: str, source: Node, keep: Callable[[Any], object], has: Has = Has.USER_CODE
@@ -93,36 +105,40 @@ class Filter(Node):
         return not shard.exact
 
     def run(self, at: StepCursor, saved: State) -> Items:
-        name = f"filter {self.height}"  # Once it stops counting, its state is that of its input.
-        is_keyed = saved.__class__ is dict and name in saved
-        judged, has_drawn, start = saved[name] if is_keyed else (0, False, saved)
+        name = f"filter {self.height}"  # Outside a loader, its state is that of its input.
+        is_counted = saved.__class__ is dict and name in saved
+        judged, has_drawn, start, *digest = saved[name] if is_counted else (0, False, saved)
         source = (at.open_seeded if self._seeded else at.open)(self.source, start)
         keep = guarded(at, self._keep, draws=self._seeded)
         if must_agree(at, saved):
             keep = agreeing_verdicts(at, keep)
         draws = KeyedDraws(at, has_drawn=has_drawn)
-        if draws.is_on and (is_keyed or saved is None):
-            at.snapshot = lambda: {name: [judged, draws.has_drawn, source.state()]}
-            for item in source.items:
-                verdict, judged = draws.call(judged, keep, item), judged + 1
-                if isinstance(verdict, Skipped):
-                    verdict.check_shift(at)
-                    yield verdict
-                elif verdict:
-                    yield item
-                if not draws.is_on:
-                    break
-        at.snapshot = source.state
-        if not at.scope.context.skips_errors:
+        decisions = at.scope.context.ledger.open(at, judged, *digest)
+
+        def snapshot() -> State:
+            digest = () if decisions is None else decisions.so_far[1:]
+            return {name: [judged, draws.has_drawn, source.state(), *digest]}
+
+        is_keyed = draws.is_on and (is_counted or saved is None)
+        at.snapshot = snapshot if is_keyed or decisions else source.state
+        if not (is_keyed or decisions or at.scope.context.skips_errors):
             for item in source.items:
                 if keep(item):
                     yield item
             return
         for item in source.items:
-            if isinstance(verdict := keep(item), Skipped):
+            if is_keyed:
+                verdict, is_keyed = draws.call(judged, keep, item), draws.is_on
+            else:
+                verdict = keep(item)
+            judged += 1
+            is_kept = bool(verdict)  # A `Skipped` keeps the item's place.
+            if decisions is not None:
+                decisions.add(is_kept)
+            if isinstance(verdict, Skipped):
                 verdict.check_shift(at)  # The item might not have been kept.
                 yield verdict
-            elif verdict:
+            elif is_kept:
                 yield item
 
 

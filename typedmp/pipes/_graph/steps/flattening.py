@@ -43,6 +43,7 @@ class FlatMap(Node):
     """
 
     carries_skipped = True
+    looks_at_items = rereads = True
     may_fail = True
     """Whether `retries=` and `skip_errors=` apply to the function."""
     halves: tuple[Callable[[Any], Iterable[Any]], Callable[[Any], Any]] | None = None
@@ -72,13 +73,21 @@ class FlatMap(Node):
         return self._expand
 
     def run(self, at: StepCursor, saved: State) -> Items:
-        place, given, *has_drawn = saved or (None, 0)
-        draws = KeyedDraws(at, has_drawn=bool(has_drawn))
+        place, given, *notes = saved or (None, 0)
+        draws = KeyedDraws(at, has_drawn=any(notes[:1]))
         tracked = TrackedInput.open(at, place, seeded=self._seeded)
         tracked.read_before += bool(given)
-        at.snapshot = lambda: (
-            [tracked.save(back=1 if given else 0), given] + [True] * draws.has_drawn
-        )
+        guards = self.may_fail and at.scope.context.handles_errors
+        # An input that has failed half-way may give more items on a resume, which is allowed.
+        is_checked = not (guards and at.scope.context.skips_errors)
+        ledger = at.scope.context.ledger
+        decisions = ledger.open(at, tracked.position, *notes[1:]) if is_checked else None
+
+        def snapshot() -> State:
+            state = [tracked.save(back=1 if given else 0), given, draws.has_drawn]
+            return [*state, decisions.so_far[1]] if decisions else state[: 2 + draws.has_drawn]
+
+        at.snapshot = snapshot
         expand = self.expander(at)
 
         def begin(outputs: Iterable[Any]) -> Iterator[Any]:
@@ -95,7 +104,6 @@ class FlatMap(Node):
                 return begin(made)
             return draws.outputs(-tracked.position, lambda: begin(made))
 
-        guards = self.may_fail and at.scope.context.handles_errors
         compares = must_agree(at, saved) and self.reads_records()
         for item in tracked.items:
             rest: Iterator[Any]
@@ -116,6 +124,8 @@ class FlatMap(Node):
             compares = compares and given < 2 and tracked.position < FIRST_ITEMS
             if given >= MARK_EVERY:
                 tracked.next_mark = 0
+            if decisions is not None:
+                decisions.add(given)
             given = 0
 
     def _guarded(

@@ -64,7 +64,7 @@ class Fork:
 class Branch(Node):
     """One of a fork's pipes."""
 
-    reads_ahead = True
+    reads_ahead = looks_at_items = rereads = True
 
     def __init__(self, label: str, fork: Fork, index: int) -> None:
         super().__init__(label, fork.source)

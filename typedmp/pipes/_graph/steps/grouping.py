@@ -147,6 +147,8 @@ class GroupBy(Node):
     The state is a place before the oldest open group, and where each open group began.
     """
 
+    looks_at_items = rereads = True
+
     def __init__(
         self,
         label: str,
@@ -224,6 +226,8 @@ class GroupBy(Node):
 
 class Runs(Node):
     """Groups neighbours, by a function that reads one item past each group."""
+
+    looks_at_items = rereads = True
 
     def __init__(
         self, label: str, source: Node, group: Callable[[Iterator[Any]], Iterable[Any]]

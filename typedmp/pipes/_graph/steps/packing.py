@@ -2,7 +2,7 @@
 
 import contextlib
 import heapq
-import struct
+from array import array
 from bisect import bisect_left, insort
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -51,9 +51,11 @@ class Packed(NamedTuple):
 
 def _as_tokens(document: Any) -> _Tokens:
     kind: type = document.__class__
-    if kind is list or kind is tuple:
-        with contextlib.suppress(struct.error):  # It is three times as fast as `np.asarray`.
-            return np.frombuffer(struct.pack(f"{len(document)}q", *document), np.int64)
+    if kind is list:
+        ids = array("I")
+        with contextlib.suppress(TypeError, OverflowError):
+            ids.fromlist(document)  # It is four times as fast as `np.asarray`.
+            return np.frombuffer(ids, np.uintc)
     if kind is bytes or kind is bytearray:
         return np.frombuffer(document, np.uint8)
     try:
@@ -111,6 +113,7 @@ _tensor = torch.from_numpy  # pyright: ignore[reportUnknownMemberType, reportUnk
 class Pack(Node):
     """The base of `pack`'s two ways to fill rows."""
 
+    looks_at_items = rereads = True
     in_each_shard = False
     """Whether each shard packs its own documents. The rows then differ from a plain loop's."""
 
@@ -168,6 +171,8 @@ class _Windowed(Node):
 
     The state is the input's state before the window, and how many outputs have been given.
     """
+
+    looks_at_items = rereads = True
 
     def outputs(self, items: Iterator[Any]) -> Iterator[Any]:
         """Read one window from `items`, which has at least one more."""

@@ -47,7 +47,7 @@ class Shuffle(Node):
     an epoch it also has `[draws made, the generator's state then]`.
     """
 
-    carries_skipped = True
+    carries_skipped = rereads = True
 
     def __init__(self, label: str, source: Node, size: int, seed: int | None) -> None:
         super().__init__(label, source, has=Has.SEED if seed is None else Has.NOTHING)

@@ -21,6 +21,7 @@ from typedmp.pipes._graph.core import (
     skip,
 )
 from typedmp.pipes._graph.core.agreement import agreeing_outputs, must_agree
+from typedmp.pipes._graph.core.decisions import with_checked_start
 from typedmp.pipes._graph.core.shared_draws import SharedDraws
 from typedmp.pipes._graph.steps.copying import copy_if_possible
 from typedmp.pipes._graph.steps.markers import Dispatch
@@ -62,6 +63,7 @@ class UserIterable(Node):
     """Any iterable. It resumes by its own or its iterator's `state_dict`, or else by replay."""
 
     starts_chain = True
+    looks_at_items = rereads = True
     runs_user_iterable = True
     parts: OwnShards | None = None
     """Set if each shard reads only its own part of the iterable."""
@@ -105,7 +107,7 @@ class UserIterable(Node):
         if state_loses_samples(self.iterable):
             start = SavedIterable(start.given, start=start.start)
         if self._wants_one_copy and at.scope.context.replicated:
-            at.scope.context.reporter.warn(
+            raise ValueError(
                 f"{self.label} is not replicable, but here every worker has to read it. Use "
                 "typedmp's loader, and follow it with .sharding_round_robin_dispatch()."
             )
@@ -121,6 +123,8 @@ class UserIterable(Node):
         is_checked = at.scope.context.managed and not self.inputs and start.own is None
         with contextlib.closing(reading.items(start)) as read:
             items = first.watch(read, lambda found: self._check(at, found)) if is_checked else read
+            if self.inputs and start.own is None:
+                items = with_checked_start(at, items)
             with at.reread():
                 skip(items, start.given - start.taken_at)
             if is_checked and start.start not in (None, first.digest):
@@ -226,6 +230,8 @@ def is_one_shot(node: Node) -> bool:
 class Apply(Node):
     """A function from an iterator to an iterable. What it holds is unknown, so it replays."""
 
+    looks_at_items = rereads = True
+
     def __init__(
         self, label: str, source: Node, fn: Callable[[Iterator[Any]], Iterable[Any]]
     ) -> None:
@@ -246,10 +252,9 @@ class Apply(Node):
             inputs = first.watch(inputs, lambda _: None)
         outputs = UserCode(at, _salt(at)).read(lambda: iter(self._fn(inputs)))
         with contextlib.closing(outputs):
+            items = with_checked_start(at, outputs)
             with at.reread():
-                skip(outputs, given)
-            for item in (
-                agreeing_outputs(at, lambda: first.digest, outputs) if compares else outputs
-            ):
+                skip(items, given)
+            for item in agreeing_outputs(at, lambda: first.digest, items) if compares else items:
                 given += 1
                 yield item

@@ -1,0 +1,199 @@
+"""A stream that keeps no state resumes between two epochs exactly, or is refused."""
+
+import io
+import itertools
+import random
+
+import numpy as np
+import pytest
+from torch.utils.data import IterableDataset
+
+import typedmp
+from typedmp import DataLoader, StateError
+from typedmp.pipes import IterableWrapper
+
+
+class Counting(IterableDataset):
+    def __init__(self):
+        self.epoch = 0
+
+    def __iter__(self):
+        yield from range(self.epoch, self.epoch + 12)
+        self.epoch += 1
+
+
+class Drawing(IterableDataset):
+    def __init__(self):
+        self.rng = np.random.default_rng(0)
+
+    def __iter__(self):
+        return iter(self.rng.permutation(12).tolist())
+
+
+class DrawingFromFirstUse(IterableDataset):
+    rng = None
+
+    def __iter__(self):
+        self.rng = self.rng or random.Random(0)
+        return iter(self.rng.sample(range(12), 12))
+
+
+class ShufflingInPlace(IterableDataset):
+    def __init__(self):
+        self.files = list(range(12))
+
+    def __iter__(self):
+        random.Random(0).shuffle(self.files)
+        return iter(self.files)
+
+
+class Continuing(IterableDataset):
+    def __init__(self):
+        self.rest = None
+
+    def __iter__(self):
+        self.rest = self.rest or (number for number in itertools.count())
+        return itertools.islice(self.rest, 12)
+
+
+class OpensAtFirstUse(IterableDataset):
+    """It also is its own iterator, and has a count that the loop sets."""
+
+    def __init__(self):
+        self.file, self.is_open, self.offset = None, False, 0
+
+    def __iter__(self):
+        self.file, self.is_open = self.file or io.StringIO(), True
+        self.rest, self.given = iter(range(12)), 0
+        return self
+
+    def __next__(self):
+        self.given += 1
+        return next(self.rest) + self.offset
+
+
+class Told(Counting):
+    def set_epoch(self, epoch):
+        self.epoch = epoch
+
+
+PLACES = {
+    "in this process": lambda stream: DataLoader(stream, 4),
+    "seeded": lambda stream: DataLoader(stream, 4, seed=0),
+    "persistent": lambda stream: DataLoader(stream, 4, num_workers=1, persistent_workers=True),
+    "wrapped": lambda stream: DataLoader(IterableWrapper(stream).map(int), 4),
+    "dealt": lambda stream: DataLoader(IterableWrapper(stream), 4, num_workers=2),
+    "wrapped, persistent": lambda stream: DataLoader(
+        IterableWrapper(stream), 4, num_workers=1, persistent_workers=True
+    ),
+}
+REFUSED = {DrawingFromFirstUse: "rng", ShufflingInPlace: "files", Continuing: "rest"}
+
+
+def items(loader):
+    return [item for batch in loader for item in batch.tolist()]
+
+
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("kind", [Counting, Drawing])
+def test_numbers_and_generators_are_put_back(kind, place):
+    with PLACES[place](kind()) as uninterrupted:
+        epochs = [items(uninterrupted) for _ in range(3)]
+    assert epochs[0] != epochs[1] != epochs[2]
+    state = None
+    for expected in epochs:
+        with PLACES[place](kind()) as loader:
+            if state:
+                loader.load_state_dict(state)
+            assert items(loader) == expected
+            state = loader.state_dict()
+
+
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("kind", REFUSED)
+def test_whatever_else_a_stream_carries_into_the_next_epoch_is_named(kind, place):
+    with PLACES[place](kind()) as saving, PLACES[place](kind()) as resumed:
+        first, state = items(saving), saving.state_dict()
+        assert items(saving) != first
+        resumed.load_state_dict(state)
+        with pytest.raises(
+            StateError, match=rf"{kind.__name__}.{REFUSED[kind]} changed.*set_epoch"
+        ):
+            items(resumed)
+
+
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("kind", [OpensAtFirstUse, Told])
+def test_other_streams_resume_without_a_word(kind, place):
+    def epoch(loader, stream, number):
+        loader.set_epoch(number)
+        stream.offset = 0 if place == "wrapped, persistent" else 100 * number
+        return items(loader)
+
+    with PLACES[place](one := kind()) as saving, PLACES[place](other := kind()) as resumed:
+        epoch(saving, one, 0), epoch(saving, one, 1)
+        resumed.load_state_dict(saving.state_dict())
+        assert epoch(resumed, other, 2) == epoch(saving, one, 2)
+
+
+@pytest.mark.parametrize("options", [{"num_workers": 1}, {"shards": 1}])
+def test_copies_that_end_with_their_epoch_carry_nothing(options):
+    saving, resumed = (DataLoader(Counting(), 4, **options) for _ in range(2))
+    items(saving)
+    resumed.load_state_dict(saving.state_dict())
+    assert items(resumed) == items(saving)
+
+
+def test_an_epoch_that_was_left_early_counts_too():
+    saving, resumed = DataLoader(Drawing(), 4), DataLoader(Drawing(), 4)
+    next(iter(saving))
+    resumed.load_state_dict(saving.state_dict())
+    resumed.set_epoch(1)
+    assert items(resumed) == items(saving)
+
+
+def test_how_far_a_worker_had_read_in_an_epoch_that_was_left_cannot_be_known():
+    with PLACES["persistent"](Drawing()) as saving, PLACES["persistent"](Drawing()) as resumed:
+        next(iter(saving))
+        resumed.load_state_dict(saving.state_dict())
+        resumed.set_epoch(1)
+        with pytest.raises(StateError, match=r"Drawing\.rng changed"):
+            iter(resumed)
+
+
+def test_the_way_out_goes_on_with_the_same_epoch():
+    saving = DataLoader(ShufflingInPlace(), 4)
+    resumed = DataLoader(ShufflingInPlace(), 4, strict_resume=False)
+    first = items(saving)
+    resumed.load_state_dict(saving.state_dict())
+    with pytest.warns(typedmp.LoaderWarning, match="start of epoch 1, since ShufflingInPlace"):
+        assert items(resumed) == first
+
+
+class Misspelt(IterableDataset):
+    def __iter__(self):
+        self.given = 0
+        return iter(range(4))
+
+    def state_dict(self):
+        return {"given": self.gievn}
+
+    def load_state_dict(self, state):
+        self.given = state["given"]
+
+
+class MisspeltSampler(Misspelt):
+    def __len__(self):
+        return 4
+
+
+@pytest.mark.parametrize("as_sampler", [False, True])
+def test_a_missing_attribute_is_an_error_once_the_owner_has_been_read(as_sampler):
+    loader = (
+        DataLoader(range(4), sampler=MisspeltSampler()) if as_sampler else DataLoader(Misspelt())
+    )
+    loader.set_epoch(3)
+    loader.state_dict()  # Many make their attributes in `__iter__`.
+    list(loader)
+    with pytest.raises(StateError, match="gievn"):
+        loader.state_dict()

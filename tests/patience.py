@@ -2,7 +2,7 @@
 
 from typedmp._engine.workers import processes
 
-AMPLE = 60
+AMPLE = 30
 
 
 def set_patience(seconds):

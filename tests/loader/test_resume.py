@@ -100,9 +100,18 @@ def test_without_workers(kind, seed):
     check(kind, {"seed": seed}, {"seed": seed})
 
 
+# The others differ only in what the training process does, so each gets one of the settings.
+STATE_IN_WORKERS = ["counting dataset", "stream", "rewinding stream", "cursor stream", "torch pipe"]
+SETTINGS = [(None, False), (None, True), (3, True)]
+WITH_WORKERS = [
+    (kind, *setting)
+    for kind, own in zip(KINDS, itertools.cycle(SETTINGS))
+    for setting in (SETTINGS if kind in STATE_IN_WORKERS else [own])
+]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(("seed", "persistent"), [(None, False), (None, True), (3, True)])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("kind", "seed", "persistent"), WITH_WORKERS)
 def test_with_workers(kind, seed, persistent):
     if kind == "stream" and seed is None and persistent:
         pytest.skip("its later epochs are random draws inside workers, which need seed=")
@@ -122,8 +131,14 @@ def test_with_another_number_of_workers(kind, saving, loading):
         assert record(loader, events[done:].count("end"))[1] == events[done:]
 
 
-@pytest.mark.parametrize("workers", [0, pytest.param(2, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("kind", "workers"),
+    [(kind, 0) for kind in KINDS]
+    + [
+        pytest.param(kind, 2, marks=pytest.mark.slow)
+        for kind in ["shuffle", "rewinding sampler", *STATE_IN_WORKERS]
+    ],
+)
 def test_a_state_from_some_batches_ago(kind, workers):
     """Each is taken in the loop or just after it, and may lie up to two epochs back."""
     found, events, batches = [], [], []
@@ -217,6 +232,7 @@ class SlowStart(Augmented):
         return super().__getitem__(index)
 
 
+@pytest.mark.usefixtures("impatient")
 def test_out_of_order_resumes_with_what_was_overtaken():
     gate = torch.multiprocessing.Event()
     options = {"seed": 1, "num_workers": 2, "in_order": False, "collate_fn": listed}

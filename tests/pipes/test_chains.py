@@ -7,10 +7,11 @@ from collections import Counter
 
 import pytest
 import torch
-from hypothesis import example, given, reject, settings
+from hypothesis import example, given, reject
 from hypothesis import strategies as st
 
 import typedmp
+from tests.effort import examples
 from tests.pipes.support import (
     Doubled,
     Pairs,
@@ -154,7 +155,7 @@ def unless_a_mix_is_starved():
         reject()
 
 
-@settings(max_examples=250)
+@examples(150)
 @example(("range", 40), [], ["shuffle", "sharding_filter", "subclass"], 3, 1)
 @given(
     sources,
@@ -170,7 +171,7 @@ def test_the_shards_together_give_what_plain_iteration_does(source, head, rest, 
     assert Counter(item for part in parts for item in part) == Counter(pipe)
 
 
-@settings(max_examples=250)
+@examples(150)
 @given(sources, steps(STEPS, most=5), st.integers(1, 3), st.data())
 @unless_a_mix_is_starved()
 def test_a_state_resumes_exactly(source, names, shards, data):
@@ -187,7 +188,7 @@ def test_a_state_resumes_exactly(source, names, shards, data):
             expected = [shard[cut + 1 :] for shard, cut in zip(expected, cuts, strict=True)]
 
 
-@settings(max_examples=25)
+@examples(25)
 @given(sources, steps(BY_ITEM, SHUFFLING, MARKERS), st.integers(0, 3), st.data())
 @unless_a_mix_is_starved()
 def test_a_real_loader_gives_each_item_once_and_resumes(source, names, workers, data):
@@ -218,7 +219,7 @@ def test_a_length_is_true_or_refused(source, names):
     assert sum(1 for _ in pipe) == length
 
 
-@settings(max_examples=250)
+@examples(150)
 @given(
     sources,
     steps(BY_ITEM, BY_POSITION, SHUFFLING, MARKERS),
@@ -242,7 +243,7 @@ def fragile(x):
     return x
 
 
-@settings(max_examples=200)
+@examples(120)
 @given(
     st.sampled_from([3, 40, 90]), steps(BY_ITEM, SHUFFLING, MARKERS), st.integers(1, 3), st.data()
 )

@@ -7,10 +7,11 @@ from collections import Counter
 
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import typedmp
+from tests.effort import examples
 from tests.pipes import test_chains as chains
 from tests.pipes.support import numbers
 from typedmp import DataLoader
@@ -46,7 +47,7 @@ def items(batches):
     return Counter(item for samples, _ in batches for item in samples)
 
 
-@settings(max_examples=60)
+@examples(35)
 @given(
     st.tuples(st.sampled_from(list(chains.SOURCES)), st.sampled_from([2, 7, 90])),
     chains.steps(chains.STEPS),

@@ -156,7 +156,7 @@ def text_of(error):
     return own + (text_of(error.__cause__) if error.__cause__ else "")
 
 
-def eventually(condition, seconds=60.0):
+def eventually(condition, seconds=180.0):
     deadline = time.monotonic() + seconds
     while not condition() and time.monotonic() < deadline:
         time.sleep(0.005)

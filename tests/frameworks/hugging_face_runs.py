@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 
+import pytest
 import torch
 
 import typedmp
@@ -345,7 +346,18 @@ def trainer_predicts_each_sample_of_a_pipe_once(_, folder):
         assert sorted(found) == list(range(length))
 
 
+def single_samples_are_split_by_the_loader(_, folder):
+    host = accelerator()
+    if host.num_processes > 1:
+        with pytest.raises(ValueError, match=r"batch_size=None.*distributed=True"):
+            prepare_loader(host, typedmp.DataLoader(torch.arange(8), None))
+    loader = typedmp.DataLoader(torch.arange(8), None, distributed=host.num_processes > 1)
+    shares = everyones([int(each) for each in prepare_loader(host, loader)])
+    assert sorted(each for share in shares for each in share) == list(range(8))
+
+
 CASES = {
+    single_samples_are_split_by_the_loader: ["map"],
     each_sample_arrives_once: SOURCES,
     a_dataclass_is_dispatched: ["pipe"],
     metrics_leave_our_padding_out: PADDED,

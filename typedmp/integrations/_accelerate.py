@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar, cast
 
 import torch
+from torch.utils.data import BatchSampler
 
 from typedmp._errors import StateError
-from typedmp._loader import DataLoader, LoaderCore, set_options
+from typedmp._loader import DataLoader, LoaderCore, Options, set_options
 from typedmp.integrations._gathering import gather_real_samples
 from typedmp.integrations._prepared import PreparedLoader
 from typedmp.integrations._wrapped import WrappedLoader
@@ -121,7 +122,14 @@ def _check_is_ours(loader: object) -> None:
         )
 
 
-def _wrap_and_split(accelerator: Any, loader: object) -> object:
+def _wrap_and_split(accelerator: Any, loader: DataLoader[Any, object]) -> object:
+    deals_indices = accelerator.num_processes > 1 and not accelerator.dispatch_batches
+    has_batches = loader.batch_sampler is not None or isinstance(loader.sampler, BatchSampler)
+    if deals_indices and Options.of(loader).kind == "map" and not has_batches:
+        raise ValueError(
+            "Accelerate cannot split a map-style dataset that has batch_size=None. Give the loader"
+            " distributed=True, so that it splits the data itself."
+        )
     # Otherwise it builds torchdata's loader, which need not be installed, and starts its workers.
     config = accelerator.dataloader_config
     stateful, config.use_stateful_dataloader = config.use_stateful_dataloader, False

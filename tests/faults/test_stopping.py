@@ -182,3 +182,46 @@ def test_a_datasets_own_timer_still_runs_the_programs_handler(handled_by):
     ran_in = handled_by(signal.SIGALRM)
     (worker,) = load(Items(1, lambda _: signal.raise_signal(signal.SIGALRM) or os.getpid()))
     assert ran_in() == {worker}
+
+
+class CleansUp(Items):
+    """What its worker puts on it is dropped, and so finalized, when the worker leaves."""
+
+    def __init__(self, clean_up):
+        super().__init__(1)
+        self.clean_up = clean_up
+
+    def __getitem__(self, index):
+        clean_up = self.clean_up
+        self.handle = type("Handle", (), {"__del__": lambda _: clean_up()})()
+        return index
+
+
+def test_a_worker_that_hangs_in_its_clean_up_is_killed(impatient):
+    with pytest.warns(typedmp.LoaderWarning, match="1 of the loader's workers.*had to be killed"):
+        list(load(CleansUp(lambda: time.sleep(60)), num_workers=1))
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/schedstat"), reason="only Linux tells")
+def test_a_worker_that_only_lacks_a_core_finishes_its_clean_up(impatient, tmp_path):
+    core = {min(os.sched_getaffinity(0))}
+
+    def compute(seconds):
+        os.sched_setaffinity(0, core)
+        end = time.process_time() + seconds
+        while time.process_time() < end:
+            pass
+        (tmp_path / str(seconds)).touch()
+
+    fork = multiprocessing.get_context("fork")
+    rivals = [fork.Process(target=compute, args=(60,)) for _ in range(4)]
+    for rival in rivals:
+        rival.start()
+    try:
+        list(load(CleansUp(lambda: compute(0.5)), num_workers=1))
+    finally:
+        for rival in rivals:
+            rival.kill()
+            rival.join()
+            rival.close()
+    assert (tmp_path / "0.5").exists()

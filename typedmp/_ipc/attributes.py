@@ -115,7 +115,7 @@ def _contents(holder: object, exhaustive: bool) -> Iterator[tuple[str, object]]:
     elif type(holder) is types.BuiltinMethodType:
         yield ".__self__", holder.__self__
     elif kind not in CONTAINERS:
-        yield from _attributes(holder)
+        yield from attributes_of(holder)
 
 
 def _items(holder: object, exhaustive: bool) -> Iterator[tuple[str, object]]:
@@ -154,7 +154,7 @@ def _is_a_part(item: object, depth: int = 2) -> bool:
     if not depth or kind in _PLAIN or issubclass(kind, _NOT_WORTH_A_LOOK):
         return False
     is_short = kind in (tuple, dict) and len(cast("Sized", item)) <= _SHORT  # checked just before
-    held = _items(item, False) if is_short else _attributes(item)
+    held = _items(item, False) if is_short else attributes_of(item)
     return any(_is_a_part(value, depth - 1) for _, value in held)
 
 
@@ -167,7 +167,7 @@ def _variables(function: types.FunctionType, with_globals: bool) -> Iterator[tup
             yield f".<global {name}>", function.__globals__[name]
 
 
-def _attributes(holder: object) -> Iterator[tuple[str, object]]:
+def attributes_of(holder: object) -> Iterator[tuple[str, object]]:
     with contextlib.suppress(Exception):  # it has no table, or one that refuses to be read
         table: dict[str, object] = object.__getattribute__(holder, "__dict__")
         yield from [(f".{name}", value) for name, value in list(table.items())]

@@ -39,12 +39,12 @@ def usable_memory() -> int:
     return available
 
 
-def seconds_waiting_for_a_core() -> float:
-    """How long this thread has been ready to run without a core. Only Linux tells; else it is 0."""
+def seconds_waiting_for_a_core(pid: int | None = None) -> float:
+    """How long this thread, or that process, has waited to run. Only Linux tells; else it is 0."""
     if sys.platform == "linux":
         with contextlib.suppress(OSError, IndexError):
             # Opened each time, since a kept descriptor would describe one thread of one process.
-            descriptor = os.open("/proc/thread-self/schedstat", os.O_RDONLY)
+            descriptor = os.open(f"/proc/{pid or 'thread-self'}/schedstat", os.O_RDONLY)
             try:
                 return int(os.read(descriptor, 128).split()[1]) / 1e9
             finally:

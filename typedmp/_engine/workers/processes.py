@@ -26,6 +26,7 @@ from typedmp._ipc import (
     WorkerProcess,
     after_fork_in_child,
     await_exit,
+    await_starved,
     backing,
     is_leaving_for_ctrl_c,
     stop_processes,
@@ -78,13 +79,15 @@ class _Running:
             begun = [handle.process for handle in handles if handle.process.has_begun()]
             if not (self._is_hurried() or is_leaving_for_ctrl_c()):
                 late = await_exit(begun, max(stop_by - time.monotonic(), 0), self._is_hurried)
+                idle = (each.process for each in handles if not each.unanswered)
+                await_starved([each for each in idle if each in late], self._is_hurried)
         finally:
             try:
                 killed = self.interrupt(handles, GRACE_SECONDS)
             finally:
                 stop_processes(self.templates, GRACE_SECONDS)
-        idle = [each.process for each in handles if not each.unanswered and not self.hurried]
-        if count := len(set(idle).intersection(late, killed)):
+        unhurried = [each.process for each in handles if not each.unanswered and not self.hurried]
+        if count := len(set(unhurried).intersection(late, killed)):
             warn(
                 f"{count} of the loader's workers had not exited {FINISH_SECONDS:g} seconds after"
                 " the epoch, and had to be killed. What they were writing may be incomplete."

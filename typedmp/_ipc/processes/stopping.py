@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from typedmp._ipc import cpython
 from typedmp._ipc.forks import after_fork_in_child
+from typedmp._ipc.machine import seconds_waiting_for_a_core
 
 FINISH_SECONDS = 5.0
 """How long a loader's workers have, all together, to finish the samples that they are on."""
@@ -20,6 +21,8 @@ FINISH_SECONDS = 5.0
 _REAP_SECONDS = 5.0
 """A killed process goes at once, unless it hangs in the kernel, as on a dead network mount."""
 
+_STARVED_SECONDS = 30.0
+_LOOK_SECONDS = 0.5
 _STEP_SECONDS = 0.02
 
 
@@ -79,6 +82,18 @@ def await_exit(
         if wait([running[0].process.sentinel], min(left, _STEP_SECONDS)):
             running.pop(0).process.join(left)
     return running
+
+
+def await_starved(processes: Sequence[S], give_up: Callable[[], bool]) -> None:
+    """Wait on for those that are slow to exit only because other programs have the cores."""
+    deadline, starved = time.monotonic() + _STARVED_SECONDS, list(processes)
+    while starved and time.monotonic() < deadline and not give_up():
+        before = {each: seconds_waiting_for_a_core(each.process.pid) for each in starved}
+        starved = [
+            each
+            for each in await_exit(starved, _LOOK_SECONDS, give_up)
+            if seconds_waiting_for_a_core(each.process.pid) - before[each] > _LOOK_SECONDS / 3
+        ]
 
 
 def is_leaving_for_ctrl_c() -> bool:

@@ -172,3 +172,21 @@ def test_a_replacement_worker_knows_the_epoch(tmp_path):
     loader.set_epoch(4)
     with pytest.warns(typedmp.LoaderWarning):
         assert list(loader) == [4, 4]
+
+
+def test_a_worker_asks_a_stream_for_nothing_after_its_end():
+    class StartsOver(typedmp.IterableDataset):
+        asked = 0
+
+        def __iter__(self):
+            return self
+
+        def __next__(self):
+            self.asked += 1
+            if self.asked % 3 == 0:
+                raise StopIteration
+            return self.asked
+
+    options = {"num_workers": 1, "persistent_workers": True, "prefetch_factor": 8}
+    with typedmp.DataLoader(StartsOver(), None, **options) as loader:
+        assert [list(loader) for _ in range(3)] == [[1, 2], [4, 5], [7, 8]]

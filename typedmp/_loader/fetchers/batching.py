@@ -23,6 +23,8 @@ class Batcher:
         self.keeps_leftovers: Callable[[list[object]], bool] | None = None
         """Is offered the samples of a last batch that is not full, and says if it takes them."""
         self._replica = replica
+        # With no workers and no batching, torch asks past the end.
+        self._stays_ended = plan.batched or replica.placement != "inline"
         self._collate_fn, self._plan, self._key = replica.collate_fn, plan, key
 
     def seed(self, number: int) -> None:
@@ -36,8 +38,8 @@ class Batcher:
         self.seed(self.count)
         self.count += 1
         try:
-            # Not islice, which calls iter() on the iterator. Unbatched, torch asks past the end.
-            asks = itertools.repeat(self.items, 0 if self.ended and plan.batched else size)
+            # Not islice, which calls iter() on the iterator.
+            asks = itertools.repeat(self.items, 0 if self.ended and self._stays_ended else size)
             each = asks if before_sample is None else (before_sample(None) or it for it in asks)
             samples = list(map(next, each))
             self.ended = len(samples) < size

@@ -121,6 +121,39 @@ def test_a_seed_repeats_late_draws():
     assert list(resumed(pipe, state, seed=0)) == rest
 
 
+def multiples(of):
+    return IterableWrapper(range(40)).filter(lambda number: number % of == 0)
+
+
+def mixed(*pipes):
+    return typedmp.pipes.SampleMultiplexer(dict.fromkeys(pipes, 1))
+
+
+CHAINS = {
+    "concat": lambda a, b, c: a.concat(b).concat(c),
+    "zip": lambda a, b, c: a.zip(b).zip(c).flatmap(lambda each: [*each[0], each[1]]),
+    "mixture": lambda a, b, c: mixed(mixed(a, b), c),
+    "concat, zip": lambda a, b, c: a.concat(b).map(abs).zip(c).flatmap(list),
+}
+
+
+@pytest.mark.parametrize("name", CHAINS)
+def test_filters_in_several_branches_are_told_apart(name):
+    pipe = CHAINS[name](multiples(2), multiples(3), multiples(5)).shuffle(buffer_size=4)
+    for taken in range(1, 16):
+        state, rest = saved_and_rest(pipe, taken)
+        assert list(resumed(pipe, state)) == rest
+
+
+@pytest.mark.parametrize("name", CHAINS)
+def test_each_branch_has_draws_of_its_own(name):
+    def draws(count):
+        return IterableWrapper(range(count)).map(lambda _: random.random())
+
+    found = list(DataLoader(CHAINS[name](draws(3), draws(3), draws(6)), None, seed=0))
+    assert len(set(found)) == len(found) >= 9
+
+
 def test_a_map_that_decides_nothing_draws_as_in_a_plain_loop():
     pipe = numbers().map(scored).filter(lambda x: x[1] < 0.5).batch(2)
     random.seed(0)

@@ -83,6 +83,13 @@ class StepCursor:
         assert client is not None
         return client.ask(self.node, *question)
 
+    def branch(self, number: int, call: int = 0) -> Scope:
+        """The scope of one of several inputs. `call` counts the `concat`s that this node joins."""
+        node = self.node
+        if number and (call or node.follows_a_join) and node.tells_branches_apart:
+            number = mix(number, node.height, call)
+        return self.scope.into(number)
+
     def open_page(self) -> Page | None:
         """This cursor's page of the shard's journal, if it is to keep one."""
         journal, step = self.scope.context.journal, self.node.step_id
@@ -134,11 +141,6 @@ class StepCursor:
         if self.node.reads_ahead:
             return False
         return self.rereading or (self.reader is not None and self.reader.is_reread())
-
-    def is_read_ahead(self) -> bool:
-        """Whether a later step reads these items before it needs them."""
-        reader = self.reader
-        return reader is not None and (reader.node.reads_ahead or reader.is_read_ahead())
 
     def steers_a_resume(self) -> bool:
         """Whether what these items hold decides which items a resume passes over."""

@@ -27,11 +27,13 @@ _FACTOR = 48271
 class Decisions:
     """One cursor's decisions."""
 
-    def __init__(self, at: StepCursor, so_far: tuple[int, int], due: tuple[int, int]) -> None:
+    def __init__(
+        self, at: StepCursor, site: int, so_far: tuple[int, int], due: tuple[int, int]
+    ) -> None:
         self.so_far = so_far
         """Their number and their digest. One value, since another thread may read it."""
-        self.site = _site(at)
-        self._due, self._label, self._is_read_ahead = due, at.node.label, at.is_read_ahead()
+        self.site = site
+        self._due, self._label, self._is_in_step = due, at.node.label, _is_in_step(at)
 
     def add(self, outputs: int) -> None:
         """The next input has given this many items."""
@@ -41,7 +43,7 @@ class Decisions:
             raise self._refusal()
 
     def check_arrival(self) -> None:
-        if self.so_far[0] < self._due[0] and not self._is_read_ahead:
+        if self.so_far[0] < self._due[0] and self._is_in_step:
             raise self._refusal()
 
     def _refusal(self) -> Exception:
@@ -53,7 +55,7 @@ class Ledger:
     """The latest decisions of each of a shard's steps."""
 
     def __init__(self, steps: Iterable[Node] = (), saved: Iterable[Decided] = ()) -> None:
-        self._steps = {each for each in steps if Has.CALLBACK in each.has}
+        self._steps = {each: n for n, each in enumerate(steps) if Has.CALLBACK in each.has}
         self._latest: dict[Node, Decisions] = {}
         self._due = {each[0]: each[1:] for each in saved}
 
@@ -61,8 +63,9 @@ class Ledger:
         """None for a step that no code of the user's feeds."""
         if at.node not in self._steps:
             return None
-        due = self._due.get(_site(at), (0, 0))
-        self._latest[at.node] = decisions = Decisions(at, (count, so_far), due)
+        site = mix(at.site, at.part.index, self._steps[at.node]) >> 32
+        due = self._due.get(site, (0, 0))
+        self._latest[at.node] = decisions = Decisions(at, site, (count, so_far), due)
         return decisions
 
     def check_arrival(self) -> None:
@@ -86,5 +89,10 @@ def with_checked_start(at: StepCursor, items: Iterator[Any]) -> Iterator[Any]:
     return chain(map(noted, islice(items, FIRST_ITEMS)), items)
 
 
-def _site(at: StepCursor) -> int:
-    return mix(at.site, at.part.index) >> 32
+def _is_in_step(at: StepCursor) -> bool:
+    """Whether a resume is sure to have read it as far as before, when it gives its first item."""
+    while (reader := at.reader) is not None:
+        node, at = reader.node, reader
+        if node.reads_ahead or node.runs_user_iterable or len(node.inputs) > 1:
+            return False
+    return True

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from typedmp._random import mix
 from typedmp.pipes._graph.core.node import Has, Items
-from typedmp.pipes._graph.core.shared_draws import SharedDraws, may_use_globals
+from typedmp.pipes._graph.core.shared_draws import SharedDraws, keyed_globals, may_use_globals
 
 if TYPE_CHECKING:
     from typedmp.pipes._graph.core.cursor import StepCursor
@@ -40,7 +40,11 @@ class KeyedDraws:
         return self.has_drawn or self._trials > 0
 
     def call(self, position: int, fn: Callable[[Any], Any], item: Any) -> Any:
-        return self._run(SharedDraws(mix(self._key, position)), fn, item)
+        key = mix(self._key, position)
+        if not (self.has_drawn and may_use_globals()):
+            return self._run(SharedDraws(key), fn, item)
+        with keyed_globals(key):  # It no longer matters whether they move, which is slow to tell.
+            return fn(item)
 
     def outputs(self, position: int, begin: Callable[[], Iterator[Any]]) -> Items:
         """The items of an iterator, all of which draw from one set of generators."""

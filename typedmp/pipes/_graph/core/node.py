@@ -70,6 +70,8 @@ class Node:
     """Whether each of its items is made of one from each input."""
     is_free = False
     """Whether it does so little that timing it would cost more than running it."""
+    tells_branches_apart = True
+    """Whether its inputs draw apart from those of an earlier `zip`, say. In 0.2.0 they did not."""
     lots = Lots.NONE
     is_dealt = False
     """Whether it is, or reads, an iterable that each rank reads once and deals to its shards."""
@@ -91,6 +93,8 @@ class Node:
         for each in {node.has for node in inputs}:
             has |= each
         self.has: Has = has
+        self.follows_a_join: bool = any(len(n.inputs) > 1 or n.follows_a_join for n in inputs[:1])
+        """Whether a step with several inputs lies on the way through the first inputs."""
         self.marked: bool = Has.MARKER in has
         self.replicable: bool = self.may_be_replicated()
         """False if it reads a pipe whose `is_replicable()` forbids a copy in each worker."""

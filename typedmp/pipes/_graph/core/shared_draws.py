@@ -11,7 +11,7 @@ import time
 from collections.abc import Generator, Iterator
 from typing import TypeVar
 
-from typedmp._random import PrivateGenerators, SampleRng, current_rng
+from typedmp._random import PrivateGenerators, SampleRng, borrowed_globals, current_rng, reseed
 from typedmp._torch.pipes import in_worker_process
 
 T = TypeVar("T")
@@ -23,6 +23,15 @@ _locks: dict[int, threading.RLock] = {}
 def may_use_globals() -> bool:
     """False on a thread of the training process, whose loop is drawing from them meanwhile."""
     return threading.current_thread() is threading.main_thread() or in_worker_process()
+
+
+@contextlib.contextmanager
+def keyed_globals(seed: int) -> Generator[None]:
+    """The draws that a new `SharedDraws(seed)` gives in its first read."""
+    with _locks.setdefault(os.getpid(), threading.RLock()), borrowed_globals():
+        reseed(seed)
+        current_rng.set(SampleRng((seed,), []))
+        yield
 
 
 class SharedDraws:

@@ -110,7 +110,7 @@ class Plan:
                 self._new_markers.add(steps[-1])
 
     def _copied(self, node: Node) -> Node:
-        changes: dict[str, object] = {}
+        changes: dict[str, object] = {"tells_branches_apart": self._epoch.split_rule > 1}
         if node in self._unmarked:
             changes["own_has"] = node.own_has & ~Has.MARKER
         copy = node.copy([self.copies[each] for each in node.inputs], self.copies, **changes)

@@ -41,6 +41,7 @@ class Concat(Node):
         """How many inputs each call of `concat` has added."""
         if isinstance(first, Concat):
             self.inputs, self._calls = first.inputs + others, first._calls + self._calls
+            self.follows_a_join = first.follows_a_join
 
     def own_lines(self) -> list[str]:
         others = iter(self.inputs[1:])
@@ -54,9 +55,10 @@ class Concat(Node):
 
     def run(self, at: StepCursor, saved: State) -> Items:
         first, start = self._place(saved)
-        arguments = [0, *(number + 1 for added in self._calls for number in range(added))]
+        added = ((n + 1, call) for call, count in enumerate(self._calls) for n in range(count))
+        arguments = [(0, 0), *added]
         for index in range(first, len(self.inputs)):
-            source = at.open(self.inputs[index], start, scope=at.scope.into(arguments[index]))
+            source = at.open(self.inputs[index], start, scope=at.branch(*arguments[index]))
             at.snapshot = partial(_in_input, index, source)
             yield from source.items
             at.release(source)
@@ -123,7 +125,7 @@ class Zip(Node):
     def run(self, at: StepCursor, saved: State) -> Items:
         starts: Sequence[State] = saved or [None] * len(self.inputs)
         sources = [
-            at.open(node, start, at.shard.exactly(), at.scope.into(index))
+            at.open(node, start, at.shard.exactly(), at.branch(index))
             for index, (node, start) in enumerate(zip(self.inputs, starts, strict=True))
         ]
         at.snapshot = lambda: [source.state() for source in sources]
@@ -317,7 +319,7 @@ class Join(Node):
         key_of, reference_key_of = guarded(at, self._keys[0], draws=True), self._keys[1]
         merge = guarded(at, lambda arguments: self._merge(*arguments), draws=True)
         source = at.open_seeded(self.source, start)
-        scope = at.scope.into(1)
+        scope = at.branch(1)
         if self.unsplits_reference and not self.source.marked:  # A partner may be in any shard.
             scope = scope.unsplit()
         reference = at.open_whole(self.inputs[1], TrackedInput.start(place), scope)

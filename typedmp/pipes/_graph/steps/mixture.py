@@ -284,7 +284,7 @@ class _Mixing:
         at, index, key = self._at, self._inputs[slot], self._keys[slot]
         assert index is not None
         node, branch = self._node.inputs[index], zlib.crc32(key.encode()) + 1
-        scope = at.scope.into(branch if self._node.is_named else index)
+        scope = at.scope.into(branch) if self._node.is_named else at.branch(index)
         if isinstance(start := self._states[slot], str):
             start = msgspec.json.decode(start)
         self._cursors[slot] = cursor = at.open(node, start, scope=scope)

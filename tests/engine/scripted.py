@@ -30,6 +30,9 @@ class Numbers:
     def merge(self, before, work, update):
         return update
 
+    def end(self):
+        pass
+
     def split(self, work, most):
         return ()
 

@@ -1,8 +1,11 @@
 """A stream that keeps no state resumes between two epochs exactly, or is refused."""
 
+import functools
 import io
 import itertools
 import random
+import types
+import weakref
 
 import numpy as np
 import pytest
@@ -47,6 +50,38 @@ class ShufflingInPlace(IterableDataset):
         return iter(self.files)
 
 
+class CountingInAHelper(IterableDataset):
+    epoch = 0
+
+    def __init__(self):
+        self.helper = types.SimpleNamespace(counts={"epochs": np.int64(0)})
+
+    def __iter__(self):
+        self.epoch += 1
+        self.helper.counts["epochs"] += 2
+        return iter(range(self.epoch, self.epoch + 12 + self.helper.counts["epochs"]))
+
+
+class LevelsOff(IterableDataset):
+    """Only its first epoch changes it, and all epochs start alike."""
+
+    def __init__(self):
+        self.length = 9
+
+    def __iter__(self):
+        length, self.length = self.length, 14
+        return iter(range(length))
+
+
+class RotatesItsReaders(IterableDataset):
+    def __init__(self):
+        self.readers = [functools.partial(int, number) for number in range(12)]
+
+    def __iter__(self):
+        self.readers.append(self.readers.pop(0))
+        return (read() for read in self.readers)
+
+
 class Continuing(IterableDataset):
     def __init__(self):
         self.rest = None
@@ -87,7 +122,8 @@ PLACES = {
         IterableWrapper(stream), 4, num_workers=1, persistent_workers=True
     ),
 }
-REFUSED = {DrawingFromFirstUse: "rng", ShufflingInPlace: "files", Continuing: "rest"}
+RESTORED = Counting, Drawing, DrawingFromFirstUse, ShufflingInPlace, CountingInAHelper, LevelsOff
+REFUSED = {RotatesItsReaders: "readers", Continuing: "rest"}
 
 
 def items(loader):
@@ -95,18 +131,24 @@ def items(loader):
 
 
 @pytest.mark.parametrize("place", PLACES)
-@pytest.mark.parametrize("kind", [Counting, Drawing])
-def test_numbers_and_generators_are_put_back(kind, place):
-    with PLACES[place](kind()) as uninterrupted:
-        epochs = [items(uninterrupted) for _ in range(3)]
-    assert epochs[0] != epochs[1] != epochs[2]
-    state = None
-    for expected in epochs:
-        with PLACES[place](kind()) as loader:
-            if state:
-                loader.load_state_dict(state)
-            assert items(loader) == expected
-            state = loader.state_dict()
+@pytest.mark.parametrize("kind", RESTORED)
+def test_plain_data_and_generators_are_put_back(kind, place):
+    with PLACES[place](kind()) as loader:
+        first, second = items(loader), items(loader)
+        between, batches = loader.state_dict(), iter(loader)
+        head = next(batches).tolist()
+        inside, third, fourth = loader.state_dict(), head + items(batches), items(loader)
+    assert first != second
+    with PLACES[place](kind()) as loader:
+        loader.load_state_dict(between)
+        assert items(loader) == third
+        again = loader.state_dict()
+    with PLACES[place](kind()) as loader:
+        loader.load_state_dict(again)
+        assert items(loader) == fourth
+    with PLACES[place](kind()) as loader:
+        loader.load_state_dict(inside)
+        assert (head + items(loader), items(loader)) == (third, fourth)
 
 
 @pytest.mark.parametrize("place", PLACES)
@@ -162,12 +204,24 @@ def test_how_far_a_worker_had_read_in_an_epoch_that_was_left_cannot_be_known():
 
 
 def test_the_way_out_goes_on_with_the_same_epoch():
-    saving = DataLoader(ShufflingInPlace(), 4)
-    resumed = DataLoader(ShufflingInPlace(), 4, strict_resume=False)
+    saving = DataLoader(RotatesItsReaders(), 4)
+    resumed = DataLoader(RotatesItsReaders(), 4, strict_resume=False)
     first = items(saving)
     resumed.load_state_dict(saving.state_dict())
-    with pytest.warns(typedmp.LoaderWarning, match="start of epoch 1, since ShufflingInPlace"):
+    with pytest.warns(typedmp.LoaderWarning, match="start of epoch 1, since RotatesItsReaders"):
         assert items(resumed) == first
+
+
+def test_no_attribute_is_asked_anything():
+    class Lazy:
+        def __getattribute__(self, name):
+            raise RuntimeError(name)
+
+    stream = Counting()
+    stream.lazy, stream.gone = Lazy(), weakref.proxy(Counting())
+    loader = DataLoader(stream, 4)
+    assert items(loader) == list(range(12))
+    loader.state_dict()
 
 
 class Misspelt(IterableDataset):

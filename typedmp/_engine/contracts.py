@@ -145,6 +145,9 @@ class Source(Protocol):
     def join(self, work: Work, results: Sequence[object], /) -> Work:
         """The work that is left once some of its parts have given these results."""
 
+    def end(self) -> None:
+        """The epoch is over, and this process reads no more of the data."""
+
 
 class Fetcher:
     """Loads the batches of one shard. Only `fetch` has to be written."""

@@ -214,6 +214,7 @@ class Epoch:
             for part in (self._source.dispatcher, self._transfer):
                 if part is not None:
                     part.close()
+            self._source.end()
             self._meter.flush()
 
     def _is_forked_copy(self) -> bool:

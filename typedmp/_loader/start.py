@@ -110,9 +110,8 @@ def start_epoch(
     if start.loaded:
         _restore(source, position, start.announced)
         draws.load(generators, position.generators)
-    elif last is not None and last.source.tracks_shards:
-        left_over = last.source.left_over(last.epoch)
-        source.states = left_over if len(left_over) == len(source.states) else source.states
+    elif last is not None:
+        source.follow(last.source, last.epoch)
     set_epochs = epoch_numbers.read(options)
     kept, changes = _bring_up_to_date(kept, source, start)
     planned = _with_drawn_seeds(source, position, kept)

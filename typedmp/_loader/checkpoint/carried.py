@@ -1,57 +1,75 @@
 """What a stream that has no `state_dict` carries from one epoch into the next.
 
-Between two epochs a resume has nothing to replay, so a new copy of such a stream would give the
-first epoch's items again. Its numbers and random generators are therefore saved. Anything else that
-it has changed in itself is only named, so that the resume can be refused.
+A resume replays at most one epoch, so a new copy of such a stream would give the first epoch's
+items again. The attributes that reading it has changed are therefore saved. One that is no plain
+data or random generator is only named, so that the resume can be refused.
 """
 
 import contextlib
-import inspect
-import itertools
-import operator
-from collections import deque
+import random
 from collections.abc import Iterable, Iterator, Sequence
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
 import torch
+from torch.utils.data import Dataset
 
 from typedmp._engine import BeforeSample, Fetcher, FetcherWrapper, Plain, Reply
-from typedmp._loader.checkpoint import draws
+from typedmp._ipc import GENERATORS, attribute_paths, attributes_of
+from typedmp._loader.checkpoint.marks import is_container, is_smaller, is_unfinished, mark_of
 from typedmp._loader.checkpoint.own_state import keeps_state
 from typedmp._loader.checkpoint.plain import from_plain, to_plain
 from typedmp._loader.checks.replay import ReplayDiffers
-from typedmp._loader.workers.wrappers import attributes, datasets_in, has_set_epoch
-from typedmp._random import kept_generators
+from typedmp._loader.workers.wrappers import has_set_epoch
+from typedmp._random import KeptGenerator, kept_generators, state_digest
 from typedmp._torch.loader import is_torch_pipe
 
 Carried: TypeAlias = dict[str, Plain]
-"""By names such as `Stream.epoch`, each new value, or None if that cannot be put back."""
+"""By names such as `Stream.epoch`: `[value]`, a generator's `[kind, state]`, or None if unknown."""
 
-_COMPARED_ITEMS = 1024
-_UNFINISHED = "an iterator that has more to give"
+_LARGEST = 100_000
+"""The most numbers and characters that one attribute may hold."""
+_NOT_THE_USERS = ("builtins", "abc", "typing", "collections", "torch", "typedmp")
+_UNSET = mark_of(None)
 
 
 class StreamWatch:
-    """Compares some streams with what they were when it was made."""
+    """Notes which attributes of some streams change while they are read."""
 
-    def __init__(self, streams: Sequence[object]) -> None:
-        self._streams = streams
-        self._marks, self._draws = _marks(streams), draws.save(_generators(streams))
+    def __init__(self, streams: Sequence[object], earlier: Iterable[str] = ()) -> None:
+        """`earlier` are those that changed in earlier epochs."""
+        self._streams, self._changed = streams, dict.fromkeys(earlier)
+        self._before = {name: _mark(value) for name, value in _attributes(streams).items()}
+        self._defaults = dict(_class_defaults(streams))
+        self._is_over = False
 
-    def carried(self, *, with_values: bool) -> Carried:
-        """An attribute that was None or missing is taken for a handle, opened at its first use.
+    def finish(self) -> None:
+        """The epoch is over, so further changes are the program's own, which it makes again."""
+        self._changed, self._is_over = dict.fromkeys(self.carried()), True
 
-        It counts only if it now holds a random generator or an unfinished iterator.
-        """
-        changed: Carried = {}
-        for name, mark in _marks(self._streams).items():
-            if mark is _UNFINISHED or self._marks.get(name, mark) not in [mark]:  # NaN too
-                changed[name] = to_plain(mark) if type(mark) in (int, float) else None
-        for name, state in draws.save(_generators(self._streams)).items():
-            if state != self._draws.get(name):
-                changed[name] = state
-        return changed if with_values else dict.fromkeys(changed)
+    def carried(self) -> Carried:
+        now = _attributes(self._streams)
+        names = [*self._changed, *(() if self._is_over else self._changes(now))]
+        return {name: _stored(now[name]) for name in names if name in now}
+
+    def _changes(self, now: dict[str, object]) -> list[str]:
+        """Not those that belong to a handle or a cache, which a new copy sets up for itself."""
+        changed, flags, with_handles = list[str](), list[str](), set[str]()
+        for name, value in now.items():
+            was, mark = self._before.get(name, self._defaults.get(name, _UNSET)), _mark(value)
+            was_unset = was in (_UNSET, mark_of({}))
+            if is_unfinished(value, was_there=was == mark):
+                changed.append(name)
+            elif was == mark:
+                continue
+            elif _stored(value) is None and (was_unset or not is_container(value)):
+                with_handles.add(name.rpartition(".")[0])
+            elif type(value) is bool or (was_unset and type(value) in (int, str)):
+                flags.append(name)  # such as `is_open`, or the id of the process that opened it
+            else:
+                changed.append(name)
+        return changed + [name for name in flags if name.rpartition(".")[0] not in with_handles]
 
 
 class ReportsCarried(FetcherWrapper):
@@ -66,29 +84,14 @@ class ReportsCarried(FetcherWrapper):
         reply = self.inner.fetch(work, before_sample)
         # After the first batch too, since the loop may leave the epoch early.
         if (has_ended := reply.outcome == "end") or self._carried is None:
-            self._carried = self._watch.carried(with_values=has_ended and self._with_values)
+            found = self._watch.carried()
+            self._carried = found if has_ended and self._with_values else dict.fromkeys(found)
         if self._carried and reply.state is not None:
             reply.state = reply.state._replace(carried=self._carried)
         return reply
 
 
-def check_values(carried: Iterable[Carried], *, are_ours: bool) -> None:
-    """Refuse what was not saved, and what another rank's streams carry."""
-    pairs = (pair for each in carried for pair in each.items())
-    _refuse(name for name, value in pairs if value is None or not are_ours)
-
-
-def put_back(streams: Sequence[object], carried: Carried) -> None:
-    generators, holders = _generators(streams), dict(_holders(streams))
-    numbers = {name: value for name, value in carried.items() if name not in generators}
-    _refuse(name for name in numbers if type(_marks(streams).get(name)) not in (int, float))
-    draws.load(generators, carried)
-    for name, value in numbers.items():
-        holder, _, attribute = name.rpartition(".")
-        holders[holder][attribute] = from_plain(value)
-
-
-def _refuse(names: Iterable[str]) -> None:
+def refuse(names: Iterable[str]) -> None:
     if listed := ", ".join(dict.fromkeys(names)):
         raise ReplayDiffers(
             f"{listed} changed while an earlier epoch was read, and cannot be put back. Give the"
@@ -97,50 +100,83 @@ def _refuse(names: Iterable[str]) -> None:
         )
 
 
+def put_back(streams: Sequence[object], carried: Carried) -> None:
+    """Set the attributes whose values are known."""
+    holders, now = dict(_holders(streams)), _attributes(streams)
+    known = {name: from_plain(stored) for name, stored in carried.items() if stored is not None}
+    refuse(name for name in known if name not in now and name.rpartition(".")[0] not in holders)
+    for name, (*kind, value) in known.items():
+        if kind and issubclass(type(now.get(name)), GENERATORS):
+            KeptGenerator(name, now[name]).set_state(value)
+        else:
+            holder, _, attribute = name.rpartition(".")
+            restored = _new_generator(kind[0], value) if kind else value
+            object.__setattr__(holders[holder], attribute, restored)
+
+
+def _new_generator(kind: str, state: Any) -> object:  # Any: each kind has its own
+    generator: object = random.Random() if kind == "random" else torch.Generator()
+    if kind == "numpy":
+        bits = getattr(np.random, state["bit_generator"])()
+        generator = (np.random.RandomState if "has_gauss" in state else np.random.Generator)(bits)
+    KeptGenerator("", generator).set_state(state)
+    return generator
+
+
+def _stored(value: object) -> Plain:
+    if libraries := [each.__module__ for each in GENERATORS if issubclass(type(value), each)]:
+        with contextlib.suppress(NotImplementedError):  # `SystemRandom` has no state.
+            return to_plain([libraries[0].split(".")[0], KeptGenerator("", value).get_state()])
+    elif is_smaller(value, _LARGEST) and not isinstance(mark_of(value), int):
+        with contextlib.suppress(TypeError, RuntimeError):
+            stored = to_plain([value])
+            return stored if type(from_plain(stored)[0]) is type(value) else None
+    return None
+
+
+def _mark(value: object) -> object:
+    if issubclass(type(value), GENERATORS) and type(value) is not random.SystemRandom:
+        return state_digest(KeptGenerator("", value))
+    return mark_of(value)
+
+
 def _named(streams: Sequence[object]) -> Iterator[tuple[str, object]]:
     """Those that nothing else restores. torch's pipes start each epoch from the loader's seed."""
     for number, each in enumerate(streams, 1):
-        if not (keeps_state(each) or has_set_epoch(each) or is_torch_pipe(each)):
+        is_restored = keeps_state(each) or has_set_epoch(each) or is_torch_pipe(each)
+        if not (is_restored or is_container(each)):
             yield type(each).__name__ + (f"#{number}" if len(streams) > 1 else ""), each
 
 
-def _generators(streams: Sequence[object]) -> draws.Generators:
-    found = (each for name, stream in _named(streams) for each in kept_generators(stream, name))
-    return {each.path: each for each in found}
-
-
-def _holders(streams: Sequence[object]) -> Iterator[tuple[str, dict[str, object]]]:
+def _holders(streams: Sequence[object]) -> Iterator[tuple[str, object]]:
+    """Each stream, and the objects in it that are datasets or come from the same package."""
     for name, stream in _named(streams):
-        for path, dataset in datasets_in(stream).items():
-            yield name + path.removeprefix("dataset"), attributes(dataset)
+        packages = {_package(each) for each in type(stream).__mro__}.difference(_NOT_THE_USERS)
+
+        def is_holder(each: object, packages: set[str] = packages) -> bool:
+            is_dataset = Dataset in type(each).__mro__ and _package(type(each)) != "typedmp"
+            return is_dataset or _package(type(each)) in packages or type(each) is SimpleNamespace
+
+        found = attribute_paths(stream, name, into=lambda _, e: is_holder(e) or is_container(e))
+        yield from ((path, each) for path, each in found if is_holder(each))
 
 
-def _marks(streams: Sequence[object]) -> dict[str, object]:
-    return {
-        f"{holder}.{attribute}": mark
-        for holder, table in _holders(streams)
-        for attribute, value in list(table.items())
-        if (mark := _mark_of(value)) is not None
-    }
+def _package(kind: type) -> str:
+    return str(kind.__module__).partition(".")[0]
 
 
-def _mark_of(value: Any) -> object:  # Any: any object at all
-    """Something small that changes when the value does, or None if it is not watched."""
-    kind: type = value.__class__
-    if kind in (int, float):
-        return value
-    if kind in (list, deque, set, dict):
-        first = itertools.islice(value, _COMPARED_ITEMS)
-        return len(value), [each if type(each) in (int, str) else id(each) for each in first]
-    if kind in (np.ndarray, torch.Tensor) and value.ndim == 1:
-        with contextlib.suppress(RuntimeError, NotImplementedError):  # It has no data to read.
-            return len(value), repr(value[:_COMPARED_ITEMS].tolist())
-    return _UNFINISHED if issubclass(kind, Iterator) and _is_unfinished(value) else None
+def _attributes(streams: Sequence[object]) -> dict[str, object]:
+    """Those of the holders, and the random generators that anything else in the streams keeps."""
+    found: dict[str, object] = {}
+    for path, holder in _holders(streams):
+        found |= {path + name: value for name, value in attributes_of(holder)}
+    for name, stream in _named(streams):
+        found |= {each.path: each.generator for each in kept_generators(stream, name)}
+    return found
 
 
-def _is_unfinished(iterator: Iterator[object]) -> bool:
-    if inspect.isgenerator(iterator):
-        return inspect.getgeneratorstate(iterator) != inspect.GEN_CLOSED
-    if type(iterator).__module__ == "builtins":
-        return operator.length_hint(iterator) > 0
-    return isinstance(iterator, itertools.cycle | itertools.count)
+def _class_defaults(streams: Sequence[object]) -> Iterator[tuple[str, object]]:
+    for path, holder in _holders(streams):
+        for kind in reversed(type(holder).__mro__):
+            numbers = ((k, v) for k, v in vars(kind).items() if type(v) in (int, float))
+            yield from ((f"{path}.{name}", mark_of(value)) for name, value in numbers)

@@ -119,6 +119,8 @@ class Position:
     """Why 0.2.0 left a dataset's own state out."""
     carried: tuple[dict[str, Json], ...] = ()
     """What streams without a state carry on: in the training process, then in each shard."""
+    carried_in: tuple[dict[str, Json], ...] = ()
+    """The same when the running epoch began."""
 
     @property
     def was_dealt(self) -> bool:
@@ -152,6 +154,7 @@ class Position:
             follows_an_epoch=True,
             next_epoch=None,
             rank_bound=False,
+            carried_in=(),
             base_seed=None,
             set_epochs=(),
             later_set_epochs=(),

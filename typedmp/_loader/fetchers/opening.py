@@ -40,19 +40,20 @@ def open_fetcher(replica: Replica, orders: Orders, place: ShardPlace) -> Fetcher
 
 
 def _open_stream(replica: Replica, orders: Orders, place: ShardPlace) -> Fetcher:
-    dataset, is_pipe = replica.dataset, orders.plan.kind == "pipe"
+    plan, dataset = orders.plan, replica.dataset
+    is_pipe = plan.kind == "pipe"
     opener = PipeFetcher if is_pipe else open_iterable
     state: ShardState = place.state
     if not (replica.is_persistent or state.carried):
         return opener(replica, orders, place)
     streams = loadable(dataset).wrapped() if is_pipe else [dataset]
-    if state.carried and not (state.batches or state.ended):
+    if state.carried and not replica.has_served:
         put_back(streams, state.carried)
     if not keeps_state(dataset):  # First, so that the program's own changes do not count.
         replica.catch_up(orders, place)
-    watch = StreamWatch(streams)
+    watch = StreamWatch(streams, state.carried or ())
     # A worker's shards share one pipe, and on a resume a named source may have another place.
-    is_shared = is_pipe and (len(orders.plan.shards) > 1 or loadable(dataset).has_names())
+    is_shared = is_pipe and (len(plan.shards) > 1 or loadable(dataset).has_names())
     return ReportsCarried(opener(replica, orders, place), watch, with_values=not is_shared)
 
 

@@ -25,7 +25,7 @@ Review: TypeAlias = Callable[[Reply, Callable[[], Reply]], Reply]
 class Source(ABC):
     """One epoch of one kind of dataset: its tasks, its shards, and its part of a checkpoint.
 
-    `start_epoch` calls `restore` if a state was loaded, then `open_sampler` and `draw_pipe_seed`
+    `start_epoch` calls `restore` or `follow`, then `open_sampler` and `draw_pipe_seed`
     in torch's order, then `begin`. From then on it is the engine's `Source`.
     """
 
@@ -88,6 +88,11 @@ class Source(ABC):
 
     # Starting an epoch.
 
+    def follow(self, last: "Source", epoch: Epoch) -> None:
+        """Take over what the last epoch has left in the datasets."""
+        if last.tracks_shards and len(left_over := last.left_over(epoch)) == len(self.states):
+            self.states = left_over
+
     def restore(self, saved: Position) -> None:
         """Go to a saved position, loading nothing."""
         is_ours = saved_by_this_rank(self.options, saved)
@@ -144,6 +149,9 @@ class Source(ABC):
 
     def join(self, work: Any, results: Sequence[object], /) -> object:
         return work
+
+    def end(self) -> None:
+        return
 
     # Saving.
 

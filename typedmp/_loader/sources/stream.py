@@ -21,6 +21,7 @@ class StreamSource(Source, ABC):
 
     _sizes: Iterator[object] | None = None
     _watch: carried.StreamWatch | None = None
+    _carried_in: tuple[carried.Carried, ...] = ()
     keeps_its_streams = True
     """Whether a loader that resumes is sure to have the same streams, in the same order."""
 
@@ -36,34 +37,55 @@ class StreamSource(Source, ABC):
     def streams(self) -> Sequence[object]:
         """The user's iterables, as the training process has them."""
 
+    def follow(self, last: Source, epoch: Epoch) -> None:
+        super().follow(last, epoch)
+        if isinstance(last, StreamSource) and last.options.dataset is self.options.dataset:
+            here, *shards = last._carried(epoch)
+            is_same = self.options.keeps_workers and len(shards) == len(self.states)
+            self._take_over([here, *(shards if is_same else ())])
+
     def restore(self, saved: Position) -> None:
         super().restore(saved)
-        if saved.running or not saved.carried:  # In mid-epoch, the replay shows what matters.
+        if not (found := saved.carried_in if saved.running else saved.carried):
             return
-        here, *shards = saved.carried
-        fits = not any(shards) or len(shards) == len(self.states)
+        fits = not any(found[1:]) or len(found) - 1 == len(self.states)
         are_ours = fits and saved_by_this_rank(self.options, saved)
-        carried.check_values(saved.carried, are_ours=are_ours)
-        carried.put_back(self.streams(), here)
-        if any(shards):
-            self.states = [a._replace(carried=b) for a, b in zip(self.states, shards, strict=True)]
+        if not saved.running:  # In mid-epoch, the replay shows whether it matters.
+            pairs = (pair for each in found for pair in each.items())
+            carried.refuse(name for name, stored in pairs if stored is None or not are_ours)
+        if are_ours:
+            carried.put_back(self.streams(), found[0])
+            self._take_over(found)
 
     def begin(self, plan: EpochPlan, changes: Sequence[Change]) -> None:
         super().begin(plan, changes)
         is_read_here = plan.kind == "pipe" or self.options.placement == "inline"
-        self._watch = carried.StreamWatch(self.streams() if is_read_here else ())
+        earlier = self._carried_in[0] if self._carried_in else ()
+        self._watch = carried.StreamWatch(self.streams() if is_read_here else (), earlier)
+
+    def end(self) -> None:
+        if self._watch is not None:
+            self._watch.finish()
 
     def capture(self, position: Position, epoch: Epoch | None) -> Position:
         position = super().capture(position, epoch)
-        if epoch is None or self._watch is None:
+        if epoch is None:
             return position
-        # A stream whose iterator keeps a state is restored through that.
+        now, before = tuple(self._carried(epoch)), self._carried_in if position.running else ()
+        return replace(position, carried=now if any(now) else (), carried_in=before)
+
+    def _take_over(self, found: Sequence[carried.Carried]) -> None:
+        self._carried_in = tuple(found) if any(found) else ()
+        if any(shards := found[1:]):
+            self.states = [a._replace(carried=b) for a, b in zip(self.states, shards, strict=True)]
+
+    def _carried(self, epoch: Epoch) -> list[carried.Carried]:
         states: Sequence[ShardState] = epoch.scheduler.undelivered().states
-        if any(each.own for each in states):
-            return position
-        here = self._watch.carried(with_values=self.keeps_its_streams)
-        found = (here, *(each.carried or {} for each in states))
-        return replace(position, carried=found if any(found) else ())
+        if self._watch is None or any(each.own for each in states):
+            return [{}]  # A stream whose iterator keeps a state is restored through that.
+        here = self._watch.carried()
+        shards = (each.carried or carried.Carried() for each in states)
+        return [here if self.keeps_its_streams else dict.fromkeys(here), *shards]
 
     def open_sampler(self, *, keep: bool) -> None:
         self._sizes = iter(self.options.index_sampler)

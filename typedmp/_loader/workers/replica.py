@@ -55,6 +55,11 @@ class Replica:
         """By identity, each generator with a digest of the state in which the worker got it."""
         self._orders: Orders | None = None
 
+    @property
+    def has_served(self) -> bool:
+        """Whether an epoch has been begun on it."""
+        return self._orders is not None
+
     @functools.cached_property
     def seeded_generators(self) -> SeededGenerators:
         dataset = self.dataset if self._follows_keys else None

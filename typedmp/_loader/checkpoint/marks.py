@@ -1,0 +1,83 @@
+"""Small stand-ins for values, by which a change in place is noticed. No code of the user's runs."""
+
+import contextlib
+import inspect
+import itertools
+import math
+import operator
+from collections import deque
+from typing import Any
+
+import numpy as np
+import torch
+
+_SCALARS = (type(None), bool, int, float, str, bytes)
+_CONTAINERS: tuple[Any, ...] = (dict, list, tuple, set, deque)  # Any: their methods go unbound
+_WIDTHS = 1024, 8, 8
+"""How many items are compared, at each level of nesting."""
+
+
+def _type_of(value: object) -> Any:  # Any: so that checkers narrow nothing by it
+    """Not `value.__class__`, which makes a lazy proxy load what it stands for."""
+    return type(value)
+
+
+def _items_of(container: object) -> Any:  # Any: an iterator over whatever it holds
+    """None unless it is a container. It uses the base class's methods, and not the user's."""
+    if issubclass(type(container), dict):
+        return iter(_CONTAINERS[0].items(container))
+    base = next((each for each in _CONTAINERS if issubclass(type(container), each)), None)
+    return None if base is None else base.__iter__(container)
+
+
+def mark_of(value: Any, depth: int = 0) -> object:  # Any: any object at all
+    """Equal for equal plain data, as far as it looks. Other objects count by their identity."""
+    kind = _type_of(value)
+    if kind in _SCALARS or np.generic in kind.__mro__:
+        return kind, value if kind in (str, bytes) else repr(value)  # NaN is not equal to itself
+    if depth == len(_WIDTHS):
+        return kind
+    width = _WIDTHS[depth]
+    if (items := _items_of(value)) is not None:
+        length = operator.length_hint(items)
+        marks = [mark_of(each, depth + 1) for each in itertools.islice(items, width)]
+        return kind, length, sorted(marks, key=repr) if kind is set else marks
+    if kind is np.ndarray and not value.dtype.hasobject:
+        return value.shape, value.flat[:width].tobytes()
+    if kind is torch.Tensor and value.is_cpu:
+        with contextlib.suppress(RuntimeError, NotImplementedError):  # It is not one dense block.
+            return value.shape, repr(value.view(-1)[:width].tolist())
+    return id(value)
+
+
+def is_container(value: object) -> bool:
+    return issubclass(type(value), (*_CONTAINERS, np.ndarray, torch.Tensor))
+
+
+def is_smaller(value: Any, most: int) -> bool:  # Any: any object at all
+    """Whether it holds at most that many numbers, characters and other values."""
+    waiting: list[Any] = [value]  # Any: likewise
+    while waiting and most >= 0:
+        kind = _type_of(each := waiting.pop())
+        most -= 1
+        if kind in (np.ndarray, torch.Tensor):
+            most -= math.prod(map(int, each.shape))
+        elif kind in (str, bytes):
+            most -= len(each)
+        else:
+            waiting += itertools.islice(_items_of(each) or (), most + 1)
+    return most >= 0
+
+
+def is_unfinished(value: Any, *, was_there: bool) -> bool:  # Any: any object at all
+    """Whether it is one of Python's iterators, and may have more to give.
+
+    `was_there` says that it is older than the last epoch.
+    """
+    kind = _type_of(value)
+    if kind.__module__ not in ("builtins", "itertools") or not hasattr(kind, "__next__"):
+        return False
+    if kind.__name__ == "generator":
+        return inspect.getgeneratorstate(value) != inspect.GEN_CLOSED
+    is_endless = kind in (itertools.cycle, itertools.count)
+    return operator.length_hint(value, int(was_there or is_endless)) > 0

@@ -90,7 +90,8 @@ def test_a_worker_init_fn_that_seeds_it_wins(persistent):
         torch.utils.data.get_worker_info().dataset.source.seed(worker)
 
     options = {"worker_init_fn": seed_it, "persistent_workers": persistent}
-    theirs = torch.utils.data.DataLoader(noisy("python"), None, num_workers=2, **options)
+    forked = {"num_workers": 2, "multiprocessing_context": "fork"}
+    theirs = torch.utils.data.DataLoader(noisy("python"), None, **forked, **options)
     assert two_epochs(load(noisy("python"), **options)) == [*theirs, *theirs]
 
 

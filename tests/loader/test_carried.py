@@ -117,7 +117,9 @@ PLACES = {
     "seeded": lambda stream: DataLoader(stream, 4, seed=0),
     "persistent": lambda stream: DataLoader(stream, 4, num_workers=1, persistent_workers=True),
     "wrapped": lambda stream: DataLoader(IterableWrapper(stream).map(int), 4),
-    "dealt": lambda stream: DataLoader(IterableWrapper(stream), 4, num_workers=2),
+    "dealt": lambda stream: DataLoader(
+        IterableWrapper(stream), 4, num_workers=2, multiprocessing_context="fork"
+    ),
     "wrapped, persistent": lambda stream: DataLoader(
         IterableWrapper(stream), 4, num_workers=1, persistent_workers=True
     ),

@@ -16,7 +16,8 @@ def test_what_torch_describes_shows_a_description(stubbed, tmp_path):
         for module, stub in stubs.items()
         for name in sorted(defined_names(stub))
         if not name.startswith("_")
-        and getattr(vars(importlib.import_module(module)).get(name), "__doc__", None)
+        and (found := vars(importlib.import_module(module)).get(name)) is not None
+        and found.__doc__
     ]
     assert ("torch.utils.data.dataloader", "DataLoader") in described
     aliases = {f"{name}_{n}": (module, name) for n, (module, name) in enumerate(described)}

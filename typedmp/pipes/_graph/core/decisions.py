@@ -30,9 +30,9 @@ class Decisions:
     def __init__(
         self, at: StepCursor, site: int, so_far: tuple[int, int], due: tuple[int, int]
     ) -> None:
-        self.so_far = so_far
+        self.so_far: tuple[int, int] = so_far
         """Their number and their digest. One value, since another thread may read it."""
-        self.site = site
+        self.site: int = site
         self._due, self._label, self._is_in_step = due, at.node.label, _is_in_step(at)
 
     def add(self, outputs: int) -> None:

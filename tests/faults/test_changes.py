@@ -12,6 +12,7 @@ from torch.utils.data._utils.collate import default_collate_fn_map
 
 import typedmp
 from tests.faults.support import MIB, Items, load
+from typedmp._torch.storages import CAN_SWAP
 
 
 class Reads(Items):
@@ -187,6 +188,7 @@ def test_a_worker_that_is_not_forked_sees_what_a_forked_one_would(method, monkey
     assert other == forked == [[("val",), None, ("(torch.float64, True)",), "collated"]]
 
 
+@pytest.mark.skipif(not CAN_SWAP, reason="this torch spends a descriptor on each tensor")
 def test_tensors_of_any_size_and_number_are_shared_with_a_worker_that_is_not_forked():
     dataset = Reads(
         lambda self: sum(map(int, self.cells)), cells=[torch.zeros(()) for _ in range(400)]

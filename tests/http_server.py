@@ -40,6 +40,9 @@ class Server(http.server.ThreadingHTTPServer):
     def __init__(self, files, handler=None):
         super().__init__(("127.0.0.1", 0), handler or Handler)
         self.files = files
+        self.may_drop = threading.Event()
+        """Clear it to keep a cut answer open, since a slow client loses what it has not read."""
+        self.may_drop.set()
         self.url = f"http://127.0.0.1:{self.server_port}/"
         self.requests = []
         self.targets = []
@@ -134,7 +137,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
             self.send_header("Connection", "close")
         self.end_headers()
         self.wfile.write(sent)
-        self.close_connection |= self.command == "GET" and len(sent) < len(body)
+        if self.command == "GET" and len(sent) < len(body):
+            server.may_drop.wait(60)
+            self.close_connection = True
 
 
 @contextlib.contextmanager

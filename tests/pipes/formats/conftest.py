@@ -33,13 +33,15 @@ def server(offline):
 
 
 @pytest.fixture(params=["s3", "hub"])
-def store(request, offline):
+def store(request, offline, monkeypatch):
     """A server with `root`, the URL of its top folder, and the `options` that reach it."""
     with running(Server({}, S3 if request.param == "s3" else Hub)) as server:
         endpoint, server.kind = server.url[:-1], request.param
         server.root = "s3://bucket/" if request.param == "s3" else "hf://datasets/me/set/"
         server.options = {"endpoint": endpoint, "token": False}
-        if request.param == "s3":
+        if request.param == "hub":  # Other tests' settings would also keep it from this server.
+            monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+        else:
             server.options = {"endpoint_url": endpoint, "key": "none", "secret": "none"}
             server.options["client_kwargs"] = {"region_name": "us-east-1"}
             # botocore's own retries would hide whether ours work.

@@ -78,10 +78,12 @@ SERVERS += [{"tells_etag": False, "tells_size": False, "takes_ranges": False}, E
 def test_two_versions_of_a_file_are_not_joined_after_a_drop(server, trait, new):
     pack = gzip.compress if trait is ENCODED else bytes
     vars(server).update(trait, files={"a": pack(DATA)}, drop_after=200_000)
+    server.may_drop.clear()
     [(_, stream)] = FileOpener([server.url + "a"], "b", retries=1)
     with stream:
         stream.read(10)
         server.files["a"], server.drop_after = pack(new), None
+        server.may_drop.set()
         with pytest.raises((FormatError, ConnectionError), match=r"changed|ended early"):
             stream.read()
 
@@ -90,8 +92,10 @@ def test_two_versions_of_a_file_are_not_joined_after_a_drop(server, trait, new):
 def test_a_cut_file_is_read_to_its_end(server, trait):
     pack = gzip.compress if trait is ENCODED else bytes
     vars(server).update(trait, files={"a": pack(DATA)}, drop_after=200_000)
+    server.may_drop.clear()
     [(_, stream)] = FileOpener([server.url + "a"], "b")
     head, server.drop_after = stream.read(10), None
+    server.may_drop.set()
     assert head + stream.read() == DATA
 
 

@@ -22,7 +22,7 @@ from benchmarks.training.workloads import Delayed
 from benchmarks.workloads import TYPEDMP, OfLength
 from typedmp._cli.bench.timing import usable_cores
 from typedmp._cli.bench.trials import spell
-from typedmp.pipes import IterableWrapper, IterDataPipe
+from typedmp.pipes import IterableWrapper
 
 _SECONDS = 4
 _LEAST_GAIN = 1.1
@@ -69,21 +69,9 @@ def _slow_start(_: int) -> None:
     time.sleep(0.2)
 
 
-def _read(item: int) -> int:
-    time.sleep(0.002)
-    return item
-
-
 def _decode(item: int) -> int:
     compute(0.001)
     return item
-
-
-def _pipe(shards: int) -> IterDataPipe[int]:
-    def items(_: int) -> range:
-        return range(_LENGTH)
-
-    return IterableWrapper(range(shards)).sharding_filter().flatmap(items).map(_read)
 
 
 @dataclass(frozen=True)
@@ -136,7 +124,6 @@ def cases() -> dict[str, Case]:
             Boxes(apart=True), {"num_workers": cores, "collate_fn": list}, 0.002,
             "a few large tensors", {"dataset": Boxes(apart=False)},
         ),
-        "one-shard": Case(_pipe(1), four, 0.02, "more shards", {"dataset": _pipe(4)}),
         "pipe-step": Case(
             numbers.map(int).map(_decode), {"num_workers": cores}, 0.004 / cores, "_decode",
             {"dataset": numbers.map(int)},

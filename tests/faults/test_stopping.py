@@ -197,11 +197,6 @@ class CleansUp(Items):
         return index
 
 
-def test_a_worker_that_hangs_in_its_clean_up_is_killed(impatient):
-    with pytest.warns(typedmp.LoaderWarning, match="1 of the loader's workers.*had to be killed"):
-        list(load(CleansUp(lambda: time.sleep(60)), num_workers=1))
-
-
 @pytest.mark.skipif(not os.path.exists("/proc/self/schedstat"), reason="only Linux tells")
 def test_a_worker_that_only_lacks_a_core_finishes_its_clean_up(impatient, tmp_path):
     core = {min(os.sched_getaffinity(0))}

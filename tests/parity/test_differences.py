@@ -77,7 +77,7 @@ def test_seed_on_a_background_thread_refuses_draws_that_the_loop_would_share():
         assert pool.submit(lambda: list(loader(shared))).result() == list(loader(shared))
 
 
-def test_killing_a_worker_that_is_still_flushing_is_a_warning():
+def test_killing_a_worker_that_is_still_flushing_is_a_warning(impatient):
     def start(_):
         multiprocessing.util.Finalize(None, time.sleep, [600], exitpriority=0)
 

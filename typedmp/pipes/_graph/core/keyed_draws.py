@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _TRIAL_CALLS = 64
 """Swapping the generators is slow, so it stops if this many calls have drawn nothing. If later ones
-draw, the shard's `Ledger` refuses the resume."""
+draw, a resume is refused only where that changes what a `filter` or `flatmap` gives."""
 
 _END = object()
 

@@ -4,12 +4,10 @@ Under each start method it has one idle worker and one that is stuck in C with t
 It prints its workers' ids, and then the seconds that it allows each loader's workers to finish.
 """
 
-import functools
 import multiprocessing
 import os
 import signal
 import sys
-import threading
 import time
 from pathlib import Path
 
@@ -17,6 +15,7 @@ import torch
 
 from tests.faults.support import MIB, Items, eventually, hang_in_c, load, nap
 from tests.patience import AMPLE, set_patience
+from tests.waiting import during_the_next_wait
 from typedmp._engine.workers import processes
 from typedmp._ipc.processes import lifeline
 
@@ -81,7 +80,7 @@ def main(ending, folder, *methods):
     if ending == "kill":
         os.kill(os.getpid(), signal.SIGKILL)
     if ending == "ctrl-c":
-        threading.Timer(0.1, functools.partial(os.killpg, os.getpid(), signal.SIGINT)).start()
+        during_the_next_wait(lambda: os.killpg(os.getpid(), signal.SIGINT))
         next(iterators[0])
         nap()
 

@@ -31,6 +31,7 @@ from tests.faults.support import (
     nap,
     pid,
 )
+from tests.waiting import during_the_next_wait
 from typedmp._ipc import Channel
 
 
@@ -302,16 +303,18 @@ def test_an_iterator_goes_on_after_ctrl_c_while_it_waits(tmp_path):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    iterator = iter(load(Items(6, at(0, lambda: eventually((tmp_path / "go").exists)))))
+    dataset = Items(6, at(1, lambda: eventually((tmp_path / "go").exists)))
+    iterator, loop = iter(load(dataset, num_workers=1, prefetch_factor=1)), threading.get_ident()
+    assert next(iterator) == 0  # and no other message comes before "go"
     before = signal.signal(signal.SIGUSR1, interrupt)
     try:
-        threading.Timer(0.5, signal.pthread_kill, (threading.get_ident(), signal.SIGUSR1)).start()
+        during_the_next_wait(lambda: signal.pthread_kill(loop, signal.SIGUSR1))
         with pytest.raises(KeyboardInterrupt):
             next(iterator)
     finally:
         signal.signal(signal.SIGUSR1, before)
     (tmp_path / "go").touch()
-    assert list(iterator) == list(range(6))
+    assert list(iterator) == [1, 2, 3, 4, 5]
 
 
 @pytest.mark.parametrize("step", ["read", "post"])

@@ -27,6 +27,7 @@ from tests.faults.support import (
     pid,
     text_of,
 )
+from tests.waiting import StallClock
 from typedmp import LoaderWarning, WorkerDied, WorkerTimeout
 from typedmp.pipes import IterableWrapper
 
@@ -85,10 +86,31 @@ def test_out_of_order_and_without_a_seed_too(tmp_path, kind):
     assert len({sample[1] for sample in got}) == 20, "the replacement repeats draws"
 
 
-def test_a_worker_that_timed_out_is_replaced(tmp_path):
-    dataset = Items(8, at(3, once(tmp_path / "stuck", hang_in_c)))
+@pytest.fixture
+def stall(tmp_path, monkeypatch):
+    """Hangs the worker that calls it. The timeout's clock runs only while such a worker lives."""
+
+    def announce_and_hang():
+        (tmp_path / f"{os.getpid()}.stalled").touch()
+        hang_in_c()
+
+    def is_stalled():
+        return any(is_running(int(path.stem)) for path in tmp_path.glob("*.stalled"))
+
+    monkeypatch.setattr("typedmp._engine.pool.time", StallClock(is_stalled))
+    return announce_and_hang
+
+
+def test_a_worker_that_timed_out_is_replaced(tmp_path, stall):
+    def stall_when_awaited():
+        eventually((tmp_path / "2").exists)  # the loop has the batch before this one
+        stall()
+
+    dataset = Items(8, at(3, once(tmp_path / "stuck", stall_when_awaited)))
+    loader = load(dataset, timeout=0.1, worker_restarts=5)
     with pytest.warns(LoaderWarning, match="timed out"):
-        assert list(load(dataset, timeout=2, worker_restarts=5)) == list(range(8))
+        got = [(tmp_path / str(index)).touch() or index for index in loader]
+    assert (got, loader.stats().restarts) == (list(range(8)), 1)
 
 
 def test_the_sample_that_kills_again_is_named():
@@ -101,8 +123,8 @@ def test_the_sample_that_kills_again_is_named():
     assert loader.stats().restarts == 1
 
 
-def test_the_sample_that_stalls_again_is_named():
-    loader = load(Items(4, at(2, hang_in_c)), batch_size=4, timeout=1, worker_restarts=5)
+def test_the_sample_that_stalls_again_is_named(stall):
+    loader = load(Items(4, at(2, stall)), batch_size=4, timeout=0.1, worker_restarts=5)
     with pytest.warns(LoaderWarning), pytest.raises(WorkerTimeout, match="sample 2, for the sec"):
         list(loader)
 

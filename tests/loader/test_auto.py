@@ -2,6 +2,8 @@
 
 import contextlib
 import copy
+import dataclasses
+import itertools
 import json
 import multiprocessing
 import os
@@ -18,6 +20,7 @@ import torch
 import typedmp
 from tests.faults.support import eventually
 from tests.loader.datasets import Augmented, Counting, Rewinding, draws, listed
+from typedmp._engine.tuning import monitor
 from typedmp.pipes import IterableWrapper
 
 pytestmark = [
@@ -46,10 +49,10 @@ def pids():
 class Waits(Augmented):
     def __init__(self, length, seconds=0.01):
         super().__init__(length)
-        self.seconds = multiprocessing.Value("d", seconds, lock=False)
+        self.seconds = seconds
 
     def __getitem__(self, index):
-        time.sleep(self.seconds.value)
+        time.sleep(self.seconds)
         return index, *draws()
 
 
@@ -112,23 +115,46 @@ def test_without_a_seed_it_draws_one_from_torch_and_saves_it():
             assert list(resumed) == second
 
 
-def test_it_adds_workers_while_they_wait_and_retires_them(monkeypatch):
-    monkeypatch.setattr("typedmp._engine.tuning.tuner.SURPLUS_SECONDS", 0.2)
-    monkeypatch.setattr("typedmp._engine.tuning.monitor._WINDOW_SECONDS", 0.2)
-    dataset, got = Waits(40_000, 0.02), []
+@pytest.fixture
+def told(monkeypatch):
+    """What a test puts here, the tuner takes for measured. Each decision moves its clock on."""
+    figures, clock, decide = {}, itertools.count(), monitor.decide
+
+    def decide_as_told(measured, last, budget):
+        return decide(dataclasses.replace(measured, now=next(clock), **figures), last, budget)
+
+    monkeypatch.setattr(monitor, "decide", decide_as_told)
+    return figures
+
+
+# Five workers keep up with this loop.
+WAITING = {
+    "batch_seconds": 0.16,
+    "blocked_seconds": 0.16,
+    "slowest_seconds": 0.16,
+    "cpu_seconds": 0,
+    "unevenness": 0,
+    "ready_workers": 2,
+    "loop_seconds": 0.05,
+}
+
+
+def test_it_adds_workers_while_they_wait_and_retires_them(told):
+    """The batches' times are real. Load can only lengthen them, and that adds workers."""
+    dataset, got = Waits(4000, 0.02), []
 
     def train_until(condition):
         for batch in batches:
             got.append(batch)
-            time.sleep(0.01)
             if condition():
                 return
         pytest.fail("the number of workers did not follow")
 
     with auto(dataset, seed=0) as loader:
+        told["loop_seconds"] = 0.01
         batches = iter(loader)
         train_until(lambda: len(pids()) > 4)
-        dataset.seconds.value = 0
+        told["loop_seconds"] = 3600
         train_until(lambda: len(pids()) <= 2)
         chosen = [int(note.split()[0]) for note in loader.stats().tuning]
         assert max(chosen) > min(chosen[chosen.index(max(chosen)) :])
@@ -136,14 +162,15 @@ def test_it_adds_workers_while_they_wait_and_retires_them(monkeypatch):
 
 
 @pytest.mark.parametrize("method", ["fork", "forkserver"])
-def test_a_worker_that_is_added_in_mid_epoch_has_the_dataset_as_it_was_at_iter(method):
+def test_a_worker_that_is_added_in_mid_epoch_has_the_dataset_as_it_was_at_iter(method, told):
     class Waiting(list):
         def __getitem__(self, index):
-            time.sleep(0.03)
+            time.sleep(0.005)
             return self.step, tuple(self.notes), os.environ.get("STEP"), os.getpid()
 
     dataset, workers = Waiting(range(10**5)), set()
     dataset.step, dataset.notes = 0, []
+    told.update(WAITING, loop_seconds=3600)  # so the first two are enough, until the first step
     loader = auto(dataset, None, multiprocessing_context=method)
     with loader, pytest.MonkeyPatch.context() as patch:
         for *seen, worker in loader:
@@ -151,6 +178,7 @@ def test_a_worker_that_is_added_in_mid_epoch_has_the_dataset_as_it_was_at_iter(m
             dataset.step += 1
             dataset.notes.append("later")
             patch.setenv("STEP", "later")
+            told.update(WAITING)
             workers.add(worker)
             if len(workers) > 3:
                 break
@@ -181,7 +209,13 @@ def test_a_slow_sample_holds_up_no_other_batch(tmp_path):
 
 
 def test_the_first_batch_is_loaded_by_several_workers(tmp_path):
-    dataset = Logs(range(16), tmp_path / "log")
+    class WaitsForHelp(Logs):
+        def __getitem__(self, index):
+            sample = super().__getitem__(index)
+            assert eventually(lambda: len({pid for _, pid in self.loads()}) > 1)
+            return sample
+
+    dataset = WaitsForHelp(range(16), tmp_path / "log")
     with auto(dataset, 16) as loader:
         assert next(iter(loader)) == list(range(16))
         first = dataset.loads()[:16]
@@ -213,11 +247,12 @@ def test_nothing_is_loaded_for_an_epoch_before_its_iter(tmp_path, persistent):
     assert sorted(index for index, _ in dataset.loads()) == list(range(24))
 
 
-def test_later_epochs_start_with_the_workers_of_the_last_and_split_several_batches(tmp_path):
-    dataset = SlowLogs(range(96), tmp_path / "log")
+def test_later_epochs_start_with_the_workers_of_the_last_and_split_several_batches(tmp_path, told):
+    dataset = Logs(range(96), tmp_path / "log")
+    told.update(WAITING)
     with auto(dataset, 8) as loader:
-        for _ in range(2):
-            assert [time.sleep(0.05) or len(batch) for batch in loader] == [8] * 12
+        assert len(list(loader)) == 12
+        assert loader.stats().tuning[-1].startswith("5 workers")
         before, batches = len(dataset.loads()), iter(loader)
         assert len(pids()) > 3
         assert [n for batch in batches for n in batch] == list(range(96))

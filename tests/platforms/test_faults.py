@@ -19,6 +19,7 @@ from tests.platforms.datasets import (
     has_ended,
     missing_file,
 )
+from tests.waiting import during_the_next_wait
 
 
 def load(dataset, **options):
@@ -56,8 +57,7 @@ def test_ctrl_c_interrupts_a_wait_and_closing_ends_a_hung_worker():
     with load(Troubled(hang)) as loader:
         batches = iter(loader)
         (_, worker), _ = next(batches), next(batches)
-        ctrl_c = threading.Timer(0.5, press_ctrl_c)
-        ctrl_c.start()
+        ctrl_c = during_the_next_wait(press_ctrl_c)
         with pytest.raises(KeyboardInterrupt):
             next(batches)
         ctrl_c.join()

@@ -4,7 +4,9 @@ READY := .venv/.ready
 DEMO_READY := .venv/.demo-ready
 # One more than the cores, since many tests wait for a process or a timer.
 JOBS ?= $(shell $(PYTHON) -c "import os; print(min(os.cpu_count() + 1, 8))")
-PYTEST := $(BIN)/python -m pytest -n $(JOBS) --dist loadgroup --no-loadscope-reorder
+# Ray's tests go ahead of the others, since a starved node counts as dead.
+POLITE_PYTEST := nice $(BIN)/python -m pytest
+PYTEST := $(POLITE_PYTEST) -n $(JOBS) --dist loadgroup --no-loadscope-reorder
 CORE_TESTS := tests/parity tests/data tests/engine tests/loader -m "not slow"
 # Without bytecode, each process that a test starts would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -28,10 +30,9 @@ $(DEMO_READY): examples/requirements.txt pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -r examples/requirements.txt --editable .
 	touch $@
 
-# The checkers use the time in which Ray waits, and leave mypy's cache for the tests that follow.
+# The parts that cannot fill the cores go first, so that the run ends with the two that can.
 test: lint
-	$(MAKE) --keep-going --jobs=2 types cluster-tests; first=$$?; \
-	$(MAKE) --keep-going --jobs=2 tool-tests framework-tests loader-tests && exit $$first
+	$(MAKE) --keep-going --jobs=3 cluster-tests framework-tests types tool-tests loader-tests
 
 quick: lint
 	$(MAKE) --keep-going --jobs=2 core-tests core-types
@@ -58,9 +59,8 @@ tool-tests: $(READY)
 	$(PYTEST) --quiet --durations=10 --part=tools
 
 framework-tests: $(READY)
-	$(BIN)/python -m pytest --quiet --part=frameworks
+	$(POLITE_PYTEST) --quiet --part=frameworks
 
-# Never beside other tests: each of Ray's actors imports torch, and a starved node counts as dead.
 cluster-tests: $(READY)
 	$(BIN)/python -m pytest --quiet --part=cluster
 

@@ -45,7 +45,8 @@ PARTS = {
     "tools": [
         *("distributed", "docs", "examples", "packaging", "stubs", "tools", "typing", "warm"),
         *("cli/test_infer.py", "cli/test_infer_run.py", "loader/test_torch_checkpoint.py"),
-        *("pipes/formats", "pipes/test_language_model.py"),
+        *("pipes/formats", "pipes/test_language_model.py", "pipes/test_other_streams.py"),
+        "benchmarks",
     ],
 }
 
@@ -63,6 +64,10 @@ LONGEST_FIRST = (
     "loader",
     "parity",
     "faults",
+    "release",
+    "devices",
+    "platforms",
+    "pipes",
 )
 
 
@@ -113,7 +118,13 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: ranks.get(item.path.parent.name, len(ranks)))
 
 
-def pytest_collection_finish():
-    """Many tests call `gc.collect()`, which would walk every imported library each time."""
-    gc.collect()
-    gc.freeze()
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Imports leave little garbage, and many tests call `gc.collect()`, which would walk them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.enable()
+        gc.collect()
+        gc.freeze()

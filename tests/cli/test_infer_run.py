@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests import warm
 from tests.cli.test_infer import ODD_KEYS
 from tests.faults.support import eventually, is_running
 from tests.typing.checkers import MYPY_SETTINGS, ROOT, copy_of_mypy_cache
@@ -17,7 +18,7 @@ from typedmp._cli.main import main
 
 pytest.importorskip("libcst")
 
-COMMAND = [sys.executable, "-m", "typedmp", "infer"]
+COMMAND = ["-m", "typedmp", "infer"]
 LOOP = """\
 import torch
 from torch.utils.data import DataLoader
@@ -51,7 +52,10 @@ def environment(*paths):
 
 def infer(folder, *arguments, paths=()):
     done = subprocess.run(
-        [*COMMAND, *arguments], cwd=folder, env=environment(*paths), capture_output=True
+        [warm.python(), *COMMAND, *arguments],
+        cwd=folder,
+        env=environment(*paths),
+        capture_output=True,
     )
     done.stderr = done.stderr.decode(errors="replace").replace("\r\n", "\n")
     return done
@@ -335,7 +339,7 @@ def test_a_run_that_is_stopped_leaves_a_patch(tmp_path):
     write(tmp_path, train=ENDLESS)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(
-        [*COMMAND, "--run", "train.py"], cwd=tmp_path, env=environment(), **pipes
+        [warm.python(), *COMMAND, "--run", "train.py"], cwd=tmp_path, env=environment(), **pipes
     ) as process:
         assert any(line.startswith(b"step") for line in process.stderr)
         process.send_signal(signal.SIGTERM)

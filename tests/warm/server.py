@@ -20,6 +20,8 @@ import sys
 import threading
 import types
 
+LARGE_LIBRARIES = "torch", "torchgen", "sympy", "mpmath", "numpy", "_pytest"
+
 
 def next_client(folder, test_process):
     """Returns only in a fork. The server itself goes on until the test process has ended."""
@@ -89,6 +91,12 @@ def skip_native_destructors():
         libc.on_exit(libc._exit, None)
 
 
+def spare_libraries(names):
+    """Python empties each module as it ends, which for these would copy most of the process."""
+    for name in names:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(sys.modules.pop(name, None)))
+
+
 def run(first, *rest):
     module = sys.modules["__main__"] = sys.modules["__mp_main__"] = types.ModuleType("__main__")
     if first == "-m":
@@ -111,6 +119,8 @@ def run(first, *rest):
 def main(folder, test_process, *modules):
     if os.fork():  # as a child of the test process, it would count as a leak there
         os._exit(0)
+    libraries = []
+    atexit.register(spare_libraries, libraries)  # first, so that it runs last
     gc.disable()
     for name in modules:
         importlib.import_module(name)
@@ -119,6 +129,8 @@ def main(folder, test_process, *modules):
     skip_native_destructors()
     if "triton" in sys.modules:  # it would report its frozen objects as leaked
         atexit.register(gc.unfreeze)
+    else:
+        libraries += (name for name in sys.modules if name.partition(".")[0] in LARGE_LIBRARIES)
     with next_client(folder, test_process) as client:
         _, streams, _, _ = socket.recv_fds(client, 1, 3)
         with client.makefile("rb") as request:

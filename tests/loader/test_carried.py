@@ -9,7 +9,7 @@ import weakref
 
 import numpy as np
 import pytest
-from torch.utils.data import IterableDataset
+from torch.utils.data import DistributedSampler, IterableDataset
 
 import typedmp
 from typedmp import DataLoader, StateError
@@ -107,6 +107,54 @@ class OpensAtFirstUse(IterableDataset):
         return next(self.rest) + self.offset
 
 
+class ReadsOn(IterableDataset):
+    """Each epoch takes the next lines of one open file."""
+
+    def __init__(self):
+        self.file = lines()
+
+    def __iter__(self):
+        return (int(self.file.readline()) for _ in range(12))
+
+
+def lines():
+    return io.TextIOWrapper(io.BufferedReader(io.BytesIO(b"\n".join(b"%d" % n for n in range(99)))))
+
+
+class LoopsOn(ReadsOn):
+    def __iter__(self):
+        return map(int, itertools.islice(self.file, 12))
+
+
+class ReadsOnFromFirstUse(IterableDataset):
+    file = None
+
+    def __iter__(self):
+        self.file = self.file or lines()
+        return (int(self.file.readline()) for _ in range(12))
+
+
+class Rewinds(ReadsOn):
+    def __iter__(self):
+        self.file.seek(0)
+        return map(int, self.file)
+
+
+class Reopens(IterableDataset):
+    def __iter__(self):
+        self.file = lines()
+        return map(int, self.file)
+
+
+class HoldsAnothersIterable(IterableDataset):
+    def __init__(self):
+        self.sampler = DistributedSampler(range(12), 1, 0)
+
+    def __iter__(self):
+        self.sampler.set_epoch(self.sampler.epoch + 1)
+        return iter(self.sampler)
+
+
 class Told(Counting):
     def set_epoch(self, epoch):
         self.epoch = epoch
@@ -124,8 +172,22 @@ PLACES = {
         IterableWrapper(stream), 4, num_workers=1, persistent_workers=True
     ),
 }
-RESTORED = Counting, Drawing, DrawingFromFirstUse, ShufflingInPlace, CountingInAHelper, LevelsOff
-REFUSED = {RotatesItsReaders: "readers", Continuing: "rest"}
+RESTORED = (
+    Counting,
+    Drawing,
+    DrawingFromFirstUse,
+    ShufflingInPlace,
+    CountingInAHelper,
+    LevelsOff,
+    ReadsOn,
+)
+REFUSED = {
+    RotatesItsReaders: "readers",
+    Continuing: "rest",
+    LoopsOn: "file",
+    ReadsOnFromFirstUse: "file",
+    HoldsAnothersIterable: "sampler.epoch",
+}
 
 
 def items(loader):
@@ -167,7 +229,7 @@ def test_whatever_else_a_stream_carries_into_the_next_epoch_is_named(kind, place
 
 
 @pytest.mark.parametrize("place", PLACES)
-@pytest.mark.parametrize("kind", [OpensAtFirstUse, Told])
+@pytest.mark.parametrize("kind", [OpensAtFirstUse, Told, Rewinds, Reopens])
 def test_other_streams_resume_without_a_word(kind, place):
     def epoch(loader, stream, number):
         loader.set_epoch(number)
@@ -178,6 +240,77 @@ def test_other_streams_resume_without_a_word(kind, place):
         epoch(saving, one, 0), epoch(saving, one, 1)
         resumed.load_state_dict(saving.state_dict())
         assert epoch(resumed, other, 2) == epoch(saving, one, 2)
+
+
+EPOCH, FILES, LOG, RNG, batch = 0, [], [], random.Random(), 0
+
+
+class CountsInAGlobal(IterableDataset):
+    def __iter__(self):
+        global EPOCH
+        yield from range(EPOCH, EPOCH + 12)
+        EPOCH += 1
+
+
+class ShufflesAGlobal(IterableDataset):
+    def __iter__(self):
+        random.Random(0).shuffle(FILES)
+        return iter(FILES)
+
+
+class CountsInItsClass(IterableDataset):
+    epoch = 0
+
+    def __iter__(self):
+        type(self).epoch += 1
+        return iter(range(self.epoch, self.epoch + 12))
+
+
+class DrawsFromAGlobal(IterableDataset):
+    batch = 12
+
+    def __iter__(self):
+        LOG.append("begun")
+        return iter(RNG.sample(range(12), self.batch))
+
+
+def restart_the_program():
+    globals().update(EPOCH=0, FILES=list(range(12)), LOG=[], RNG=random.Random(0), batch=0)
+    CountsInItsClass.epoch = 0
+
+
+@pytest.mark.parametrize("place", ["in this process", "wrapped", "persistent"])
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [(CountsInAGlobal, "EPOCH"), (ShufflesAGlobal, "FILES"), (CountsInItsClass, "Class.epoch")],
+)
+def test_a_value_that_the_stream_shares_must_be_as_it_was(kind, name, place):
+    restart_the_program()
+    with PLACES[place](kind()) as saving, PLACES[place](kind()) as resumed:
+        items(saving)
+        resumed.load_state_dict(saving.state_dict())
+        restart_the_program()
+        with pytest.raises(StateError, match=f"{name} changed"):
+            items(resumed)
+
+
+def test_the_program_may_restore_a_global_itself():
+    restart_the_program()
+    saving, resumed = DataLoader(CountsInAGlobal(), 4), DataLoader(CountsInAGlobal(), 4)
+    items(saving)
+    resumed.load_state_dict(saving.state_dict())
+    assert items(resumed) == list(range(1, 13))
+
+
+def test_a_global_generator_is_put_back_and_a_log_or_a_namesake_is_no_obstacle():
+    restart_the_program()
+    saving, resumed = DataLoader(DrawsFromAGlobal(), 4), DataLoader(DrawsFromAGlobal(), 4)
+    for _ in saving:
+        globals()["batch"] += 1
+    resumed.load_state_dict(saving.state_dict())
+    second = items(saving)
+    restart_the_program()
+    assert items(resumed) == second
 
 
 @pytest.mark.parametrize("options", [{"num_workers": 1}, {"shards": 1}])

@@ -22,6 +22,10 @@ def cropped(number):
     return [number] * random.randint(1, 9)
 
 
+def privately_cropped(number):
+    return [number] * PRIVATE.randint(1, 4)
+
+
 def late(number):
     return number < 200 or random.random() < 0.5
 
@@ -43,10 +47,17 @@ REPEATED = {
     "map, apply": lambda: numbers().map(scored).apply(lambda xs: (x for x in xs if x[1] < 0.5)),
 }
 REFUSED = {
-    "a filter that draws late": lambda: numbers().filter(late),
-    "a private generator": lambda: numbers().filter(lambda _: PRIVATE.random() < 0.5),
-    "a flatmap that draws late": lambda: numbers().flatmap(lambda n: [n] * late(n)),
-    "a map that draws late": lambda: numbers().map(lambda n: (n, late(n))).filter(lambda x: x[1]),
+    "a filter that draws late": lambda p: p.filter(late),
+    "a private generator": lambda p: p.filter(lambda _: PRIVATE.random() < 0.5),
+    "a flatmap that draws late": lambda p: p.flatmap(lambda n: [n] * late(n)),
+    "a map that draws late": lambda p: p.map(lambda n: (n, late(n))).filter(lambda x: x[1]),
+    "rows": lambda p: p.map(privately_cropped).pack(2),
+    "rows of whole documents": lambda p: p.map(privately_cropped).pack(4, whole_documents=True),
+    "token buckets": lambda p: p.map(privately_cropped).max_token_bucketize(5),
+    "sorted buckets": lambda p: p.map(privately_cropped).bucketbatch(
+        2, 9, sort_key=lambda e: sorted(e, key=len)
+    ),
+    "groups": lambda p: p.groupby(lambda _: PRIVATE.randrange(5), group_size=2),
 }
 
 
@@ -76,11 +87,46 @@ def test_draws_of_a_map_that_later_steps_go_by_are_repeated(name):
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("name", REFUSED)
 def test_draws_that_cannot_be_repeated_are_refused_before_any_item(name, workers):
-    pipe = REFUSED[name]().shuffle(buffer_size=50)
+    pipe = REFUSED[name](numbers().sharding_filter() if workers else numbers())
+    pipe = pipe.shuffle(buffer_size=50)
     for taken in range(650, 656 if workers == 0 else 651):
+        PRIVATE.seed(0)
         state, _ = saved_and_rest(pipe, taken, num_workers=workers)
+        PRIVATE.seed(1)
         with pytest.raises(StateError, match=r"cannot be put back.*seed="):
             next(iter(resumed(pipe, state, num_workers=workers)))
+
+
+@pytest.mark.parametrize(
+    ("pipe", "workers"),
+    [
+        (numbers().filter(lambda _: PRIVATE.random() < 0.5).sharding_round_robin_dispatch(), 2),
+        (numbers().demux(2, lambda _: PRIVATE.randrange(2))[0], 0),
+    ],
+    ids=["dispatch", "demux"],
+)
+def test_steps_that_read_ahead_are_checked_too(pipe, workers):
+    state, _ = saved_and_rest(pipe.shuffle(buffer_size=50), 400, num_workers=workers)
+    with pytest.raises(StateError, match=r"(filter|demux).* cannot be put back"):
+        list(resumed(pipe.shuffle(buffer_size=50), state, num_workers=workers))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda pipe: pipe.pack(3),
+        lambda pipe: pipe.bucketbatch(2, 9, sort_key=lambda each: sorted(each, key=len)),
+        lambda pipe: pipe.groupby(len, group_size=2),
+    ],
+    ids=["pack", "bucketbatch", "groupby"],
+)
+def test_augmentation_that_moves_no_item_may_be_drawn_afresh(step):
+    def noisy(number):
+        return [number, *(PRIVATE.randrange(99) for _ in range(number % 3 * 3 + 2))]
+
+    pipe = step(numbers().map(noisy)).shuffle(buffer_size=20)
+    state, rest = saved_and_rest(pipe, 300)
+    assert len(list(resumed(pipe, state))) == len(rest)
 
 
 class Shuffling(typedmp.pipes.IterDataPipe):

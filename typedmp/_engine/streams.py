@@ -108,8 +108,8 @@ class Pausable(Protocol):
         """Release files and threads. May be called twice."""
 
 
-Decided: TypeAlias = tuple[int, int, int]
-"""Which step, how many inputs it has judged, and a digest of how many items came of each."""
+Decided: TypeAlias = tuple[int, ...]
+"""Which step, how many decisions it has made, their digest, and then its latest failures."""
 
 
 class Cursor(Pausable, Protocol):
@@ -221,10 +221,13 @@ class LoadablePipe(Protocol):
         """Each source's name and a digest of its start, for ranks to compare."""
         ...
 
-    def dispatcher(self, epoch: PipeEpoch, states: Sequence[Plain] = (), /) -> Dispatcher | None:
+    def dispatcher(
+        self, epoch: PipeEpoch, states: Sequence[Plain] = (), decisions: Sequence[Decided] = (), /
+    ) -> Dispatcher | None:
         """What serves the shards of this `epoch`, if they need the training process.
 
-        With the `states` that they will open at, it reads each source only once.
+        With the `states` that they will open at, it reads each source only once. `decisions` are
+        those of all of them.
         """
 
     def open(

@@ -1,6 +1,7 @@
 """The one search through a user's objects. It names each find as its user would write it."""
 
 import contextlib
+import dis
 import functools
 import io
 import itertools
@@ -66,10 +67,12 @@ def attribute_paths(
                 waiting.append(((path + step).removeprefix("."), value))
 
 
-def shared_names(root: object) -> Iterator[tuple[str, object]]:
+def shared_names(
+    root: object, packages: Collection[str] | None = None
+) -> Iterator[tuple[str, object]]:
     """The class attributes and global variables that the code of `root` and its parts names.
 
-    Only the program's code is searched, and not that of torch, NumPy or Python.
+    The code of torch, NumPy and Python is not searched. With `packages`, only theirs is.
     """
     code = (
         each if type(each) is types.FunctionType else type(each)
@@ -80,14 +83,15 @@ def shared_names(root: object) -> Iterator[tuple[str, object]]:
     while waiting:
         holder, held = waiting.popleft(), list[tuple[str, object]]()
         library = str(getattr(holder, "__module__", "")).partition(".")[0]
-        if id(holder) in seen or (library in _LIBRARIES and library != "__main__"):
+        is_library = library in _LIBRARIES and library != "__main__"
+        if id(holder) in seen or is_library or (packages is not None and library not in packages):
             continue
         seen.add(id(holder))
         if isinstance(holder, type):
             held = [(f"{holder.__name__}.{name}", each) for name, each in vars(holder).items()]
             waiting += holder.__bases__
         elif type(holder) is types.FunctionType:
-            names = (name for name in _names_in(holder.__code__) if name in holder.__globals__)
+            names = (name for name in _globals_named(holder.__code__) if name in holder.__globals__)
             held = [(name, holder.__globals__[name]) for name in names]
         yield from held
         # A static or class method holds its function.
@@ -97,11 +101,12 @@ def shared_names(root: object) -> Iterator[tuple[str, object]]:
         waiting += (each for each in parts if type(each) is types.FunctionType)
 
 
-def _names_in(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for inner in code.co_consts:  # such as a comprehension
-        if isinstance(inner, types.CodeType):
-            yield from _names_in(inner)
+@functools.lru_cache(maxsize=4096)
+def _globals_named(code: types.CodeType) -> list[str]:
+    """Not `co_names`, which has the attributes too: `self.batch` does not name a global `batch`."""
+    names = [each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"]
+    inner = (each for each in code.co_consts if isinstance(each, types.CodeType))
+    return names + [name for each in inner for name in _globals_named(each)]
 
 
 def _contents(holder: object, exhaustive: bool) -> Iterator[tuple[str, object]]:
@@ -162,7 +167,7 @@ def _variables(function: types.FunctionType, with_globals: bool) -> Iterator[tup
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # not assigned yet
             yield f".<variable {name}>", cell.cell_contents
-    for name in function.__code__.co_names if with_globals else ():
+    for name in _globals_named(function.__code__) if with_globals else ():
         if name in function.__globals__:
             yield f".<global {name}>", function.__globals__[name]
 

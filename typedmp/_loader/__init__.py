@@ -14,7 +14,7 @@ from typedmp._loader.checkpoint.own_state import (
 )
 from typedmp._loader.checkpoint.plain import from_plain, to_plain
 from typedmp._loader.checkpoint.position import Progress
-from typedmp._loader.checks.replay import cannot_resume
+from typedmp._loader.checks.replay import ReplayDiffers, cannot_resume
 from typedmp._loader.core import LoaderCore, set_options, state_of
 from typedmp._loader.fetchers.retrying import pause_after
 from typedmp._loader.iterator import LoaderIterator
@@ -33,6 +33,7 @@ __all__ = [
     "LoaderOptions",
     "Options",
     "Progress",
+    "ReplayDiffers",
     "cannot_resume",
     "check_options",
     "from_plain",

@@ -2,35 +2,47 @@
 
 A resume replays at most one epoch, so a new copy of such a stream would give the first epoch's
 items again. The attributes that reading it has changed are therefore saved. One that is no plain
-data or random generator is only named, so that the resume can be refused.
+data, random generator or open file is only named, so that the resume can be refused. A value that
+the stream shares with the program, such as a global variable, is compared and never set.
 """
 
 import contextlib
 import random
 from collections.abc import Iterable, Iterator, Sequence
-from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
 import torch
-from torch.utils.data import Dataset
 
+from typedmp._data import digest
 from typedmp._engine import BeforeSample, Fetcher, FetcherWrapper, Plain, Reply
-from typedmp._ipc import GENERATORS, attribute_paths, attributes_of
-from typedmp._loader.checkpoint.marks import is_container, is_smaller, is_unfinished, mark_of
-from typedmp._loader.checkpoint.own_state import keeps_state
+from typedmp._ipc import GENERATORS
+from typedmp._loader.checkpoint.holdings import (
+    attributes_in,
+    class_defaults,
+    holders_in,
+    shared_values,
+)
+from typedmp._loader.checkpoint.marks import (
+    has_grown,
+    is_at_end,
+    is_container,
+    is_open_file,
+    is_smaller,
+    is_unfinished,
+    mark_of,
+    offset_of,
+)
 from typedmp._loader.checkpoint.plain import from_plain, to_plain
 from typedmp._loader.checks.replay import ReplayDiffers
-from typedmp._loader.workers.wrappers import has_set_epoch
-from typedmp._random import KeptGenerator, kept_generators, state_digest
-from typedmp._torch.loader import is_torch_pipe
+from typedmp._random import KeptGenerator, state_digest
 
 Carried: TypeAlias = dict[str, Plain]
-"""By names such as `Stream.epoch`: `[value]`, a generator's `[kind, state]`, or None if unknown."""
+"""By names such as `Stream.epoch`: `[value]`, a generator's `[library, state]`, `["file", offset]`,
+`["shared", digest]`, or None if unknown."""
 
 _LARGEST = 100_000
 """The most numbers and characters that one attribute may hold."""
-_NOT_THE_USERS = ("builtins", "abc", "typing", "collections", "torch", "typedmp")
 _UNSET = mark_of(None)
 
 
@@ -40,18 +52,34 @@ class StreamWatch:
     def __init__(self, streams: Sequence[object], earlier: Iterable[str] = ()) -> None:
         """`earlier` are those that changed in earlier epochs."""
         self._streams, self._changed = streams, dict.fromkeys(earlier)
-        self._before = {name: _mark(value) for name, value in _attributes(streams).items()}
-        self._defaults = dict(_class_defaults(streams))
+        own = attributes_in(streams)
+        self._before = {name: _mark(value) for name, value in own.items()}
+        self._files = {name: id(value) for name, value in own.items() if is_open_file(value)}
+        self._defaults = dict(class_defaults(streams))
+        self._shared = {name: _mark(value) for name, value in shared_values(streams).items()}
         self._is_over = False
 
     def finish(self) -> None:
         """The epoch is over, so further changes are the program's own, which it makes again."""
-        self._changed, self._is_over = dict.fromkeys(self.carried()), True
+        names = self._names(attributes_in(self._streams), shared_values(self._streams))
+        self._changed, self._is_over = dict.fromkeys(names), True
 
     def carried(self) -> Carried:
-        now = _attributes(self._streams)
-        names = [*self._changed, *(() if self._is_over else self._changes(now))]
-        return {name: _stored(now[name]) for name in names if name in now}
+        if self._is_over and not self._changed:
+            return {}
+        own, shared = attributes_in(self._streams), shared_values(self._streams)
+        names = self._names(own, shared)
+        return {n: _stored(own[n]) if n in own else _stored_shared(shared[n]) for n in names}
+
+    def _names(self, own: dict[str, object], shared: dict[str, object]) -> list[str]:
+        names = list(self._changed)
+        if not self._is_over:
+            marks = {name: _mark(shared[name]) for name in self._shared if name in shared}
+            # A shared container that grows is a cache or a log.
+            pairs = ((name, self._shared[name], mark) for name, mark in marks.items())
+            names += self._changes(own)
+            names += (name for name, was, now in pairs if was != now and not has_grown(was, now))
+        return [name for name in names if name in own or name in shared]
 
     def _changes(self, now: dict[str, object]) -> list[str]:
         """Not those that belong to a handle or a cache, which a new copy sets up for itself."""
@@ -63,6 +91,10 @@ class StreamWatch:
                 changed.append(name)
             elif was == mark:
                 continue
+            elif is_open_file(value) and self._files.get(name) != id(value) and is_at_end(value):
+                with_handles.add(name.rpartition(".")[0])
+            elif is_open_file(value):
+                changed.append(name)
             elif _stored(value) is None and (was_unset or not is_container(value)):
                 with_handles.add(name.rpartition(".")[0])
             elif type(value) is bool or (was_unset and type(value) in (int, str)):
@@ -100,10 +132,25 @@ def refuse(names: Iterable[str]) -> None:
         )
 
 
+def beyond_repair(streams: Sequence[object], carried: Carried) -> Iterator[str]:
+    """The names that `put_back` would not bring to their saved values."""
+    now = shared_values(streams) | attributes_in(streams) if carried else {}
+    for name, stored in carried.items():
+        *kind, value = ["unknown", None] if stored is None else from_plain(stored)
+        is_closed = kind == ["file"] and not is_open_file(now.get(name))
+        if stored is None or is_closed or (kind == ["shared"] and digest(now.get(name)) != value):
+            yield name
+
+
 def put_back(streams: Sequence[object], carried: Carried) -> None:
     """Set the attributes whose values are known."""
-    holders, now = dict(_holders(streams)), _attributes(streams)
+    holders, now = dict(holders_in(streams)), shared_values(streams) | attributes_in(streams)
     known = {name: from_plain(stored) for name, stored in carried.items() if stored is not None}
+    for name, (*kind, value) in list(known.items()):
+        if kind == ["file"] and is_open_file(file := now.get(name)):
+            file.seek(value)
+        if kind in (["file"], ["shared"]):
+            del known[name]
     refuse(name for name in known if name not in now and name.rpartition(".")[0] not in holders)
     for name, (*kind, value) in known.items():
         if kind and issubclass(type(now.get(name)), GENERATORS):
@@ -123,7 +170,14 @@ def _new_generator(kind: str, state: Any) -> object:  # Any: each kind has its o
     return generator
 
 
+def _stored_shared(value: object) -> Plain:
+    is_generator = issubclass(type(value), GENERATORS)
+    return _stored(value) if is_generator else to_plain(["shared", digest(value)])
+
+
 def _stored(value: object) -> Plain:
+    if is_open_file(value):
+        return None if (offset := offset_of(value)) is None else to_plain(["file", offset])
     if libraries := [each.__module__ for each in GENERATORS if issubclass(type(value), each)]:
         with contextlib.suppress(NotImplementedError):  # `SystemRandom` has no state.
             return to_plain([libraries[0].split(".")[0], KeptGenerator("", value).get_state()])
@@ -137,46 +191,4 @@ def _stored(value: object) -> Plain:
 def _mark(value: object) -> object:
     if issubclass(type(value), GENERATORS) and type(value) is not random.SystemRandom:
         return state_digest(KeptGenerator("", value))
-    return mark_of(value)
-
-
-def _named(streams: Sequence[object]) -> Iterator[tuple[str, object]]:
-    """Those that nothing else restores. torch's pipes start each epoch from the loader's seed."""
-    for number, each in enumerate(streams, 1):
-        is_restored = keeps_state(each) or has_set_epoch(each) or is_torch_pipe(each)
-        if not (is_restored or is_container(each)):
-            yield type(each).__name__ + (f"#{number}" if len(streams) > 1 else ""), each
-
-
-def _holders(streams: Sequence[object]) -> Iterator[tuple[str, object]]:
-    """Each stream, and the objects in it that are datasets or come from the same package."""
-    for name, stream in _named(streams):
-        packages = {_package(each) for each in type(stream).__mro__}.difference(_NOT_THE_USERS)
-
-        def is_holder(each: object, packages: set[str] = packages) -> bool:
-            is_dataset = Dataset in type(each).__mro__ and _package(type(each)) != "typedmp"
-            return is_dataset or _package(type(each)) in packages or type(each) is SimpleNamespace
-
-        found = attribute_paths(stream, name, into=lambda _, e: is_holder(e) or is_container(e))
-        yield from ((path, each) for path, each in found if is_holder(each))
-
-
-def _package(kind: type) -> str:
-    return str(kind.__module__).partition(".")[0]
-
-
-def _attributes(streams: Sequence[object]) -> dict[str, object]:
-    """Those of the holders, and the random generators that anything else in the streams keeps."""
-    found: dict[str, object] = {}
-    for path, holder in _holders(streams):
-        found |= {path + name: value for name, value in attributes_of(holder)}
-    for name, stream in _named(streams):
-        found |= {each.path: each.generator for each in kept_generators(stream, name)}
-    return found
-
-
-def _class_defaults(streams: Sequence[object]) -> Iterator[tuple[str, object]]:
-    for path, holder in _holders(streams):
-        for kind in reversed(type(holder).__mro__):
-            numbers = ((k, v) for k, v in vars(kind).items() if type(v) in (int, float))
-            yield from ((f"{path}.{name}", mark_of(value)) for name, value in numbers)
+    return (id(value), offset_of(value)) if is_open_file(value) else mark_of(value)

@@ -2,11 +2,13 @@
 
 import contextlib
 import inspect
+import io
 import itertools
 import math
 import operator
+import sys
 from collections import deque
-from typing import Any
+from typing import IO, Any, TypeGuard
 
 import numpy as np
 import torch
@@ -50,6 +52,12 @@ def mark_of(value: Any, depth: int = 0) -> object:  # Any: any object at all
     return id(value)
 
 
+def has_grown(before: Any, now: Any) -> bool:  # Any: marks, whose shapes differ
+    """Whether these are the marks of a container, which has more items now."""
+    are_containers = all(type(mark) is tuple and len(mark) == 3 for mark in (before, now))
+    return bool(are_containers and now[1] > before[1])
+
+
 def is_container(value: object) -> bool:
     return issubclass(type(value), (*_CONTAINERS, np.ndarray, torch.Tensor))
 
@@ -67,6 +75,35 @@ def is_smaller(value: Any, most: int) -> bool:  # Any: any object at all
         else:
             waiting += itertools.islice(_items_of(each) or (), most + 1)
     return most >= 0
+
+
+def is_open_file(value: Any) -> TypeGuard[IO[Any]]:  # Any: any object, and text or bytes
+    """Whether it is one of Python's own files, which is there to be read and has an offset."""
+    kind = _type_of(value)
+    if kind.__module__ not in sys.stdlib_module_names or not issubclass(kind, io.IOBase):
+        return False
+    with contextlib.suppress(ValueError, OSError):  # It is closed.
+        is_output = value.writable() and kind not in (io.BytesIO, io.StringIO)
+        return bool(value.seekable() and not is_output)
+    return False
+
+
+def offset_of(file: IO[Any]) -> int | None:  # Any: text or bytes
+    """None for text that a `for` loop has not read to its end, of which Python does not tell."""
+    with contextlib.suppress(OSError):
+        return file.tell()
+    return None
+
+
+def is_at_end(file: IO[Any]) -> bool:  # Any: text or bytes
+    if (offset := offset_of(file)) is None:
+        return False
+    try:
+        return not file.read(1)
+    except UnicodeError:
+        return False
+    finally:
+        file.seek(offset)
 
 
 def is_unfinished(value: Any, *, was_there: bool) -> bool:  # Any: any object at all

@@ -48,7 +48,7 @@ class SavedShard:
     start: tuple[int | None, ...] = ()
     leftovers_given: int | None = None
     """Once a pipe's shard has less than a batch after `cursor`: how many of those are delivered."""
-    decisions: tuple[tuple[int, int, int], ...] = ()
+    decisions: tuple[tuple[int, ...], ...] = ()
     home: tuple[int, int, int, int] | None = None
     """Which `Shard` this is, if another number of ranks split the data."""
 

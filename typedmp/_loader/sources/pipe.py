@@ -159,7 +159,9 @@ class PipeSource(StreamSource):
         if self.options.num_workers and (useful := self._pipe.useful_shards()) is not None:
             self.useful_workers = max(math.ceil(useful / self.ranks.size), 1)
         if plan.split_rule > 1:
-            self.dispatcher = self._pipe.dispatcher(self._epoch, [s.cursor for s in self.states])
+            cursors = [state.cursor for state in self.states]
+            decisions = [each for state in self.states for each in state.decisions]
+            self.dispatcher = self._pipe.dispatcher(self._epoch, cursors, decisions)
             return
         epochs = {shard.rank: pipe_epoch(plan, at)[0] for at, shard in enumerate(plan.shards)}
         made = {rank: self._pipe.dispatcher(epoch) for rank, epoch in epochs.items()}

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from typedmp._engine import Epoch, Task
 from typedmp._loader.checkpoint import carried
@@ -51,8 +52,9 @@ class StreamSource(Source, ABC):
         fits = not any(found[1:]) or len(found) - 1 == len(self.states)
         are_ours = fits and saved_by_this_rank(self.options, saved)
         if not saved.running:  # In mid-epoch, the replay shows whether it matters.
-            pairs = (pair for each in found for pair in each.items())
-            carried.refuse(name for name, stored in pairs if stored is None or not are_ours)
+            streams = self.streams()
+            lost = (carried.beyond_repair(streams, each) if are_ours else each for each in found)
+            carried.refuse(chain.from_iterable(lost))
         if are_ours:
             carried.put_back(self.streams(), found[0])
             self._take_over(found)

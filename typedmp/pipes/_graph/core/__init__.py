@@ -5,6 +5,7 @@ from typedmp.pipes._graph.core.cursor import StepCursor
 from typedmp.pipes._graph.core.errors import GAP, Attempts, Skipped, guarded, name_item, picklable
 from typedmp.pipes._graph.core.journal import Journal, Page
 from typedmp.pipes._graph.core.node import Counting, Has, Items, Lots, Node, State
+from typedmp.pipes._graph.core.noting import with_noted_items
 from typedmp.pipes._graph.core.places import (
     MARK_EVERY,
     Mark,
@@ -47,6 +48,7 @@ __all__ = [
     "picklable",
     "repeated_scope",
     "skip",
+    "with_noted_items",
     "with_shared_draws",
     "without_skipped",
 ]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
+from typedmp._engine import Decided
 from typedmp._random import mix
 from typedmp.pipes._graph.core.decisions import Ledger
 from typedmp.pipes._graph.core.journal import Journal
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
 
 class DispatchClient(Protocol):
     """Gets a shard's items of the nodes that run once, in the training process."""
+
+    decisions: list[Decided]
+    """Those of the steps that run there, which a shard's state has too."""
 
     def receive(self, at: StepCursor, saved: State) -> Items | None:
         """The items of the cursor's node, or None if the dispatcher does not know the node."""

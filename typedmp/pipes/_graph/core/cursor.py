@@ -11,6 +11,7 @@ from typedmp.pipes._graph.core import wrappers
 from typedmp.pipes._graph.core.context import Scope
 from typedmp.pipes._graph.core.journal import Page
 from typedmp.pipes._graph.core.node import Lots, Node, State
+from typedmp.pipes._graph.core.noting import with_noted_items
 from typedmp.pipes._graph.core.shards import WHOLE, Shard
 
 
@@ -100,6 +101,7 @@ class StepCursor:
     ) -> StepCursor:
         """Open an input. It is paused and closed with this cursor."""
         scope = scope or self.scope
+        node = with_noted_items(self, node, saved, self.node.measure)
         if not self.node.carries_skipped:
             node = wrappers.without_skipped(node, scope)
         shard = self.node.input_shard(scope.context.shard, shard or self.shard)
@@ -136,6 +138,12 @@ class StepCursor:
         finally:
             self.rereading = before
 
+    def readers(self) -> Iterator[StepCursor]:
+        """The cursors that these items go through, from the one that opened this to the last."""
+        cursor = self
+        while cursor.reader is not None:
+            yield (cursor := cursor.reader)
+
     def is_reread(self) -> bool:
         """Whether the item now being made was also made before a resume."""
         if self.node.reads_ahead:
@@ -144,23 +152,20 @@ class StepCursor:
 
     def steers_a_resume(self) -> bool:
         """Whether what these items hold decides which items a resume passes over."""
-        is_looked_at, cursor = False, self.reader
-        while cursor is not None:
+        is_looked_at = False
+        for cursor in self.readers():
             is_looked_at |= cursor.node.looks_at_items
             if is_looked_at and cursor.node.rereads:
                 return True
-            cursor = cursor.reader
         return False
 
     def is_paired(self) -> bool:
         """Whether a later step pairs these items with those of another pipe, by position."""
         path: list[Node] = []
-        cursor: StepCursor | None = self
-        while cursor is not None:
+        for cursor in (self, *self.readers()):
             if cursor.node.pairs_with_others(path):
                 return True
             path.append(cursor.node)
-            cursor = cursor.reader
         return self.scope.paired
 
     def pause(self) -> None:

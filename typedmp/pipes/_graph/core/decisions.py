@@ -1,71 +1,135 @@
 """Checks that a resume, which reads the items of a buffer again, keeps the same ones as before.
 
-A step that decides how many items come of each input sums its decisions up in a digest. Its own
-state has the digest at the place where a resume starts, and the shard's has the latest, which the
-resume must arrive at.
+A step notes as a number each thing that decides which items come: a filter's verdict, a document's
+length, a checksum of a file's record. It sums those up in a digest. Its own state has the digest at
+the place where a resume starts, and the shard's has the latest, which the resume must arrive at.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 from typedmp._data import FIRST_ITEMS, digest
 from typedmp._engine import Decided
-from typedmp._loader import cannot_resume
+from typedmp._loader import ReplayDiffers, cannot_resume
 from typedmp._random import mix
-from typedmp.pipes._graph.core.node import Has, Node
+from typedmp.pipes._graph.core.node import Has, Items, Node
 
 if TYPE_CHECKING:
     from typedmp.pipes._graph.core.cursor import StepCursor
 
 _MODULUS = (1 << 31) - 1
 _FACTOR = 48271
+_MOST_FAILURES = 64
+"""A resume that reads an earlier one again is refused, unless that fails as before."""
+
+
+class FailedBefore(Exception):
+    """Stands for a skipped error that has gone, so that later items keep their places."""
+
+    def __str__(self) -> str:
+        return "it had failed when the state was saved"
 
 
 class Decisions:
     """One cursor's decisions."""
 
     def __init__(
-        self, at: StepCursor, site: int, so_far: tuple[int, int], due: tuple[int, int]
+        self, at: StepCursor, site: int, so_far: Sequence[int], saved: Sequence[Decided]
     ) -> None:
-        self.so_far: tuple[int, int] = so_far
+        count, before = so_far or (0, 0)
+        self.so_far: tuple[int, int] = count, before
         """Their number and their digest. One value, since another thread may read it."""
-        self.site: int = site
-        self._due, self._label, self._is_in_step = due, at.node.label, _is_in_step(at)
+        self.failures: dict[int, int] = {}
+        """For the latest inputs that were skipped, by position: how many items each gave first."""
+        for each in saved:
+            self.failures |= zip(each[3::2], each[4::2], strict=True)
+        self._site, self._due = site, {each[1]: each[2] for each in saved}
+        self._label, self._is_in_step = _label_of(at), _is_in_step(at)
+        self._may_draw = Has.CALLBACK in at.node.has
 
-    def add(self, outputs: int) -> None:
-        """The next input has given this many items."""
+    def add(self, decision: int) -> None:
         count, before = self.so_far
-        self.so_far = count + 1, (before * _FACTOR + outputs) % _MODULUS
-        if count + 1 == self._due[0] and self.so_far != self._due:
+        self.so_far = count, now = count + 1, (before * _FACTOR + decision) % _MODULUS
+        if count in self._due and self._due[count] != now:
             raise self._refusal()
+
+    def add_each(self, outputs: Iterator[Any], evidence: Callable[[Any], int]) -> Items:
+        """`outputs`, each of which is noted. They are closed with this."""
+        try:
+            for output in outputs:
+                self.add(evidence(output))
+                yield output
+        finally:
+            if close := getattr(outputs, "close", None):
+                close()
+
+    def add_failure(self, position: int, given: int = 0) -> None:
+        latest = sorted((self.failures | {position: given}).items())[-_MOST_FAILURES:]
+        self.failures = dict(latest)
 
     def check_arrival(self) -> None:
-        if self.so_far[0] < self._due[0] and self._is_in_step:
+        if self._is_in_step and self.so_far[0] < max(self._due, default=0):
             raise self._refusal()
 
+    def save(self) -> Decided:
+        return self._site, *self.so_far, *chain.from_iterable(self.failures.items())
+
     def _refusal(self) -> Exception:
-        cause = "read again, it gives other items than in the saved run"
-        return cannot_resume(self._label or "a step of the pipe", cause)
+        if not self._may_draw:
+            return ReplayDiffers(
+                f"{self._label} cannot be put back in its place: a file that it had read has"
+                " changed since the state was saved. Restore the file, or pass strict_resume=False"
+                " to start the next epoch instead"
+            )
+        cause = "read again, it gives other items, so its data has changed or it draws at random"
+        return cannot_resume(self._label, cause)
 
 
 class Ledger:
-    """The latest decisions of each of a shard's steps."""
+    """The latest decisions of each step that a shard, or the dispatcher, runs."""
 
-    def __init__(self, steps: Iterable[Node] = (), saved: Iterable[Decided] = ()) -> None:
-        self._steps = {each: n for n, each in enumerate(steps) if Has.CALLBACK in each.has}
-        self._latest: dict[Node, Decisions] = {}
-        self._due = {each[0]: each[1:] for each in saved}
+    def __init__(
+        self,
+        steps: Iterable[Node] = (),
+        saved: Iterable[Decided] = (),
+        *,
+        in_dispatcher: bool = False,
+    ) -> None:
+        self._in_dispatcher = in_dispatcher
+        self._steps = {each: n for n, each in enumerate(steps) if each.has & Has.USER_CODE}
+        self._latest: dict[tuple[Node, bool], Decisions] = {}
+        self._saved: dict[int, list[Decided]] = {}
+        for each in saved:
+            self._saved.setdefault(each[0], []).append(each)
 
-    def open(self, at: StepCursor, count: int, so_far: int = 0) -> Decisions | None:
-        """None for a step that no code of the user's feeds."""
-        if at.node not in self._steps:
+    def open(
+        self, at: StepCursor, so_far: Sequence[int] = (), items_of: Node | None = None
+    ) -> Decisions | None:
+        """Those of the cursor's step, or else those that a later step makes on `items_of` a node.
+
+        None where no file and no code of the user's comes before, so that nothing can differ.
+        """
+        node, is_own = items_of or at.node, items_of is None
+        if node not in self._steps:
             return None
-        site = mix(at.site, at.part.index, self._steps[at.node]) >> 32
-        due = self._due.get(site, (0, 0))
-        self._latest[at.node] = decisions = Decisions(at, site, (count, so_far), due)
+        part = at.part.index, at.part.count, at.part.block, at.part.exact
+        journal = at.scope.context.journal
+        site = (
+            mix(
+                at.site,
+                journal.round if journal else 0,
+                *part,
+                self._steps[node],
+                is_own,
+                self._in_dispatcher,
+            )
+            >> 32
+        )
+        decisions = Decisions(at, site, so_far, self._saved.get(site, ()))
+        self._latest[node, is_own] = decisions
         return decisions
 
     def check_arrival(self) -> None:
@@ -74,25 +138,23 @@ class Ledger:
             each.check_arrival()
 
     def save(self) -> list[Decided]:
-        return [(each.site, *each.so_far) for each in list(self._latest.values())]
+        return [each.save() for each in list(self._latest.values())]
 
 
 def with_checked_start(at: StepCursor, items: Iterator[Any]) -> Iterator[Any]:
     """For a step that resumes by replay: what it gives first stands for all its decisions."""
-    if (decisions := at.scope.context.ledger.open(at, 0)) is None:
+    if (decisions := at.scope.context.ledger.open(at)) is None:
         return items
+    return chain(decisions.add_each(islice(items, FIRST_ITEMS), lambda x: digest(x) or 0), items)
 
-    def noted(item: Any) -> Any:
-        decisions.add(digest(item) or 0)
-        return item
 
-    return chain(map(noted, islice(items, FIRST_ITEMS)), items)
+def _label_of(at: StepCursor) -> str:
+    """A step that running or planning has added goes by the next one of the user's."""
+    labels = (cursor.node.label for cursor in (at, *at.readers()))
+    return next(filter(None, labels), "A step of the pipe")
 
 
 def _is_in_step(at: StepCursor) -> bool:
     """Whether a resume is sure to have read it as far as before, when it gives its first item."""
-    while (reader := at.reader) is not None:
-        node, at = reader.node, reader
-        if node.reads_ahead or node.runs_user_iterable or len(node.inputs) > 1:
-            return False
-    return True
+    nodes = (cursor.node for cursor in at.readers())
+    return not any(n.reads_ahead or n.runs_user_iterable or len(n.inputs) > 1 for n in nodes)

@@ -65,6 +65,10 @@ class Node:
     """Whether what its inputs hold decides how many items it gives, or in which order."""
     rereads = False
     """Whether a resume has it read inputs again, and pass over what it gave before."""
+    measure: Callable[[Any], int] | None = None
+    """What of an input decides where it goes, such as its length. A resume must find the same."""
+    chooser: object = None
+    """A function of the user's that decides which items it gives."""
     runs_user_iterable = False
     pairs_inputs = False
     """Whether each of its items is made of one from each input."""
@@ -209,6 +213,32 @@ class Node:
                 found[node] = None
                 waiting.extend(node.inputs if through(node) else ())
         return list(found)
+
+
+class Wrapper(Node):
+    """A step that running a pipe puts around a node. It has no label or height of its own."""
+
+    carries_skipped = True
+
+    def __init__(self, source: Node) -> None:
+        super().__init__("", source)
+        self.height: int = source.height
+
+    def divides(self, shard: Shard) -> bool:
+        return True
+
+
+class OptionalWrapper(Wrapper):
+    """A state may come from a run without this wrapper, so it keeps its part under a name."""
+
+    kind = ""
+
+    @classmethod
+    def saved_by(cls, source: Node, saved: State) -> State:
+        return saved.get(f"{cls.kind} {source.height}") if saved.__class__ is dict else None
+
+    def named(self, *state: State) -> State:
+        return {f"{self.kind} {self.height}": list(state)}
 
 
 @dataclass(frozen=True)

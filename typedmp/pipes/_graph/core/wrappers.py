@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 from typedmp._random import mix
 from typedmp.pipes._graph.core.context import Scope
 from typedmp.pipes._graph.core.errors import Skipped
-from typedmp.pipes._graph.core.node import Has, Items, Node, State
+from typedmp.pipes._graph.core.node import Has, Items, Node, State, Wrapper
 from typedmp.pipes._graph.core.places import Place, TrackedInput
-from typedmp.pipes._graph.core.shards import WHOLE, Shard
+from typedmp.pipes._graph.core.remembering import with_replay
+from typedmp.pipes._graph.core.shards import WHOLE
 from typedmp.pipes._graph.core.shared_draws import SharedDraws
 
 if TYPE_CHECKING:
@@ -33,6 +34,8 @@ def start(at: StepCursor, saved: State) -> Items:
     if reads_whole:
         pick = _Pick(node) if (key := at.lots_key) is None else _PickByLots(node, key)
         at.node = with_shared_draws(pick, at.scope)
+    elif node.chooser is not None and context.resumable:
+        at.node = with_replay(at, saved)
     return at.node.run(at, saved)
 
 
@@ -53,18 +56,7 @@ def without_skipped(node: Node, scope: Scope) -> Node:
     return _WithoutSkipped(node) if scope.context.skips_errors else node
 
 
-class _Wrapper(Node):
-    carries_skipped = True
-
-    def __init__(self, source: Node) -> None:
-        super().__init__("", source)
-        self.height: int = source.height
-
-    def divides(self, shard: Shard) -> bool:
-        return True
-
-
-class Reseeding(_Wrapper):
+class Reseeding(Wrapper):
     """Seeds the generators by each item's position, just before the item goes to a callback."""
 
     def run(self, at: StepCursor, saved: State) -> Items:
@@ -79,7 +71,7 @@ class Reseeding(_Wrapper):
             yield item
 
 
-class _Pick(_Wrapper):
+class _Pick(Wrapper):
     """Reads a node whole, and keeps one shard of it."""
 
     def run(self, at: StepCursor, saved: State) -> Items:
@@ -93,7 +85,7 @@ class _Pick(_Wrapper):
             yield item
 
 
-class _PickByLots(_Wrapper):
+class _PickByLots(Wrapper):
     """Reads a node whole, and keeps the item of each round that falls to one shard."""
 
     def __init__(self, source: Node, key: int) -> None:
@@ -117,7 +109,7 @@ class _PickByLots(_Wrapper):
                 return
 
 
-class _SharingDraws(_Wrapper):
+class _SharingDraws(Wrapper):
     """Runs its input under random generators that are the same in every shard."""
 
     reads_ahead = True
@@ -137,7 +129,7 @@ class _SharingDraws(_Wrapper):
                 place.mark = tracked.mark
 
 
-class _WithoutSkipped(_Wrapper):
+class _WithoutSkipped(Wrapper):
     def run(self, at: StepCursor, saved: State) -> Items:
         source = at.open(self.source, saved)
         at.snapshot = source.state

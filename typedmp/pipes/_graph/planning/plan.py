@@ -13,6 +13,7 @@ from typedmp.pipes._graph.planning.survey import FILES_PER_SHARD, Sizes, Survey
 from typedmp.pipes._graph.steps.caching import Cache
 from typedmp.pipes._graph.steps.combining import Cycle, Join, Zip, forks_read_apart
 from typedmp.pipes._graph.steps.elementwise import Filter, Map, SetLength
+from typedmp.pipes._graph.steps.files import checksum_after_path
 from typedmp.pipes._graph.steps.flattening import FlatMap, Listing
 from typedmp.pipes._graph.steps.grouping import Runs
 from typedmp.pipes._graph.steps.groups_of_shards import ReadInGroups
@@ -171,7 +172,7 @@ class Plan:
         if copy.halves is None:
             return _after(Undivided(copy), copy)
         cut, parse = copy.halves
-        lines = _after(FlatMap("", copy.source, cut, Has.WORK), copy)
+        lines = _after(FlatMap("", copy.source, cut, Has.WORK, checksum_after_path), copy)
         shared = _after(Undivided(lines), copy)
         shared.lots = self._lots(shared, self._later[node])
         return _after(Map(copy.label, shared, parse, Has.WORK), copy)

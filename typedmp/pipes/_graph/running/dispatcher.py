@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
-from typedmp._engine import CursorReport, PipeEpoch, Plain
+from typedmp._engine import CursorReport, Decided, PipeEpoch, Plain
 from typedmp._random import borrowed_globals, mix
 from typedmp.pipes._graph.core import (
     WHOLE,
@@ -23,6 +23,7 @@ from typedmp.pipes._graph.core import (
     StepCursor,
     picklable,
 )
+from typedmp.pipes._graph.core.decisions import Ledger
 from typedmp.pipes._graph.planning import Plan
 from typedmp.pipes._graph.running.dealer import Deal, Dealer
 from typedmp.pipes._graph.running.requests import Dealt, NodeRun, Question, dealt_places
@@ -38,7 +39,9 @@ class PipeDispatcher:
     Each rank's dealers read all of their source, so that a place in it means the same to all.
     """
 
-    def __init__(self, plan: Plan, epoch: PipeEpoch, states: Sequence[Plain]) -> None:
+    def __init__(
+        self, plan: Plan, epoch: PipeEpoch, states: Sequence[Plain], decisions: Sequence[Decided]
+    ) -> None:
         self._nodes = plan.root.walk()
         self._epoch = epoch
         self._reporter = ShardReporter(plan.root, epoch.skip_limit)
@@ -53,6 +56,9 @@ class PipeDispatcher:
             resumable=epoch.split_rule > 1,
             snapshot_every=epoch.snapshot_every,
             planned=plan.copies,
+            ledger=Ledger(
+                self._nodes if epoch.split_rule > 1 else (), decisions, in_dispatcher=True
+            ),
             reporter=self._reporter,
         )
         self._saved_places: dict[int, list[Place]] = defaultdict(list)
@@ -95,6 +101,7 @@ class PipeDispatcher:
                 entries,
                 dict(self._starts.get(run.name, {})),
                 self._take_report(is_last=not entries),
+                self._context.ledger.save(),
             )
         finally:
             if self._paused:  # Serving may have started a prefetch thread.

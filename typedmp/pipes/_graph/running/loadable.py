@@ -171,10 +171,11 @@ class LoadableGraph:
         return [(n.label, _digest_of_start(n, epoch.seed)) for n in sources if n not in whole]
 
     def dispatcher(
-        self, epoch: PipeEpoch, states: Sequence[Plain] = (), /
+        self, epoch: PipeEpoch, states: Sequence[Plain] = (), decisions: Sequence[Decided] = (), /
     ) -> PipeDispatcher | None:
         plan = self._plan(epoch)
-        return PipeDispatcher(plan, epoch, states) if _has_dispatcher(plan, epoch) else None
+        is_needed = _has_dispatcher(plan, epoch)
+        return PipeDispatcher(plan, epoch, states, decisions) if is_needed else None
 
     def open(
         self,
@@ -254,7 +255,8 @@ class ShardCursor(StepCursor):
         return state
 
     def decisions(self) -> Sequence[Decided]:
-        return self.scope.context.ledger.save()
+        context = self.scope.context
+        return [*context.ledger.save(), *(context.dispatch.decisions if context.dispatch else ())]
 
     def report(self) -> CursorReport:
         return self._reporter.take(is_last=self._has_ended)

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from typedmp._engine import CursorReport, DispatcherLink
+from typedmp._engine import CursorReport, Decided, DispatcherLink
 from typedmp._random import mix
 from typedmp.pipes._graph.core import (
     Items,
@@ -57,6 +57,7 @@ class Dealt(NamedTuple):
     starts: dict[str, int]
     """The dealer's `ShardContext.starts`. An early mark is from before those items were read."""
     report: CursorReport
+    decisions: list[Decided]
 
 
 class ShardRequests:
@@ -71,6 +72,8 @@ class ShardRequests:
         self._reporter = reporter
         self._lock = threading.Lock()
         self._expected: deque[list[Any]] = deque()
+        self.decisions: list[Decided] = []
+        """The dispatcher's, as of its latest answer."""
 
     def knows(self, node: Node) -> bool:
         return node in self._numbers
@@ -110,6 +113,7 @@ class ShardRequests:
         while True:
             answer: Dealt = self._wait(slot)
             self._reporter.add(answer.report, at.timed_as)
+            self.decisions = answer.decisions
             if not answer.entries:
                 return
             slot, starts = self._request((run, None)), answer.starts

@@ -14,8 +14,10 @@ from typedmp.pipes._graph.core import (
     State,
     StepCursor,
     guarded,
+    name_item,
 )
 from typedmp.pipes._graph.core.agreement import agreeing_verdicts, must_agree
+from typedmp.pipes._graph.core.decisions import FailedBefore
 from typedmp.pipes._graph.core.keyed_draws import KeyedDraws
 
 
@@ -97,6 +99,7 @@ class Filter(Node):
         super().__init__(label, source, has=has)
         self._keep = keep
         self._seeded = Has.CALLBACK in has
+        self.chooser = keep if self._seeded else None
 
     def at_most(self, enough: int) -> int | None:
         return self.source.at_most(enough)
@@ -113,7 +116,7 @@ class Filter(Node):
         if must_agree(at, saved):
             keep = agreeing_verdicts(at, keep)
         draws = KeyedDraws(at, has_drawn=has_drawn)
-        decisions = at.scope.context.ledger.open(at, judged, *digest)
+        decisions = at.scope.context.ledger.open(at, (judged, sum(digest)))
 
         def snapshot() -> State:
             digest = () if decisions is None else decisions.so_far[1:]
@@ -134,6 +137,10 @@ class Filter(Node):
             judged += 1
             is_kept = bool(verdict)  # A `Skipped` keeps the item's place.
             if decisions is not None:
+                if verdict.__class__ is Skipped:
+                    decisions.add_failure(judged)
+                elif judged in decisions.failures:
+                    verdict, is_kept = Skipped(name_item(at, item), FailedBefore()), True
                 decisions.add(is_kept)
             if isinstance(verdict, Skipped):
                 verdict.check_shift(at)  # The item might not have been kept.

@@ -1,13 +1,17 @@
 """How the file readers are joined into a pipe's graph."""
 
 import copy
+import marshal
+import zlib
 from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import islice
+from operator import attrgetter
 from typing import Any, TypeAlias
 
+from typedmp._data import digest
 from typedmp._urls import without_secrets
 from typedmp.pipes import _formats as files
 from typedmp.pipes._arguments import label as make_label
@@ -44,6 +48,26 @@ def read_file(step: str, reader: Reader, item: Any) -> Any:
             f"{step} reads (path, stream) pairs, as open_files() gives, not {found:.80}"
         )
     return reader(*item)
+
+
+def checksum_of(record: Any) -> int:
+    """Taken of every record that is read, so that a resume notices a file that has changed."""
+    if record.__class__ is Skipped:
+        return 0
+    try:  # Later versions of this format depend on which objects are shared.
+        return zlib.crc32(marshal.dumps(record, 2))
+    except ValueError:  # A row of a Parquet file may hold a date, say.
+        fields = record.values() if record.__class__ is dict else ()
+        return checksum_of([each for each in fields if each.__class__ in (int, float, str, bytes)])
+
+
+def checksum_after_path(output: Any) -> int:
+    """The path is left out, since the files may have been moved."""
+    return 0 if output.__class__ is Skipped else checksum_of(output[-1])
+
+
+def _checksum_of_name(member: Any) -> int:
+    return digest(member[0]) or 0
 
 
 def one_for_each(step: str, source: Node, reader: Reader) -> Node:
@@ -89,7 +113,7 @@ def file_contents(source: Node, reader: files.ReadChunks) -> Node:
     """The node of `read_from_stream`."""
     label = make_label("read_from_stream", chunk=reader.chunk)
     if reader.chunk:
-        return FlatMap(label, source, partial(_chunks, reader), Has.WORK)
+        return FlatMap(label, source, partial(_chunks, reader), Has.WORK, checksum_after_path)
     return WholeFiles(label, source, reader)
 
 
@@ -109,7 +133,8 @@ class Archives(Members):
     def __init__(
         self, step: str, source: Node, load: Reader, options: Mapping[str, object]
     ) -> None:
-        super().__init__(_label(step, options), source, partial(read_file, step, load), Has.WORK)
+        read = partial(read_file, step, load)
+        super().__init__(_label(step, options), source, read, Has.WORK, _checksum_of_name)
         self._step, self._load, self._options = step, load, options
 
     def in_whole_samples(self, max_files: int) -> "Archives":
@@ -212,7 +237,8 @@ class Records(FlatMap):
         """`reader` has a method `numbered`."""
         step = label.partition("(")[0]
         self._read = partial(_records, step, reader, shape)
-        super().__init__(label, source, partial(self._read, _raise), Has.WORK)
+        evidence = checksum_of if shape in (_bare, _as_tuple) else checksum_after_path
+        super().__init__(label, source, partial(self._read, _raise), Has.WORK, evidence)
         self.reader, self.shape = reader, shape
         if isinstance(reader, files.ParseJsonl):
             cut = partial(_json_lines, step, reader)
@@ -250,7 +276,7 @@ class RowGroups(FlatMap):
 
 def parquet_rows(label: str, source: Node, reader: files.ParseParquet, return_path: bool) -> Node:
     """The nodes of `parse_parquet`. A resume passes over row groups without reading them."""
-    groups = RowGroups("", source, partial(_row_groups, reader), Has.WORK)
+    groups = RowGroups("", source, partial(_row_groups, reader), Has.WORK, attrgetter("first_row"))
     return Records(label, groups, reader, _with_path if return_path else _bare)
 
 

@@ -7,6 +7,7 @@ from types import GeneratorType
 from typing import Any
 
 from typedmp._data import FIRST_ITEMS, digest
+from typedmp._errors import StateError
 from typedmp._random import mix
 from typedmp.pipes._graph.core import (
     MARK_EVERY,
@@ -28,6 +29,7 @@ from typedmp.pipes._graph.core import (
     skip,
 )
 from typedmp.pipes._graph.core.agreement import agreeing_outputs, must_agree
+from typedmp.pipes._graph.core.decisions import Decisions, FailedBefore
 from typedmp.pipes._graph.core.keyed_draws import KeyedDraws
 from typedmp.pipes._graph.steps.copying import copy_if_possible
 from typedmp.pipes._graph.steps.user_code import UserCode
@@ -56,10 +58,13 @@ class FlatMap(Node):
         source: Node,
         expand: Callable[[Any], Iterable[Any]],
         has: Has = Has.USER_CODE,
+        evidence: Callable[[Any], int] | None = None,
     ) -> None:
+        """`evidence` gives a checksum of an output, which a resume must find again."""
         super().__init__(label, source, has=has)
-        self._expand = expand
+        self._expand, self._evidence = expand, evidence
         self._seeded = Has.CALLBACK in has
+        self.chooser = expand if self._seeded else None
 
     def divides(self, shard: Shard) -> bool:
         # With fewer inputs than shards, such as one large file, some shards would get nothing.
@@ -72,20 +77,21 @@ class FlatMap(Node):
     def expander(self, at: StepCursor) -> Callable[[Any], Iterable[Any]]:
         return self._expand
 
+    def evidence_for(self, item: Any) -> Callable[[Any], int] | None:
+        return self._evidence
+
     def run(self, at: StepCursor, saved: State) -> Items:
         place, given, *notes = saved or (None, 0)
         draws = KeyedDraws(at, has_drawn=any(notes[:1]))
         tracked = TrackedInput.open(at, place, seeded=self._seeded)
         tracked.read_before += bool(given)
         guards = self.may_fail and at.scope.context.handles_errors
-        # An input that has failed half-way may give more items on a resume, which is allowed.
-        is_checked = not (guards and at.scope.context.skips_errors)
-        ledger = at.scope.context.ledger
-        decisions = ledger.open(at, tracked.position, *notes[1:]) if is_checked else None
+        decisions = at.scope.context.ledger.open(at, notes[1:])
+        before = decisions.so_far if decisions else (0, 0)  # those of the earlier inputs
 
         def snapshot() -> State:
             state = [tracked.save(back=1 if given else 0), given, draws.has_drawn]
-            return [*state, decisions.so_far[1]] if decisions else state[: 2 + draws.has_drawn]
+            return [*state, *before] if decisions else state[: 2 + draws.has_drawn]
 
         at.snapshot = snapshot
         expand = self.expander(at)
@@ -104,14 +110,26 @@ class FlatMap(Node):
                 return begin(made)
             return draws.outputs(-tracked.position, lambda: begin(made))
 
+        def noted_outputs_of(item: Any) -> Iterator[Any]:
+            if decisions is None:
+                return outputs_of(item)
+            decisions.so_far, evidence = before, self.evidence_for(item)  # It may be a retry.
+            outputs = outputs_of(item)
+            if evidence is not None:
+                outputs = decisions.add_each(outputs, evidence)
+            if guards and tracked.position in decisions.failures:
+                return _failing_after(outputs, decisions.failures[tracked.position])
+            return outputs
+
         compares = must_agree(at, saved) and self.reads_records()
         for item in tracked.items:
             rest: Iterator[Any]
             inputs = partial(mix, tracked.position, digest(item) or 0) if compares else None
             if guards:
-                rest = self._guarded(at, outputs_of, item, given)
+                failed = partial(_note_failure, decisions, tracked.position)
+                rest = self._guarded(at, noted_outputs_of, item, given, failed)
             else:
-                rest = outputs_of(item) if draws.is_on else begin(expand(item))
+                rest = noted_outputs_of(item)
             try:
                 if given and not guards:
                     skip(rest, given)
@@ -126,14 +144,21 @@ class FlatMap(Node):
                 tracked.next_mark = 0
             if decisions is not None:
                 decisions.add(given)
+                before = decisions.so_far
             given = 0
 
     def _guarded(
-        self, at: StepCursor, expand: Callable[[Any], Iterable[Any]], item: Any, given: int
+        self,
+        at: StepCursor,
+        expand: Callable[[Any], Iterable[Any]],
+        item: Any,
+        given: int,
+        on_failure: Callable[[int], None],
     ) -> Items:
         """An input's outputs after the first `given`. If it fails for good, a `Skipped` is last."""
         if item.__class__ is Skipped:
             item.check_shift(at)
+            on_failure(0)
             yield from [item][given:]
             return
         attempts, resumed_at = Attempts(at, item, draws=self._seeded), given
@@ -149,6 +174,8 @@ class FlatMap(Node):
                     read = given = read + 1
                     yield output
                 break
+            except StateError:
+                raise
             except Exception as error:
                 if read + 1 == resumed_at == given and at.scope.context.skips_errors:
                     return  # The last output before the resume was the `Skipped` for this error.
@@ -158,6 +185,7 @@ class FlatMap(Node):
                     name = name_item(at, item)
                     failed = Skipped(f"all after item {given} of {name}" if given else name, error)
                     failed.check_shift(at)
+                    on_failure(given)
                     yield failed
                     return
             finally:
@@ -165,6 +193,20 @@ class FlatMap(Node):
                     rest.close()
         if read + 1 < given:  # One more may have been the `Skipped` for an error that has gone.
             raise data_has_changed()
+
+
+def _note_failure(decisions: Decisions | None, position: int, given: int) -> None:
+    if decisions is not None:
+        decisions.add_failure(position, given)
+
+
+def _failing_after(outputs: Iterator[Any], count: int) -> Items:
+    try:
+        yield from islice(outputs, count)
+    finally:
+        if isinstance(outputs, GeneratorType):
+            outputs.close()
+    raise FailedBefore
 
 
 class MappedBatches(FlatMap):

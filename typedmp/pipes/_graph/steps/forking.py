@@ -11,6 +11,7 @@ import zlib
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any, Self
 
 from typedmp.pipes._graph.core import (
@@ -26,6 +27,7 @@ from typedmp.pipes._graph.core import (
     State,
     StepCursor,
     TrackedInput,
+    with_noted_items,
     with_shared_draws,
     without_skipped,
 )
@@ -142,11 +144,13 @@ class _Reader:
     def __init__(
         self, fork: Fork, scope: Scope, at: StepCursor, place: State, served: set[int], first: int
     ) -> None:
-        node = without_skipped(fork.source, scope) if fork.routed else fork.source
+        node, start = fork.source, TrackedInput.start(place)
+        if fork.routed:
+            node = without_skipped(with_noted_items(at, node, start, itemgetter(0)), scope)
         if at.shard.count == 1 and not node.marked:
             node = with_shared_draws(node, scope)
         self.scope = scope
-        self.source = StepCursor(node, scope, at.shard, TrackedInput.start(place), at)
+        self.source = StepCursor(node, scope, at.shard, start, at)
         self.served = served | {first}
         """The branches that have had the order that this seed gives."""
         self.missed: dict[int, list[int]] = {}

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, Self
 
+from typedmp._data import digest
 from typedmp._random import mix
 from typedmp.pipes._graph.core import (
     Counting,
@@ -136,6 +137,17 @@ class Buckets(FlatMap):
 
         return batches_of
 
+    def evidence_for(self, item: Any) -> Callable[[Any], int] | None:
+        """Which of the pool's items a batch has, since those may be augmented afresh."""
+        if self._sort is None:
+            return None
+        places = {_identity(each): place for place, each in enumerate(item[1])}
+        return lambda batch: mix(0, *(places.get(_identity(each), -1) for each in batch))
+
+
+def _identity(item: object) -> object:
+    return item if type(item) in (int, float, str, bytes) else id(item)
+
 
 def _cut(items: list[Any], size: int) -> list[list[Any]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
@@ -170,7 +182,7 @@ class GroupBy(Node):
         self._drop_remaining = drop_remaining
 
     def run(self, at: StepCursor, saved: State) -> Items:
-        place, resumed_at, open_before = saved or (None, 0, ())
+        place, resumed_at, open_before, *so_far = saved or (None, 0, ())
         tracked = TrackedInput.open(at, place, seeded=True)
         tracked.read_before = resumed_at
         key_of = guarded(at, self._key, draws=True)
@@ -179,10 +191,14 @@ class GroupBy(Node):
         began: dict[Hashable, int] = {}
         places: dict[Hashable, State] = {}
         held, read_the_end = 0, False
+        decisions = at.scope.context.ledger.open(at, so_far)
+
+        def here(back: int) -> State:
+            return [tracked.save(back), *(decisions.so_far if decisions else ())]
 
         def snapshot() -> State:
-            oldest = next(iter(places.values()), None) or tracked.save()
-            return [oldest, tracked.position + read_the_end, list(began.values())]
+            oldest, *decided = next(iter(places.values()), None) or here(back=0)
+            return [oldest, tracked.position + read_the_end, list(began.values()), *decided]
 
         def take(key: Hashable) -> Any:
             nonlocal held
@@ -198,10 +214,12 @@ class GroupBy(Node):
                 if position > resumed_at:
                     key.take_out(at)
                 continue
+            if key not in groups and (position > resumed_at or position in reopened):
+                groups[key], began[key], places[key] = [], position, here(back=1)
+            if decisions is not None:
+                decisions.add(digest(key) or 0)
             if key not in groups:
-                if position <= resumed_at and position not in reopened:
-                    continue
-                groups[key], began[key], places[key] = [], position, tracked.save(back=1)
+                continue
             groups[key].append(item)
             held += 1
             if len(groups[key]) == self._group_size:

@@ -6,6 +6,7 @@ from array import array
 from bisect import bisect_left, insort
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
+from operator import length_hint
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -121,6 +122,7 @@ class Pack(Node):
         super().__init__(label, source, has=Has.WORK)
         self._length = length
         self._pad_id = pad_id
+        self.measure = length_hint
 
     def divides(self, shard: Shard) -> bool:
         return self.in_each_shard and not shard.exact
@@ -248,6 +250,10 @@ class _Measured(NamedTuple):
         return shorter
 
 
+def _stated_length(pair: tuple[int, Any]) -> int:
+    return int(pair[0])
+
+
 class TokenBuckets(_Windowed):
     """`max_token_bucketize`, on `(length, item)` pairs: the shortest waiting item goes next.
 
@@ -272,6 +278,7 @@ class TokenBuckets(_Windowed):
         self._max_len = max_len
         self._buffer_size = buffer_size
         self._include_padding = include_padding
+        self.measure = _stated_length
 
     def outputs(self, items: Iterator[Any]) -> Iterator[list[Any]]:
         batch: list[Any] = []

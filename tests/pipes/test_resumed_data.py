@@ -1,0 +1,216 @@
+"""A resume is right or refused when a file, an error or a function's memory has changed since."""
+
+import datetime
+import functools
+import io
+import itertools
+import json
+import tarfile
+
+import pytest
+
+from typedmp import DataLoader, LoaderWarning, StateError
+from typedmp.pipes import FileLister, IterableWrapper
+from typedmp.pipes._graph.steps.files import checksum_of
+
+
+def loader_of(pipe, state=None, **options):
+    loader = DataLoader(pipe, None, collate_fn=lambda item: item, seed=0, **options)
+    if state is not None:
+        loader.load_state_dict(state)
+    return loader
+
+
+def saved_and_rest(pipe, taken, **options):
+    loader = loader_of(pipe, **options)
+    running = iter(loader)
+    assert len(list(itertools.islice(running, taken))) == taken
+    return loader.state_dict(), list(running)
+
+
+def write_lines(path, numbers):
+    path.write_text("".join(f"{json.dumps(number)}\n" for number in numbers))
+
+
+def write_tar(path, numbers):
+    with tarfile.open(path, "w") as archive:
+        for number in numbers:
+            archive.addfile(tarfile.TarInfo(f"{number}.txt"), io.BytesIO())
+
+
+def write_parquet(path, numbers):
+    arrow, parquet = map(pytest.importorskip, ["pyarrow", "pyarrow.parquet"])
+    rows = [{"number": number, "day": datetime.date(2020, 1, 1)} for number in numbers]
+    parquet.write_table(arrow.Table.from_pylist(rows), path, row_group_size=30)
+
+
+READERS = {
+    "lines": (write_lines, lambda files: files.open_files().readlines().map(lambda x: x[1])),
+    "JSON Lines": (write_lines, lambda files: files.open_files().parse_jsonl()),
+    "CSV": (write_lines, lambda files: files.open_files().parse_csv(as_tuple=True)),
+    "tar": (write_tar, lambda files: files.open_files("b").load_from_tar().map(member_name)),
+    "Parquet": (write_parquet, lambda files: files.parse_parquet()),
+}
+EDITS = {
+    "one more": lambda numbers: [*numbers[:46], 999, *numbers[46:]],
+    "one fewer": lambda numbers: numbers[1:],
+    "another order": lambda numbers: numbers[::-1],
+}
+
+
+def member_name(member):
+    return member[0].rpartition("/")[2]
+
+
+@pytest.mark.parametrize("edit", EDITS)
+@pytest.mark.parametrize("reader", READERS)
+def test_a_file_that_has_changed_before_the_saved_place_is_refused(tmp_path, reader, edit):
+    write, read = READERS[reader]
+    write(tmp_path / "a", numbers := list(range(100, 200)))
+    state, _ = saved_and_rest(read(FileLister(tmp_path)), 50)
+    write(tmp_path / "a", EDITS[edit](numbers))
+    with pytest.raises(StateError, match="changed"):
+        next(iter(loader_of(read(FileLister(tmp_path)), state)))
+
+
+@pytest.mark.parametrize("options", [{}, {"num_workers": 2}, {"skip_errors": 1}], ids=str)
+def test_so_is_any_file_that_a_buffer_is_filled_from(tmp_path, options):
+    for number in range(16):
+        write_lines(tmp_path / f"{number:02}", range(number * 10, number * 10 + 10))
+    pipe = FileLister(tmp_path).open_files().parse_jsonl().shuffle(buffer_size=60)
+    state, _ = saved_and_rest(pipe, 10, **options)
+    write_lines(tmp_path / "03", range(39, 29, -1))
+    with pytest.raises(StateError, match=r"parse_jsonl.*a file that it had read has changed"):
+        list(loader_of(pipe, state, **options))
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_a_file_may_change_after_the_saved_place(tmp_path, reader):
+    write, read = READERS[reader]
+    write(tmp_path / "a", range(100))
+    state, _ = saved_and_rest(pipe := read(FileLister(tmp_path)), 50)
+    write(tmp_path / "a", [*range(50), *range(500, 600)])
+    assert list(loader_of(pipe, state)) == list(pipe)[50:]
+
+
+def test_checksums_of_records_never_change():
+    """Saved states hold them."""
+    records = ["café", b"\0", ["a", "b"], {"a": [1, 2**70, 0.5, None, True]}]
+    assert list(map(checksum_of, records)) == [3891451469, 18151292, 608692110, 2544920908]
+
+
+class Flaky:
+    """Fails on some numbers until it is mended."""
+
+    def __init__(self):
+        self.is_mended = False
+
+    def __call__(self, number):
+        if number % 10 == 3 and not self.is_mended:
+            raise ValueError(number)
+        return number
+
+    def three(self, number):
+        yield 3 * number
+        yield 3 * self(number) + 1
+        yield 3 * number + 2
+
+
+FAILING = {
+    "filter": lambda pipe, flaky: pipe.filter(lambda number: flaky(number) % 2 == 0),
+    "flatmap": lambda pipe, flaky: pipe.flatmap(flaky.three),
+    "map, flatmap": lambda pipe, flaky: pipe.map(flaky).flatmap(lambda n: [2 * n, 2 * n + 1]),
+    "map, batch": lambda pipe, flaky: pipe.map(flaky).batch(3).unbatch(),
+    "map, pack": lambda pipe, flaky: (
+        pipe.map(flaky).map(lambda n: [n]).pack(2).flatmap(lambda row: row.tokens.tolist())
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FAILING)
+def test_an_error_that_has_gone_moves_no_other_item(name):
+    flaky = Flaky()
+    pipe = FAILING[name](IterableWrapper(range(1, 121)), flaky).shuffle(buffer_size=16)
+    whole = list(loader_of(pipe, skip_errors=99))
+    for taken in (1, 10, 25, 40):
+        flaky.is_mended = False
+        state, _ = saved_and_rest(pipe, taken, skip_errors=99)
+        flaky.is_mended = True
+        found = whole[:taken] + list(loader_of(pipe, state, skip_errors=99))
+        assert len(set(found)) == len(found)
+        assert set(found) >= set(whole)
+
+
+def in_a_closure(pipe):
+    seen = set()
+    return pipe.filter(lambda number: number not in seen and not seen.add(number))
+
+
+class Capped:
+    def __init__(self):
+        self.counts = {}
+
+    def keep(self, number):
+        self.counts[number] = self.counts.get(number, 0) + 1
+        return self.counts[number] <= 2
+
+
+def unseen(seen, number):
+    return [] if number in seen else seen.append(number) or [number]
+
+
+SEEN = set()
+
+
+def in_a_global(pipe):
+    SEEN.clear()
+    return pipe.filter(lambda number: number not in SEEN and not SEEN.add(number))
+
+
+REMEMBERING = {
+    "a closure": in_a_closure,
+    "a method": lambda pipe: pipe.filter(Capped().keep),
+    "a partial": lambda pipe: pipe.flatmap(functools.partial(unseen, [])),
+    "a global": in_a_global,
+    "before a shuffle": lambda pipe: in_a_closure(pipe).shuffle(buffer_size=8),
+}
+
+
+def repeating():
+    return IterableWrapper([number * number % 211 for number in range(600)])
+
+
+@pytest.mark.parametrize("name", REMEMBERING)
+def test_a_function_that_remembers_items_is_replayed(name):
+    state, rest = saved_and_rest(REMEMBERING[name](repeating()), 70)
+    with pytest.warns(LoaderWarning, match="resumes by reading its first"):
+        state, later = saved_and_rest(REMEMBERING[name](repeating()), 5, state=state)
+    with pytest.warns(LoaderWarning, match="resumes by reading its first"):
+        assert list(loader_of(REMEMBERING[name](repeating()), state)) == later == rest[5:]
+
+
+def test_nothing_is_replayed_if_the_program_restores_the_memory_itself():
+    loader = loader_of(in_a_global(repeating()))
+    running = iter(loader)
+    list(itertools.islice(running, 70))
+    state, seen, rest = loader.state_dict(), set(SEEN), list(running)
+    pipe = in_a_global(repeating())
+    SEEN.update(seen)
+    assert list(loader_of(pipe, state)) == rest
+
+
+def test_a_container_that_is_only_read_costs_no_replay():
+    wanted, source = {1, 4, 9}, Counted()
+    pipe = IterableWrapper(range(600)).map(source).filter(lambda number: number % 10 in wanted)
+    state, rest = saved_and_rest(pipe, 150)
+    source.calls = 0
+    assert list(loader_of(pipe, state)) == rest
+    assert source.calls == 100
+
+
+class Counted:
+    calls = 0
+
+    def __call__(self, number):
+        self.calls += 1
+        return number

@@ -1,0 +1,94 @@
+"""The places where a stream that has no `state_dict` may keep something for its next epoch."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from types import SimpleNamespace
+
+from torch.utils.data import Dataset
+
+from typedmp._ipc import GENERATORS, attribute_paths, attributes_of, global_generators, shared_names
+from typedmp._loader.checkpoint.marks import is_container, mark_of
+from typedmp._loader.checkpoint.own_state import keeps_state
+from typedmp._loader.workers.wrappers import has_set_epoch
+from typedmp._random import kept_generators
+from typedmp._torch.loader import is_torch_pipe
+
+_NOT_THE_USERS = ("builtins", "abc", "typing", "collections", "torch", "typedmp")
+
+
+def _named(streams: Sequence[object]) -> Iterator[tuple[str, object]]:
+    """Those that nothing else restores. torch's pipes start each epoch from the loader's seed."""
+    for number, each in enumerate(streams, 1):
+        is_restored = keeps_state(each) or has_set_epoch(each) or is_torch_pipe(each)
+        if not (is_restored or is_container(each)):
+            yield type(each).__name__ + (f"#{number}" if len(streams) > 1 else ""), each
+
+
+def holders_in(streams: Sequence[object]) -> Iterator[tuple[str, object]]:
+    """Each stream, and the objects in it that are datasets or come from the same package."""
+    for name, stream in _named(streams):
+        yield from ((path, each) for path, each, is_own in _parts(stream, name) if is_own)
+
+
+def _parts(stream: object, name: str) -> Iterator[tuple[str, object, bool]]:
+    """All that those objects hold, each with whether it is one of them."""
+    packages = _packages_of(stream)
+
+    def is_holder(each: object) -> bool:
+        is_dataset = Dataset in type(each).__mro__ and _package(type(each)) != "typedmp"
+        return is_dataset or _package(type(each)) in packages or type(each) is SimpleNamespace
+
+    found = attribute_paths(stream, name, into=lambda _, e: is_holder(e) or is_container(e))
+    return ((path, each, is_holder(each)) for path, each in found)
+
+
+def _packages_of(stream: object) -> set[str]:
+    return {_package(each) for each in type(stream).__mro__}.difference(_NOT_THE_USERS)
+
+
+def _package(kind: type) -> str:
+    return str(kind.__module__).partition(".")[0]
+
+
+def attributes_in(streams: Sequence[object]) -> dict[str, object]:
+    """Those of the holders, and the random generators that anything else in the streams keeps."""
+    found: dict[str, object] = {}
+    for path, holder in holders_in(streams):
+        found |= {path + name: value for name, value in attributes_of(holder)}
+    for name, stream in _named(streams):
+        found |= {each.path: each.generator for each in kept_generators(stream, name)}
+    return found
+
+
+def class_defaults(streams: Sequence[object]) -> Iterator[tuple[str, object]]:
+    for path, holder in holders_in(streams):
+        for kind in reversed(type(holder).__mro__):
+            numbers = ((k, v) for k, v in vars(kind).items() if type(v) in (int, float))
+            yield from ((f"{path}.{name}", mark_of(value)) for name, value in numbers)
+
+
+def shared_values(streams: Sequence[object]) -> dict[str, object]:
+    """Values that the streams use, but that are not theirs alone.
+
+    Those are the global variables and class attributes that their code names, and the counts in
+    other libraries' iterables.
+    """
+    found: dict[str, object] = {}
+    for name, stream in _named(streams):
+        found.update(shared_names(stream, _packages_of(stream)))
+        for path, each, is_own in _parts(stream, name):
+            if not is_own and _is_library_iterable(each):
+                found |= {path + k: v for k, v in attributes_of(each) if type(v) is int}
+    return {name: value for name, value in found.items() if _is_data(value)}
+
+
+def _is_library_iterable(value: object) -> bool:
+    package = _package(type(value))
+    is_library = package != "typedmp" and package not in sys.stdlib_module_names
+    return is_library and hasattr(type(value), "__iter__") and not is_container(value)
+
+
+def _is_data(value: object) -> bool:
+    if issubclass(type(value), GENERATORS):
+        return all(value is not each for each in global_generators())
+    return type(value) in (int, float) or is_container(value)

@@ -1,5 +1,7 @@
 """Resumes with several training loaders, with accumulation, and of validation that draws."""
 
+import functools
+
 import pytest
 import torch
 
@@ -29,6 +31,7 @@ def unsized(steps, seed=1):
 def fit(folder, resume, train, validation, options, unmovable=None):
     """All that the model is given, each after the number of steps that came before it."""
     seen = []
+    getattr(validation, "cache_clear", list)()  # Each run is a program of its own.
 
     class Model(lightning.LightningModule):
         def __init__(self):
@@ -82,6 +85,11 @@ RUNS = {
     "validation reloaded": (
         lambda: [sized(4)],
         lambda: sized(1),
+        VALIDATES | {"reload_dataloaders_every_n_epochs": 1},
+    ),
+    "one validation loader, asked for again": (
+        lambda: [sized(4)],
+        functools.cache(lambda: sized(1)),
         VALIDATES | {"reload_dataloaders_every_n_epochs": 1},
     ),
 }

@@ -1,7 +1,8 @@
 """Has a resumed Lightning run validate on the batches that the uninterrupted run would have.
 
 With `seed=`, a loader's order and draws follow its count of epochs. Lightning saves no state of a
-validation loader, so that count would start again.
+validation loader, so that count would start again. After each reload it does start again, even in a
+loader that is the same object, since a resumed run cannot tell that from a new one.
 """
 
 from typing import Any, cast
@@ -18,23 +19,30 @@ class Validation:
         """`saved` is what `save` returned for the checkpoint that the run resumes from."""
         self._saved = saved
         self._last_step: int | None = None
+        self._made_in: float | None = None
 
     def start(self, trainer: Any) -> None:
         if not trainer.validating or trainer.state.fn != "fit":
             return
         saved, self._saved = self._saved, None
         self._last_step = trainer.fit_loop.epoch_loop.batch_progress.total.ready
-        if saved is None:
-            return
         loop = trainer.fit_loop.epoch_loop.val_loop
-        for number, loader in _seeded(loop).items():
-            options, epoch = Options.of(loader), saved["epochs"].get(number, 0) + saved["skipped"]
-            epoch = 0 if _is_reloaded(trainer, saved) else epoch
+        made_in, self._made_in = self._made_in, loop._last_val_dl_reload_epoch
+        epochs: dict[int, int] = {}
+        if saved is not None and not _is_reloaded(trainer, saved):
+            epochs = {n: saved["epochs"].get(n, 0) + saved["skipped"] for n in _seeded(loop)}
+        elif saved is not None or self._made_in > max(made_in or 0, 0):
+            # Lightning has called `iter()` by now, so a new loader's next epoch is 1.
+            nexts = {n: state_of(each).next.position.epoch for n, each in _seeded(loop).items()}
+            epochs = {number: 0 for number, epoch in nexts.items() if epoch > 1 or saved}
+        for number, epoch in epochs.items():
+            loader = _seeded(loop)[number]
+            options = Options.of(loader)
             state_of(loader).start_again(options, epoch, whole_epoch=True)
             for sampler in options.samplers():  # Lightning tells them the training's epoch
                 if callable(set_epoch := getattr(sampler, "set_epoch", None)):
                     set_epoch(trainer.current_epoch)
-        if _seeded(loop):
+        if epochs:
             iter(loop._data_fetcher)
             loop._data_fetcher.fetched += loop.batch_progress.current.ready
 

@@ -103,3 +103,27 @@ def test_an_iterator_dropped_unread_uses_no_epoch():
     iter(loader)
     first, second = iter(loader), iter(loader)
     assert [list(first), list(second)] == epochs()
+
+
+class Spawning(torch.utils.data.Dataset):
+    def __init__(self, algorithm):
+        self.rng = np.random.Generator(algorithm(5))
+
+    def __len__(self):
+        return 6
+
+    def __getitem__(self, index):
+        return self.rng.spawn(1)[0].random()
+
+
+@pytest.mark.parametrize("algorithm", [np.random.PCG64, np.random.Philox, np.random.MT19937])
+def test_the_children_of_a_kept_generator_follow_the_seed(algorithm):
+    def two_epochs(**options):
+        loader = typedmp.DataLoader(dataset, None, **options)
+        return [*loader, *loader]
+
+    dataset = Spawning(algorithm)
+    seeded = two_epochs(seed=0)
+    assert seeded == two_epochs(seed=0, num_workers=2)
+    assert len(set(seeded)) == len(set(two_epochs(num_workers=2))) == 12
+    assert (dataset[0], dataset.rng.random()) == ((new := Spawning(algorithm))[0], new.rng.random())

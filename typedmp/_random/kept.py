@@ -43,10 +43,20 @@ class KeptGenerator:
         else:
             self.generator.set_state(state)
 
+    def save(self) -> tuple[object, object]:
+        """All that `seed` changes: the state, and the seeds that NumPy's `spawn` draws on."""
+        return self.get_state(), self.generator.bit_generator.seed_seq if self._is_numpy else None
+
+    def restore(self, saved: tuple[object, object]) -> None:
+        state, seeds = saved
+        if seeds is not None:
+            self.generator.bit_generator.__init__(seeds)
+        self.set_state(state)
+
     def seed(self, key: int) -> None:
         generator = self.generator
         if self._is_numpy:
-            self.set_state(generator.bit_generator.__class__(key).state)
+            generator.bit_generator.__init__(key)  # Setting its state would not reach `spawn`.
         elif self._is_legacy_numpy:
             try:
                 generator.seed(key >> 32)
@@ -116,9 +126,9 @@ class KeyedGenerators:
         for generator, salt in self._salted:
             generator.seed(mix(key, salt))
 
-    def states(self) -> list[object]:
-        return [generator.get_state() for generator, _ in self._salted]
+    def states(self) -> list[tuple[object, object]]:
+        return [generator.save() for generator, _ in self._salted]
 
-    def put_back(self, states: Iterable[object]) -> None:
+    def put_back(self, states: Iterable[tuple[object, object]]) -> None:
         for (generator, _), state in zip(self._salted, states, strict=False):  # some may be new
-            generator.set_state(state)
+            generator.restore(state)

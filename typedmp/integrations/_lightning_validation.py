@@ -19,7 +19,7 @@ class Validation:
         """`saved` is what `save` returned for the checkpoint that the run resumes from."""
         self._saved = saved
         self._last_step: int | None = None
-        self._made_in: float | None = None
+        self._made_in: float = 0
 
     def start(self, trainer: Any) -> None:
         if not trainer.validating or trainer.state.fn != "fit":
@@ -31,7 +31,7 @@ class Validation:
         epochs: dict[int, int] = {}
         if saved is not None and not _is_reloaded(trainer, saved):
             epochs = {n: saved["epochs"].get(n, 0) + saved["skipped"] for n in _seeded(loop)}
-        elif saved is not None or self._made_in > max(made_in or 0, 0):
+        elif saved is not None or self._made_in > max(made_in, 0):
             # Lightning has called `iter()` by now, so a new loader's next epoch is 1.
             nexts = {n: state_of(each).next.position.epoch for n, each in _seeded(loop).items()}
             epochs = {number: 0 for number, epoch in nexts.items() if epoch > 1 or saved}

@@ -94,7 +94,18 @@ def test_an_id_beyond_int64_is_refused(kind):
     [row] = IterableWrapper([kind([(1 << 63) - 1])]).pack(1)
     assert row.tokens.tolist() == [(1 << 63) - 1]
     with pytest.raises(ValueError, match=str(1 << 63)):
-        list(IterableWrapper([kind([1 << 63])]).pack(1))
+        list(IterableWrapper([kind([1, 1 << 63])]).pack(1))
+    with pytest.raises(ValueError, match="pad_id"):
+        IterableWrapper([kind([1])]).pack(2, pad_id=1 << 63)
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_documents_of_different_kinds_share_a_row(whole):
+    documents = [[255, 1 << 40], [-100], np.int8([-3, -2])[::-1], b"\xff"]
+    [row] = IterableWrapper(documents).pack(8, whole_documents=whole, pad_id=-1)
+    assert row.tokens.tolist() == [255, 1 << 40, -100, -2, -3, 255, -1, -1]
+    assert row.positions.tolist() == [0, 1, 0, 0, 1, 0, 0, 0]
+    assert row.segment_ids.tolist() == [1, 1, 2, 3, 3, 4, 0, 0]
 
 
 def test_the_loader_stacks_rows():

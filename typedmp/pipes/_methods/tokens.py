@@ -67,6 +67,8 @@ class TokenMethods(PipeBase[T_co]):
         """
         length, rows = check.count("length", length), check.count("buffer_rows", buffer_rows)
         pad_id, source = check.count("pad_id", pad_id, -(1 << 63)), node_of(self)
+        if pad_id >= 1 << 63:
+            raise ValueError(f"pack gives int64 tokens, which cannot hold pad_id={pad_id}")
         if not whole_documents:
             text = label("pack", length, drop_last=drop_last)
             return pipe_after(

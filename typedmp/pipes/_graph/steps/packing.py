@@ -1,7 +1,8 @@
 """Steps that group token sequences by their lengths: `pack` and `max_token_bucketize`."""
 
-import contextlib
 import heapq
+import struct
+import sys
 from array import array
 from bisect import bisect_left, insort
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import numpy.typing as npt
 import torch
+from typing_extensions import Buffer
 
 from typedmp.pipes._graph.core import (
     Has,
@@ -25,7 +27,11 @@ from typedmp.pipes._graph.core import (
     skip,
 )
 
-_Tokens: TypeAlias = npt.NDArray[np.integer[Any]]
+_Tokens: TypeAlias = "array[int] | npt.NDArray[np.integer[Any]]"
+"""An `array` is ours, and has the bytes of int64. NumPy's may be the user's, and of any size."""
+
+_INT64 = struct.Struct("q")
+_HIGHEST_BYTES = slice(7 if sys.byteorder == "little" else 0, None, 8)
 
 
 class Packed(NamedTuple):
@@ -53,10 +59,13 @@ class Packed(NamedTuple):
 def _as_tokens(document: Any) -> _Tokens:
     kind: type = document.__class__
     if kind is list:
-        ids = array("I")
-        with contextlib.suppress(TypeError, OverflowError):
-            ids.fromlist(document)  # It is four times as fast as `np.asarray`.
-            return np.frombuffer(ids, np.uintc)
+        ids = array("Q")  # It is filled three times as fast as a signed one, or as NumPy's.
+        try:
+            ids.fromlist(document)
+            if ids.tobytes()[_HIGHEST_BYTES].isascii():  # All are below 2**63.
+                return ids
+        except (TypeError, OverflowError):
+            pass
     if kind is bytes or kind is bytearray:
         return np.frombuffer(document, np.uint8)
     try:
@@ -76,39 +85,39 @@ def _as_tokens(document: Any) -> _Tokens:
 
 
 class _RowWriter:
-    """Fills one row after another with segments."""
+    """Fills one row after another with segments.
+
+    It joins bytes, since between two calls of a tokenizer NumPy's code has left the CPU's caches.
+    """
 
     def __init__(self, length: int, pad_id: int) -> None:
         self.filled = 0
         self._length = length
         self._pad_id = pad_id
-        self._ramp = np.arange(length, dtype=np.int64)
-        self._begin_row()
+        self._ramp = np.arange(length, dtype=np.int64).data
+        self._tokens: list[Buffer] = []
+        self._positions: list[Buffer] = []
+        self._segment_ids: list[Buffer] = []
 
     def add(self, segment: _Tokens) -> None:
-        start = self.filled
-        self.filled = end = start + len(segment)
-        self._segments += 1
-        self._tokens[start:end] = segment
-        self._positions[start:end] = self._ramp[: end - start]
-        self._segment_ids[start:end] = self._segments
+        size = len(segment)
+        self.filled += size
+        self._tokens.append(segment if isinstance(segment, array) else segment.astype("q").data)
+        self._positions.append(self._ramp[:size])
+        self._segment_ids.append(_INT64.pack(len(self._tokens)) * size)
 
     def finish_row(self) -> Packed:
-        if (end := self.filled) < self._length:
-            self._tokens[end:] = self._pad_id
-            self._positions[end:] = self._segment_ids[end:] = 0
-        row = Packed(_tensor(self._tokens), _tensor(self._positions), _tensor(self._segment_ids))
-        self._begin_row()
+        if room := self._length - self.filled:
+            self._tokens.append(_INT64.pack(self._pad_id) * room)
+            self._positions.append(zeros := bytes(_INT64.size * room))
+            self._segment_ids.append(zeros)
+        row = Packed(_joined(self._tokens), _joined(self._positions), _joined(self._segment_ids))
+        self.filled, self._tokens, self._positions, self._segment_ids = 0, [], [], []
         return row
 
-    def _begin_row(self) -> None:
-        self.filled = self._segments = 0
-        self._tokens = np.empty(self._length, np.int64)
-        self._positions = np.empty(self._length, np.int64)
-        self._segment_ids = np.empty(self._length, np.int64)
 
-
-_tensor = torch.from_numpy  # pyright: ignore[reportUnknownMemberType, reportUnknownVariableType]  # torch leaves its argument untyped
+def _joined(parts: list[Buffer]) -> torch.Tensor:
+    return torch.frombuffer(bytearray().join(parts), dtype=torch.int64)
 
 
 class Pack(Node):
@@ -209,7 +218,7 @@ class PackWholeDocuments(_Windowed, Pack):
         segments: list[_Tokens] = []
         for document in items:
             tokens = _as_tokens(document)
-            if document.__class__ is not list:
+            if not isinstance(tokens, array):
                 tokens = tokens.copy()  # The source may fill the same memory again.
             segments += [tokens[start : start + length] for start in range(0, len(tokens), length)]
             if (room := room - len(tokens)) <= 0:

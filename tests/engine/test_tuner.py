@@ -121,6 +121,26 @@ def test_workers_and_batches_in_hand_fit_the_memory():
     assert run.workers()[-1] == 11
 
 
+@pytest.mark.parametrize(
+    ("any_worker", "step", "nbytes", "ahead"),
+    [
+        pytest.param(False, 0.001, 1 << 10, 32, id="the loop waits for workers that hold shards"),
+        pytest.param(False, 0.001, 8 << 20, 8, id="larger batches"),
+        pytest.param(False, 0.001, GIB, 4, id="huge batches"),
+        pytest.param(False, 0.1, 1 << 10, 4, id="the loop does not wait"),
+        pytest.param(True, 0.001, 1 << 10, 4, id="a free worker takes any batch"),
+    ],
+)
+def test_a_worker_with_shards_of_its_own_may_get_ahead(any_worker, step, nbytes, ahead):
+    meter = Meter()
+    monitor = Monitor(Budget(2, 64 * GIB, 64), meter)
+    monitor.any_worker = any_worker
+    meter.totals.steps, meter.totals.consume_seconds = 1, step
+    monitor.record(Reply("batch", fetch_seconds=1 / 64, cpu_seconds=1 / 64, nbytes=nbytes), 1.0)
+    monitor.update(1.0, 2, 0.0)
+    assert (monitor.decision.workers, monitor.decision.read_ahead) == (2, ahead)
+
+
 @pytest.fixture
 def machine(monkeypatch):
     monkeypatch.setattr(budget_module, "usable_cores", lambda: 128)

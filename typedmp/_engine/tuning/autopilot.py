@@ -26,11 +26,11 @@ class Autopilot:
         self._cluster = executor if isinstance(executor, OnCluster) else None
         self._splitter: Splitter | None = None
         self._most_workers = 1
-        self._any_worker = False
         self._next_decision = self._next_visit = 0.0
 
     def begin(self, source: Source, rules: Rules) -> None:
-        monitor, self._any_worker = self._monitor, rules.any_worker
+        monitor = self._monitor
+        monitor.any_worker = rules.any_worker
         self._most_workers = MOST_READ_AHEAD if rules.any_worker else len(source.states)
         self._assignment.depth = monitor.decision.depth
         batches = monitor.decision.split if rules.any_worker else 0
@@ -88,7 +88,7 @@ class Autopilot:
             self._next_decision = now + _DECISION_SECONDS
             self._decide(now)
             self.hand_out()
-        is_quick = self._any_worker and self._assignment.depth == QUICK_DEPTH
+        is_quick = self._monitor.any_worker and self._assignment.depth == QUICK_DEPTH
         self._next_visit = now + 2 * SHORT_SECONDS if is_quick else 0
         return self._monitor.decision.read_ahead
 

@@ -31,6 +31,7 @@ class Monitor:
         self.budget = budget
         self.decision: Decision = first_decision(budget)
         self.worker_bytes = 0
+        self.any_worker = True
         self.memory_read_at: float = -math.inf
         self.usual_seconds: float = math.inf
         """The median time of a batch."""
@@ -84,6 +85,7 @@ class Monitor:
             ready_workers=ready_workers,
             batch_bytes=max(nbytes),
             worker_bytes=self.worker_bytes,
+            any_worker=self.any_worker,
         )
         last, new = self.decision, decide(measured, self.decision, self.budget)
         self.decision = new

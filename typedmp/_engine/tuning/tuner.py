@@ -18,6 +18,11 @@ LEAST_READ_AHEAD = 4
 MOST_READ_AHEAD = 128
 """The sampler is always read this many batches ahead. Tuning chooses how many are being loaded."""
 
+_LEAD_SECONDS = 0.25
+_MOST_LEAD_BYTES = 64 << 20
+"""Where the loop waits for workers that each hold their own shards, one may get this far ahead of
+the others. In step, all would go at the pace of whichever is the slowest at the moment."""
+
 FEWEST_TO_DEAL_TO = 4
 """With fewer workers than this, none can be spared to finish split batches."""
 _MOST_SPLIT = 16
@@ -53,6 +58,8 @@ class Measurements:
     batch_bytes: int = 0
     worker_bytes: int = 0
     """The private memory of one worker."""
+    any_worker: bool = True
+    """False if each batch can be loaded only by the worker that holds its shard."""
 
 
 @dataclass(frozen=True)
@@ -162,6 +169,9 @@ def _read_ahead(
     pace = max(measured.loop_seconds or 0, measured.batch_seconds / workers, 1e-3)
     to_cover = 0 if measured.loop_seconds is None else 2 * measured.slowest_seconds
     wanted = max(math.ceil(to_cover / pace), max(depth, 2) * workers, LEAST_READ_AHEAD)
+    if not measured.any_worker and pace > (measured.loop_seconds or math.inf):
+        affordable = _MOST_LEAD_BYTES // max(measured.batch_bytes, 1)
+        wanted = max(wanted, min(math.ceil(_LEAD_SECONDS / pace), affordable))
     room = budget.memory - workers * measured.worker_bytes
     most = max(min(room // max(measured.batch_bytes, 1), MOST_READ_AHEAD), workers)
     return min(wanted, most), most

@@ -27,7 +27,7 @@ T = TypeVar("T")
 HAS_BEGUN = b"\xff"
 """What a worker that is not forked writes to its `signals` socket, once it has imported all."""
 
-_BETWEEN_LOOKS_SECONDS = 0.001
+_BETWEEN_LOOKS_SECONDS = 0.01
 """Looking for a hang-up is a system call, which would slow samples that are quicker than this."""
 
 

@@ -73,15 +73,16 @@ class WorkerOrigin(Generic[T]):
         if self.parent.start_method != "fork":
             self.payload.prepare()
             return
-        start, parent = self.inheritance(), self.parent
+        start, parent = self.inheritance, self.parent
 
         def run(target: object, ends: list[socket.socket]) -> None:
             run_worker(cast("_Target[T]", target), Sockets(*ends), start, parent)  # as `adopt` got
 
         self.template = Template(run, parent.handled_signals)
 
+    @functools.cached_property
     def inheritance(self) -> Forked[T]:
-        """Call just before a fork."""
+        """Read just before the first fork. The program does not run between that and the last."""
         files = open_files.files_open_for_reading(getattr(self.payload.content, "dataset", None))
         return Forked(self.payload, files, thread_pools.loaded_libraries())
 
@@ -248,7 +249,7 @@ class _Launch:
         """Do the slow steps, while Ctrl-C still works. Returns what must outlive the start."""
         if self.origin.parent.start_method != "fork":
             return self.origin.payload.prepare()
-        self._inherited = self.origin.inheritance()
+        self._inherited = self.origin.inheritance
         return None
 
     def __call__(self) -> None:

@@ -81,11 +81,12 @@ class ShardReporter(Reporter):
                     return
                 yield (item,)
                 count, total = count + stands_for, total + seconds
-                # The count's remainder varies the gap, which could else match a batch size.
-                gap = min(int(_SECONDS_BETWEEN_TIMINGS * count / (total or 1e-9)), _MOST_UNTIMED)
-                if gap := gap and min(gap + count % 3, count):
+                stands_for = 1
+                if (room := _SECONDS_BETWEEN_TIMINGS * count / (total or 1e-9)) >= 1:
+                    # The count's remainder varies the gap, which could else match a batch size.
+                    gap = min(min(int(room), _MOST_UNTIMED) + count % 3, count)
                     yield islice(items, gap)
-                stands_for = gap + 1
+                    stands_for += gap
 
         return chain.from_iterable(stretches())
 

@@ -1,7 +1,9 @@
 """Times several loaders on one job, turn by turn, and checks that they deliver the same batches."""
 
 import statistics
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import islice
 from typing import TypeAlias, TypeVar
 
 from typedmp._cli.bench.batches import digest, touch
@@ -17,10 +19,14 @@ class WrongBatches(Exception):
     """A loader's time does not count, because it delivered something else."""
 
 
-def race(contenders: Mapping[K, Build], rounds: int) -> dict[K, list[float]]:
+def race(
+    contenders: Mapping[K, Build], rounds: int, least_seconds: float = 0
+) -> dict[K, list[float]]:
     """Return each contender's seconds in each round. The first one's batches are the reference.
 
     The warm-up compares the first batches in full, and each round a value from every page of all.
+    Those that are quick go on taking turns until each has had `least_seconds` of the round, and get
+    their mean. One short pass would measure only how fast the machine was at that moment.
     """
     first_batches = {
         name: timed_run(build, digest, lambda count, _: count == _BATCHES_CHECKED_IN_FULL).readings
@@ -31,11 +37,20 @@ def race(contenders: Mapping[K, Build], rounds: int) -> dict[K, list[float]]:
 
     seconds: dict[K, list[float]] = {name: [] for name in contenders}
     expected: list[float] = []
-    for name, build in take_turns(contenders, rounds):
-        done = timed_run(build, touch)
-        expected = expected or done.readings
-        require_same(name, done.readings, expected)
-        seconds[name].append(done.seconds)
+    turns = take_turns(contenders, rounds)
+    for _ in range(rounds):
+        passes: dict[K, list[float]] = {name: [] for name in contenders}
+        waiting = deque(islice(turns, len(contenders)))
+        while waiting:
+            name, build = waiting.popleft()
+            done = timed_run(build, touch)
+            expected = expected or done.readings
+            require_same(name, done.readings, expected)
+            passes[name].append(done.seconds)
+            if sum(passes[name]) < least_seconds:
+                waiting.append((name, build))
+        for name, times in passes.items():
+            seconds[name].append(statistics.mean(times))
     return seconds
 
 

@@ -21,6 +21,7 @@ from typedmp._cli.bench.timing import usable_cores
 
 _WORKLOADS = ["tiny", "tokens", "images", "detections", "jpeg"]
 _PACKAGES = "torch", "torchdata", "grain", "spdl"
+_LEAST_SECONDS = 0.5
 _CHART = Path(__file__).parents[2] / "docs" / "peers.svg"
 
 
@@ -46,10 +47,12 @@ def main() -> None:
 
     gc.freeze()  # or the collection before each pass would take longer than many a pass
     results: dict[str, dict[str, Result]] = {}
+    least_seconds = _LEAST_SECONDS * options.scale
 
     def rows() -> Iterator[list[str]]:
         for name in options.only:
-            results[name] = contest(WORKLOADS[name].job(options.scale), LIBRARIES, options.rounds)
+            job = WORKLOADS[name].job(options.scale)
+            results[name] = contest(job, LIBRARIES, options.rounds, least_seconds)
             for loader, each in results[name].items():
                 rate = f"{each.samples_per_second:,.0f}"
                 yield [f"{name}: {loader}", each.configuration, rate, f"{each.speedup:.2f}"]
@@ -59,8 +62,9 @@ def main() -> None:
         "Peers",
         f"{versions}, on {usable_cores()} cores. A short search picks each library's"
         f" configuration. The figures are medians of {options.rounds} later rounds taken in turns,"
-        " with checked batches. A time covers one epoch with its start-up and shutdown, which"
-        " counts against Grain's processes: they are spawned, and the others' are forked.",
+        f" with checked batches. A round repeats a short epoch for {least_seconds:g} s and takes"
+        " the mean. A time covers one epoch with its start-up and shutdown, which counts against"
+        " Grain's processes: they are spawned, and the others' are forked.",
         ["Loader", "Configuration", "Samples/s", "Speed-up"],
         rows(),
     )

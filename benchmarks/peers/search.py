@@ -30,7 +30,10 @@ class Result:
 
 
 def contest(
-    job: Job, libraries: Mapping[str, Callable[[Job], Iterable[Configuration]]], rounds: int
+    job: Job,
+    libraries: Mapping[str, Callable[[Job], Iterable[Configuration]]],
+    rounds: int,
+    least_seconds: float = 0,
 ) -> dict[str, Result]:
     """The baseline, the best of each library, and our default. The search's times are discarded."""
     expected = timed_run(partial(job.load, TORCH, num_workers=0), touch).readings
@@ -41,7 +44,7 @@ def contest(
         entries[f"{library}, best"] = library, shortlist(library, configurations(job), expected)
 
     finalists = {(library, c.label): c.build for library, some in entries.values() for c in some}
-    seconds = race(finalists, rounds)
+    seconds = race(finalists, rounds, least_seconds)
     baseline = statistics.median(next(iter(seconds.values())))
 
     def result(library: str, label: str) -> Result:

@@ -11,6 +11,7 @@ from benchmarks import options, resume, speed
 from benchmarks.race import WrongBatches, race
 from benchmarks.workloads import WORKLOADS
 from tests import warm
+from typedmp._cli.bench.timing import Run
 
 
 def benchmarks(*arguments):
@@ -75,6 +76,19 @@ def late_swap():
 def test_a_race_refuses_wrong_batches(wrong):
     with pytest.raises(WrongBatches, match="challenger"):
         race({"reference": counting, "challenger": wrong}, rounds=1)
+
+
+def test_quick_contenders_take_turns_until_each_has_had_its_time(monkeypatch):
+    turns = []
+
+    def timed_run(build, read, enough=None):
+        turns.extend([] if enough else [build])
+        return Run([1.0], [], {"quick": 0.25, "slow": 2.0, "middling": 0.5}[build], False)
+
+    monkeypatch.setattr("benchmarks.race.timed_run", timed_run)
+    seconds = race({name: name for name in ("quick", "slow", "middling")}, 1, least_seconds=1)
+    assert turns == ["quick", "slow", "middling", "quick", "middling", "quick", "quick"]
+    assert seconds == {"quick": [0.25], "slow": [2.0], "middling": [0.5]}
 
 
 def test_the_interval_is_the_sign_tests():

@@ -4,6 +4,7 @@ import asyncio
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 
@@ -101,9 +102,16 @@ def test_a_timeout_or_a_death_waits_for_no_other_worker(tmp_path, waits):
 
 @pytest.mark.parametrize("where", ["next", "step", "with"])
 def test_nothing_waits_after_ctrl_c(tmp_path, waits, where):
+    steps = []
+
+    def is_waiting_for_a_sample_that_naps():
+        frame = sys._current_frames()[threading.main_thread().ident] if steps else None
+        return frame is not None and frame.f_code.co_name == "select"
+
     def press():
         """As a terminal does, to every process."""
         assert eventually(lambda: len(os.listdir(tmp_path)) == 2)
+        assert where != "next" or eventually(is_waiting_for_a_sample_that_naps)
         for worker in os.listdir(tmp_path) if where == "step" else ():
             os.kill(int(worker), signal.SIGINT)
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
@@ -117,6 +125,7 @@ def test_nothing_waits_after_ctrl_c(tmp_path, waits, where):
                 nap()
                 del kept
         for _ in loader:
+            steps.append(None)
             time.sleep(600 * (where == "step"))
 
     presser = threading.Thread(target=press)

@@ -64,6 +64,7 @@ def _as_tokens(document: Any) -> _Tokens:
             ids.fromlist(document)
             if ids.tobytes()[_HIGHEST_BYTES].isascii():  # All are below 2**63.
                 return ids
+            document = ids  # It is refused below. Of the list, NumPy might make floats.
         except (TypeError, OverflowError):
             pass
     if kind is bytes or kind is bytearray:

@@ -17,6 +17,7 @@ OUR_BEST = "typedmp, best"
 
 _TRIAL_SECONDS = 0.15
 _LEAST_TRIAL_BATCHES = 8
+_FURTHER_TRIALS = 3
 # A short trial is noisy, so a runner-up this close also goes to the final.
 _CLOSE = 1.15
 
@@ -41,7 +42,8 @@ def contest(
     for library, configurations in libraries.items():
         if library == "typedmp":
             entries[OUR_DEFAULT] = library, [two_workers(job, TYPEDMP)]
-        entries[f"{library}, best"] = library, shortlist(library, configurations(job), expected)
+        leaders = shortlist(library, configurations(job), expected, least_seconds)
+        entries[f"{library}, best"] = library, leaders
 
     finalists = {(library, c.label): c.build for library, some in entries.values() for c in some}
     seconds = race(finalists, rounds, least_seconds)
@@ -62,9 +64,16 @@ def contest(
 
 
 def shortlist(
-    library: str, configurations: Iterable[Configuration], expected: list[float]
+    library: str,
+    configurations: Iterable[Configuration],
+    expected: list[float],
+    least_seconds: float = 0,
 ) -> list[Configuration]:
+    """An epoch shorter than `least_seconds` gets more trials: one may meet a slow spell."""
     estimates = {each: _estimate_epoch(library, each, expected) for each in configurations}
+    short = [each for each, seconds in estimates.items() if seconds < least_seconds]
+    for each in short * _FURTHER_TRIALS:
+        estimates[each] = min(estimates[each], _estimate_epoch(library, each, expected))
     leaders = sorted(estimates, key=estimates.__getitem__)[:2]
     return [each for each in leaders if estimates[each] <= _CLOSE * estimates[leaders[0]]]
 

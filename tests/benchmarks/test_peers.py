@@ -16,7 +16,7 @@ SVG = "{http://www.w3.org/2000/svg}"
 
 def test_a_contest_reports_our_default_beside_the_best_of_each():
     libraries = {name: LIBRARIES[name] for name in ("torch", "typedmp")}
-    results = contest(WORKLOADS["tokens"].job(0.005), libraries, rounds=1)
+    results = contest(WORKLOADS["tokens"].job(0.005), libraries, rounds=1, least_seconds=0.01)
     assert list(results) == [BASELINE, "torch, best", OUR_DEFAULT, OUR_BEST]
     assert results[BASELINE].speedup == 1
     assert results[OUR_DEFAULT].configuration == "2 processes"

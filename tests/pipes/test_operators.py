@@ -17,6 +17,7 @@ import pytest
 import torch
 from torch.utils.data.datapipes.iter.sharding import SHARDING_PRIORITIES
 
+import typedmp
 from tests.pipes.support import Doubled, all_shards, eventually, numbers, pipe_threads
 from typedmp.pipes import (
     FileLister,
@@ -213,6 +214,15 @@ def test_a_late_branch_of_demux_gets_its_own_items_or_an_error():
     first, second = numbers(300).demux(2, lambda _: draw(2), buffer_size=30)
     with pytest.raises(BufferError, match="random_split"):
         list(first.concat(second))
+
+
+@pytest.mark.parametrize("options", [{}, {"seed": 0}, {"skip_errors": 99}])
+@pytest.mark.parametrize("draw", [lambda: random.randrange(2), lambda: typedmp.rng().integers(2)])
+def test_a_loader_may_not_read_one_branch_of_a_random_demux(draw, options):
+    first, second = numbers(30).demux(2, lambda _: draw())
+    with pytest.raises(ValueError, match="random_split"):
+        list(typedmp.DataLoader(first, None, **options))
+    assert sorted(typedmp.DataLoader(first.concat(second), None, **options)) == list(range(30))
 
 
 def test_a_split_is_exact_and_stays_apart_after_a_shuffle():

@@ -3,15 +3,17 @@
 import functools
 import io
 import itertools
+import os
 import random
 import tarfile
+import warnings
 
 import pytest
 
 import typedmp
-from tests.pipes.support import all_shards, items_of, open_shards, read_shards
+from tests.pipes.support import Doubled, all_shards, items_of, numbers, open_shards, read_shards
 from typedmp._engine import PipeEpoch
-from typedmp.pipes import IterableWrapper
+from typedmp.pipes import IterableWrapper, IterDataPipe
 
 
 class Stream:
@@ -50,13 +52,86 @@ def test_an_iterable_is_read_once_so_its_own_randomness_does_no_harm(rest):
     assert stream.readings == 1
 
 
-@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("workers", [0, 1, 2])
 def test_a_stream_that_counts_its_epochs_moves_on(workers):
     pipe = IterableWrapper(Stream(lambda stream: [stream.readings] * 2))
     loader = typedmp.DataLoader(
         pipe, None, num_workers=workers, multiprocessing_context=(workers and "fork") or None
     )
     assert [list(loader) for _ in range(3)] == [[1, 1], [2, 2], [3, 3]]
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_a_sole_worker_reads_a_stream_itself_only_if_it_lasts(persistent):
+    epochs = itertools.count()
+    pipe = IterableWrapper(Stream(lambda _: [(next(epochs), os.getpid())]))
+    options = {"num_workers": 1, "multiprocessing_context": "fork"}
+    with typedmp.DataLoader(pipe, None, persistent_workers=persistent, **options) as loader:
+        found = [(epoch, pid != os.getpid()) for _ in range(2) for epoch, pid in loader]
+    assert found == [(0, persistent), (1, persistent)]
+
+
+@pytest.mark.parametrize("seed", [None, 0])
+@pytest.mark.parametrize("workers", [(0, 1), (1, 0), (1, 1)])
+@pytest.mark.parametrize("cut", [3, 50])
+def test_one_shard_of_a_stream_resumes_with_or_without_a_worker(workers, cut, seed):
+    def make(count):
+        stream = Stream(lambda _: ((n, random.random() if seed == 0 else 0) for n in range(90)))
+        options = {"num_workers": count, "multiprocessing_context": "fork" if count else None}
+        pipe = Doubled(IterableWrapper(stream)).zip(IterableWrapper(Stream(lambda _: range(90))))
+        return typedmp.DataLoader(pipe.map(repr), None, seed=seed, shards=1, **options)
+
+    saving, resumed = map(make, workers)
+    first = list(itertools.islice(saving, cut))
+    resumed.load_state_dict(saving.state_dict())
+    with warnings.catch_warnings(action="ignore", category=typedmp.LoaderWarning):
+        assert first + list(resumed) == list(make(0))
+
+
+class Both(IterDataPipe):
+    def __init__(self, first, second, read=iter):
+        self.first, self.second, self.read = first, second, read
+
+    def __iter__(self):
+        yield from self.first
+        yield from self.read(self.second)
+
+
+class Own(IterDataPipe):
+    def __iter__(self):
+        return iter(range(3))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda marked: Both(marked, numbers(3)),
+        lambda marked: Both(numbers(3), marked),
+        lambda marked: Both(marked, numbers(3), lambda pipe: pipe.map(abs)),
+        lambda marked: Both(marked, Doubled(numbers(3))),
+        lambda marked: Both(marked, Own()),
+        lambda marked: Doubled(Both(marked, Own())),
+    ],
+)
+def test_a_subclass_may_not_read_an_unmarked_pipe_beside_a_marked_one(make):
+    pipe = make(numbers(6).sharding_filter())
+    with pytest.raises(ValueError, match="Give that a marker too"):
+        all_shards(pipe, 2)
+    assert all_shards(pipe, 1) == [list(pipe)]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: Both(numbers(6).sharding_filter(), Own().sharding_filter()),
+        lambda: Both(numbers(6), Own()).sharding_filter(),
+        lambda: Both(numbers(6).sharding_filter(), numbers(3), lambda p: p.sharding_filter()),
+        lambda: Both((own := Own()).sharding_filter(), own, lambda _: ()),
+        lambda: Both(numbers(6).sharding_filter(), Own()).sharding_round_robin_dispatch(),
+    ],
+)
+def test_a_subclass_whose_pipes_are_all_split_gives_each_item_once(make):
+    assert joined(all_shards(make(), 2)) == sorted(make())
 
 
 def test_a_later_step_leaves_a_streams_items_alone():

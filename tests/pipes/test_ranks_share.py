@@ -4,6 +4,7 @@ import itertools
 import random
 
 import pytest
+import torch
 import torch.distributed as dist
 
 from tests.forked_ranks import on_ranks
@@ -54,6 +55,8 @@ def on_a_rank(folder):
         "share": load(IterableWrapper(Mine())),
         "generator": load(IterableWrapper(n for n in order)),
     }
+    stock = torch.utils.data.DataLoader(numbers().sharding_filter(), num_workers=1)
+    found["torch's loader"] = refusal(lambda: list(stock))
     found |= {name: refusal(loader.__iter__) for name, loader in differing.items()}
     (mount := folder / str(rank)).mkdir()
     for name in "abc":
@@ -107,4 +110,5 @@ def test_the_comparison_passes_other_mounts_and_opaque_items_and_costs_none(rank
 
 def test_a_marker_in_a_process_group_needs_a_decision(ranks):
     assert all("distributed=False" in rank["undecided"] for rank in ranks)
+    assert all("Use typedmp.DataLoader" in rank["torch's loader"] for rank in ranks)
     assert all(rank["unsplit"] == ([[0, 1, 2, 3]], [0, 1, 2, 3]) for rank in ranks)

@@ -46,6 +46,8 @@ class PipeEpoch:
     """This rank's shards among all `total_shards`, if they are not every `ranks`th from `rank`."""
     total_shards: int | None = None
     warns_of_idle_shards: bool = True
+    has_new_workers: bool = False
+    """Whether the shards run on copies of the pipe that last only for this epoch."""
     split_rule: int = 2
     """1 for the rest of an epoch that 0.2.0 began, whose places mean nothing in another split.
     A dispatch then ties a shard to the rank, and the number of ranks, that it began with.

@@ -65,6 +65,7 @@ class EpochPlan:
     """What a pipe has found when it listed its files, once it has."""
     ranks: Ranks
     automatic: bool
+    has_new_workers: bool
     batched: bool
     batch_size: int
     drop_last: bool
@@ -106,6 +107,7 @@ def plan(options: Options, position: Position) -> EpochPlan:
         split_rule=position.split_rule if position.running else 3 if options.skip_errors else 2,
         ranks=options.data_ranks(),
         automatic=options.automatic,
+        has_new_workers=options.placement == "process" and not options.keeps_workers,
         batched=options.batched,
         batch_size=options.batch_size or 1,
         drop_last=options.drop_last,

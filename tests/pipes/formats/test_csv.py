@@ -1,5 +1,6 @@
 import csv
 import dataclasses
+import functools
 import io
 import pickle
 import re
@@ -183,13 +184,14 @@ IN_DOUBT += [
 @pytest.mark.parametrize("text", IN_DOUBT, ids=lambda text: text[:20])
 @pytest.mark.parametrize("reader", [ParseCsv, ParseCsvAsDict])
 def test_each_piece_of_advice_works(reader, text):
+    asked = {"skip_repeated_header": False}  # Some of these repeat their first row.
     with pytest.raises(FormatError) as caught:
-        list(reader()(*in_memory(text)))
+        list(reader(**asked)(*in_memory(text)))
     followed = 0
     for clause in re.split(r"; |,? or ", caught.value.cause):
         options = {name: eval(value, {"csv": csv}) for name, value in ADVICE.findall(clause)}
         if options and options.keys() <= {each.name for each in dataclasses.fields(reader)}:
-            assert list(reader(**options)(*in_memory(text))), clause
+            assert list(reader(**asked, **options)(*in_memory(text))), clause
             followed += 1
     assert followed
 
@@ -387,3 +389,37 @@ def test_a_table_with_a_header_is_read_as_written(body, delimiter, encoding):
 )
 def test_a_table_may_start_with_a_cell_of_json_or_markup(first, mark, second):
     assert rows(f"{first}{mark}{second}\n" * 3) == [[first, second]] * 3
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+@pytest.mark.parametrize(
+    "file", [CLEAN, SEMICOLONS, '"name","2024"\na,1\n', "word\ncat\n", '"word"\ncat\n']
+)
+@pytest.mark.parametrize("style", ["header", "skipped header", "renamed header"])
+def test_the_header_of_a_joined_file_is_no_record(file, mark, style):
+    names = [f"column {number}" for number in range(len(rows(file)[0]))]
+    read = {
+        "header": dicts,
+        "skipped header": functools.partial(rows, skip_lines=1),
+        "renamed header": functools.partial(dicts, skip_lines=1, fieldnames=names),
+    }[style]
+    joined, line = (mark + file) * 2, file.count("\n") + 1
+    with pytest.raises(FormatError, match=f"line {line}.*skip_repeated_header=True"):
+        read(joined)
+    assert read(joined, skip_repeated_header=True) == read(file) * 2
+    assert len(read(joined, skip_repeated_header=False)) == len(read(file)) * 2 + 1
+
+
+def test_a_joined_file_with_its_columns_in_another_order_is_refused():
+    with pytest.raises(FormatError, match="another order"):
+        dicts("a,b\n1,2\nb,a\n2,1\n", skip_repeated_header=True)
+
+
+def test_fieldnames_do_not_make_a_record_of_the_header():
+    with pytest.raises(FormatError, match="column names"):
+        dicts("a,b\n1,2\n", fieldnames=["a", "b"])
+
+
+def test_rows_of_numbers_are_not_taken_for_a_header():
+    assert dicts("0,1\n0,1\n1,0\n") == [{"0": "0", "1": "1"}, {"0": "1", "1": "0"}]
+    assert rows("1,2\n1,2\n", skip_lines=1) == [["1", "2"]]

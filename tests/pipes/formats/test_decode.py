@@ -57,6 +57,26 @@ def test_any_picture_is_rgb_whatever_its_name_says(mode, kind):
     assert (image.shape, image.min().item() > 250) == ((3, 4, 5), True)
 
 
+@pytest.mark.parametrize("kind", ["PNG", "GIF", "BMP", "TIFF"])
+def test_a_palette_is_read_as_labels_or_colours_but_never_guessed(kind):
+    mask = Image.fromarray(np.array([[0, 1, 2]], np.uint8))
+    mask.putpalette([0, 0, 0, 128, 0, 0, 0, 128, 0])
+    files = dict.fromkeys([f".seg.{kind}", f".{kind}"], image_bytes(mask, kind))
+    with pytest.raises(FormatError, match='"rgb" for its colours, or with "labels"'):
+        decoded(files)
+    _, labels, colours = decoded(files, {f".seg.{kind}": "labels", kind: "rgb"}).values()
+    assert (labels.dtype, labels.tolist()) == (torch.int64, [[0, 1, 2]])
+    assert colours.tolist() == [[[0, 128, 0]], [[0, 0, 128]], [[0, 0, 0]]]
+
+
+@pytest.mark.parametrize(("dtype", "label"), [(bool, 1), (np.uint8, 255), (np.uint16, 999)])
+def test_labels_are_the_stored_numbers(dtype, label):
+    data = image_bytes(Image.fromarray(np.array([[0, label]], dtype)))
+    assert decoded({".png": data}, {".png": "labels"})[".png"].tolist() == [[0, label]]
+    with pytest.raises(FormatError, match="one whole number for each pixel"):
+        decoded({".png": PNG}, {".png": "labels"})
+
+
 def test_added_decoders_come_first_and_the_longest_extension_wins():
     files = {".seg.png": PNG, ".png": PNG, ".wav": b"abc", ".cls": b"cat"}
     sample = decoded(files, {".seg.png": bytes, "WAV": len, ".cls": bytes.decode})
@@ -106,7 +126,7 @@ def test_workers_skip_a_damaged_sample_and_convert_types_the_rest(tmp_path, read
 
 def test_misuse_is_named(monkeypatch):
     with pytest.raises(TypeError, match="extensions to functions"):
-        IterableWrapper([]).decode({".png": "rgb"})
+        IterableWrapper([]).decode({".png": "pil"})
     with pytest.raises(TypeError, match="webdataset"):
         list(IterableWrapper([("a.png", PNG)]).decode())
     monkeypatch.setitem(sys.modules, "PIL", None)

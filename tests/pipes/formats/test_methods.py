@@ -10,6 +10,8 @@ import pytest
 import zstandard
 from torch.utils.data.datapipes import iter as torch_pipes
 
+from tests.pipes.support import items_of, read_shards
+from typedmp._engine import PipeEpoch
 from typedmp.pipes import FileLister, FileOpener, FormatError, IterableWrapper
 
 from .helpers import open_files_in, parquet_bytes, tar_bytes, zip_bytes
@@ -62,7 +64,8 @@ def test_opening_and_reading_match_torch(tmp_path, mode, chunk):
         (tmp_path / name).write_bytes(data)
     theirs = torch_pipes.FileOpener(torch_pipes.FileLister(str(tmp_path)), mode)
     ours = FileOpener(FileLister(str(tmp_path)), mode)
-    assert list(ours.read_from_stream(chunk)) == list(theirs.read_from_stream(chunk))
+    with_data = ours.read_from_stream(chunk).filter(lambda file: file[1])
+    assert list(with_data) == list(theirs.read_from_stream(chunk))
 
 
 def test_records_come_in_torchdatas_shapes(tmp_path):
@@ -161,7 +164,16 @@ def test_an_empty_file_stays_in_its_sample(tmp_path, mode, empty):
     (tmp_path / "0.txt").touch()
     contents = FileLister(tmp_path).open_files(mode).read_from_stream().map(tuple)
     assert next(iter(contents.webdataset()))[".txt"] == empty
-    assert len(list(contents)) == 1
+    assert [len(data) for _, data in contents] == [1, 0]
+
+
+def test_an_epoch_that_the_release_began_goes_on_without_its_empty_files(tmp_path):
+    for name in "abc":
+        (tmp_path / name).write_text(name.strip("b"))
+    texts = FileLister(tmp_path).open_files().read_from_stream().map(lambda file: file[1])
+    for rule, expected in (1, ["a", "c"]), (2, ["a", "", "c"]):
+        [shard] = read_shards(texts, PipeEpoch(0, split_rule=rule))
+        assert items_of(shard) == expected
 
 
 @pytest.mark.parametrize("mode", ["r", "b"])

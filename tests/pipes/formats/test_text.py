@@ -103,7 +103,8 @@ def test_chunks(tmp_path):
     assert list(ReadChunks(2)(*saved(tmp_path, "abcde"))) == [b"ab", b"cd", b"e"]
     assert list(ReadChunks(2)(*saved(tmp_path, "\ufeffé\r\nb", mode="r"))) == ["é\n", "b"]
     assert list(ReadChunks(max_size=5)(*saved(tmp_path, "abcde", mode="r"))) == ["abcde"]
-    assert list(ReadChunks()(*saved(tmp_path, ""))) == []
+    assert list(ReadChunks()(*saved(tmp_path, ""))) == [b""]
+    assert list(ReadChunks(1)(*saved(tmp_path, ""))) == []
     with pytest.raises(FormatError, match="max_size=5"):
         list(ReadChunks(max_size=5)("file", Endless(b"", b"x")))
 

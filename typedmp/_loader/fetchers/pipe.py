@@ -63,6 +63,7 @@ def pipe_epoch(plan: EpochPlan, index: int) -> tuple[PipeEpoch, int]:
         numbers=() if is_tied else [each.overall for each in plan.shards],
         total_shards=shard.of * shard.ranks,
         warns_of_idle_shards=not plan.automatic,
+        has_new_workers=plan.has_new_workers,
         split_rule=plan.split_rule,
         survey=plan.pipe_survey,
     )

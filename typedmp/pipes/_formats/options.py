@@ -50,6 +50,7 @@ class TableOptions(TextOptions, total=False):
     """The options that both CSV readers take."""
 
     skip_blank: bool | None
+    skip_repeated_header: bool | None
     decode: Literal[True]
     dialect: str | type[csv.Dialect] | None
     delimiter: str | None

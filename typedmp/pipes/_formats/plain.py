@@ -18,14 +18,12 @@ from .text import BadLine, Numbered, TextReader, without_numbers
 class ReadChunks:
     """`read_from_stream`: chunks of `chunk` bytes or characters, or the whole file.
 
-    An empty file gives nothing, as in torch, unless `keep_empty` is set.
-    A whole file may be `max_size` long.
+    An empty file has no chunks. A whole file may be `max_size` long.
     """
 
     chunk: int | None = None
     _: KW_ONLY
     max_size: int = GIB
-    keep_empty: bool = False
 
     def __post_init__(self) -> None:
         if self.chunk is not None:
@@ -38,14 +36,12 @@ class ReadChunks:
 
     def _chunks(self, path: str, stream: AnyStream) -> Generator[bytes | str, None, None]:
         with closing(_own_handle(path, stream)) as handle:
-            data = self._whole(path, handle) if self.chunk is None else handle.read(self.chunk)
-            if self.chunk is not None and data:
-                while data:
+            if self.chunk is not None:
+                while data := handle.read(self.chunk):
                     yield data
-                    data = handle.read(self.chunk)
                 return
-        if data or self.keep_empty:
-            yield data
+            data = self._whole(path, handle)
+        yield data
 
     def _whole(self, path: str, handle: AnyStream) -> bytes | str:
         texts: list[str] = []

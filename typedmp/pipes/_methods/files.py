@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, BinaryIO, TextIO, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, TextIO, TypeVar, Unpack, overload
 
 from typedmp.pipes import _arguments as check
 from typedmp.pipes import _formats as files
@@ -175,11 +175,8 @@ class FileMethods(PipeBase[T_co]):
     ) -> IterDataPipe[tuple[str, Data]]:
         """Give `(path, data)` for each file, whole or in chunks.
 
-        An empty file gives nothing, as in torch, unless it is read whole from an archive or for
-        `webdataset`.
-
         Args:
-            chunk: The length of each piece, or None for whole files.
+            chunk: The length of each piece, or None for whole files, empty ones included.
             max_size: The most bytes or characters in a file that is read whole.
 
         Raises:
@@ -267,7 +264,7 @@ class FileMethods(PipeBase[T_co]):
 
     def decode(
         self: PipeBase[Mapping[str, bytes | str | files.AnyStream]],
-        decoders: Mapping[str, Callable[[bytes], object]] | None = None,
+        decoders: Mapping[str, Callable[[bytes], object] | Literal["rgb", "labels"]] | None = None,
     ) -> IterDataPipe[dict[str, Any]]:  # Any: each value's extension decides its type
         """Decode the values of each `webdataset` sample by their last extension.
 
@@ -277,7 +274,9 @@ class FileMethods(PipeBase[T_co]):
 
         Args:
             decoders: Further functions of the bytes, by extension, such as `".wav"` or
-                `".seg.png"`. They come before the built-in ones.
+                `".seg.png"`. They come before the built-in ones. An image with a palette may be a
+                picture or a mask, so it needs `"rgb"` for its colours, or `"labels"` for its
+                indices, as an `int64` tensor of shape `(height, width)`.
 
         Raises:
             FormatError: On iteration, if a value cannot be decoded. It names the sample.
@@ -290,6 +289,6 @@ class FileMethods(PipeBase[T_co]):
             [{'__key__': '0', '.cls': 3, '.wav': 4}]
         """
         decoder = files.Decode(decoders or {})
-        has = Has.USER_CODE if decoder.added else Has.WORK
+        has = Has.USER_CODE if any(map(callable, decoder.added.values())) else Has.WORK
         text = label("decode", *map(repr, sorted(decoder.added)))
         return pipe_after(self, Map(text, node_of(self), decoder, has))

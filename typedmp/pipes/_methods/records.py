@@ -147,8 +147,9 @@ class RecordMethods(PipeBase[T_co]):
         Args:
             return_path: Give `(path, row)`.
             as_tuple: Give each row as a tuple.
-            **options: `allow_ragged`, `skip_lines`, `skip_blank`, `encoding`, `errors`,
-                `max_record_size`, and the parameters of `csv.reader`, such as `delimiter`.
+            **options: `allow_ragged`, `skip_lines`, `skip_blank`, `skip_repeated_header`,
+                `encoding`, `errors`, `max_record_size`, and the parameters of `csv.reader`, such
+                as `delimiter`.
 
         Raises:
             FormatError: On iteration, if a file is damaged, ambiguous or of another format.

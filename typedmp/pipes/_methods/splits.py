@@ -19,6 +19,7 @@ from typedmp.pipes._graph.steps import (
 )
 from typedmp.pipes._graph.steps.copying import deep_copy
 from typedmp.pipes._graph.steps.forking import Branch, Fork
+from typedmp.pipes._graph.steps.routing import Route
 from typedmp.pipes._methods.base import PipeBase, node_of, pipe_after
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ class SplitMethods(PipeBase[T_co]):
     ) -> list[IterDataPipe[T]]:
         """Send each item to the pipe that `classifier_fn` numbers. It buffers like `fork`."""
         route = partial(calls.classified, classifier_fn, num_instances, drop_none)
-        source = Map("", node_of(self), route)
+        source = Route("", node_of(self), route)
         return _branches(
             self, "demux", source, num_instances, buffer_size, by=name_of(classifier_fn)
         )

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import chain, islice, repeat, tee
@@ -11,6 +11,7 @@ from typing import Literal
 from ..errors import FormatError, check_count
 from ..handles import AnyStream
 from ..text import Numbered, TextReader, without_numbers
+from .csv_headers import without_headers
 from .csv_layout import Sample, doubtful_spaces, ragged
 from .csv_quotes import settle_quotes
 from .csv_rows import Blank, split_rows
@@ -28,6 +29,7 @@ class _TableReader(TextReader):
 
     skip_lines: int | None = None
     skip_blank: bool | None = None
+    skip_repeated_header: bool | None = None
     decode: Literal[True] = True
     dialect: str | type[csv.Dialect] | None = None
     delimiter: str | None = None
@@ -79,7 +81,8 @@ class _TableReader(TextReader):
             if not stated:
                 syntax, stated = replace(syntax, delimiter=sep_line[1]), True
             skip = max(skip, 1)
-        lines = islice(chain([first] if first else [], lines), skip, None)
+        lines = chain([first] if first else [], lines)
+        last_skipped = deque(islice(lines, skip), maxlen=1)
         sample = Sample(path, lines, skip + 1)
         if not stated:
             syntax = replace(syntax, delimiter=sample.choose_delimiter(syntax))
@@ -95,7 +98,11 @@ class _TableReader(TextReader):
             lines = _spaced_throughout(path, lines, syntax.delimiter, sample.first_line)
         if (self.quoting, self.dialect, self.escapechar, self.quotechar) == (None, None, None, '"'):
             lines = settle_quotes(path, lines, sample.lines, syntax, sample.first_line)
-        return split_rows(path, lines, syntax, sample.first_line, self.max_record_size)
+        rows = split_rows(path, lines, syntax, sample.first_line, self.max_record_size)
+        if not self.skip_lines:
+            return rows
+        header = next(replace(syntax, strict=False).reader(last_skipped), [])
+        return without_headers(path, rows, header, self.skip_repeated_header)
 
     def _blank(
         self, path: str, line: int, row: Blank, width: int
@@ -199,7 +206,7 @@ class ParseCsvAsDict(_TableReader):
                 raise header
             names = header if first is None else _column_names(path, first, header)
             width = len(header)
-            for line, row in rows:
+            for line, row in without_headers(path, rows, header, self.skip_repeated_header):
                 if type(row) is list and len(row) == width == len(names):
                     yield line, dict(zip(names, row, strict=False))
                     continue

@@ -13,13 +13,15 @@ from typedmp.pipes._graph.planning.survey import FILES_PER_SHARD, Sizes, Survey
 from typedmp.pipes._graph.steps.caching import Cache
 from typedmp.pipes._graph.steps.combining import Cycle, Join, Zip, forks_read_apart
 from typedmp.pipes._graph.steps.elementwise import Filter, Map, SetLength
-from typedmp.pipes._graph.steps.files import checksum_after_path
+from typedmp.pipes._graph.steps.files import WholeFiles, checksum_after_path
 from typedmp.pipes._graph.steps.flattening import FlatMap, Listing
+from typedmp.pipes._graph.steps.forking import Branch
 from typedmp.pipes._graph.steps.grouping import Runs
 from typedmp.pipes._graph.steps.groups_of_shards import ReadInGroups
 from typedmp.pipes._graph.steps.markers import Dispatch, Local, ShardingFilter, Undivided, contains
 from typedmp.pipes._graph.steps.mixture import WeightedMix
 from typedmp.pipes._graph.steps.packing import Pack
+from typedmp.pipes._graph.steps.routing import Route
 from typedmp.pipes._graph.steps.shuffling import Shuffle
 from typedmp.pipes._graph.steps.sources import IndexedItems, Indices
 from typedmp.pipes._graph.steps.user_iterables import UserIterable
@@ -119,6 +121,12 @@ class Plan:
             copy.listed = self._found.listed.get(self._sizes.numbers[node], {})
         elif isinstance(copy, Cache):
             copy.split_rule = self._epoch.split_rule
+        elif isinstance(copy, WholeFiles) and self._epoch.split_rule == 1:
+            copy.count_as_in_saved_epoch()
+        elif isinstance(copy, Route) and self._epoch.split_rule > 1:
+            branches = [each for each in self._users[node] if isinstance(each, Branch)]
+            if len(set(branches)) < branches[0].fork.count:
+                copy.forbid_draws()
         elif isinstance(copy, Join):
             # 0.2.0's places are those of a reading of its own for the second input.
             copy.pairs_inputs = self._epoch.split_rule > 1
@@ -126,6 +134,9 @@ class Plan:
         elif isinstance(copy, UserIterable) and self._epoch.split_rule > 1:
             copy.parts = own_shards(copy.iterable, over_ranks=self._epoch.ranks > 1)
             copy.starts_as_no_worker = is_hugging_face(copy.iterable)
+            if self._shards == 1 and self._epoch.has_new_workers and not copy.marked:
+                # What a stream changes in itself, such as a count of epochs, would end with them.
+                copy.is_dealt = copy.is_read_itself() or any(n.is_dealt for n in copy.walk())
         return copy
 
     def _split(self, node: Node, copy: Node) -> Node:
@@ -141,6 +152,8 @@ class Plan:
         elif isinstance(copy, WeightedMix):
             starved = [bool(self._too_few_files.intersection(each.walk())) for each in node.inputs]
             copy.in_whole_files = frozenset(index for index, flag in enumerate(starved) if flag)
+        elif isinstance(copy, UserIterable):
+            copy.needs_markers = copy.marked
         elif isinstance(copy, Zip):
             self._check_dispatched_branches(copy)
         elif isinstance(copy, ShardingFilter | Dispatch) and _Later.PAIRED not in later:

@@ -44,6 +44,12 @@ def iterate(root: Node, pipe: object) -> Iterator[Any]:
             "fullsync cannot reach the other ranks from a worker of torch's DataLoader. "
             "Use typedmp.DataLoader or DataLoader2."
         )
+    if root.marked and info.dataset is pipe and Ranks.current().size > 1:
+        raise ValueError(
+            "this pipe has a sharding marker, but torch's DataLoader cannot split it among ranks, "
+            "so each would read all of it. Use typedmp.DataLoader, with distributed=True to split "
+            "it, or False not to."
+        )
     _epochs[root] = epochs = _epochs.get(root, 0) + 1
     shard = Shard(info.id, info.num_workers)
     plan = Plan(root, PipeEpoch(0, shard.count), survey(root, shard.count), deals=False)

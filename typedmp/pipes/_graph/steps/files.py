@@ -5,7 +5,6 @@ import marshal
 import zlib
 from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
-from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import islice
 from operator import attrgetter
@@ -118,13 +117,23 @@ def file_contents(source: Node, reader: files.ReadChunks) -> Node:
 
 
 class WholeFiles(Contents):
-    """`read_from_stream()`. It leaves out empty files, as torch does, but not empty members."""
+    """`read_from_stream()`."""
 
-    def __init__(self, label: str, source: Node, reader: files.ReadChunks) -> None:
-        if any(node.reads_archives for node in source.walk()):
-            reader = replace(reader, keep_empty=True)
+    def __init__(
+        self, label: str, source: Node, reader: files.ReadChunks, *, for_samples: bool = False
+    ) -> None:
         super().__init__(label, source, partial(_chunks, reader), Has.WORK)
         self.reader = reader
+        self._for_samples = for_samples
+
+    def count_as_in_saved_epoch(self) -> None:
+        """The places that 0.2.0 saved leave out empty files, except in samples and archives."""
+        if not (self._for_samples or any(node.reads_archives for node in self.walk())):
+            self._expand = partial(_unless_empty, self.reader)
+
+
+def _unless_empty(reader: files.ReadChunks, item: Any) -> list[Any]:
+    return [contents for contents in _chunks(reader, item) if contents[1]]
 
 
 class Archives(Members):
@@ -157,14 +166,14 @@ class Samples(Runs):
 
 
 def _for_samples(node: Node, max_files: int) -> Node:
-    """The chain that ends in `node`, made to keep empty files and to give no part of a sample."""
+    """The chain that ends in `node`, made to give no part of a sample."""
     if isinstance(node, Archives):
         return node.in_whole_samples(max_files)
     if not node.keeps_order:
         return node
     source = _for_samples(node.source, max_files)
     if isinstance(node, WholeFiles):
-        return WholeFiles(node.label, source, replace(node.reader, keep_empty=True))
+        return WholeFiles(node.label, source, node.reader, for_samples=True)
     if source is node.source:
         return node
     changed = copy.copy(node)

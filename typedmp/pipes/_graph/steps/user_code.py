@@ -30,6 +30,8 @@ class UserCode:
         self.opened = 0
         """How many pipes it has begun to iterate."""
         self.starts_as_no_worker = False
+        self.check_pipe: Callable[[Node], None] = lambda _: None
+        """Called with each pipe that it begins to iterate."""
         self._salt = salt
 
     @staticmethod
@@ -75,6 +77,7 @@ class UserCode:
     def open(self, node: Node, number: int, saved: State) -> StepCursor:
         """A cursor on the pipe that the user's code iterates as its `number`th."""
         at = self.at
+        self.check_pipe(node)
         if at.node.marked and at.node.runs_user_iterable:
             # It holds a pipe that has a marker, and all shards must shuffle that alike.
             scope = replace(at.scope, path=mix(at.site, number))

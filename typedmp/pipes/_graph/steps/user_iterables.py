@@ -3,10 +3,12 @@
 import contextlib
 import copy
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import chain, islice, repeat
 from typing import Any
 
-from typedmp._data import FIRST_ITEMS, OwnShards, digest, state_loses_samples
+from typedmp._data import FIRST_ITEMS, OwnShards, digest, is_hugging_face, state_loses_samples
 from typedmp._errors import StateError
 from typedmp._loader import cannot_resume, keeps_state
 from typedmp._random import mix
@@ -15,6 +17,7 @@ from typedmp.pipes._graph.core import (
     Has,
     Items,
     Node,
+    Place,
     Shard,
     State,
     StepCursor,
@@ -26,11 +29,15 @@ from typedmp.pipes._graph.core.shared_draws import SharedDraws
 from typedmp.pipes._graph.steps.copying import copy_if_possible
 from typedmp.pipes._graph.steps.markers import Dispatch
 from typedmp.pipes._graph.steps.user_code import UserCode
-from typedmp.pipes._graph.steps.user_state import SavedIterable, StatefulReading
+from typedmp.pipes._graph.steps.user_state import SavedIterable, StatefulReading, is_subclass_pipe
 
 
 def _salt(at: StepCursor) -> int:
     return mix(at.site, at.part.index)
+
+
+def _name_of(at: StepCursor) -> str:
+    return str(mix(at.site, at.scope.seed) >> 32)
 
 
 def _warn_of_replay(at: StepCursor, count: int, remedy: str) -> None:
@@ -67,6 +74,8 @@ class UserIterable(Node):
     runs_user_iterable = True
     parts: OwnShards | None = None
     """Set if each shard reads only its own part of the iterable."""
+    needs_markers = False
+    """Whether each shard runs it, so that a pipe in it that has no marker would come in each."""
     starts_as_no_worker = False
     """In a worker, even a sole one, Hugging Face shuffles otherwise, and so skips other rows."""
 
@@ -101,7 +110,7 @@ class UserIterable(Node):
             return None
 
     def run(self, at: StepCursor, saved: State) -> Items:
-        start = SavedIterable.load(saved)
+        start = self._place_in(at, saved)
         if start.ended:
             return
         if state_loses_samples(self.iterable):
@@ -119,6 +128,9 @@ class UserIterable(Node):
         begun, self._built.begun = self._built.begun, None
         reading = self._new_reading(at, begun if start.own is None else None)
         reading.starts_as_no_worker = self.starts_as_no_worker
+        if self.needs_markers and at.scope.context.shard.count > 1:
+            self._refuse_unmarked_subclasses()
+            reading.check_pipe = partial(self._refuse_if_unmarked, set(self._built.walk()))
         first = _FirstItems()
         is_checked = at.scope.context.managed and not self.inputs and start.own is None
         with contextlib.closing(reading.items(start)) as read:
@@ -136,6 +148,29 @@ class UserIterable(Node):
                 given += 1
                 yield item
         at.snapshot = SavedIterable.after_the_end
+
+    def _refuse_unmarked_subclasses(self) -> None:
+        """Their `__iter__` runs unseen, so each counts as read unless a marked pipe holds it."""
+        behind_markers = (each for node in self.inputs if node.marked for each in node.walk())
+        split = {id(node.iterable) for node in behind_markers if isinstance(node, UserIterable)}
+        for node in self.inputs:
+            if not (isinstance(node, UserIterable) and is_subclass_pipe(node.iterable)):
+                continue
+            if node.marked:
+                node._refuse_unmarked_subclasses()
+            elif id(node.iterable) not in split:
+                self._refuse_if_unmarked({node}, node)
+
+    def _refuse_if_unmarked(self, held: set[Node], pipe: Node) -> None:
+        """Only the subclass knows whether it gives that pipe's items, or looks values up."""
+        if not pipe.marked and not held.isdisjoint(pipe.walk()):
+            name = "".join(line.strip() for line in pipe.lines())
+            raise ValueError(
+                f"{self.label} holds a pipe with a sharding marker, so every shard runs it, and "
+                f"each would read all of {name:.200}, which has none. Give that a marker too, or "
+                "put the only one after the subclass. If every shard needs all of it, hold it as a "
+                "list or as to_map_datapipe()."
+            )
 
     def first_items(self, seed: int) -> list[Any]:
         """A source's first items, read in a way that takes none of them from the epoch."""
@@ -160,6 +195,19 @@ class UserIterable(Node):
             getattr(source, "__dict__", {}).update(before)
         return items
 
+    def is_read_itself(self) -> bool:
+        """Whether a loader's reading may change the user's object."""
+        is_known = self.parts is not None or is_hugging_face(self.iterable)
+        return not (is_known or keeps_state(self.iterable))
+
+    def _place_in(self, at: StepCursor, saved: State) -> SavedIterable:
+        """A sole shard's state may be from a run in which the dispatcher read this for it."""
+        if not (saved.__class__ is dict and "dealt" in saved):
+            return SavedIterable.load(saved)
+        place = Place(saved["dealt"])
+        first = saved["starts"].get(_name_of(at)) if place.position >= FIRST_ITEMS else None
+        return replace(SavedIterable.load(place.mark[1]), given=place.position, start=first)
+
     def _is_copied(self, *, managed: bool) -> bool:
         """Others are read themselves, so that a stream which counts its epochs moves on."""
         if keeps_state(self.iterable):
@@ -168,7 +216,7 @@ class UserIterable(Node):
 
     def _check(self, at: StepCursor, start: int) -> None:
         """A dealer reads a source again for a shard that needs earlier items."""
-        starts, name = at.scope.context.starts, str(mix(at.site, at.scope.seed) >> 32)
+        starts, name = at.scope.context.starts, _name_of(at)
         if starts is not None and not at.scope.lap and starts.setdefault(name, start) != start:
             raise self._other_items()
 

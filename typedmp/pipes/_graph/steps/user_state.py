@@ -92,7 +92,7 @@ class StatefulReading(UserCode):
         self.iterable = iterable
         self._iterator: Any = None
         self._nodes = [part for part in parts if isinstance(part, Node)]
-        self._inner = [part for part in parts if _is_subclass_pipe(part)]
+        self._inner = [part for part in parts if is_subclass_pipe(part)]
         self._can_snapshot = all(map(keeps_state, self._inner))
         self._failure: str | None = None
         self._latest = SavedIterable()
@@ -196,7 +196,7 @@ class StatefulReading(UserCode):
             self._latest = SavedIterable(given, own, given, [*pipes, *self._to_reopen], inner)
 
 
-def _is_subclass_pipe(part: object) -> bool:
+def is_subclass_pipe(part: object) -> bool:
     """Whether it is a pipe whose `__iter__` is the user's, which runs without our seeing it."""
     is_subclass: Callable[[object], bool] | None
     is_subclass = getattr(type(part), "__typedmp_has_own_iter__", None)

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import json
-import random
 import tarfile
 from collections import Counter
 
@@ -196,24 +195,6 @@ def test_an_epoch_lists_its_files_once(tmp_path, monkeypatch, roots):
     pipe = names.open_files().readlines(return_path=False).cycle(2)
     assert sorted(itertools.chain(*all_shards(pipe, 3))) == sorted("abcde" * 2)
     assert len(calls) == 1
-
-
-@pytest.mark.parametrize(
-    "step",
-    [
-        lambda p: p.filter(lambda _: random.Random().random() < 0.5),
-        lambda p: p.header(1).flatmap(lambda _: random.Random().sample(range(99), 99)),
-        lambda p: p.apply(lambda items: random.Random().sample(list(items), 99)),
-    ],
-)
-def test_a_repeated_step_with_private_randomness_is_refused(step):
-    with pytest.raises(ValueError, match="results differ"):
-        all_shards(step(numbers(99)).sharding_filter(), 2)
-
-
-def test_private_augmentation_in_a_repeated_step_is_let_through():
-    noisy = numbers(1).flatmap(lambda _: ((n, random.Random().random()) for n in range(20)))
-    assert sorted(n for part in all_shards(noisy, 2) for n, _ in part) == list(range(20))
 
 
 def test_a_shard_opens_alike_on_any_number_of_ranks():

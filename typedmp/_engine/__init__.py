@@ -17,7 +17,7 @@ from typedmp._engine.contracts import (
 )
 from typedmp._engine.epoch import MOST_BEHIND, Epoch, Tally
 from typedmp._engine.pool import WorkerPool
-from typedmp._engine.ranks import Lockstep, Ranks
+from typedmp._engine.ranks import Lockstep, Postbox, Ranks
 from typedmp._engine.stats import LoaderSetup, LoaderStats, Meter
 from typedmp._engine.streams import (
     Cursor,
@@ -29,6 +29,7 @@ from typedmp._engine.streams import (
     Pausable,
     PipeEpoch,
     Plain,
+    Results,
     SavedCursor,
 )
 from typedmp._engine.trace import TraceFile
@@ -66,11 +67,13 @@ __all__ = [
     "Pausable",
     "PipeEpoch",
     "Plain",
+    "Postbox",
     "ProcessExecutor",
     "Ranks",
     "RayExecutor",
     "Remarks",
     "Reply",
+    "Results",
     "Rules",
     "SavedCursor",
     "ShardPlace",

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
-from typedmp._engine.streams import Dispatcher, DispatcherLink
+from typedmp._engine.streams import Dispatcher, DispatcherLink, Results
 
 # Any: the engine only carries these between a source and its fetchers, which agree on their types.
 Orders: TypeAlias = Any
@@ -30,8 +30,9 @@ BeforeSample: TypeAlias = Callable[[object], None]
 class Notice(NamedTuple):
     """Something that a fetcher saw, and that the training process may have to warn of or refuse."""
 
-    topic: Literal["warning", "first samples", "dropped samples"]
+    topic: Literal["warning", "first samples", "dropped samples", "results"]
     text: str
+    results: Sequence[Results] = ()
 
 
 class Remarks(NamedTuple):

@@ -5,7 +5,7 @@ import pickle
 import weakref
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self, TypeVar
 
 import torch
@@ -29,6 +29,7 @@ class _Meeting:
     prefix: str
     rounds: Iterator[int] = field(default_factory=itertools.count)
     """Numbers the exchanges, which all of the ranks make in the same order."""
+    postboxes: Iterator[int] = field(default_factory=itertools.count)
     gloo: groups.Gloo | None = None
 
 
@@ -107,12 +108,42 @@ class Ranks:
                 ) from error
         return meeting.gloo
 
+    def postbox(self) -> "Postbox":
+        """A new one. All ranks must ask for theirs in the same order."""
+        meeting = self._meet()
+        return Postbox(self, f"{meeting.prefix}/postbox {next(meeting.postboxes)}")
+
     def _meet(self) -> _Meeting:
         known, members = _meetings.setdefault(groups.world(), {}), self.members or ()
         if members not in known:
             store = groups.store(f"typedmp/{self.size}-{zlib.crc32(repr(members).encode())}")
             known[members] = _Meeting(unused_prefix(store, self.rank, self.size))
         return known[members]
+
+
+@dataclass(frozen=True)
+class Postbox:
+    """Where a rank leaves its latest message of an epoch for its two neighbours. Nobody waits."""
+
+    ranks: Ranks
+    prefix: str
+    epoch: int = 0
+
+    def for_next_epoch(self) -> Self:
+        return replace(self, epoch=self.epoch + 1)
+
+    def swap(self, message: bytes) -> list[bytes]:
+        """The neighbours' messages, if any. Of two ranks, the later is sure to get the other's."""
+        rank, size, tag = self.ranks.rank, self.ranks.size, self.epoch.to_bytes(8)
+        neighbours = {str((rank + step) % size) for step in (-1, 1)}
+        try:
+            # Two epochs have a place each, since one rank may begin the next while another reads.
+            store = groups.store(f"{self.prefix}/{self.epoch % 2}")
+            store.set(str(rank), tag + message)
+            found = [store.multi_get([key])[0] for key in neighbours if store.check([key])]
+        except (RuntimeError, ValueError):  # The group, or the rank that kept its store, has ended.
+            return []
+        return [bytes(each[len(tag) :]) for each in found if each.startswith(tag)]
 
 
 class Lockstep:

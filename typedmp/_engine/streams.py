@@ -5,9 +5,10 @@ of the parts into which a rank's data is split. One worker may run several.
 """
 
 import sys
+from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import ClassVar, NamedTuple, Protocol, TypeAlias
 
 Plain: TypeAlias = "bool | int | float | str | list[Plain] | dict[str, Plain] | None"
 """Data that `torch.load(weights_only=True)` opens."""
@@ -67,6 +68,27 @@ class PipeEpoch:
         return self.numbers[shard] if self.numbers else shard * self.ranks + self.rank
 
 
+@dataclass(slots=True)
+class Results:
+    """A stretch of what one shard has got from a step that other shards repeat."""
+
+    FIELDS: ClassVar[int] = 8
+
+    key: int
+    """Which run of which step. It is the same in every shard."""
+    step: str
+    start: int
+    numbers: "array[int]"
+    """From `start` on: a digest after each decision, or `FIELDS` digests of each output."""
+    varied: int | None = 0
+    """A bit for each field that tells the outputs apart, or None while too few have come."""
+    are_outputs: bool = False
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.numbers)
+
+
 class CursorReport(NamedTuple):
     """What has happened in a shard since its last report."""
 
@@ -77,6 +99,8 @@ class CursorReport(NamedTuple):
     """The loader gives each text once, as a `LoaderWarning`."""
     step_seconds: Mapping[str, float]
     """Time to add to each step's total, without that of the steps before it. Often empty."""
+    results: Sequence[Results] = ()
+    """The loader raises if those of two shards differ."""
 
 
 class SavedCursor(NamedTuple):

@@ -13,6 +13,7 @@ from typedmp._engine import (
     InlineWorkers,
     Meter,
     Monitor,
+    Postbox,
     ProcessExecutor,
     RayExecutor,
     Rules,
@@ -86,6 +87,7 @@ class Equipment:
     def __init__(self) -> None:
         self.meter, self.warner, self.event_loop = Meter(), Warner(), EventLoop()
         self.earlier_loaders: int | None = None
+        self.postbox: Postbox | None = None
         self._monitor: tuple[object, Monitor] | None = None
 
     def monitor(self, options: Options) -> Monitor:
@@ -123,6 +125,8 @@ def start_epoch(
     source.begin(planned, changes)
     if last is None and source.ranks.can_talk:
         compare_starts(source.ranks, source.first_items())
+        equipment.postbox = source.ranks.postbox()
+    equipment.postbox = equipment.postbox and equipment.postbox.for_next_epoch()
     for _ in range(start.skip):
         source.next_task(0)
     transfer = make_transfer(
@@ -135,7 +139,7 @@ def start_epoch(
         source,
         workers,
         _rules(source),
-        EpochReviewer(source, equipment.warner),
+        EpochReviewer(source, equipment.warner, equipment.postbox),
         equipment.meter,
         transfer,
         keep_workers=options.keeps_workers,

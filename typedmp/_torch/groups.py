@@ -39,6 +39,10 @@ class Store(Protocol):
         """Waits for the keys."""
         ...
 
+    def check(self, keys: list[str], /) -> bool:
+        """Whether all the keys are there."""
+        ...
+
     def delete_key(self, key: str, /) -> object: ...
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import assert_never
 
-from typedmp._engine import Notice, Reply, warn
+from typedmp._engine import Notice, Postbox, Reply, warn
 from typedmp._loader.checks.duplicates import DuplicatesCheck
+from typedmp._loader.checks.shards_agree import ShardsAgree
 from typedmp._loader.sources.base import Source
 
 
@@ -23,12 +24,12 @@ class Warner:
 class EpochReviewer:
     """The engine's `Reviewer`."""
 
-    def __init__(self, source: Source, warner: Warner) -> None:
+    def __init__(self, source: Source, warner: Warner, postbox: Postbox | None) -> None:
         self._warner, self._agreement = warner, source.agreement()
         self._batch_size = source.plan.batch_size
         self._reported_length = source.options.reported_length
         self.reviews = self._agreement is not None or self._reported_length is not None
-        self._duplicates = DuplicatesCheck()
+        self._duplicates, self._shards = DuplicatesCheck(), ShardsAgree(postbox)
         self._refusal: str | None = None
         self._dropped = self._batches = 0
 
@@ -39,16 +40,22 @@ class EpochReviewer:
             case "first samples":
                 if text := self._duplicates.add(shard, notice.text):
                     self._refusal, self.reviews = self._refusal or text, True
+            case "results":
+                self._shards.add(notice.results)
+                self._refusal, self.reviews = self._refusal or self._shards.refusal, True
             case "dropped samples":
                 self._add_dropped(int(notice.text))
             case _:
                 assert_never(notice.topic)
 
     def review(self, reply: Reply, take_next: Callable[[], Reply], /) -> Reply:
+        if self._refusal is None:
+            if self._agreement is not None:
+                reply = self._agreement(reply, take_next)
+            self._shards.ask_other_ranks(is_last=reply.outcome == "end")
+            self._refusal = self._shards.refusal
         if self._refusal is not None:
             return Reply("refused", error=ValueError(self._refusal))
-        if self._agreement is not None:
-            reply = self._agreement(reply, take_next)
         if self._reported_length is not None and reply.outcome == "batch":
             self._count_against(self._reported_length)
         return reply

@@ -105,7 +105,7 @@ class PipeFetcher(Fetcher):
         if (before := self._state).leftovers is not None:
             return Reply("end", started=time.perf_counter())
         reply = self._batcher.next(work, before_sample)
-        skipped, warnings, step_seconds = self._cursor.report()
+        skipped, warnings, step_seconds, results = self._cursor.report()
         if self._leftovers:
             given = before.leftovers_given or 0
             rest, cursor = self._leftovers[given:], self._cursor.last_state()
@@ -117,8 +117,9 @@ class PipeFetcher(Fetcher):
         reply.state = self._state
         if before.leftovers_given is not None:
             skipped = ()  # They were counted before the state was saved.
-        if skipped or warnings or step_seconds:
+        if skipped or warnings or step_seconds or results:
             notices = [Notice("warning", text) for text in warnings]
+            notices += [Notice("results", "", results)] if results else ()
             notices += reply.remarks.notices if reply.remarks else ()
             reply.remarks = Remarks(skipped, notices, step_seconds)
         return reply

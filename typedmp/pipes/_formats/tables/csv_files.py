@@ -101,7 +101,7 @@ class _TableReader(TextReader):
         rows = split_rows(path, lines, syntax, sample.first_line, self.max_record_size)
         if not self.skip_lines:
             return rows
-        header = next(replace(syntax, strict=False).reader(last_skipped), [])
+        header = next(replace(syntax, strict=False).reader(last_skipped), list[str]())
         return without_headers(path, rows, header, self.skip_repeated_header)
 
     def _blank(

@@ -1,73 +1,99 @@
-"""Checks that shards which repeat a function of the user's get the same from it.
+"""What shards report of a step that all of them repeat, for the training process to compare.
 
-Each keeps a part of the results. If those differ, some items come twice and others never.
+Each keeps a part of the step's results. If those differ, some items come twice and others never.
 """
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Callable, Iterator
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from typedmp._data import FIRST_ITEMS, digest
-from typedmp.pipes._graph.core.errors import Skipped
-from typedmp.pipes._graph.core.node import Has, Items, State
+from typedmp._engine import Results
+from typedmp._random import mix
+from typedmp.pipes._graph.core.node import Items
 
 if TYPE_CHECKING:
     from typedmp.pipes._graph.core.cursor import StepCursor
 
-_VERDICTS = 8, 64
-"""After how many items a filter's verdicts are compared."""
+_LONGEST_RUN = 4096
+_FIELDS = Results.FIELDS
 
 
-def must_agree(at: StepCursor, saved: State) -> bool:
-    """Whether this cursor begins to run user code that the other shards of its rank run too."""
-    is_repeated = at.scope.repeated and at.scope.context.replicated and not at.scope.lap
-    return is_repeated and saved is None and Has.CALLBACK in at.node.own_has and at.can_ask
+def must_agree(at: StepCursor) -> bool:
+    """Whether a loader's other shards, on any rank, run this cursor's step on the same items."""
+    return at.scope.repeated and at.scope.context.resumable
 
 
-def agreeing_verdicts(at: StepCursor, keep: Callable[[Any], object]) -> Callable[[Any], object]:
-    """A filter's function, whose first verdicts are compared with those of the other shards."""
-    verdicts: list[bool] = []
-
-    def checked(item: Any) -> object:
-        verdict = keep(item)
-        if len(verdicts) < _VERDICTS[-1]:
-            verdicts.append(verdict.__class__ is Skipped or bool(verdict))
-            if len(verdicts) in _VERDICTS:
-                _agree(at, len(verdicts), {digest(verdicts)})
-        return verdict
-
-    return checked
+def _key_of(at: StepCursor, *more: int) -> int:
+    """The same in all shards. The way to the cursor counts, since a frozen scope forgets it."""
+    sites = (cursor.site for cursor in (at, *at.readers()))
+    return mix(at.scope.seed, at.part.index, at.part.count, *sites, *more)
 
 
-def agreeing_outputs(at: StepCursor, inputs: Callable[[], object], outputs: Iterator[Any]) -> Items:
-    """`outputs`, of which the first are compared with what other shards make of the same inputs.
+class ReportedDecisions:
+    """The digest of a step's decisions so far, after each of them."""
 
-    `inputs` gives a digest of those, once the outputs have been made.
-    """
-    rows: list[list[int | None]] = []
-    for output in islice(outputs, FIRST_ITEMS):
-        rows.append([digest(field) for field in _fields(output)])
-        yield output
-    # One column that varies, such as a label, shows the order. Others may differ by augmentation.
-    columns = [column for column in zip(*rows, strict=False) if len(set(column)) > 1]
-    _agree(at, inputs(), set(map(digest, columns)) or {digest(rows)})
-    yield from outputs
+    def __init__(self, at: StepCursor, label: str, site: int) -> None:
+        self._reporter, self._key, self._label = at.scope.context.reporter, _key_of(at, site), label
+        self._numbers = array("I")
+        self._next = self._reports = -1
+
+    def add(self, position: int, so_far: int) -> None:
+        reporter = self._reporter
+        goes_on = position == self._next and self._reports == reporter.reports
+        if not (goes_on and position % _LONGEST_RUN):
+            self._numbers, self._reports = array("I"), reporter.reports
+            reporter.compare(Results(self._key, self._label, position, self._numbers))
+        self._numbers.append(so_far)
+        self._next = position + 1
 
 
-def _fields(item: Any) -> list[Any]:
+class ReportedOutputs:
+    """A digest of each field of what the user's code gives, whose order only that can show."""
+
+    def __init__(self, at: StepCursor) -> None:
+        self._reporter, self._key = at.scope.context.reporter, _key_of(at)
+        self._label = at.node.label
+
+    def each(
+        self, outputs: Iterator[Any], given: int, inputs: Callable[[], int], every: int = 1
+    ) -> Items:
+        """`outputs`, after the first `given`. They count against those of the same `inputs`."""
+        reporter, first = self._reporter, None
+        results, reports, made_of = None, -1, 0
+        seen = varied = 0
+        for position, output in enumerate(outputs, given):
+            if position % every == 0:
+                row, seen = _row(output), seen + 1
+                first = first or row
+                if row != first:
+                    varied |= sum(1 << n for n in range(_FIELDS) if row[n] != first[n])
+                if position:  # One output alone has no order, and another order shows in the rest.
+                    goes_on = (reports, made_of) == (reporter.reports, inputs())
+                    if results is None or not goes_on or len(results.numbers) >= _LONGEST_RUN:
+                        reports, made_of = reporter.reports, inputs()
+                        results = self._begin(made_of, position // every)
+                    results.numbers.extend(row)
+                    results.varied = varied if seen >= FIRST_ITEMS else None
+            yield output
+        if results is not None and results.varied is None and not given:
+            self._begin(made_of, 0).varied = varied
+
+    def _begin(self, inputs: int, index: int) -> Results:
+        key = mix(self._key, inputs)
+        results = Results(key, self._label, index * _FIELDS, array("I"), None, are_outputs=True)
+        self._reporter.compare(results)
+        return results
+
+
+def _row(item: Any) -> list[int]:
     kind: type = item.__class__
-    if issubclass(kind, dict | tuple):
-        return list(item.values() if issubclass(kind, dict) else item)
-    return [item]
-
-
-def _agree(at: StepCursor, question: object, evidence: set[int | None]) -> None:
-    if not evidence & at.ask((at.site, at.scope.seed, question), evidence):
-        raise ValueError(
-            f"every worker runs {at.node.label} on the same items and keeps a part of the results, "
-            "but their results differ, so some would be lost and others repeated. Draw from "
-            "typedmp.rng(), or follow the step with sharding_round_robin_dispatch(), or put "
-            "sharding_filter() before it, on at least as many items as there are shards."
-        )
+    fields = (
+        item.values() if issubclass(kind, dict) else item if issubclass(kind, tuple) else [item]
+    )
+    row = [0] * _FIELDS
+    for number, field in enumerate(fields):
+        row[number % _FIELDS] ^= digest(field) or 0
+    return row

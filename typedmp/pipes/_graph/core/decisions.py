@@ -15,6 +15,7 @@ from typedmp._data import FIRST_ITEMS, digest
 from typedmp._engine import Decided
 from typedmp._loader import ReplayDiffers, cannot_resume
 from typedmp._random import mix
+from typedmp.pipes._graph.core.agreement import ReportedDecisions, must_agree
 from typedmp.pipes._graph.core.node import Has, Items, Node
 
 if TYPE_CHECKING:
@@ -49,12 +50,16 @@ class Decisions:
         self._site, self._due = site, {each[1]: each[2] for each in saved}
         self._label, self._is_in_step = _label_of(at), _is_in_step(at)
         self._may_draw = Has.CALLBACK in at.node.has
+        self.reported = ReportedDecisions(at, self._label, site) if must_agree(at) else None
+        """Set if other shards repeat the step, and must decide alike."""
 
     def add(self, decision: int) -> None:
         count, before = self.so_far
         self.so_far = count, now = count + 1, (before * _FACTOR + decision) % _MODULUS
         if count in self._due and self._due[count] != now:
             raise self._refusal()
+        if self.reported is not None:
+            self.reported.add(count, now)
 
     def add_each(self, outputs: Iterator[Any], evidence: Callable[[Any], int]) -> Items:
         """`outputs`, each of which is noted. They are closed with this."""
@@ -145,6 +150,7 @@ def with_checked_start(at: StepCursor, items: Iterator[Any]) -> Iterator[Any]:
     """For a step that resumes by replay: what it gives first stands for all its decisions."""
     if (decisions := at.scope.context.ledger.open(at)) is None:
         return items
+    decisions.reported = None  # Shards may augment the items differently.
     return chain(decisions.add_each(islice(items, FIRST_ITEMS), lambda x: digest(x) or 0), items)
 
 

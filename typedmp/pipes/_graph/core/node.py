@@ -119,11 +119,8 @@ class Node:
         return node
 
     def answer(self, memo: dict[Any, Any], *question: Any) -> Any:
-        """Answer `StepCursor.ask` in the training process. `memo` lasts for the epoch.
-
-        By default the question is a key and a value, and the answer is the first value for it.
-        """
-        return memo.setdefault(*question)
+        """Answer `StepCursor.ask` in the training process. `memo` lasts for the epoch."""
+        raise NotImplementedError
 
     @property
     def runs_once(self) -> bool:

@@ -1,4 +1,4 @@
-"""What a shard tells the loader: the items that it skipped, warnings, and each step's time."""
+"""What a shard tells the loader: the items that it skipped, warnings, times and shared results."""
 
 import re
 import sys
@@ -9,7 +9,7 @@ from itertools import chain, islice
 from time import perf_counter
 from typing import Any
 
-from typedmp._engine import CursorReport
+from typedmp._engine import CursorReport, Results
 from typedmp._errors import LoaderWarning, add_note
 from typedmp.pipes._graph.core.node import Node
 
@@ -19,10 +19,18 @@ _SECONDS_BETWEEN_TIMINGS = 50e-6
 """Timing an item takes about a hundredth of this, so a fast step has only some items timed."""
 _MOST_UNTIMED = 512
 _SECONDS_BETWEEN_REPORTS = 0.005
+_MOST_RESULTS = 4096
+"""Of more stretches in one batch, the oldest are left out. Later digests cover them."""
 
 
 class Reporter:
     """Outside our loader nothing is skipped or timed, and a warning is given at once."""
+
+    reports = 0
+    """How often the results have been taken, after which nothing may be added to those."""
+
+    def compare(self, results: Results) -> None:
+        """Have them compared with other shards'. They may grow until the next report."""
 
     def skip(self, name: str, error: Exception) -> None:
         raise error
@@ -46,6 +54,7 @@ class ShardReporter(Reporter):
         self._skip_limit = skip_limit
         self._skipped = deque[tuple[str, Exception]]()
         self._warnings = deque[str]()
+        self._results = deque[Results](maxlen=_MOST_RESULTS)
         self._warned: set[str] = set()
         self._names = _step_names(root)
         self._seconds = dict.fromkeys(self._names.values(), 0.0)
@@ -59,6 +68,9 @@ class ShardReporter(Reporter):
             add_note(error, f"It came from {name}, and skip_errors={self._skip_limit} is used up.")
             raise error
         self._skipped.append((name, error))
+
+    def compare(self, results: Results) -> None:
+        self._results.append(results)
 
     def warn(self, text: str) -> None:
         if text not in self._warned:
@@ -94,6 +106,7 @@ class ShardReporter(Reporter):
         """Take over what the dispatcher reports, for which the step `reader` has waited."""
         for name, error in report.skipped:
             self.skip(name, error)
+        self._results += report.results
         for text in report.warnings:
             self.warn(text)
         for step, seconds in report.step_seconds.items():
@@ -104,7 +117,7 @@ class ShardReporter(Reporter):
         """What is new. Times are held back for a few milliseconds, unless no report follows."""
         now = perf_counter()
         if not (is_last or now >= self._times_due or self._skipped or self._warnings):
-            return _NOTHING
+            return _NOTHING._replace(results=self._take_results()) if self._results else _NOTHING
         self._times_due = now + _SECONDS_BETWEEN_REPORTS
         # A total is an estimate and may fall for a moment, so only what is new ground counts.
         changed = [self._changed.pop() for _ in range(len(self._changed))]
@@ -113,7 +126,12 @@ class ShardReporter(Reporter):
         self._reported.update(totals)
         skipped = [self._skipped.popleft() for _ in range(len(self._skipped))]
         texts = [self._warnings.popleft() for _ in range(len(self._warnings))]
-        return CursorReport(skipped, texts, seconds)
+        return CursorReport(skipped, texts, seconds, self._take_results())
+
+    def _take_results(self) -> list[Results]:
+        results = [self._results.popleft() for _ in range(len(self._results))]
+        self.reports += 1
+        return results
 
     def _add(self, step: str, reader: str | None, seconds: float) -> None:
         self._seconds[step] += seconds

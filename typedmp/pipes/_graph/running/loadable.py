@@ -33,8 +33,7 @@ from typedmp.pipes._graph.running.dispatcher import PipeDispatcher
 from typedmp.pipes._graph.running.requests import ShardRequests
 from typedmp.pipes._graph.steps.caching import Cache
 from typedmp.pipes._graph.steps.combining import Join
-from typedmp.pipes._graph.steps.elementwise import Filter
-from typedmp.pipes._graph.steps.flattening import FlatMap, Listing
+from typedmp.pipes._graph.steps.flattening import Listing
 from typedmp.pipes._graph.steps.gaps import LastStep
 from typedmp.pipes._graph.steps.grouping import Buckets
 from typedmp.pipes._graph.steps.markers import Dispatch, FullSync, Pinned, contains
@@ -300,9 +299,9 @@ def _has_dispatcher(plan: Plan, epoch: PipeEpoch) -> bool:
     nodes = plan.root.walk()
     if any(isinstance(node, Dispatch) or node.runs_once for node in nodes):
         return True
-    is_repeated = epoch.shards > 1 and Has.CALLBACK in plan.root.has
     asks = any(
-        isinstance(node, Cache) or (is_repeated and isinstance(node, Filter | FlatMap | Apply))
+        isinstance(node, Cache)
+        or (isinstance(node, Listing) and epoch.shards > 1 and Has.CALLBACK in plan.root.has)
         for node in nodes
     )
     return asks and epoch.split_rule > 1

@@ -16,7 +16,6 @@ from typedmp.pipes._graph.core import (
     guarded,
     name_item,
 )
-from typedmp.pipes._graph.core.agreement import agreeing_verdicts, must_agree
 from typedmp.pipes._graph.core.decisions import FailedBefore
 from typedmp.pipes._graph.core.keyed_draws import KeyedDraws
 
@@ -113,8 +112,6 @@ class Filter(Node):
         judged, has_drawn, start, *digest = saved[name] if is_counted else (0, False, saved)
         source = (at.open_seeded if self._seeded else at.open)(self.source, start)
         keep = guarded(at, self._keep, draws=self._seeded)
-        if must_agree(at, saved):
-            keep = agreeing_verdicts(at, keep)
         draws = KeyedDraws(at, has_drawn=has_drawn)
         decisions = at.scope.context.ledger.open(at, (judged, sum(digest)))
 

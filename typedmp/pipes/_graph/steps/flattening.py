@@ -6,7 +6,7 @@ from itertools import islice
 from types import GeneratorType
 from typing import Any
 
-from typedmp._data import FIRST_ITEMS, digest
+from typedmp._data import digest
 from typedmp._errors import StateError
 from typedmp._random import mix
 from typedmp.pipes._graph.core import (
@@ -28,7 +28,7 @@ from typedmp.pipes._graph.core import (
     name_item,
     skip,
 )
-from typedmp.pipes._graph.core.agreement import agreeing_outputs, must_agree
+from typedmp.pipes._graph.core.agreement import ReportedOutputs, must_agree
 from typedmp.pipes._graph.core.decisions import Decisions, FailedBefore
 from typedmp.pipes._graph.core.keyed_draws import KeyedDraws
 from typedmp.pipes._graph.steps.copying import copy_if_possible
@@ -121,10 +121,11 @@ class FlatMap(Node):
                 return _failing_after(outputs, decisions.failures[tracked.position])
             return outputs
 
-        compares = must_agree(at, saved) and self.reads_records()
+        compares = self._seeded and self.reads_records() and must_agree(at)
+        reported = ReportedOutputs(at) if compares else None
         for item in tracked.items:
             rest: Iterator[Any]
-            inputs = partial(mix, tracked.position, digest(item) or 0) if compares else None
+            made_of = tracked.position << 32 | (digest(item) or 0) if reported else 0
             if guards:
                 failed = partial(_note_failure, decisions, tracked.position)
                 rest = self._guarded(at, noted_outputs_of, item, given, failed)
@@ -133,13 +134,12 @@ class FlatMap(Node):
             try:
                 if given and not guards:
                     skip(rest, given)
-                for output in rest if inputs is None else agreeing_outputs(at, inputs, rest):
+                for output in reported.each(rest, given, made_of.__int__) if reported else rest:
                     given += 1
                     yield output
             finally:
                 if isinstance(rest, GeneratorType):
                     rest.close()
-            compares = compares and given < 2 and tracked.position < FIRST_ITEMS
             if given >= MARK_EVERY:
                 tracked.next_mark = 0
             if decisions is not None:

@@ -76,6 +76,11 @@ class Lottery:
         """Whether the weights differ from those that were saved."""
 
     @property
+    def given(self) -> int:
+        """How many items this shard has given."""
+        return self._given
+
+    @property
     def count(self) -> int:
         """How much all shards have given, if each has come as far as this one."""
         return self._part.position(self._given)

@@ -25,6 +25,7 @@ from typedmp.pipes._graph.core import (
     guarded,
     skip,
 )
+from typedmp.pipes._graph.core.agreement import ReportedDecisions, must_agree
 from typedmp.pipes._graph.core.journal import UNNAMED
 from typedmp.pipes._graph.steps.elementwise import Same
 from typedmp.pipes._graph.steps.lottery import Lottery, SizedLottery, Weight
@@ -252,6 +253,10 @@ class _Mixing:
     def new_items(self) -> Items:
         page, lottery, measure = self._page or Page("", 0), self._lottery, self._size
         is_noted, lock = self._page is not None, page.lock
+        at = self._at
+        reported = (
+            ReportedDecisions(at, self._node.label, 0) if measure and must_agree(at) else None
+        )
         while not self._has_ended:
             with lock:
                 if (slot := lottery.choose()) is None:
@@ -272,6 +277,8 @@ class _Mixing:
                     page.add(slot)
                     self._position += 1
                     self._counts[slot] += item.__class__ is not Skipped
+            if reported is not None:  # The sizes so far decide which source is next.
+                reported.add(lottery.given, lottery.count & 0xFFFFFFFF)
             self._begun.add(slot)
             yield item
 

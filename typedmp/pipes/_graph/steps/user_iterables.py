@@ -23,13 +23,16 @@ from typedmp.pipes._graph.core import (
     StepCursor,
     skip,
 )
-from typedmp.pipes._graph.core.agreement import agreeing_outputs, must_agree
+from typedmp.pipes._graph.core.agreement import ReportedOutputs, must_agree
 from typedmp.pipes._graph.core.decisions import with_checked_start
 from typedmp.pipes._graph.core.shared_draws import SharedDraws
 from typedmp.pipes._graph.steps.copying import copy_if_possible
 from typedmp.pipes._graph.steps.markers import Dispatch
 from typedmp.pipes._graph.steps.user_code import UserCode
 from typedmp.pipes._graph.steps.user_state import SavedIterable, StatefulReading, is_subclass_pipe
+
+_COMPARED_EVERY = 16
+"""Digests would slow the training process down. An item more or less moves all later ones."""
 
 
 def _salt(at: StepCursor) -> int:
@@ -143,6 +146,8 @@ class UserIterable(Node):
                 raise self._other_items()
             at.snapshot = lambda: reading.save(given, first.digest if is_checked else None)
             given = start.given
+            if must_agree(at):
+                items = ReportedOutputs(at).each(items, given, lambda: 0, _COMPARED_EVERY)
             is_original = reading.iterable is self.iterable and not is_one_shot(self)
             for item in map(copy_if_possible, items) if self._deepcopy and is_original else items:
                 given += 1
@@ -296,13 +301,15 @@ class Apply(Node):
         _warn_of_replay(at, given, "map and flatmap resume without that.")
         inputs: Iterator[Any] = islice(source.items, None)  # so that the function cannot close it
         first = _FirstItems()
-        if compares := must_agree(at, saved):
+        if compares := must_agree(at):
             inputs = first.watch(inputs, lambda _: None)
         outputs = UserCode(at, _salt(at)).read(lambda: iter(self._fn(inputs)))
         with contextlib.closing(outputs):
             items = with_checked_start(at, outputs)
             with at.reread():
                 skip(items, given)
-            for item in agreeing_outputs(at, lambda: first.digest, items) if compares else items:
+            if compares:
+                items = ReportedOutputs(at).each(items, given, lambda: first.digest)
+            for item in items:
                 given += 1
                 yield item

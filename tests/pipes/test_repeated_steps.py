@@ -6,7 +6,7 @@ import random
 import pytest
 
 from tests.forked_ranks import on_ranks
-from tests.pipes.support import numbers
+from tests.pipes.support import Doubled, numbers
 from typedmp import DataLoader
 from typedmp.pipes import FileLister, IterableWrapper, IterDataPipe, SampleMultiplexer
 
@@ -145,3 +145,12 @@ def refusals_on_a_rank():
 def test_ranks_of_one_shard_each_are_compared():
     first, second = on_ranks(refusals_on_a_rank, 2)
     assert first | second == {(name, "private"): True for name in ON_RANKS}
+
+
+@pytest.mark.parametrize(
+    ("read", "workers"), [(Doubled, 0), (lambda pipe: numbers(1).flatmap(lambda _: pipe), 1)]
+)
+def test_a_prefetch_inside_code_that_has_its_own_draws_does_not_hang(read, workers):
+    pipe = read(numbers(9).filter(bool).prefetch(2))
+    options = {"num_workers": workers, "multiprocessing_context": "fork" if workers else None}
+    assert len(list(DataLoader(pipe, None, shards=2 - workers, **options))) == 8

@@ -20,15 +20,37 @@ _locks: dict[int, threading.RLock] = {}
 """One for each process id, since a forked child could inherit a lock that is held."""
 
 
+class _Thread(threading.local):
+    has_globals = False
+
+
+_thread = _Thread()
+
+
 def may_use_globals() -> bool:
     """False on a thread of the training process, whose loop is drawing from them meanwhile."""
     return threading.current_thread() is threading.main_thread() or in_worker_process()
 
 
+def keeps_other_threads_waiting() -> bool:
+    """Whether this thread has the globals swapped, and another that wants them would wait."""
+    return _thread.has_globals and in_worker_process()
+
+
+@contextlib.contextmanager
+def _globals_held() -> Generator[None]:
+    with _locks.setdefault(os.getpid(), threading.RLock()):
+        before, _thread.has_globals = _thread.has_globals, True
+        try:
+            yield
+        finally:
+            _thread.has_globals = before
+
+
 @contextlib.contextmanager
 def keyed_globals(seed: int) -> Generator[None]:
     """The draws that a new `SharedDraws(seed)` gives in its first read."""
-    with _locks.setdefault(os.getpid(), threading.RLock()), borrowed_globals():
+    with _globals_held(), borrowed_globals():
         reseed(seed)
         current_rng.set(SampleRng((seed,), []))
         yield
@@ -72,7 +94,7 @@ class SharedDraws:
     def swapped_in(self) -> Generator[None]:
         with contextlib.ExitStack() as stack:
             if may_use_globals():
-                stack.enter_context(_locks.setdefault(os.getpid(), threading.RLock()))
+                stack.enter_context(_globals_held())
                 stack.enter_context(self._globals.use())
             stack.callback(current_rng.reset, current_rng.set(self._rng))
             yield

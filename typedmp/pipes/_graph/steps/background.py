@@ -18,6 +18,7 @@ from typedmp.pipes._graph.core import (
     TrackedInput,
     guarded,
 )
+from typedmp.pipes._graph.core.shared_draws import keeps_other_threads_waiting
 from typedmp.pipes._graph.steps.elementwise import Same
 
 _GRACE = 1.0
@@ -42,8 +43,9 @@ class Prefetch(Same):
 
     def run(self, at: StepCursor, saved: State) -> Items:
         tracked = TrackedInput.open(at, saved)
-        # Threads shard the global generators, so draws that must repeat stay on this one.
-        if Has.CALLBACK in self.has and (at.scope.context.reseed or at.scope.repeated):
+        # Threads share the global generators, so draws that must repeat stay on this one.
+        must_repeat = at.scope.context.reseed or at.scope.repeated or keeps_other_threads_waiting()
+        if Has.CALLBACK in self.has and must_repeat:
             at.snapshot = tracked.save
             yield from tracked.items
             return

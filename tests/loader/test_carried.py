@@ -146,6 +146,16 @@ class Reopens(IterableDataset):
         return map(int, self.file)
 
 
+class NeverReadsItsFile(IterableDataset):
+    """As when it is only there to be mapped into memory."""
+
+    file = None
+
+    def __iter__(self):
+        self.file = self.file or lines()
+        return iter(range(12))
+
+
 class HoldsAnothersIterable(IterableDataset):
     def __init__(self):
         self.sampler = DistributedSampler(range(12), 1, 0)
@@ -229,7 +239,7 @@ def test_whatever_else_a_stream_carries_into_the_next_epoch_is_named(kind, place
 
 
 @pytest.mark.parametrize("place", PLACES)
-@pytest.mark.parametrize("kind", [OpensAtFirstUse, Told, Rewinds, Reopens])
+@pytest.mark.parametrize("kind", [OpensAtFirstUse, Told, Rewinds, Reopens, NeverReadsItsFile])
 def test_other_streams_resume_without_a_word(kind, place):
     def epoch(loader, stream, number):
         loader.set_epoch(number)

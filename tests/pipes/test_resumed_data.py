@@ -1,5 +1,6 @@
 """A resume is right or refused when a file, an error or a function's memory has changed since."""
 
+import contextlib
 import datetime
 import functools
 import io
@@ -10,7 +11,7 @@ import tarfile
 import pytest
 
 from typedmp import DataLoader, LoaderWarning, StateError
-from typedmp.pipes import FileLister, IterableWrapper
+from typedmp.pipes import FileLister, IterableWrapper, SampleMultiplexer
 from typedmp.pipes._graph.steps.files import checksum_of
 
 
@@ -141,6 +142,33 @@ def test_an_error_that_has_gone_moves_no_other_item(name):
         assert set(found) >= set(whole)
 
 
+@pytest.mark.parametrize("name", FAILING)
+@pytest.mark.parametrize("skipped_before", [True, False])
+def test_nor_does_turning_skip_errors_on_or_off(name, skipped_before):
+    flaky = Flaky()
+    pipe = FAILING[name](IterableWrapper(range(1, 121)), flaky).shuffle(buffer_size=16)
+    for taken in (1, 25):
+        flaky.is_mended = not skipped_before
+        saving = loader_of(pipe, skip_errors=99 * skipped_before)
+        first = list(itertools.islice(saving, taken))
+        flaky.is_mended = skipped_before
+        with contextlib.suppress(StateError):
+            first += loader_of(pipe, saving.state_dict(), skip_errors=99 * (not skipped_before))
+        assert len(set(first)) == len(first)
+        assert {type(item) for item in first} == {int}
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("step", ["demux", "fork"])
+def test_branches_of_a_dispatch_resume_at_places_of_their_own(step, workers):
+    dealt = IterableWrapper(range(200)).flatmap(lambda n: [n]).sharding_round_robin_dispatch()
+    few, many = dealt.fork(2) if step == "fork" else dealt.demux(2, lambda n: int(n % 3 > 0))
+    pipe = few.filter(lambda n: n % 3 == 0).mux_longest(many)
+    for taken in range(38, 110, 36 if workers else 7):
+        state, rest = saved_and_rest(pipe, taken, num_workers=workers)
+        assert list(loader_of(pipe, state, num_workers=workers)) == rest
+
+
 def in_a_closure(pipe):
     seen = set()
     return pipe.filter(lambda number: number not in seen and not seen.add(number))
@@ -172,6 +200,9 @@ REMEMBERING = {
     "a method": lambda pipe: pipe.filter(Capped().keep),
     "a partial": lambda pipe: pipe.flatmap(functools.partial(unseen, [])),
     "a global": in_a_global,
+    "after named sources": lambda pipe: in_a_closure(
+        SampleMultiplexer({pipe.named("a"): 1, IterableWrapper(range(99)).named("b"): 1})
+    ),
     "before a shuffle": lambda pipe: in_a_closure(pipe).shuffle(buffer_size=8),
 }
 
@@ -187,6 +218,26 @@ def test_a_function_that_remembers_items_is_replayed(name):
         state, later = saved_and_rest(REMEMBERING[name](repeating()), 5, state=state)
     with pytest.warns(LoaderWarning, match="resumes by reading its first"):
         assert list(loader_of(REMEMBERING[name](repeating()), state)) == later == rest[5:]
+
+
+def test_a_set_that_an_earlier_lap_had_begun_is_refused():
+    def build():
+        return in_a_closure(IterableWrapper(range(60)).shuffle().header(15)).cycle(4)
+
+    state, _ = saved_and_rest(build(), 30)
+    with pytest.raises(StateError, match=r"seen> had \d+ items before"):
+        list(loader_of(build(), state))
+
+
+def test_what_the_training_loop_adds_to_a_container_costs_no_replay():
+    def build(losses):
+        return loader_of(IterableWrapper(range(50)).filter(lambda n: n % 2 or losses is None))
+
+    saving, resumed = build(losses := []), build([])
+    for number in itertools.islice(saving, 20):
+        losses.append(number)
+    resumed.load_state_dict(saving.state_dict())
+    assert list(resumed) == list(range(41, 50, 2))
 
 
 def test_nothing_is_replayed_if_the_program_restores_the_memory_itself():

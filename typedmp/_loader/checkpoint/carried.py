@@ -8,8 +8,9 @@ the stream shares with the program, such as a global variable, is compared and n
 
 import contextlib
 import random
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 import torch
@@ -25,7 +26,7 @@ from typedmp._loader.checkpoint.holdings import (
 )
 from typedmp._loader.checkpoint.marks import (
     has_grown,
-    is_at_end,
+    is_at_either_end,
     is_container,
     is_open_file,
     is_smaller,
@@ -54,7 +55,7 @@ class StreamWatch:
         self._streams, self._changed = streams, dict.fromkeys(earlier)
         own = attributes_in(streams)
         self._before = {name: _mark(value) for name, value in own.items()}
-        self._files = {name: id(value) for name, value in own.items() if is_open_file(value)}
+        self._files = {name: weakref.ref(each) for name, each in own.items() if is_open_file(each)}
         self._defaults = dict(class_defaults(streams))
         self._shared = {name: _mark(value) for name, value in shared_values(streams).items()}
         self._is_over = False
@@ -91,7 +92,7 @@ class StreamWatch:
                 changed.append(name)
             elif was == mark:
                 continue
-            elif is_open_file(value) and self._files.get(name) != id(value) and is_at_end(value):
+            elif is_open_file(value) and self._is_only_a_handle(name, value):
                 with_handles.add(name.rpartition(".")[0])
             elif is_open_file(value):
                 changed.append(name)
@@ -102,6 +103,12 @@ class StreamWatch:
             else:
                 changed.append(name)
         return changed + [name for name in flags if name.rpartition(".")[0] not in with_handles]
+
+    def _is_only_a_handle(self, name: str, file: IO[Any]) -> bool:  # Any: text or bytes
+        """Whether no epoch goes on where this one left the file."""
+        if name in self._files:
+            return self._files[name]() is not file  # Each epoch opens it again.
+        return is_at_either_end(file)
 
 
 class ReportsCarried(FetcherWrapper):
@@ -127,8 +134,8 @@ def refuse(names: Iterable[str]) -> None:
     if listed := ", ".join(dict.fromkeys(names)):
         raise ReplayDiffers(
             f"{listed} changed while an earlier epoch was read, and cannot be put back. Give the"
-            " stream state_dict and load_state_dict, or set_epoch. If its items do not depend on"
-            " that, pass strict_resume=False"
+            " stream state_dict and load_state_dict, or set_epoch, or restore a global variable"
+            " yourself. If its items do not depend on that, pass strict_resume=False"
         )
 
 

@@ -83,8 +83,9 @@ def shared_values(streams: Sequence[object]) -> dict[str, object]:
 
 
 def _is_library_iterable(value: object) -> bool:
+    """Not a progress bar, whose count decides nothing."""
     package = _package(type(value))
-    is_library = package != "typedmp" and package not in sys.stdlib_module_names
+    is_library = package not in ("typedmp", "tqdm") and package not in sys.stdlib_module_names
     return is_library and hasattr(type(value), "__iter__") and not is_container(value)
 
 

@@ -95,9 +95,9 @@ def offset_of(file: IO[Any]) -> int | None:  # Any: text or bytes
     return None
 
 
-def is_at_end(file: IO[Any]) -> bool:  # Any: text or bytes
-    if (offset := offset_of(file)) is None:
-        return False
+def is_at_either_end(file: IO[Any]) -> bool:  # Any: text or bytes
+    if not (offset := offset_of(file)):
+        return offset == 0
     try:
         return not file.read(1)
     except UnicodeError:

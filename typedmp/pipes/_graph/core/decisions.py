@@ -45,7 +45,7 @@ class Decisions:
         """Their number and their digest. One value, since another thread may read it."""
         self.failures: dict[int, int] = {}
         """For the latest inputs that were skipped, by position: how many items each gave first."""
-        for each in saved:
+        for each in saved if at.scope.context.skips_errors else ():
             self.failures |= zip(each[3::2], each[4::2], strict=True)
         self._site, self._due = site, {each[1]: each[2] for each in saved}
         self._label, self._is_in_step = _label_of(at), _is_in_step(at)

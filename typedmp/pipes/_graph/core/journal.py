@@ -20,6 +20,9 @@ from typedmp.pipes._graph.core.node import State
 UNNAMED = "\tsource "
 """With a number, the key of a source that has no name. No name has a tab."""
 
+LATER = "later"
+"""The key of a place that a state has besides an earlier one, from which it may have to start."""
+
 _BLOCK = 1024
 """Notes are compressed in blocks of this many, so that a state is cheap to take and to send."""
 
@@ -156,7 +159,7 @@ def _positions(state: State) -> Iterator[tuple[str, int]]:
         yield state["page"], state["position"]
         for index in state.get("nested", range(len(state["states"]))):
             yield from _positions(state["states"][index])
-    elif state.__class__ in (dict, list):
+    elif state.__class__ is list or (state.__class__ is dict and state.keys() != {LATER}):
         for part in state.values() if state.__class__ is dict else state:
             if part.__class__ in (dict, list):
                 yield from _positions(part)

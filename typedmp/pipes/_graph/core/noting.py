@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from typedmp.pipes._graph.core.decisions import FailedBefore
 from typedmp.pipes._graph.core.errors import Skipped, name_item
-from typedmp.pipes._graph.core.node import Items, Node, OptionalWrapper, State, Wrapper
+from typedmp.pipes._graph.core.node import Has, Items, Node, OptionalWrapper, State, Wrapper
 
 if TYPE_CHECKING:
     from typedmp.pipes._graph.core.cursor import StepCursor
@@ -19,10 +19,10 @@ def with_noted_items(
     """An input of `at`, made to note in the ledger what would move the items that follow."""
     if isinstance(at.node, Wrapper):
         return node
-    context = at.scope.context
-    drops_skipped = context.skips_errors and not at.node.carries_skipped
+    # Whether or not this run skips errors, since the one that resumes it may.
+    drops_skipped = not at.node.carries_skipped and bool(node.has & Has.USER_CODE)
     is_shifted = drops_skipped and any(each.node.rereads for each in (at, *at.readers()))
-    is_wanted = context.resumable and (measure is not None or is_shifted)
+    is_wanted = at.scope.context.resumable and (measure is not None or is_shifted)
     return _Noting(node, measure) if is_wanted or _Noting.saved_by(node, saved) else node
 
 

@@ -6,9 +6,12 @@ import functools
 import sys
 import types
 from collections.abc import Mapping, Sized
+from itertools import chain, islice
 from typing import TYPE_CHECKING, cast
 
 from typedmp._ipc import CONTAINERS, attribute_paths
+from typedmp._loader import ReplayDiffers
+from typedmp.pipes._graph.core.journal import LATER
 from typedmp.pipes._graph.core.node import Items, Node, OptionalWrapper, State
 from typedmp.pipes._graph.core.places import skip
 
@@ -19,6 +22,8 @@ _NOT_THE_USERS = sys.stdlib_module_names | {"typedmp", "torch", "numpy"}
 _CALLS = functools.partial, types.MethodType, types.BuiltinMethodType, types.SimpleNamespace
 _FEW = 16
 """A container with more items is not searched for others."""
+_MOST_OBJECTS = 256
+"""The nearest are searched first."""
 
 
 def with_replay(at: StepCursor, saved: State) -> Node:
@@ -33,7 +38,8 @@ def with_replay(at: StepCursor, saved: State) -> Node:
 class _Remembering(OptionalWrapper):
     """Resumes a step whose function has filled a container, by replaying from before it began to.
 
-    The state is the latest one, the containers' sizes, that earlier state, and the items since.
+    The state is that earlier one, the items given since, each such container's size then and now,
+    and the latest state, which serves if the program has restored the containers or lacks them.
     """
 
     kind = "remembers"
@@ -42,36 +48,55 @@ class _Remembering(OptionalWrapper):
         super().__init__(source)
         self._containers = containers
 
-    def _sizes(self) -> dict[str, int]:
-        return {name: len(each) for name, each in self._containers.items()}
-
     def run(self, at: StepCursor, saved: State) -> Items:
-        latest, sizes, earlier, given = self.saved_by(self.source, saved) or (saved, (), saved, 0)
-        changed, at_first = dict[str, int](sizes), self._sizes()
-        # The program may have restored a container itself, or no longer have it.
-        lost = [name for name, size in changed.items() if at_first.get(name, size) != size]
-        source = at.open(self.source, earlier if lost else latest)
-        if lost:
-            at.scope.context.reporter.warn(
-                f"{self.source.label} resumes by reading its first {given} items again, since it "
-                f"fills {lost[0]}. If that is only a cache, use functools.cache instead."
-            )
-            with at.reread():
-                skip(source.items, given)
+        fresh: State = saved, 0, (), {LATER: saved}
+        earlier, given, sizes, latest = self.saved_by(self.source, saved) or fresh
+        filled = {name: size for name, size, _ in sizes if name in self._containers}
+        replays = self._must_replay(at, sizes, given)
+        source = at.open(self.source, earlier if replays else latest[LATER])
+        with at.reread():
+            skip(source.items, given if replays else 0)
 
         def snapshot() -> State:
             nonlocal earlier, given
-            now = self._sizes().items()
-            changed.update({k: size for k, size in now if size != at_first[k] or k in changed})
-            if changed:
-                return self.named(source.state(), dict(changed), earlier, given)
-            earlier, given = source.state(), 0
-            return earlier
+            if not filled:
+                earlier, given = source.state(), 0
+                return earlier
+            now = [[name, size, len(self._containers[name])] for name, size in filled.items()]
+            return self.named(earlier, given, now, {LATER: source.state()})
 
         at.snapshot = snapshot
+        watched = list(self._containers.values())
+        # Measured around each read, so that what the training loop adds does not count.
+        before = list(map(len, watched))
         for item in source.items:
+            if (after := list(map(len, watched))) != before:
+                for name, was, now in zip(self._containers, before, after, strict=True):
+                    if was != now:
+                        filled.setdefault(name, was)
             given += 1
             yield item
+            before = list(map(len, watched))
+
+    def _must_replay(self, at: StepCursor, sizes: State, given: int) -> bool:
+        lost: list[str] = []
+        for name, at_first, at_last in sizes:
+            if name not in self._containers or (size := len(self._containers[name])) == at_last:
+                continue
+            if size != at_first and isinstance(self._containers[name], set):
+                raise ReplayDiffers(
+                    f"{self.source.label} cannot be put back in its place: {name} had {at_first} "
+                    f"items before this pass over the data, and has {size} now. Restore it as "
+                    "it was saved, or pass strict_resume=False to start the next epoch instead"
+                )
+            lost.append(name)
+        if lost:
+            at.scope.context.reporter.warn(
+                f"{self.source.label} resumes by reading its first {given} items again, since it "
+                f"fills {lost[0]}. If the items do not depend on that, fill it in a map step or "
+                "use functools.cache, and the same state resumes at once."
+            )
+        return bool(lost)
 
 
 def _containers_of(function: object) -> dict[str, Sized]:
@@ -80,7 +105,7 @@ def _containers_of(function: object) -> dict[str, Sized]:
     Another library's are left out: a tokenizer's cache grows too, but decides nothing.
     """
     package: str | None = None
-    roots = [("", function)]
+    roots, classes = [("", function)], set[type]()
 
     def is_searched(path: str, each: object) -> bool:
         nonlocal package
@@ -92,19 +117,18 @@ def _containers_of(function: object) -> dict[str, Sized]:
             return issubclass(kind, _CALLS)
         if module != (package := package or module):
             return False
-        if kind is not types.FunctionType:
+        if kind is not types.FunctionType and kind not in classes:
+            classes.add(kind)
             roots.extend((f"{path}.{k}", v) for k, v in vars(kind).items() if _may_be_used(k))
         return True
 
+    # `is_searched` adds to the roots meanwhile.
+    held = (attribute_paths(root, name, into=is_searched, exhaustive=True) for name, root in roots)
     found: dict[int, tuple[str, Sized]] = {}
-    seen: set[int] = set()
-    for name, root in roots:
-        if id(root) not in seen:
-            seen.add(id(root))
-            for path, each in attribute_paths(root, name, into=is_searched, exhaustive=True):
-                if issubclass(type(each), CONTAINERS) and not issubclass(type(each), tuple):
-                    # The cast: the class has just been checked.
-                    found.setdefault(id(each), (path.removeprefix("."), cast(Sized, each)))
+    for path, each in islice(chain.from_iterable(held), _MOST_OBJECTS):
+        if issubclass(type(each), CONTAINERS) and not issubclass(type(each), tuple | frozenset):
+            # The cast: the class has just been checked.
+            found.setdefault(id(each), (path.removeprefix("."), cast(Sized, each)))
     return dict(found.values())
 
 

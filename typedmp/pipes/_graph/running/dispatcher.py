@@ -87,8 +87,8 @@ class PipeDispatcher:
                 self.close()
 
     def _serve(self, shard: int, run: NodeRun, start: State) -> Dealt:
-        before = self._latest.get((shard, run.node, run.path, run.block), run)
-        self._latest[shard, run.node, run.path, run.block] = run
+        cursor = shard, run.node, run.path, run.block, run.reading
+        before, self._latest[cursor] = self._latest.get(cursor, run), run
         if before != run and before in self._dealers and self._dealers[before].leave(shard):
             self._dealers.pop(before).close()  # `cycle` has gone round.
         if run not in self._dealers:

@@ -35,6 +35,8 @@ class NodeRun(NamedTuple):
     """How many places further round is the part that each shard asks for."""
     lots_key: int | None
     lasting_number: int | None
+    reading: int = 0
+    """Tells apart a shard's cursors on one run, as of branches that resume at different places."""
 
     @property
     def name(self) -> int:
@@ -72,6 +74,7 @@ class ShardRequests:
         self._reporter = reporter
         self._lock = threading.Lock()
         self._expected: deque[list[Any]] = deque()
+        self._open: set[NodeRun] = set()
         self.decisions: list[Decided] = []
         """The dispatcher's, as of its latest answer."""
 
@@ -107,6 +110,16 @@ class ShardRequests:
             at.lots_key,
             at.node.lasting_number,
         )
+        with self._lock:
+            while run in self._open:
+                run = run._replace(reading=run.reading + 1)
+            self._open.add(run)
+        try:
+            yield from self._read(at, run, place, starts)
+        finally:
+            self._open.discard(run)
+
+    def _read(self, at: StepCursor, run: NodeRun, place: Place, starts: dict[str, int]) -> Items:
         name = run.name
         at.snapshot = lambda: {"dealt": place.save(), "run": name, "starts": starts}
         slot = self._request((run, place.save()))

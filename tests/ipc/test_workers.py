@@ -23,7 +23,7 @@ import threadpoolctl
 import torch
 
 from tests import warm
-from tests.faults.support import MIB, Items, load
+from tests.faults.support import MIB, Items, eventually, load
 from typedmp._ipc.processes import open_files
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and /proc")
@@ -134,8 +134,13 @@ def test_blas_leaves_no_thread_spinning():
     libraries = threadpoolctl.ThreadpoolController().select(internal_api="openblas").lib_controllers
     if not all(hasattr(each.dynlib, "blas_thread_shutdown_") for each in libraries):
         pytest.skip("this OpenBLAS has no call that stops its threads")
+
+    def has_only_pythons_threads():
+        return psutil.Process().num_threads() == threading.active_count()
+
+    # The system still lists a thread that has been joined, until it gets a core to end on.
     with threadpoolctl.threadpool_limits(3):
-        assert results(lambda _: psutil.Process().num_threads() - threading.active_count()) == [0]
+        assert results(lambda _: eventually(has_only_pythons_threads, 30)) == [True]
 
 
 @pytest.mark.usefixtures("_no_thread_variables")

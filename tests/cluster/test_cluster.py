@@ -85,7 +85,7 @@ def test_a_batch_is_fixed_when_it_is_packed_and_arrives_writable():
 
 
 def test_a_cache_in_memory_is_refused():
-    with pytest.raises(ValueError, match=r"cached\(dataset, folder=.*node\.$"):
+    with pytest.raises(ValueError, match=r"(?m)cached\(dataset, folder=.*node\.$"):
         Parcel(torch.utils.data.Subset(typedmp.cached(range(4)), [0]))
 
 

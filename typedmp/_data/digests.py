@@ -1,7 +1,6 @@
 """Digests of samples that are the same in every process and on every machine."""
 
 import os
-import re
 import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -15,7 +14,6 @@ FIRST_ITEMS = 8
 _MOST_PARTS = 4096
 _MOST_BYTES = 1 << 16
 """Of a larger sample, string or array, only the start counts."""
-_PATH = re.compile(r"[^\n]*[/\\]([^/\\\n]*)")
 
 
 def digest(sample: object) -> int | None:
@@ -23,6 +21,8 @@ def digest(sample: object) -> int | None:
 
     A path or URL counts by its base name, since machines may mount or sign it differently.
     """
+    if type(sample) is str:  # The commonest field, for which the walk would cost most.
+        return zlib.crc32(_text(sample) + b"\0")
     checksum = None
     for _, part in zip(range(_MOST_PARTS), _parts(sample, depth=8), strict=False):
         checksum = zlib.crc32(part + b"\0", checksum or 0)
@@ -34,9 +34,7 @@ def _parts(value: Any, depth: int) -> Iterator[bytes]:  # Any: the user's sample
     if hasattr(kind, "__fspath__"):
         yield from _parts(os.fspath(value), depth)
     elif issubclass(kind, str):
-        text = value[:_MOST_BYTES]
-        path = _PATH.fullmatch(text.partition("?")[0])
-        yield (path[1] if path else text).encode(errors="replace")
+        yield _text(value)
     elif issubclass(kind, bytes | bytearray):
         yield bytes(value[:_MOST_BYTES])
     elif kind in (int, float, bool, type(None)):
@@ -46,6 +44,14 @@ def _parts(value: Any, depth: int) -> Iterator[bytes]:  # Any: the user's sample
     elif depth:
         for member in _members(value):
             yield from _parts(member, depth - 1)
+
+
+def _text(value: str) -> bytes:
+    text = value[:_MOST_BYTES]
+    path = text.partition("?")[0]
+    if ("/" in path or "\\" in path) and "\n" not in path:
+        text = path[max(path.rfind("/"), path.rfind("\\")) + 1 :]
+    return text.encode(errors="replace")
 
 
 def _numbers(array: Any) -> Iterator[bytes]:

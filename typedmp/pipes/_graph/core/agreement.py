@@ -63,13 +63,15 @@ class ReportedOutputs:
         """`outputs`, after the first `given`. They count against those of the same `inputs`."""
         reporter, first = self._reporter, None
         results, reports, made_of = None, -1, 0
-        seen = varied = 0
+        seen, varied, constant = 0, 0, list(range(_FIELDS))
         for position, output in enumerate(outputs, given):
             if position % every == 0:
                 row, seen = _row(output), seen + 1
                 first = first or row
-                if row != first:
-                    varied |= sum(1 << n for n in range(_FIELDS) if row[n] != first[n])
+                for field in constant if row != first else ():
+                    if row[field] != first[field]:
+                        varied |= 1 << field
+                        constant = [each for each in constant if each != field]
                 if position:  # One output alone has no order, and another order shows in the rest.
                     goes_on = (reports, made_of) == (reporter.reports, inputs())
                     if results is None or not goes_on or len(results.numbers) >= _LONGEST_RUN:
@@ -95,5 +97,5 @@ def _row(item: Any) -> list[int]:
     )
     row = [0] * _FIELDS
     for number, field in enumerate(fields):
-        row[number % _FIELDS] ^= digest(field) or 0
+        row[number % _FIELDS] ^= field & 0xFFFFFFFF if type(field) is int else digest(field) or 0
     return row

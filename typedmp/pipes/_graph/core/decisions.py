@@ -40,7 +40,9 @@ class Decisions:
     def __init__(
         self, at: StepCursor, site: int, so_far: Sequence[int], saved: Sequence[Decided]
     ) -> None:
-        count, before = so_far or (0, 0)
+        # A digest that begins in mid-epoch, at a place that was saved without one, stays negative.
+        count, before = so_far or (0, 0 if at.state() is None else -1)
+        self._offset = 0 if before >= 0 else _MODULUS
         self.so_far: tuple[int, int] = count, before
         """Their number and their digest. One value, since another thread may read it."""
         self.failures: dict[int, int] = {}
@@ -50,12 +52,14 @@ class Decisions:
         self._site, self._due = site, {each[1]: each[2] for each in saved}
         self._label, self._is_in_step = _label_of(at), _is_in_step(at)
         self._may_draw = Has.CALLBACK in at.node.has
-        self.reported = ReportedDecisions(at, self._label, site) if must_agree(at) else None
+        is_compared = must_agree(at) and before >= 0
+        self.reported = ReportedDecisions(at, self._label, site) if is_compared else None
         """Set if other shards repeat the step, and must decide alike."""
 
     def add(self, decision: int) -> None:
         count, before = self.so_far
-        self.so_far = count, now = count + 1, (before * _FACTOR + decision) % _MODULUS
+        count, now = count + 1, (before * _FACTOR + decision) % _MODULUS - self._offset
+        self.so_far = count, now
         if count in self._due and self._due[count] != now:
             raise self._refusal()
         if self.reported is not None:
@@ -148,7 +152,7 @@ class Ledger:
 
 def with_checked_start(at: StepCursor, items: Iterator[Any]) -> Iterator[Any]:
     """For a step that resumes by replay: what it gives first stands for all its decisions."""
-    if (decisions := at.scope.context.ledger.open(at)) is None:
+    if (decisions := at.scope.context.ledger.open(at, (0, 0))) is None:
         return items
     decisions.reported = None  # Shards may augment the items differently.
     return chain(decisions.add_each(islice(items, FIRST_ITEMS), lambda x: digest(x) or 0), items)

@@ -113,7 +113,8 @@ class Filter(Node):
         source = (at.open_seeded if self._seeded else at.open)(self.source, start)
         keep = guarded(at, self._keep, draws=self._seeded)
         draws = KeyedDraws(at, has_drawn=has_drawn)
-        decisions = at.scope.context.ledger.open(at, (judged, sum(digest)))
+        so_far = (judged, digest[0] if digest else -1) if is_counted else ()
+        decisions = at.scope.context.ledger.open(at, so_far)
 
         def snapshot() -> State:
             digest = () if decisions is None else decisions.so_far[1:]

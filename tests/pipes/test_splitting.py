@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import typedmp
 from tests.pipes.support import all_shards, items_of, numbers, open_shards, read_shards
 from typedmp._engine import PipeEpoch
 from typedmp.pipes import FileLister, IterableWrapper, SampleMultiplexer
@@ -123,6 +124,14 @@ ENDLESS = {
     "marked records cycled": lambda p: p.sharding_filter().flatmap(read).cycle(),
     "dispatched records cycled": lambda p: p.sharding_round_robin_dispatch().flatmap(read).cycle(),
     "shuffled and marked": lambda p: p.shuffle().sharding_filter().flatmap(read).cycle(),
+    "cached": lambda p: p.flatmap(read).in_memory_cache().cycle(),
+    "marked and cached": lambda p: p.sharding_filter().flatmap(read).in_memory_cache().cycle(),
+    "dispatched and cached": lambda p: (
+        p.sharding_round_robin_dispatch().flatmap(read).in_memory_cache().cycle()
+    ),
+    "from an iterator, and cached": lambda p: (
+        IterableWrapper(iter(list(p))).flatmap(read).in_memory_cache().cycle()
+    ),
 }
 
 
@@ -139,6 +148,13 @@ def test_each_record_of_cycled_files_comes_equally_often(name, lengths):
 def test_a_shard_that_meets_only_empty_files_goes_on(name):
     for part in starts(ENDLESS[name](files(1, 0)), 2, 100):
         assert part == [(0, 0)] * 100
+
+
+def test_a_marked_cycle_keeps_its_files_for_a_zip_and_says_so():
+    records = files(1, 9, 1, 9).sharding_filter().flatmap(read)
+    loader = typedmp.DataLoader(records.cycle().zip(records.cycle()), None, shards=2)
+    with pytest.warns(typedmp.LoaderWarning, match="cycles over its own part"):
+        assert all(one == other for one, other in itertools.islice(loader, 100))
 
 
 def test_no_pattern_starves_a_shard_of_an_endless_pipe():

@@ -145,10 +145,7 @@ class Plan:
         if isinstance(copy, Pack):
             copy.in_each_shard = True
         elif isinstance(copy, Cycle):
-            # A cache of another shard's part would need a second reading of the iterable.
-            copy.turns_parts = not (contains(node, Cache) and contains(node, UserIterable))
-            turns = copy.turns_parts and copy.marked and copy.endless
-            copy.turns_markers = turns and self._may_turn(node)
+            self._plan_laps(node, copy)
         elif isinstance(copy, WeightedMix):
             starved = [bool(self._too_few_files.intersection(each.walk())) for each in node.inputs]
             copy.in_whole_files = frozenset(index for index, flag in enumerate(starved) if flag)
@@ -209,9 +206,24 @@ class Plan:
         may_starve = node.endless or node.is_dealt
         return Lots.FIXED if may_starve and _Later.WEIGHED in later else Lots.NONE
 
+    def _plan_laps(self, node: Node, copy: Cycle) -> None:
+        """Have each record of an endless cycle come equally often, whatever the parts hold."""
+        steps = copy.walk()
+        is_opaque = any(isinstance(each, UserIterable) and each.parts is None for each in steps)
+        # A cache of another shard's part would need a second reading of the iterable.
+        copy.turns_parts = not (contains(node, Cache) and is_opaque)
+        if not copy.endless:
+            return
+        copy.turns_markers = copy.turns_parts and copy.marked and self._may_turn(node)
+        weighing = [each for each in steps if _Later.WEIGHED in self._effect_of(each)]
+        if copy.marked:
+            copy.keeps_uneven_part = not copy.turns_markers and any(n.marked for n in weighing)
+        else:
+            copy.is_read_whole = not copy.turns_parts and bool(weighing)
+
     def _may_turn(self, cycle: Node) -> bool:
         """Whether a shard may take other shards' parts in later laps. Without any, it has to."""
-        keeps_part = _Later.PAIRED in self._later[cycle] or contains(cycle, Cache)
+        keeps_part = _Later.PAIRED in self._later[cycle]
         markers = [node for node in cycle.walk() if Has.MARKER in node.own_has]
         is_short = any(
             self._sizes.fewer_than(node, self._shards) and node not in self._unmarked

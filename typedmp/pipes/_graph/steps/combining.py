@@ -216,6 +216,9 @@ class Cycle(Node):
     turns_parts = True
     turns_markers = False
     """Whether the parts that markers keep go round too."""
+    is_read_whole = False
+    """Whether it is split after its laps, since parts of unequal size could not go round."""
+    keeps_uneven_part = False
 
     def __init__(self, source: Node, count: int | None) -> None:
         self._count = count
@@ -238,7 +241,7 @@ class Cycle(Node):
         return total
 
     def divides(self, shard: Shard) -> bool:
-        return not shard.exact and Has.WORK in self.has
+        return not (shard.exact or self.is_read_whole) and Has.WORK in self.has
 
     def run(self, at: StepCursor, saved: State) -> Items:
         lap, start = saved or (0, None)
@@ -256,6 +259,12 @@ class Cycle(Node):
                 yield item
             at.release(source)
             lap, empty_laps, start = lap + 1, empty_laps + 1, None
+            if self.keeps_uneven_part:
+                at.scope.context.reporter.warn(
+                    "each shard cycles over its own part, as under torch, so the records of a "
+                    "small part come more often. To have them come equally often, put the "
+                    "sharding marker after the steps that read and filter records."
+                )
 
     def _open(self, at: StepCursor, lap: int, turn: int, start: State) -> StepCursor:
         scope = replace(at.scope, lap=mix(at.scope.lap, self._level, lap)) if lap else at.scope

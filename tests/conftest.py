@@ -118,13 +118,26 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: ranks.get(item.path.parent.name, len(ranks)))
 
 
+def set_aside_what_stays():
+    """Many tests call `gc.collect()`, which would walk every library and cache each time."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
-    """Imports leave little garbage, and many tests call `gc.collect()`, which would walk them."""
+    """Imports leave little garbage, so looking for it meanwhile only takes time."""
     gc.disable()
     try:
         return (yield)
     finally:
         gc.enable()
-        gc.collect()
-        gc.freeze()
+        set_aside_what_stays()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item, nextitem):
+    result = yield
+    if nextitem and nextitem.path != item.path:
+        set_aside_what_stays()
+    return result

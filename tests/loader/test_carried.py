@@ -170,17 +170,17 @@ class Told(Counting):
         self.epoch = epoch
 
 
+# Forked, since some of the streams hold a file that cannot be pickled.
+PERSISTENT = {"num_workers": 1, "persistent_workers": True, "multiprocessing_context": "fork"}
 PLACES = {
     "in this process": lambda stream: DataLoader(stream, 4),
     "seeded": lambda stream: DataLoader(stream, 4, seed=0),
-    "persistent": lambda stream: DataLoader(stream, 4, num_workers=1, persistent_workers=True),
+    "persistent": lambda stream: DataLoader(stream, 4, **PERSISTENT),
     "wrapped": lambda stream: DataLoader(IterableWrapper(stream).map(int), 4),
     "dealt": lambda stream: DataLoader(
         IterableWrapper(stream), 4, num_workers=2, multiprocessing_context="fork"
     ),
-    "wrapped, persistent": lambda stream: DataLoader(
-        IterableWrapper(stream), 4, num_workers=1, persistent_workers=True
-    ),
+    "wrapped, persistent": lambda stream: DataLoader(IterableWrapper(stream), 4, **PERSISTENT),
 }
 RESTORED = (
     Counting,

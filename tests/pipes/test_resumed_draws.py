@@ -89,12 +89,14 @@ def test_draws_of_a_map_that_later_steps_go_by_are_repeated(name):
 def test_draws_that_cannot_be_repeated_are_refused_before_any_item(name, workers):
     pipe = REFUSED[name](numbers().sharding_filter() if workers else numbers())
     pipe = pipe.shuffle(buffer_size=50)
+    # A worker that is not forked would import PRIVATE anew, and so repeat its draws.
+    options = {"num_workers": workers, "multiprocessing_context": "fork"} if workers else {}
     for taken in range(650, 656 if workers == 0 else 651):
         PRIVATE.seed(0)
-        state, _ = saved_and_rest(pipe, taken, num_workers=workers)
+        state, _ = saved_and_rest(pipe, taken, **options)
         PRIVATE.seed(1)
         with pytest.raises(StateError, match=r"cannot be put back.*seed="):
-            next(iter(resumed(pipe, state, num_workers=workers)))
+            next(iter(resumed(pipe, state, **options)))
 
 
 @pytest.mark.parametrize(

@@ -225,6 +225,15 @@ def test_a_loader_may_not_read_one_branch_of_a_random_demux(draw, options):
     assert sorted(typedmp.DataLoader(first.concat(second), None, **options)) == list(range(30))
 
 
+def test_a_classifier_may_seed_itself_by_the_item():
+    def branch_of(number):
+        random.seed(number)
+        return random.randrange(2)
+
+    first, _ = numbers(30).demux(2, branch_of)
+    assert list(typedmp.DataLoader(first, None)) == [n for n in range(30) if not branch_of(n)]
+
+
 def test_a_split_is_exact_and_stays_apart_after_a_shuffle():
     train, valid = numbers(101).shuffle().random_split({"train": 0.8, "valid": 0.2}, seed=1)
     assert (len(list(train)), len(list(valid))) == (len(train), len(valid)) == (81, 20)

@@ -1,5 +1,6 @@
 """Shards that repeat a step agree on its results all through the epoch, or the loader raises."""
 
+import dataclasses
 import itertools
 import random
 
@@ -100,9 +101,15 @@ def noise():
     return random.SystemRandom().random()
 
 
+Pair = dataclasses.make_dataclass("Pair", ["number", "noise"])
 AUGMENTED = {
     "beside a number": lambda: numbers(1).flatmap(lambda _: ((n, noise()) for n in range(40))),
     "in an apply": lambda: numbers(40).apply(lambda ns: ({"n": n, "x": noise()} for n in ns)),
+    "in a dataclass": lambda: numbers(1).flatmap(lambda _: (Pair(n, noise()) for n in range(40))),
+    "nested": lambda: numbers(1).flatmap(lambda _: ({"a": [n, noise()]} for n in range(40))),
+    "the order of keys": lambda: numbers(1).flatmap(
+        lambda _: (dict(sorted([("a", n), ("b", -n)], key=lambda _: noise())) for n in range(40))
+    ),
     "before a filter": lambda: numbers(40).map(lambda _: noise()).filter(bool),
     "before a flatmap": lambda: numbers(20).map(lambda _: noise()).flatmap(lambda x: [x, -x]),
     "one for each input": lambda: numbers(40).flatmap(lambda _: [noise()]),

@@ -169,6 +169,33 @@ def test_branches_of_a_dispatch_resume_at_places_of_their_own(step, workers):
         assert list(loader_of(pipe, state, num_workers=workers)) == rest
 
 
+@pytest.mark.parametrize("taken", [5, 25, 45])
+def test_a_cache_is_filled_again_in_any_lap(taken):
+    def build():
+        return IterableWrapper(range(30)).filter(lambda n: n % 3).in_memory_cache().cycle(4)
+
+    state, rest = saved_and_rest(build(), taken)
+    assert list(loader_of(build(), state)) == rest
+
+
+def test_the_keys_of_groups_may_differ_between_runs_as_hashes_do():
+    def build(salt):
+        groups = IterableWrapper(range(200)).groupby(lambda n: salt + n % 7, group_size=3)
+        return groups.shuffle(buffer_size=8)
+
+    state, rest = saved_and_rest(build(0), 30)
+    assert list(loader_of(build(100), state)) == rest
+
+
+def test_an_open_group_that_would_get_other_members_is_refused():
+    def build(modulus):
+        return IterableWrapper(range(200)).groupby(lambda n: n % modulus, group_size=5)
+
+    state, _ = saved_and_rest(build(3), 4)
+    with pytest.raises(StateError, match="other groups"):
+        next(iter(loader_of(build(4), state)))
+
+
 def in_a_closure(pipe):
     seen = set()
     return pipe.filter(lambda number: number not in seen and not seen.add(number))

@@ -72,7 +72,7 @@ class PipeEpoch:
 class Results:
     """A stretch of what one shard has got from a step that other shards repeat."""
 
-    FIELDS: ClassVar[int] = 8
+    FIELDS: ClassVar[int] = 16
 
     key: int
     """Which run of which step. It is the same in every shard."""

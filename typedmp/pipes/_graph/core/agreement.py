@@ -6,7 +6,7 @@ Each keeps a part of the step's results. If those differ, some items come twice 
 from __future__ import annotations
 
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from typedmp._data import FIRST_ITEMS, digest
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from typedmp.pipes._graph.core.cursor import StepCursor
 
 _LONGEST_RUN = 4096
+_SHORT_LIST = 4
 _FIELDS = Results.FIELDS
 
 
@@ -90,12 +91,23 @@ class ReportedOutputs:
         return results
 
 
-def _row(item: Any) -> list[int]:
+def _fields(item: Any, depth: int = 2) -> Iterable[Any]:
+    """In the same order in every process, which a dictionary that is made from a set lacks."""
     kind: type = item.__class__
-    fields = (
-        item.values() if issubclass(kind, dict) else item if issubclass(kind, tuple) else [item]
-    )
+    parts: Iterable[Any]
+    if issubclass(kind, dict):
+        parts = map(item.__getitem__, sorted(item, key=str))
+    elif issubclass(kind, tuple) or (kind is list and len(item) <= _SHORT_LIST):
+        parts = item
+    elif names := getattr(item.__class__, "__dataclass_fields__", None):
+        parts = (getattr(item, name, None) for name in names)
+    else:
+        return (item,)
+    return [field for part in parts for field in _fields(part, depth - 1)] if depth else parts
+
+
+def _row(item: Any) -> list[int]:
     row = [0] * _FIELDS
-    for number, field in enumerate(fields):
+    for number, field in enumerate(_fields(item)):
         row[number % _FIELDS] ^= field & 0xFFFFFFFF if type(field) is int else digest(field) or 0
     return row

@@ -167,4 +167,7 @@ def _label_of(at: StepCursor) -> str:
 def _is_in_step(at: StepCursor) -> bool:
     """Whether a resume is sure to have read it as far as before, when it gives its first item."""
     nodes = (cursor.node for cursor in at.readers())
-    return not any(n.reads_ahead or n.runs_user_iterable or len(n.inputs) > 1 for n in nodes)
+    return not any(
+        n.reads_ahead or n.rereads_lazily or n.runs_user_iterable or len(n.inputs) > 1
+        for n in nodes
+    )

@@ -65,6 +65,8 @@ class Node:
     """Whether what its inputs hold decides how many items it gives, or in which order."""
     rereads = False
     """Whether a resume has it read inputs again, and pass over what it gave before."""
+    rereads_lazily = False
+    """Whether a resume has it read its input only as far as its own place, however far it was."""
     measure: Callable[[Any], int] | None = None
     """What of an input decides where it goes, such as its length. A resume must find the same."""
     chooser: object = None

@@ -70,7 +70,7 @@ class Cache(Same):
     A worker process hands its shard to the training process, which outlasts it.
     """
 
-    rereads = True
+    rereads = rereads_lazily = True
     split_rule: int | None = None
     """Parts of one split must not be mixed with those of another."""
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, Self
 
-from typedmp._data import digest
+from typedmp._loader import cannot_resume
 from typedmp._random import mix
 from typedmp.pipes._graph.core import (
     Counting,
@@ -182,7 +182,7 @@ class GroupBy(Node):
         self._drop_remaining = drop_remaining
 
     def run(self, at: StepCursor, saved: State) -> Items:
-        place, resumed_at, open_before, *so_far = saved or (None, 0, ())
+        place, resumed_at, open_before, *notes = saved or (None, 0, ())
         tracked = TrackedInput.open(at, place, seeded=True)
         tracked.read_before = resumed_at
         key_of = guarded(at, self._key, draws=True)
@@ -191,21 +191,27 @@ class GroupBy(Node):
         began: dict[Hashable, int] = {}
         places: dict[Hashable, State] = {}
         held, read_the_end = 0, False
-        decisions = at.scope.context.ledger.open(at, so_far)
-
-        def here(back: int) -> State:
-            return [tracked.save(back), *(decisions.so_far if decisions else ())]
+        # Keys may differ between processes, as `hash` does, so a group goes by where it began.
+        decisions = at.scope.context.ledger.open(at, notes[1:])
+        members: dict[Hashable, int] = {}
+        saved_members: list[int] = notes[:1]
 
         def snapshot() -> State:
-            oldest, *decided = next(iter(places.values()), None) or here(back=0)
-            return [oldest, tracked.position + read_the_end, list(began.values()), *decided]
+            oldest = next(iter(places.values()), None) or tracked.save()
+            state = [oldest, tracked.position + read_the_end, list(began.values())]
+            return [*state, sum(members.values()), *decisions.so_far] if decisions else state
+
+        def check_reopened() -> None:
+            if saved_members and saved_members.pop() != sum(members.values()):
+                raise cannot_resume(self.label, "read again, its items fall into other groups")
 
         def take(key: Hashable) -> Any:
             nonlocal held
+            check_reopened()
             at.snapshot = snapshot
             group = groups.pop(key)
             held -= len(group)
-            del began[key], places[key]
+            del began[key], places[key], members[key]
             return (key, group) if self._keep_key else group
 
         for item in tracked.items:
@@ -214,12 +220,15 @@ class GroupBy(Node):
                 if position > resumed_at:
                     key.take_out(at)
                 continue
-            if key not in groups and (position > resumed_at or position in reopened):
-                groups[key], began[key], places[key] = [], position, here(back=1)
-            if decisions is not None:
-                decisions.add(digest(key) or 0)
+            if is_new := position > resumed_at:
+                check_reopened()
             if key not in groups:
-                continue
+                if not is_new and position not in reopened:
+                    continue
+                groups[key], began[key], places[key] = [], position, tracked.save(back=1)
+            members[key] = members.get(key, 0) + (mix(began[key], position) >> 32)
+            if is_new and decisions is not None:
+                decisions.add(began[key])
             groups[key].append(item)
             held += 1
             if len(groups[key]) == self._group_size:

@@ -8,6 +8,8 @@ from typedmp._errors import Refusal
 from typedmp.pipes._graph.core.shared_draws import SharedDraws
 from typedmp.pipes._graph.steps.elementwise import Map
 
+_REPEATS = 128
+
 
 class Route(Map):
     """Gives `(branch, item)`."""
@@ -17,17 +19,21 @@ class Route(Map):
         self._fn = _without_draws(self._fn)
 
 
-def _without_draws(classify: Callable[[Any], object]) -> Callable[[Any], object]:
+def _without_draws(classify: Callable[[Any], Any]) -> Callable[[Any], object]:
     trials = FIRST_ITEMS
 
     def checked(item: Any) -> object:
         nonlocal trials
         if trials <= 0:
             return classify(item)
-        draws = SharedDraws(0)
+        draws = SharedDraws(trials)
         with draws.swapped_in():
             routed = classify(item)
-        if draws.used:
+        with draws.swapped_in():
+            # Another thread may have drawn, or the classifier may seed itself by the item.
+            again = (classify(item)[0] for _ in range(_REPEATS if draws.used else 0))
+            varies = any(branch != routed[0] for branch in again)
+        if varies:
             raise Refusal(
                 "demux: the classifier draws random numbers, and this loader reads only some of "
                 "the branches, so the others would share items with them. Use random_split, or "

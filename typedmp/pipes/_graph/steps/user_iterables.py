@@ -31,8 +31,9 @@ from typedmp.pipes._graph.steps.markers import Dispatch
 from typedmp.pipes._graph.steps.user_code import UserCode
 from typedmp.pipes._graph.steps.user_state import SavedIterable, StatefulReading, is_subclass_pipe
 
-_COMPARED_EVERY = 16
-"""Digests would slow the training process down. An item more or less moves all later ones."""
+_COMPARED_EVERY = 17
+"""Digests would slow the training process down. An item more or less moves all later ones.
+It is a prime, so that labels which go round do not look constant."""
 
 
 def _salt(at: StepCursor) -> int:

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import faulthandler
+import multiprocessing
 import os
 import resource
 import signal
@@ -180,3 +181,16 @@ def test_work_left_from_an_earlier_epoch_is_not_blamed_on_this_one():
     loader.timeout = 0.2
     with pytest.raises(WorkerTimeout, match="for an earlier epoch"):
         next(iter(loader))
+
+
+def test_a_worker_whose_exit_code_was_lost_leaves_nothing(census):
+    """As when Ctrl-C comes between the call that reaps it and the storing of the result."""
+    iterator = iter(load(Items(100), "fork"))
+    next(iterator)
+    victim = multiprocessing.active_children()[0].pid
+    os.kill(victim, signal.SIGKILL)
+    os.waitpid(victim, 0)
+    with pytest.raises(WorkerDied):
+        list(iterator)
+    assert not multiprocessing.active_children()
+    assert not census.leaks()

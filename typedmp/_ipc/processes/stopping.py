@@ -21,6 +21,9 @@ FINISH_SECONDS = 5.0
 _REAP_SECONDS = 5.0
 """A killed process goes at once, unless it hangs in the kernel, as on a dead network mount."""
 
+_UNKNOWN_CODE = 255
+"""What multiprocessing's fork server gives for an exit code that it cannot learn."""
+
 _STARVED_SECONDS = 30.0
 _LOOK_SECONDS = 0.5
 _STEP_SECONDS = 0.02
@@ -80,8 +83,15 @@ def await_exit(
             break
         # In steps, since a process's own children may keep its sentinel open.
         if wait([running[0].process.sentinel], min(left, _STEP_SECONDS)):
-            running.pop(0).process.join(left)
+            _reap(running.pop(0).process, left)
     return running
+
+
+def _reap(process: BaseProcess, seconds: float) -> None:
+    """For one that has ended. Its exit code is lost if Ctrl-C came just as that was being read."""
+    process.join(seconds)
+    if process.exitcode is None:  # It would count as alive for ever, and keep two descriptors.
+        cpython.launcher_of(process).returncode = _UNKNOWN_CODE
 
 
 def await_starved(processes: Sequence[S], give_up: Callable[[], bool]) -> None:

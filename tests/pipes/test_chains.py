@@ -159,7 +159,8 @@ def unless_a_mix_is_starved():
 @example(("range", 40), [], ["shuffle", "sharding_filter", "subclass"], 3, 1)
 @given(
     sources,
-    steps(BY_ITEM, BY_POSITION),
+    # Each shard packs rows of its own.
+    steps(BY_ITEM, [name for name in BY_POSITION if not name.startswith("pack")]),
     steps(BY_ITEM, SHUFFLING, MARKERS),
     st.integers(1, 4),
     st.integers(1, 2),

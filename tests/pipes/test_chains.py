@@ -189,6 +189,13 @@ def test_a_state_resumes_exactly(source, names, shards, data):
             expected = [shard[cut + 1 :] for shard, cut in zip(expected, cuts, strict=True)]
 
 
+def test_forks_within_forks_resume_without_a_seed():
+    pipe, run = build(("range", 7), ["unzip", "join"]), PipeEpoch(7)
+    [found] = read_shards(pipe, run)
+    for cut, (_, state) in enumerate(found):
+        assert items_of(*read_shards(pipe, run, [state])) == items_of(found)[cut + 1 :]
+
+
 @examples(25)
 @given(sources, steps(BY_ITEM, SHUFFLING, MARKERS), st.integers(0, 3), st.data())
 @unless_a_mix_is_starved()

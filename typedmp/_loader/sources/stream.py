@@ -1,5 +1,6 @@
 """What iterable datasets and pipes share: tasks that say "your next batch, of this size"."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -66,7 +67,7 @@ class StreamSource(Source, ABC):
         self._watch = carried.StreamWatch(self.streams() if is_read_here else (), earlier)
 
     def end(self) -> None:
-        if self._watch is not None:
+        if self._watch is not None and not sys.is_finalizing():  # Its modules may be gone by then.
             self._watch.finish()
 
     def capture(self, position: Position, epoch: Epoch | None) -> Position:

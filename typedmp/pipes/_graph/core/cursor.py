@@ -35,6 +35,7 @@ class StepCursor:
         self.reader: StepCursor | None = reader
         """The cursor that opened this one."""
         self.snapshot: Callable[[], State] = lambda: saved
+        self.is_resumed: bool = saved is not None
         self.background: BackgroundWork | None = None
         self.rereading: bool = False
         """Whether it is giving items again that it gave before a resume."""

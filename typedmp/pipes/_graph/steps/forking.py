@@ -106,6 +106,8 @@ class Branch(Node):
             return
         cursor = at
         while (user := cursor.reader) is not None:
+            if isinstance(user.node, Branch) and user.is_resumed:
+                return  # Branches that resume at different places each read what comes before.
             if user.node.pairs_inputs:
                 key = self.fork, at.scope.lap
                 other_input, other = user.readings.setdefault(key, (cursor, reader))

@@ -1,6 +1,7 @@
 """`concurrency=` and `retries=`, on datasets in memory. test_remote.py has a real server."""
 
 import asyncio
+import gc
 import sys
 import threading
 
@@ -164,3 +165,22 @@ def test_the_sample_that_kills_its_worker_again_is_named():
     loader = load(dataset, batch_size=4, num_workers=1, concurrency=4, worker_restarts=2)
     with pytest.warns(typedmp.LoaderWarning), pytest.raises(typedmp.WorkerDied, match="sample 2,"):
         list(loader)
+
+
+def test_the_threads_end_although_a_second_ctrl_c_cuts_the_clean_up_short(monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    before = set(threading.enumerate())
+    batches = iter(typedmp.DataLoader(range(40), 4, concurrency=4))
+    next(batches)
+    started = set(threading.enumerate()) - before
+    assert len(started) == 4
+    monkeypatch.setattr("typedmp._loader.fetchers.concurrent.ConcurrentFetcher.close", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        batches.close()
+    del batches
+    gc.collect()
+    for thread in started:
+        thread.join(60)
+        assert not thread.is_alive()

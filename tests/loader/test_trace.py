@@ -38,12 +38,12 @@ def test_a_trace_that_cannot_be_written_stops_the_epoch_before_it_starts(tmp_pat
 
 
 def test_a_worker_that_loads_nothing_has_no_share_and_sleep_is_not_computing():
-    loader = typedmp.DataLoader(Waits(range(20)), sampler=[1], num_workers=2)
+    loader = typedmp.DataLoader([0.5], num_workers=2, batch_size=None, collate_fn=time.sleep)
     list(loader)
     stats = loader.stats()
     assert [share > 0 for share in stats.worker_shares] == [True, False]
     busy = stats.fetch_seconds + stats.collate_seconds + stats.send_seconds
-    assert busy - stats.cpu_seconds > 0.005
+    assert busy - stats.cpu_seconds > 0.25
     assert stats.epochs == 1
 
 

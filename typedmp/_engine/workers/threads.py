@@ -117,9 +117,9 @@ class ThreadExecutor:
         self._mailbox.links = {serial: direct_links(dispatcher)}
 
     def start_worker(self, worker: int, /, *, late: bool) -> None:
-        started = _WorkerThread(worker, self._workload, self._mailbox)
-        started.thread.start()
-        self._workers[worker] = started
+        # Noted first, so that it is stopped even if Ctrl-C comes while it starts.
+        self._workers[worker] = _WorkerThread(worker, self._workload, self._mailbox)
+        self._workers[worker].thread.start()
 
     def stop_worker(self, worker: int, /, *, wait: bool) -> None:
         self._workers.pop(worker).stop()
@@ -170,5 +170,5 @@ def _stop_threads(workers: dict[int, _WorkerThread], mailbox: _Mailbox) -> None:
         worker.stop()
     mailbox.ring()
     for worker in stopping:
-        if worker.thread is not threading.current_thread():
+        if worker.thread.is_alive() and worker.thread is not threading.current_thread():
             worker.thread.join(max(0, began + worker.patience() - time.monotonic()))

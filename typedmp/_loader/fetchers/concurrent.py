@@ -140,13 +140,15 @@ class _Threads:
         return future
 
     def close(self, seconds: float) -> None:
-        threads, self._threads = self._threads, []
-        for _ in threads:
-            self._jobs.put(None)
+        self._jobs.put(None)
+        threads, self._threads, self._jobs = self._threads, [], queue.SimpleQueue()
         deadline = time.monotonic() + seconds
         for thread in threads:
             if thread is not threading.current_thread():
                 thread.join(max(0, deadline - time.monotonic()))
+
+    def __del__(self) -> None:
+        self._jobs.put(None)  # A second Ctrl-C may have kept `close` from being called.
 
 
 def _work(jobs: "queue.SimpleQueue[_Job | None]") -> None:
@@ -158,3 +160,4 @@ def _work(jobs: "queue.SimpleQueue[_Job | None]") -> None:
             except BaseException as error:  # such as SystemExit, which would only end this thread
                 future.set_exception(error)
         del job, future, call
+    jobs.put(None)  # For the next thread, also one that Ctrl-C kept from being counted.

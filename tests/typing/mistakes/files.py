@@ -14,7 +14,7 @@ def files(paths: IterDataPipe[str], numbers: IterDataPipe[int]) -> None:
     numbers.parse_parquet()  # error
     paths.check_hash({})  # error
     paths.open_files().decode()  # error
-    paths.open_files().webdataset().decode({".png": "rgb"})  # error
+    paths.open_files().webdataset().decode({".png": "grey"})  # error
     paths.open_files(cache=True)  # error
     paths.open_files().decompress("zst")  # error
     paths.parse_parquet([0])  # error

@@ -53,7 +53,9 @@ class Decisions:
         self._label, self._is_in_step = _label_of(at), _is_in_step(at)
         self._may_draw = Has.CALLBACK in at.node.has
         is_compared = must_agree(at) and before >= 0
-        self.reported = ReportedDecisions(at, self._label, site) if is_compared else None
+        self.reported: ReportedDecisions | None = (
+            ReportedDecisions(at, self._label, site) if is_compared else None
+        )
         """Set if other shards repeat the step, and must decide alike."""
 
     def add(self, decision: int) -> None:

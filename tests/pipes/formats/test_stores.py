@@ -33,7 +33,9 @@ def test_folders_and_patterns_are_listed_and_read_by_workers(store):
     assert listed(store, "top/", recursive=True) == listed(store, "top/**/*.txt") == NAMES
     options = {"storage_options": store.options}
     lines = FileLister(store.root + "top/**", **options).open_files(**options).readlines()
-    assert sorted(line for _, line in DataLoader(lines, None, num_workers=2)) == NAMES
+    # A fork server keeps the settings of whichever test started it, such as the Hub's offline mode.
+    loader = DataLoader(lines, None, num_workers=2, multiprocessing_context="fork")
+    assert sorted(line for _, line in loader) == NAMES
     for missing in ("top/none", "none/*.txt"):
         with pytest.raises(FileNotFoundError):
             listed(store, missing)

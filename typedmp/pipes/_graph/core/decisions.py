@@ -16,6 +16,8 @@ from typedmp._engine import Decided
 from typedmp._loader import ReplayDiffers, cannot_resume
 from typedmp._random import mix
 from typedmp.pipes._graph.core.agreement import ReportedDecisions, must_agree
+from typedmp.pipes._graph.core.errors import Skipped, name_item
+from typedmp.pipes._graph.core.generators import close_generator
 from typedmp.pipes._graph.core.node import Has, Items, Node
 
 if TYPE_CHECKING:
@@ -74,8 +76,15 @@ class Decisions:
                 self.add(evidence(output))
                 yield output
         finally:
-            if close := getattr(outputs, "close", None):
-                close()
+            close_generator(outputs)
+
+    def failing_as_before(self, at: StepCursor, position: int, item: Any, result: Any) -> Any:
+        """The `result` for an input, or a `Skipped` if that input had failed before a resume."""
+        if result.__class__ is Skipped:
+            self.add_failure(position)
+        elif position in self.failures:
+            return Skipped(name_item(at, item), FailedBefore())
+        return result
 
     def add_failure(self, position: int, given: int = 0) -> None:
         latest = sorted((self.failures | {position: given}).items())[-_MOST_FAILURES:]

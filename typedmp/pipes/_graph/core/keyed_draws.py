@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from typedmp._random import mix
+from typedmp.pipes._graph.core.generators import close_generator
 from typedmp.pipes._graph.core.node import Has, Items
 from typedmp.pipes._graph.core.shared_draws import SharedDraws, keyed_globals, may_use_globals
 
@@ -57,8 +58,7 @@ class KeyedDraws:
                 yield item
             yield from items
         finally:
-            if close := getattr(items, "close", None):
-                close()
+            close_generator(items)
 
     def _run(self, draws: SharedDraws, fn: Callable[[Any], Any], argument: Any) -> Any:
         self._trials -= 1

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from typedmp.pipes._graph.core.decisions import FailedBefore
-from typedmp.pipes._graph.core.errors import Skipped, name_item
+from typedmp.pipes._graph.core.errors import Skipped
 from typedmp.pipes._graph.core.node import Has, Items, Node, OptionalWrapper, State, Wrapper
 
 if TYPE_CHECKING:
@@ -45,11 +44,9 @@ class _Noting(OptionalWrapper):
             return
         at.snapshot = lambda: self.named(source.state(), *decisions.so_far)
         for read in source.items:
-            item, position = read, decisions.so_far[0]
-            if item.__class__ is Skipped:
-                decisions.add_failure(position)
-            elif position in decisions.failures:
-                item = Skipped(name_item(at, item), FailedBefore())
+            item = read
+            if decisions.failures or item.__class__ is Skipped:
+                item = decisions.failing_as_before(at, decisions.so_far[0], item, item)
             decisions.add(-1 if item.__class__ is Skipped else measure(item) if measure else 0)
             yield item
 

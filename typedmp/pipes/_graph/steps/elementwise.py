@@ -14,9 +14,7 @@ from typedmp.pipes._graph.core import (
     State,
     StepCursor,
     guarded,
-    name_item,
 )
-from typedmp.pipes._graph.core.decisions import FailedBefore
 from typedmp.pipes._graph.core.keyed_draws import KeyedDraws
 
 
@@ -133,12 +131,10 @@ class Filter(Node):
             else:
                 verdict = keep(item)
             judged += 1
+            if decisions is not None and (decisions.failures or verdict.__class__ is Skipped):
+                verdict = decisions.failing_as_before(at, judged, item, verdict)
             is_kept = bool(verdict)  # A `Skipped` keeps the item's place.
             if decisions is not None:
-                if verdict.__class__ is Skipped:
-                    decisions.add_failure(judged)
-                elif judged in decisions.failures:
-                    verdict, is_kept = Skipped(name_item(at, item), FailedBefore()), True
                 decisions.add(is_kept)
             if isinstance(verdict, Skipped):
                 verdict.check_shift(at)  # The item might not have been kept.

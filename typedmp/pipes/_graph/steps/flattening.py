@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import islice
-from types import GeneratorType
 from typing import Any
 
 from typedmp._data import digest
@@ -30,6 +29,7 @@ from typedmp.pipes._graph.core import (
 )
 from typedmp.pipes._graph.core.agreement import ReportedOutputs, must_agree
 from typedmp.pipes._graph.core.decisions import Decisions, FailedBefore
+from typedmp.pipes._graph.core.generators import close_generator
 from typedmp.pipes._graph.core.keyed_draws import KeyedDraws
 from typedmp.pipes._graph.steps.copying import copy_if_possible
 from typedmp.pipes._graph.steps.user_code import UserCode
@@ -138,8 +138,7 @@ class FlatMap(Node):
                     given += 1
                     yield output
             finally:
-                if isinstance(rest, GeneratorType):
-                    rest.close()
+                close_generator(rest)
             if given >= MARK_EVERY:
                 tracked.next_mark = 0
             if decisions is not None:
@@ -189,8 +188,7 @@ class FlatMap(Node):
                     yield failed
                     return
             finally:
-                if isinstance(rest, GeneratorType):
-                    rest.close()
+                close_generator(rest)
         if read + 1 < given:  # One more may have been the `Skipped` for an error that has gone.
             raise data_has_changed()
 
@@ -204,8 +202,7 @@ def _failing_after(outputs: Iterator[Any], count: int) -> Items:
     try:
         yield from islice(outputs, count)
     finally:
-        if isinstance(outputs, GeneratorType):
-            outputs.close()
+        close_generator(outputs)
     raise FailedBefore
 
 

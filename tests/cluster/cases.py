@@ -1,13 +1,12 @@
-"""Loaders on a cluster of a head with no CPUs and two nodes with two each.
+"""Loaders on a cluster of a head with no CPUs and two nodes with two each."""
 
-Starting an actor takes seconds, so each case starts few and checks much.
-"""
-
+import contextlib
 import itertools
 import json
 import logging
 import os
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -22,6 +21,7 @@ import ray
 import torch
 
 import typedmp
+from tests import warm
 from tests.cluster import datasets
 from tests.docs import pages
 from tools import ray_sandbox
@@ -39,10 +39,27 @@ NODES = [{"num_cpus": 2, "resources": {name: 2}} for name in ("first", "second")
 STORE_MEGABYTES = 100
 
 
+def python_with_warm_workers(folder):
+    """Runs Ray's workers in forks of a warm interpreter, and its other programs in new ones."""
+    new, forked = shlex.quote(sys.executable), shlex.quote(warm.python("ray"))
+    (script := folder / "python").write_text(
+        f'#!/bin/sh\ncase "$1" in *_worker.py) exec {forked} "$@";; esac\nexec {new} "$@"\n'
+    )
+    script.chmod(0o700)
+    return str(script)
+
+
 @pytest.fixture(scope="module")
-def cluster():
+def cluster(tmp_path_factory):
+    """The actors on a node that a case adds import torch for themselves, as real ones do."""
     quick = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
-    with ray_sandbox.cluster(NODES, STORE_MEGABYTES, **quick) as started:
+    quick |= {"enable_metrics_collection": False}
+    with contextlib.ExitStack() as stack:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(
+                sys, "executable", python_with_warm_workers(tmp_path_factory.mktemp("bin"))
+            )
+            started = stack.enter_context(ray_sandbox.cluster(NODES, STORE_MEGABYTES, **quick))
         yield started
 
 

@@ -150,11 +150,137 @@ def test_a_shard_that_meets_only_empty_files_goes_on(name):
         assert part == [(0, 0)] * 100
 
 
-def test_a_marked_cycle_keeps_its_files_for_a_zip_and_says_so():
-    records = files(1, 9, 1, 9).sharding_filter().flatmap(read)
-    loader = typedmp.DataLoader(records.cycle().zip(records.cycle()), None, shards=2)
-    with pytest.warns(typedmp.LoaderWarning, match="cycles over its own part"):
-        assert all(one == other for one, other in itertools.islice(loader, 100))
+def mark(p):
+    return p.sharding_filter()
+
+
+def once(p):
+    return IterableWrapper(iter(list(p)))
+
+
+def dispatched(p):
+    return p.sharding_round_robin_dispatch()
+
+
+CYCLED = {
+    "records": lambda p: mark(p).flatmap(read).cycle(),
+    "files": lambda p: mark(p).cycle().flatmap(read),
+    "marked later": lambda p: mark(p.cycle()).flatmap(read),
+    "dispatched": lambda p: dispatched(p).flatmap(read).cycle(),
+    "cached": lambda p: mark(once(p)).flatmap(read).in_memory_cache().cycle(),
+    "cached files": lambda p: mark(once(p)).in_memory_cache().cycle().flatmap(read),
+    "dispatched, cached": lambda p: dispatched(once(p)).flatmap(read).in_memory_cache().cycle(),
+    "unmarked cached files": lambda p: once(p).in_memory_cache().cycle().flatmap(read),
+}
+UNEVEN = 1, 9, 1, 9
+
+
+def assert_equally_often(records):
+    found = Counter(records)
+    each = found.total() / sum(UNEVEN)
+    assert len(found) == sum(UNEVEN)
+    assert all(0.7 * each < count < 1.3 * each for count in found.values()), found
+
+
+@pytest.mark.parametrize("other", CYCLED)
+@pytest.mark.parametrize("one", CYCLED)
+def test_cycled_files_that_are_zipped_keep_their_pairs_and_come_equally_often(one, other):
+    pipe = CYCLED[one](files(*UNEVEN)).zip(CYCLED[other](files(*UNEVEN)))
+    pairs = list(itertools.chain(*starts(pipe, 2, 200)))
+    assert all(left == right for left, right in pairs)
+    assert_equally_often(left for left, _ in pairs)
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        lambda p: p,
+        lambda p: p.zip(numbers(9999)).map(lambda pair: pair[0]),
+        lambda p: p.zip(mark(numbers(9999).shuffle(buffer_size=9))).map(lambda pair: pair[0]),
+        lambda p: dispatched(once(numbers(9999))).zip(p).map(lambda pair: pair[1]),
+    ],
+)
+@pytest.mark.parametrize("name", CYCLED)
+def test_cycled_files_come_equally_often_beside_any_partner(name, later):
+    assert_equally_often(itertools.chain(*starts(later(CYCLED[name](files(*UNEVEN))), 2, 1000)))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        lambda p: mark(p).cycle().zip(mark(p).cycle()),
+        lambda p: mark(p).cycle().zip(mark(numbers(2)).cycle()),
+        lambda p: p.cycle().zip(numbers(2).cycle()),
+        lambda p: p.cycle().batch(1),
+        lambda p: p.cycle().enumerate().map(lambda pair: pair[::-1]),
+        lambda p: p.cycle().mux(p.cycle()).map(lambda file: [file]),
+    ],
+)
+def test_cycled_files_that_are_counted_before_they_are_read_come_equally_often(names):
+    pipe = names(files(*UNEVEN)).flatmap(lambda group: read(group[0]))
+    assert_equally_often(itertools.chain(*starts(pipe, 2, 1500)))
+
+
+@pytest.mark.parametrize(
+    "partner", [lambda p: p.cycle(), lambda p: mark(p.cycle(9)), lambda p: mark(p).cycle()]
+)
+@pytest.mark.parametrize("count", [2, 8, 16])
+def test_even_parts_keep_their_partners(partner, count):
+    pipe = mark(numbers(8)).filter(lambda _: True).cycle().zip(partner(numbers(count)))
+    pairs = list(itertools.chain(*starts(pipe, 2, 9)))
+    assert len(pairs) == 18
+    assert all((left - right) % min(count, 8) == 0 for left, right in pairs)
+
+
+def test_parts_that_differ_by_one_item_stay_as_under_torch():
+    pipe = mark(numbers(5)).cycle().zip(mark(numbers(12)))
+    assert [[n for n, _ in part] for part in all_shards(pipe, 2)] == [[0, 2, 4] * 2, [1, 3] * 3]
+
+
+@pytest.mark.parametrize("partner", [lambda p: p, lambda p: p.shuffle(buffer_size=2).repeat(2)])
+def test_parts_that_go_round_together_or_apart_are_each_read_by_one_shard(partner):
+    opened = []
+    records = mark(files(*UNEVEN)).flatmap(lambda file: opened.append(file[0]) or read(file))
+    starts(records.cycle().zip(partner(CYCLED["records"](files(*UNEVEN)))), 2, 2)
+    assert opened == [0, 2, 1]
+
+
+def test_a_header_gives_as_many_from_each_shard_where_the_marker_is_moved():
+    pipe = CYCLED["records"](files(*UNEVEN)).header(10).zip(numbers(99))
+    parts = all_shards(pipe, 2)
+    assert list(map(len, parts)) == [10, 10]
+    assert_equally_often(record for part in parts for record, _ in part)
+
+
+def test_a_marker_that_has_to_move_and_has_another_reader_is_refused():
+    records = mark(files(*UNEVEN)).flatmap(read)
+    with pytest.raises(ValueError, match=r"Put it after zip\(\), or build that input twice"):
+        all_shards(records.cycle().zip(numbers(9)).concat(records), 2)
+
+
+def test_a_moved_marker_is_reported_and_a_finite_input_moves_none():
+    def first(pipe):
+        return next(iter(typedmp.DataLoader(pipe, None, shards=2, collate_fn=tuple)))
+
+    records = mark(files(*UNEVEN)).flatmap(read)
+    with pytest.warns(typedmp.LoaderWarning, match=r"marker has moved to after zip\(\)"):
+        assert first(records.cycle().zip(numbers())) == ((0, 0), 0)
+    assert first(records.zip(mark(numbers(101)).cycle())) == ((0, 0), 0)
+
+
+@pytest.mark.filterwarnings("ignore:.*marker has moved")
+@pytest.mark.parametrize("partner", [CYCLED["records"], lambda _: numbers(999)])
+@pytest.mark.parametrize("name", CYCLED)
+def test_zipped_cycles_resume(name, partner):
+    def make():
+        pipe = CYCLED[name](files(*UNEVEN)).zip(partner(files(*UNEVEN)))
+        return typedmp.DataLoader(pipe, None, shards=2, seed=0, collate_fn=repr)
+
+    whole, loader, resumed = list(itertools.islice(make(), 70)), make(), make()
+    running = iter(loader)
+    list(itertools.islice(running, 45))
+    resumed.load_state_dict(loader.state_dict())
+    assert list(itertools.islice(resumed, 25)) == whole[45:]
 
 
 def test_no_pattern_starves_a_shard_of_an_endless_pipe():

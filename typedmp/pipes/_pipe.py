@@ -19,7 +19,7 @@ from typedmp.pipes._graph import Node
 from typedmp.pipes._graph.running import LoadableGraph, all_items, iterate
 from typedmp.pipes._graph.steps import (
     background,
-    combining,
+    cycling,
     elementwise,
     markers,
     mixture,
@@ -120,7 +120,7 @@ class IterDataPipe(
 
     def cycle(self, count: int | None = None) -> IterDataPipe[T_co]:
         """Go through the pipe `count` times, or for ever. Each round is shuffled anew."""
-        return Built(combining.Cycle(node_of(self), check.optional_count("count", count, 0)))
+        return Built(cycling.Cycle(node_of(self), check.optional_count("count", count, 0)))
 
     def named(self, name: str) -> IterDataPipe[T_co]:
         """Give this source a name, by which states and `loader.progress.sources` know it.

@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from typedmp.pipes._graph.core import Has, Node
-from typedmp.pipes._graph.steps.combining import Cycle, Join, Zip
+from typedmp.pipes._graph.steps.combining import Join, Zip
+from typedmp.pipes._graph.steps.cycling import Cycle
 from typedmp.pipes._graph.steps.elementwise import Enumerate, Filter, Same
 from typedmp.pipes._graph.steps.flattening import Contents, FlatMap, Listing
 from typedmp.pipes._graph.steps.grouping import Batch, GroupBy, Rounds, Runs

@@ -15,7 +15,8 @@ from typedmp.pipes._graph.core import Has, Node, Shard
 from typedmp.pipes._graph.steps import gaps
 from typedmp.pipes._graph.steps.background import Prefetch, ThreadMap
 from typedmp.pipes._graph.steps.caching import Cache
-from typedmp.pipes._graph.steps.combining import Concat, Cycle, Join, Zip
+from typedmp.pipes._graph.steps.combining import Concat, Join, Zip
+from typedmp.pipes._graph.steps.cycling import Cycle
 from typedmp.pipes._graph.steps.elementwise import Enumerate, Filter, Header, Map, Same, SetLength
 from typedmp.pipes._graph.steps.flattening import FlatMap
 from typedmp.pipes._graph.steps.forking import Branch

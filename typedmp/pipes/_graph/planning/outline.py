@@ -8,7 +8,7 @@ from typing import Any
 from typedmp.pipes._graph.core import Journal, Node, Shard, State
 from typedmp.pipes._graph.core.journal import UNNAMED
 from typedmp.pipes._graph.planning.naming import is_changeable, label_without_function, region
-from typedmp.pipes._graph.steps.combining import Cycle
+from typedmp.pipes._graph.steps.cycling import Cycle
 from typedmp.pipes._graph.steps.mixture import WeightedMix
 
 

@@ -7,18 +7,20 @@ from typing import Any
 from typedmp._data import is_hugging_face, own_shards
 from typedmp._engine import PipeEpoch
 from typedmp.pipes._graph.core import Has, Lots, Node
+from typedmp.pipes._graph.planning.laps import Laps, may_pair, weighs
 from typedmp.pipes._graph.planning.markers import is_reader, moved, way_to_reader
 from typedmp.pipes._graph.planning.naming import Naming
 from typedmp.pipes._graph.planning.survey import FILES_PER_SHARD, Sizes, Survey
 from typedmp.pipes._graph.steps.caching import Cache
-from typedmp.pipes._graph.steps.combining import Cycle, Join, Zip, forks_read_apart
-from typedmp.pipes._graph.steps.elementwise import Filter, Map, SetLength
+from typedmp.pipes._graph.steps.combining import Join, Zip, forks_read_apart
+from typedmp.pipes._graph.steps.cycling import Cycle
+from typedmp.pipes._graph.steps.elementwise import Enumerate, Header, Map, SetLength
 from typedmp.pipes._graph.steps.files import WholeFiles, checksum_after_path
 from typedmp.pipes._graph.steps.flattening import FlatMap, Listing
 from typedmp.pipes._graph.steps.forking import Branch
-from typedmp.pipes._graph.steps.grouping import Runs
+from typedmp.pipes._graph.steps.grouping import Batch, Runs
 from typedmp.pipes._graph.steps.groups_of_shards import ReadInGroups
-from typedmp.pipes._graph.steps.markers import Dispatch, Local, ShardingFilter, Undivided, contains
+from typedmp.pipes._graph.steps.markers import Dispatch, Local, ShardingFilter, Undivided
 from typedmp.pipes._graph.steps.mixture import WeightedMix
 from typedmp.pipes._graph.steps.packing import Pack
 from typedmp.pipes._graph.steps.routing import Route
@@ -35,6 +37,8 @@ class _Later(Flag):
     """They are shuffled anew in each epoch."""
     WEIGHED = auto()
     """Some count for more than others, as files of different lengths do, or for nothing."""
+    READ = auto()
+    """They are files, or the like, whose records are read."""
     PAIRED = auto()
     COUNTED = auto()
     """The user states how many there are."""
@@ -58,13 +62,23 @@ class Plan:
             for source in node.inputs:
                 self._users[source].append(node)
                 self._later[source] |= later
-        self._unmarked: set[Node] = set()
-        self._new_markers: set[Node] = set()
+        splits = epoch.split_rule > 1 and self._shards > 1
+        self._laps = Laps(
+            self._users,
+            self._sizes,
+            shuffles=epoch.shuffle is not False,
+            over_ranks=epoch.ranks > 1,
+        )
+        for node in reversed(nodes if splits else ()):
+            if _Later.PAIRED not in (later := self._later[node]):
+                is_weighed, is_read = _Later.WEIGHED in later, _Later.READ in later
+                self._laps.decide(node, is_weighed_later=is_weighed, is_read_later=is_read)
+        self._unmarked = set(self._laps.unmarked)
+        self._new_markers = set(self._laps.split_after)
         self._too_few_files: set[Node] = set()
         """Where whole files are dealt out although some shards may get none."""
-        splits = epoch.split_rule > 1 and self._shards > 1
         for node in nodes:
-            if splits and self._splits_files(node):
+            if splits and self._splits_files(node) and node not in self._unmarked:
                 self._place_marker(node)
             copy = self._copied(node)
             self.naming.prepare(node, copy)
@@ -85,9 +99,9 @@ class Plan:
     def _effect_of(self, node: Node) -> _Later:
         if isinstance(node, Shuffle) and Has.SEED in node.own_has:
             return _Later.NOTHING if self._epoch.shuffle is False else _Later.SHUFFLED
-        if isinstance(node, Filter | Pack) or is_reader(node):
-            return _Later.WEIGHED
-        if node.pairs_inputs or (isinstance(node, UserIterable) and len(node.inputs) > 1):
+        if weighs(node):
+            return _Later.WEIGHED | _Later.READ if is_reader(node) else _Later.WEIGHED
+        if may_pair(node):
             return _Later.PAIRED
         return _Later.COUNTED if isinstance(node, SetLength) else _Later.NOTHING
 
@@ -117,7 +131,12 @@ class Plan:
         if node in self._unmarked:
             changes["own_has"] = node.own_has & ~Has.MARKER
         copy = node.copy([self.copies[each] for each in node.inputs], self.copies, **changes)
-        if isinstance(copy, Listing):
+        if isinstance(copy, Dispatch) and node in self._unmarked:
+            copy = Undivided(copy.source)
+            copy.is_dealt = self._deals  # The steps before it still run in the training process.
+        elif isinstance(copy, Header) and node in self._unmarked:
+            copy.limit *= self._shards
+        elif isinstance(copy, Listing):
             copy.listed = self._found.listed.get(self._sizes.numbers[node], {})
         elif isinstance(copy, Cache):
             copy.split_rule = self._epoch.split_rule
@@ -153,17 +172,20 @@ class Plan:
             copy.needs_markers = copy.marked
         elif isinstance(copy, Zip):
             self._check_dispatched_branches(copy)
-        elif isinstance(copy, ShardingFilter | Dispatch) and _Later.PAIRED not in later:
+        elif isinstance(copy, ShardingFilter | Dispatch) and not self._keeps_part(node):
             has_parts = any(getattr(each, "parts", None) for each in copy.walk())
             copy.aligned = not (has_parts or (copy.endless and _Later.WEIGHED in later))
         if not copy.marked:
             is_opaque = isinstance(copy, UserIterable) and self._deals
-            copy.is_dealt = is_opaque or any(each.is_dealt for each in copy.inputs)
-            result = self._in_records(node, copy)
+            copy.is_dealt |= is_opaque or any(each.is_dealt for each in copy.inputs)
+            is_drawn = self._needs_lots(node, copy)
+            result = _after(Undivided(copy), copy) if is_drawn else self._in_records(node, copy)
             result.is_dealt = copy.is_dealt
         if not copy.marked or isinstance(copy, Dispatch):
             copy.lots = result.lots = self._lots(copy, later)
-        return _after(Local(result), result) if node in self._new_markers else result
+        if node not in self._new_markers:
+            return result
+        return _after(Local(result, self._laps.split_after.get(node, "")), result)
 
     def _in_records(self, node: Node, copy: Node) -> Node:
         """Have the shards share records where there are too few files to deal out."""
@@ -206,30 +228,35 @@ class Plan:
         may_starve = node.endless or node.is_dealt
         return Lots.FIXED if may_starve and _Later.WEIGHED in later else Lots.NONE
 
+    def _needs_lots(self, node: Node, copy: Node) -> bool:
+        """Whether every nth item of a step that counts positions may always be the same file."""
+        counts = isinstance(copy, Zip) or (type(copy) in (Batch, Enumerate) and copy.label)
+        if not (counts and copy.endless and _Later.WEIGHED in self._later[node]):
+            return False
+        is_moved = node in self._laps.split_after and _Later.READ in self._later[node]
+        return is_moved or Has.WORK not in copy.has
+
     def _plan_laps(self, node: Node, copy: Cycle) -> None:
         """Have each record of an endless cycle come equally often, whatever the parts hold."""
-        steps = copy.walk()
-        is_opaque = any(isinstance(each, UserIterable) and each.parts is None for each in steps)
-        # A cache of another shard's part would need a second reading of the iterable.
-        copy.turns_parts = not (contains(node, Cache) and is_opaque)
+        copy.turns_parts = self._laps.can_turn(node)
         if not copy.endless:
             return
-        copy.turns_markers = copy.turns_parts and copy.marked and self._may_turn(node)
-        weighing = [each for each in steps if _Later.WEIGHED in self._effect_of(each)]
         if copy.marked:
-            copy.keeps_uneven_part = not copy.turns_markers and any(n.marked for n in weighing)
-        else:
-            copy.is_read_whole = not copy.turns_parts and bool(weighing)
+            is_free = not self._keeps_part(node) or self._leaves_shards_empty(node)
+            copy.turns_markers = copy.turns_parts and is_free
+        elif not copy.turns_parts:
+            is_weighed = _Later.WEIGHED in self._later[node] or any(map(weighs, copy.walk()))
+            copy.is_read_whole = is_weighed
 
-    def _may_turn(self, cycle: Node) -> bool:
-        """Whether a shard may take other shards' parts in later laps. Without any, it has to."""
-        keeps_part = _Later.PAIRED in self._later[cycle]
+    def _keeps_part(self, node: Node) -> bool:
+        return _Later.PAIRED in self._later[node] and node not in self._laps.turning
+
+    def _leaves_shards_empty(self, cycle: Node) -> bool:
         markers = [node for node in cycle.walk() if Has.MARKER in node.own_has]
-        is_short = any(
+        return any(
             self._sizes.fewer_than(node, self._shards) and node not in self._unmarked
             for node in markers
         )
-        return is_short or not keeps_part
 
     def _check_dispatched_branches(self, node: Zip) -> None:
         if node.pairs_inputs and self._deals and self._epoch.reseed is None:

@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 
 from typedmp._loader import pause_after
 from typedmp.pipes._graph.core import WHOLE, Has, Node, Scope, ShardContext, StepCursor, picklable
-from typedmp.pipes._graph.steps.combining import Concat, Cycle
+from typedmp.pipes._graph.steps.combining import Concat
+from typedmp.pipes._graph.steps.cycling import Cycle
 from typedmp.pipes._graph.steps.elementwise import Filter, Header, Same
 from typedmp.pipes._graph.steps.files import RowGroups
 from typedmp.pipes._graph.steps.flattening import Contents, Listing

@@ -47,8 +47,14 @@ def dispatch_nodes(root: Node) -> list[Dispatch]:
 class Local(Same):
     """Says that what follows runs on one shard's items, wherever those were split off."""
 
-    def __init__(self, source: Node) -> None:
+    def __init__(self, source: Node, warning: str = "") -> None:
         super().__init__("", source, has=Has.MARKER)
+        self._warning = warning
+
+    def run(self, at: StepCursor, saved: State) -> Items:
+        if self._warning:
+            at.scope.context.reporter.warn(self._warning)
+        return super().run(at, saved)
 
 
 class Undivided(Same):

@@ -6,12 +6,9 @@ from itertools import islice
 from typing import Any
 
 from typedmp._data import digest
-from typedmp._errors import StateError
-from typedmp._random import mix
 from typedmp.pipes._graph.core import (
     MARK_EVERY,
     WHOLE,
-    Attempts,
     Counting,
     Has,
     Items,
@@ -23,19 +20,13 @@ from typedmp.pipes._graph.core import (
     State,
     StepCursor,
     TrackedInput,
-    data_has_changed,
-    name_item,
     skip,
 )
 from typedmp.pipes._graph.core.agreement import ReportedOutputs, must_agree
-from typedmp.pipes._graph.core.decisions import Decisions, FailedBefore
 from typedmp.pipes._graph.core.generators import close_generator
 from typedmp.pipes._graph.core.keyed_draws import KeyedDraws
 from typedmp.pipes._graph.steps.copying import copy_if_possible
-from typedmp.pipes._graph.steps.user_code import UserCode
-
-_MADE_ALREADY = list, tuple, range, str
-"""Iterating these runs none of the user's code."""
+from typedmp.pipes._graph.steps.outputs import NotedOutputs, guarded_outputs, with_draws
 
 
 class FlatMap(Node):
@@ -87,50 +78,25 @@ class FlatMap(Node):
         tracked.read_before += bool(given)
         guards = self.may_fail and at.scope.context.handles_errors
         decisions = at.scope.context.ledger.open(at, notes[1:])
-        before = decisions.so_far if decisions else (0, 0)  # those of the earlier inputs
+        noted = NotedOutputs(decisions, tracked, guards=guards) if decisions else None
 
         def snapshot() -> State:
             state = [tracked.save(back=1 if given else 0), given, draws.has_drawn]
-            return [*state, *before] if decisions else state[: 2 + draws.has_drawn]
+            return [*state, *noted.before] if noted else state[: 2 + draws.has_drawn]
 
         at.snapshot = snapshot
-        expand = self.expander(at)
-
-        def begin(outputs: Iterable[Any]) -> Iterator[Any]:
-            if not self._seeded or isinstance(outputs, _MADE_ALREADY):
-                return iter(outputs)
-            salt = mix(at.site, at.part.position(tracked.position))
-            return UserCode(at, salt).read(lambda: iter(outputs))
-
-        def outputs_of(item: Any) -> Iterator[Any]:
-            if not draws.is_on:
-                return begin(expand(item))
-            made = draws.call(tracked.position, expand, item)
-            if issubclass(made.__class__, _MADE_ALREADY):
-                return begin(made)
-            return draws.outputs(-tracked.position, lambda: begin(made))
-
-        def noted_outputs_of(item: Any) -> Iterator[Any]:
-            if decisions is None:
-                return outputs_of(item)
-            decisions.so_far, evidence = before, self.evidence_for(item)  # It may be a retry.
-            outputs = outputs_of(item)
-            if evidence is not None:
-                outputs = decisions.add_each(outputs, evidence)
-            if guards and tracked.position in decisions.failures:
-                return _failing_after(outputs, decisions.failures[tracked.position])
-            return outputs
-
+        outputs_of = with_draws(at, self.expander(at), tracked, draws, is_users=self._seeded)
+        if noted:
+            outputs_of = partial(noted.outputs, outputs_of, self.evidence_for)
         compares = self._seeded and self.reads_records() and must_agree(at)
         reported = ReportedOutputs(at) if compares else None
         for item in tracked.items:
-            rest: Iterator[Any]
             made_of = tracked.position << 32 | (digest(item) or 0) if reported else 0
+            rest: Iterator[Any]
             if guards:
-                failed = partial(_note_failure, decisions, tracked.position)
-                rest = self._guarded(at, noted_outputs_of, item, given, failed)
+                rest = guarded_outputs(at, outputs_of, item, given, noted, draws=self._seeded)
             else:
-                rest = noted_outputs_of(item)
+                rest = outputs_of(item)
             try:
                 if given and not guards:
                     skip(rest, given)
@@ -141,69 +107,9 @@ class FlatMap(Node):
                 close_generator(rest)
             if given >= MARK_EVERY:
                 tracked.next_mark = 0
-            if decisions is not None:
-                decisions.add(given)
-                before = decisions.so_far
+            if noted:
+                noted.end_input(given)
             given = 0
-
-    def _guarded(
-        self,
-        at: StepCursor,
-        expand: Callable[[Any], Iterable[Any]],
-        item: Any,
-        given: int,
-        on_failure: Callable[[int], None],
-    ) -> Items:
-        """An input's outputs after the first `given`. If it fails for good, a `Skipped` is last."""
-        if item.__class__ is Skipped:
-            item.check_shift(at)
-            on_failure(0)
-            yield from [item][given:]
-            return
-        attempts, resumed_at = Attempts(at, item, draws=self._seeded), given
-        while True:
-            read = 0
-            rest: Iterator[Any] = iter(())
-            try:
-                rest = iter(expand(item))
-                with at.reread():  # Pipes that the function reads have reported this stretch.
-                    for _ in islice(rest, given):
-                        read += 1
-                for output in rest if read == given else ():
-                    read = given = read + 1
-                    yield output
-                break
-            except StateError:
-                raise
-            except Exception as error:
-                if read + 1 == resumed_at == given and at.scope.context.skips_errors:
-                    return  # The last output before the resume was the `Skipped` for this error.
-                # Without a seed, later steps have drawn from the same generators meanwhile.
-                same_draws = given == resumed_at or at.scope.context.reseed is not None
-                if not attempts.again(error, same_draws=same_draws):
-                    name = name_item(at, item)
-                    failed = Skipped(f"all after item {given} of {name}" if given else name, error)
-                    failed.check_shift(at)
-                    on_failure(given)
-                    yield failed
-                    return
-            finally:
-                close_generator(rest)
-        if read + 1 < given:  # One more may have been the `Skipped` for an error that has gone.
-            raise data_has_changed()
-
-
-def _note_failure(decisions: Decisions | None, position: int, given: int) -> None:
-    if decisions is not None:
-        decisions.add_failure(position, given)
-
-
-def _failing_after(outputs: Iterator[Any], count: int) -> Items:
-    try:
-        yield from islice(outputs, count)
-    finally:
-        close_generator(outputs)
-    raise FailedBefore
 
 
 class MappedBatches(FlatMap):

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Self
 
@@ -153,6 +154,17 @@ def _cut(items: list[Any], size: int) -> list[list[Any]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
+@dataclass(slots=True)
+class _Group:
+    items: list[Any]
+    began: int
+    """Its first item's position. It goes by that, since keys may differ between processes."""
+    place: State
+    """The input's, before that item."""
+    checksum: int = 0
+    """Of its items' positions."""
+
+
 class GroupBy(Node):
     """Groups items by key.
 
@@ -187,32 +199,30 @@ class GroupBy(Node):
         tracked.read_before = resumed_at
         key_of = guarded(at, self._key, draws=True)
         reopened: set[int] = set(open_before)
-        groups: dict[Hashable, list[Any]] = {}
-        began: dict[Hashable, int] = {}
-        places: dict[Hashable, State] = {}
+        groups: dict[Hashable, _Group] = {}
         held, read_the_end = 0, False
-        # Keys may differ between processes, as `hash` does, so a group goes by where it began.
         decisions = at.scope.context.ledger.open(at, notes[1:])
-        members: dict[Hashable, int] = {}
-        saved_members: list[int] = notes[:1]
+        saved_checksum: list[int] = notes[:1]
+
+        def checksum() -> int:
+            return sum(group.checksum for group in groups.values())
 
         def snapshot() -> State:
-            oldest = next(iter(places.values()), None) or tracked.save()
-            state = [oldest, tracked.position + read_the_end, list(began.values())]
-            return [*state, sum(members.values()), *decisions.so_far] if decisions else state
+            oldest = next(iter(groups.values())).place if groups else tracked.save()
+            state = [oldest, tracked.position + read_the_end, [g.began for g in groups.values()]]
+            return [*state, checksum(), *decisions.so_far] if decisions else state
 
         def check_reopened() -> None:
-            if saved_members and saved_members.pop() != sum(members.values()):
+            if saved_checksum and saved_checksum.pop() != checksum():
                 raise cannot_resume(self.label, "read again, its items fall into other groups")
 
         def take(key: Hashable) -> Any:
             nonlocal held
             check_reopened()
             at.snapshot = snapshot
-            group = groups.pop(key)
-            held -= len(group)
-            del began[key], places[key], members[key]
-            return (key, group) if self._keep_key else group
+            items = groups.pop(key).items
+            held -= len(items)
+            return (key, items) if self._keep_key else items
 
         for item in tracked.items:
             key, position = key_of(item), tracked.position
@@ -222,29 +232,29 @@ class GroupBy(Node):
                 continue
             if is_new := position > resumed_at:
                 check_reopened()
-            if key not in groups:
+            if (group := groups.get(key)) is None:
                 if not is_new and position not in reopened:
                     continue
-                groups[key], began[key], places[key] = [], position, tracked.save(back=1)
-            members[key] = members.get(key, 0) + (mix(began[key], position) >> 32)
+                group = groups[key] = _Group([], position, tracked.save(back=1))
+            group.checksum += mix(group.began, position) >> 32
             if is_new and decisions is not None:
-                decisions.add(began[key])
-            groups[key].append(item)
+                decisions.add(group.began)
+            group.items.append(item)
             held += 1
-            if len(groups[key]) == self._group_size:
+            if len(group.items) == self._group_size:
                 yield take(key)
             elif held == self._buffer_size:
-                key = max(groups, key=lambda each: len(groups[each]))
-                size = len(groups[key])
+                key = max(groups, key=lambda each: len(groups[each].items))
+                size = len(groups[key].items)
                 if size < self._least and not self._drop_remaining:
                     raise RuntimeError(
                         f"groupby's buffer of {held} items is full, and its largest group, "
                         f"{key!r}, has {size} of the {self._least} items it needs. Raise "
                         "buffer_size, lower guaranteed_group_size, or pass drop_remaining=True."
                     )
-                group = take(key)
+                largest = take(key)
                 if size >= self._least:
-                    yield group
+                    yield largest
         # A resume then knows that errors after the last item have been reported.
         read_the_end = at.scope.context.skips_errors
         for key in list(groups):

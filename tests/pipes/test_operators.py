@@ -1,5 +1,6 @@
 """What torch's pipes do not settle: the other operators, the limits and the errors."""
 
+import functools
 import gzip
 import io
 import itertools
@@ -216,8 +217,19 @@ def test_a_late_branch_of_demux_gets_its_own_items_or_an_error():
         list(first.concat(second))
 
 
+PRIVATE = random.Random(0)
+
+
 @pytest.mark.parametrize("options", [{}, {"seed": 0}, {"skip_errors": 99}])
-@pytest.mark.parametrize("draw", [lambda: random.randrange(2), lambda: typedmp.rng().integers(2)])
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda: random.randrange(2),
+        lambda: typedmp.rng().integers(2),
+        lambda: PRIVATE.randrange(2),
+        functools.partial(random.Random().randrange, 2),
+    ],
+)
 def test_a_loader_may_not_read_one_branch_of_a_random_demux(draw, options):
     first, second = numbers(30).demux(2, lambda _: draw())
     with pytest.raises(ValueError, match="random_split"):
@@ -225,10 +237,11 @@ def test_a_loader_may_not_read_one_branch_of_a_random_demux(draw, options):
     assert sorted(typedmp.DataLoader(first.concat(second), None, **options)) == list(range(30))
 
 
-def test_a_classifier_may_seed_itself_by_the_item():
+@pytest.mark.parametrize("generator", [random, PRIVATE])
+def test_a_classifier_may_seed_itself_by_the_item(generator):
     def branch_of(number):
-        random.seed(number)
-        return random.randrange(2)
+        generator.seed(number)
+        return generator.randrange(2)
 
     first, _ = numbers(30).demux(2, branch_of)
     assert list(typedmp.DataLoader(first, None)) == [n for n in range(30) if not branch_of(n)]

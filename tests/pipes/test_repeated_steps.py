@@ -42,6 +42,12 @@ PIPES = {
     "short flatmaps' order": lambda draw: (
         numbers(COUNT).batch(3).flatmap(lambda ns: [("file", n) for n in by(draw, ns)])
     ),
+    "a numbered order": lambda draw: numbers(1).flatmap(
+        lambda _: enumerate(by(draw, range(COUNT)))
+    ),
+    "a named order": lambda draw: numbers(COUNT).apply(
+        lambda items: ({"id": f"#{i}", "x": str(n)} for i, n in enumerate(by(draw, items)))
+    ),
     "apply": lambda draw: numbers(COUNT).apply(lambda items: by(draw, items)),
     "unbatch": lambda draw: documents(draw).unbatch(),
     "pack": lambda draw: documents(draw).pack(16).map(lambda row: row.tokens.tolist()),
@@ -104,6 +110,7 @@ def noise():
 Pair = dataclasses.make_dataclass("Pair", ["number", "noise"])
 AUGMENTED = {
     "beside a number": lambda: numbers(1).flatmap(lambda _: ((n, noise()) for n in range(40))),
+    "a flag": lambda: numbers(2).flatmap(lambda _: ((n, noise() < 0.5) for n in range(20))),
     "in an apply": lambda: numbers(40).apply(lambda ns: ({"n": n, "x": noise()} for n in ns)),
     "in a dataclass": lambda: numbers(1).flatmap(lambda _: (Pair(n, noise()) for n in range(40))),
     "nested": lambda: numbers(1).flatmap(lambda _: ({"a": [n, noise()]} for n in range(40))),
@@ -133,6 +140,7 @@ ON_RANKS = {
     "filter": PIPES["filter"],
     "filter, header": PIPES["filter, header"],
     "a flatmap's order": PIPES["a flatmap's order"],
+    "a numbered order": PIPES["a numbered order"],
     "dealt filter": lambda draw: IterableWrapper(iter(range(COUNT))).filter(lambda n: draw(n) < 6),
     "subclass": Sampled,
 }

@@ -83,6 +83,8 @@ class Results:
     varied: int | None = 0
     """A bit for each field that tells the outputs apart, or None while too few have come."""
     are_outputs: bool = False
+    contents: Sequence[int] = ()
+    """After the last output: for each field, a digest of its values in any order, or 0."""
 
     @property
     def end(self) -> int:

@@ -42,7 +42,7 @@ class ShardsAgree:
     def add(self, reported: Iterable[Results]) -> None:
         for new in reported:
             if (known := self._known.get(new.key)) is None:
-                known = self._known[new.key] = _Known(replace(new, numbers=array("I")))
+                known = self._known[new.key] = _Known(replace(new, numbers=array("I"), contents=()))
             self._known.move_to_end(new.key)
             self._compare(known, new)
             self._kept -= len(known.results.numbers)
@@ -83,8 +83,13 @@ class ShardsAgree:
                 known.differing |= (one != other) << position % Results.FIELDS
         if new.varied is not None:
             old.varied = (old.varied or 0) | new.varied
-        # One field that varies and agrees, such as a label, shows that the rest is augmentation.
-        if known.differing and old.varied is not None and not old.varied & ~known.differing:
+        # One field that varies and agrees, such as a label, shows that the rest is augmentation,
+        # unless it only numbers the outputs, and another has the same values in another order.
+        fields = enumerate(zip(old.contents, new.contents, strict=False))
+        is_shuffled = any(known.differing >> n & 1 for n, (a, b) in fields if a and a == b)
+        old.contents = old.contents or new.contents
+        has_no_order = old.varied is not None and not old.varied & ~known.differing
+        if is_shuffled or (known.differing and has_no_order):
             self.refusal = self.refusal or (
                 f"every worker and rank runs {new.step} on the same items and keeps a part of the"
                 " results, but their results differ, so some would be lost and others repeated. If"

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 _LONGEST_RUN = 4096
 _SHORT_LIST = 4
+_MANY_VALUES = 16
+"""Random fields with fewer, such as a flag, may hold the same values in two shards by chance."""
 _FIELDS = Results.FIELDS
 
 
@@ -65,10 +67,12 @@ class ReportedOutputs:
         reporter, first = self._reporter, None
         results, reports, made_of = None, -1, 0
         seen, varied, constant = 0, 0, list(range(_FIELDS))
+        contents = _Contents()
         for position, output in enumerate(outputs, given):
             if position % every == 0:
                 row, seen = _row(output), seen + 1
                 first = first or row
+                contents.add(row)
                 for field in constant if row != first else ():
                     if row[field] != first[field]:
                         varied |= 1 << field
@@ -81,7 +85,11 @@ class ReportedOutputs:
                     results.numbers.extend(row)
                     results.varied = varied if seen >= FIRST_ITEMS else None
             yield output
-        if results is not None and results.varied is None and not given:
+        if results is None or given:
+            return
+        if seen >= _MANY_VALUES and every == 1:
+            self._begin(made_of, 0).contents = contents.digests()
+        elif results.varied is None:
             self._begin(made_of, 0).varied = varied
 
     def _begin(self, inputs: int, index: int) -> Results:
@@ -89,6 +97,32 @@ class ReportedOutputs:
         results = Results(key, self._label, index * _FIELDS, array("I"), None, are_outputs=True)
         self._reporter.compare(results)
         return results
+
+
+class _Contents:
+    """The values of each field, whatever their order. They tell a shuffle from augmentation."""
+
+    def __init__(self) -> None:
+        self._rows = array("I")
+        self._sums, self._most_values = [0] * _FIELDS, [0] * _FIELDS
+
+    def add(self, row: list[int]) -> None:
+        self._rows.extend(row)
+        if len(self._rows) == _LONGEST_RUN:
+            self._sum_up()
+
+    def digests(self) -> list[int]:
+        self._sum_up()
+        fields = zip(self._sums, self._most_values, strict=True)
+        return [total if values >= _MANY_VALUES else 0 for total, values in fields]
+
+    def _sum_up(self) -> None:
+        rows, self._rows = self._rows, array("I")
+        for field in range(_FIELDS):
+            if any(values := rows[field::_FIELDS]):
+                # The hash of a pair is quick, is alike in all processes, and keeps sums apart.
+                self._sums[field] += sum(map(hash, zip(values, values, strict=True)))
+                self._most_values[field] = max(self._most_values[field], len(set(values)))
 
 
 def _fields(item: Any, depth: int = 2) -> Iterable[Any]:

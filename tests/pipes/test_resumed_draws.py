@@ -103,7 +103,7 @@ def test_draws_that_cannot_be_repeated_are_refused_before_any_item(name, workers
     ("pipe", "workers"),
     [
         (numbers().filter(lambda _: PRIVATE.random() < 0.5).sharding_round_robin_dispatch(), 2),
-        (numbers().demux(2, lambda n: PRIVATE.randrange(2) if n > 99 else 0)[0], 0),
+        (numbers().demux(2, lambda _: random.SystemRandom().randrange(2))[0], 0),
     ],
     ids=["dispatch", "demux"],
 )

@@ -212,6 +212,9 @@ def test_cycled_files_come_equally_often_beside_any_partner(name, later):
         lambda p: mark(p).cycle().zip(mark(numbers(2)).cycle()),
         lambda p: p.cycle().zip(numbers(2).cycle()),
         lambda p: p.cycle().batch(1),
+        lambda p: p.cycle().apply(zip),
+        lambda p: mark(p.cycle().apply(iter).batch(1)),
+        lambda p: p.map(tuple).cycle().map(tuple).zip(once(p).in_memory_cache().cycle()),
         lambda p: p.cycle().enumerate().map(lambda pair: pair[::-1]),
         lambda p: p.cycle().mux(p.cycle()).map(lambda file: [file]),
     ],
@@ -219,6 +222,22 @@ def test_cycled_files_come_equally_often_beside_any_partner(name, later):
 def test_cycled_files_that_are_counted_before_they_are_read_come_equally_often(names):
     pipe = names(files(*UNEVEN)).flatmap(lambda group: read(group[0]))
     assert_equally_often(itertools.chain(*starts(pipe, 2, 1500)))
+
+
+@pytest.mark.parametrize(
+    "source", [lambda p: p, once, lambda p: p.filter(bool), lambda p: p.header(7)]
+)
+def test_rounds_that_are_shared_by_lots_keep_the_items_of_a_plain_loop(source):
+    def make():
+        return source(numbers(50)).concat(numbers(3).cycle()).zip(numbers(4).cycle()).batch(2)
+
+    def longest():
+        return source(numbers(50)).zip_longest(numbers(4).cycle()).batch(2)
+
+    for pipe in make, longest:
+        parts = starts(pipe().enumerate().filter(bool), 3, 20)
+        assert sorted(itertools.chain(*parts)) == list(itertools.islice(pipe().enumerate(), 60))
+        assert all({n % 3 for n, _ in part} == {0, 1, 2} for part in parts)
 
 
 @pytest.mark.parametrize(

@@ -21,28 +21,34 @@ class Shard:
     exact: bool = True
     ranks: int = field(default=1, compare=False)
     """In the shard that a loader opens: among how many ranks a dispatch splits its source."""
+    lots: int | None = None
+    """In an exact shard: the key of the lots that say which run of each round it gets instead."""
 
     def position(self, taken: int) -> int:
         """Where the item that follows `taken` items of this shard stands in the whole."""
         runs, rest = divmod(taken, self.block)
-        return (runs * self.count + self.index) * self.block + rest
+        index = self.index if self.lots is None else self.drawn(self.lots, runs, self.count)
+        return (runs * self.count + index) * self.block + rest
 
     def among(self, total: int) -> int:
         """How many of the first `total` items are in this shard."""
         rounds, rest = divmod(total, self.block * self.count)
-        return rounds * self.block + min(max(rest - self.index * self.block, 0), self.block)
+        ahead = self.position(rounds * self.block) - (total - rest)
+        return rounds * self.block + min(max(rest - ahead, 0), self.block)
 
     def mask(self, position: int) -> Iterator[bool]:
         """For each item from `position` on, whether it is in this shard."""
 
         def runs() -> Iterator[Iterator[bool]]:
-            period = self.block * self.count
-            passed = (position - self.index * self.block) % period
-            yield repeat(True, self.block - passed)
-            yield repeat(False, period - max(passed, self.block))
+            taken, at = self.among(position), position
             while True:
-                yield repeat(True, self.block)
-                yield repeat(False, period - self.block)
+                start, size = self.position(taken), self.block - taken % self.block
+                yield repeat(False, start - at)
+                yield repeat(True, size)
+                taken, at = taken + size, start + size
+                while self.lots is None:  # The rest is regular, and quicker so.
+                    yield repeat(False, self.block * (self.count - 1))
+                    yield repeat(True, self.block)
 
         return chain.from_iterable(runs())
 
@@ -52,7 +58,9 @@ class Shard:
 
     def exactly(self, group: int = 1) -> "Shard":
         """The exact shard of a stream in which `group` items make one of ours."""
-        return WHOLE if self.count == 1 else Shard(self.index, self.count, self.block * group)
+        if self.count == 1:
+            return WHOLE
+        return Shard(self.index, self.count, self.block * group, lots=self.lots)
 
     def loosely(self, turn: int = 0) -> "Shard":
         """Any shard of the same size, `turn` places further round."""

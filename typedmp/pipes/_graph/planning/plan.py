@@ -20,7 +20,13 @@ from typedmp.pipes._graph.steps.flattening import FlatMap, Listing
 from typedmp.pipes._graph.steps.forking import Branch
 from typedmp.pipes._graph.steps.grouping import Batch, Runs
 from typedmp.pipes._graph.steps.groups_of_shards import ReadInGroups
-from typedmp.pipes._graph.steps.markers import Dispatch, Local, ShardingFilter, Undivided
+from typedmp.pipes._graph.steps.markers import (
+    Dispatch,
+    DrawnRounds,
+    Local,
+    ShardingFilter,
+    Undivided,
+)
 from typedmp.pipes._graph.steps.mixture import WeightedMix
 from typedmp.pipes._graph.steps.packing import Pack
 from typedmp.pipes._graph.steps.routing import Route
@@ -174,12 +180,13 @@ class Plan:
             self._check_dispatched_branches(copy)
         elif isinstance(copy, ShardingFilter | Dispatch) and not self._keeps_part(node):
             has_parts = any(getattr(each, "parts", None) for each in copy.walk())
-            copy.aligned = not (has_parts or (copy.endless and _Later.WEIGHED in later))
+            copy.aligned = not (has_parts or self._may_starve(node))
         if not copy.marked:
             is_opaque = isinstance(copy, UserIterable) and self._deals
             copy.is_dealt |= is_opaque or any(each.is_dealt for each in copy.inputs)
-            is_drawn = self._needs_lots(node, copy)
-            result = _after(Undivided(copy), copy) if is_drawn else self._in_records(node, copy)
+            # Every nth item of an endless pipe may always be the same file.
+            is_drawn = _counts_positions(copy) and self._may_starve(node)
+            result = _after(DrawnRounds(copy), copy) if is_drawn else self._in_records(node, copy)
             result.is_dealt = copy.is_dealt
         if not copy.marked or isinstance(copy, Dispatch):
             copy.lots = result.lots = self._lots(copy, later)
@@ -225,16 +232,11 @@ class Plan:
             has_no_length = node.length() is None
         if _Later.SHUFFLED in later and (has_no_length or node.endless):
             return Lots.EACH_EPOCH
-        may_starve = node.endless or node.is_dealt
-        return Lots.FIXED if may_starve and _Later.WEIGHED in later else Lots.NONE
+        may_starve = node.is_dealt or _may_never_end(node)
+        return Lots.FIXED if _Later.WEIGHED in later and may_starve else Lots.NONE
 
-    def _needs_lots(self, node: Node, copy: Node) -> bool:
-        """Whether every nth item of a step that counts positions may always be the same file."""
-        counts = isinstance(copy, Zip) or (type(copy) in (Batch, Enumerate) and copy.label)
-        if not (counts and copy.endless and _Later.WEIGHED in self._later[node]):
-            return False
-        is_moved = node in self._laps.split_after and _Later.READ in self._later[node]
-        return is_moved or Has.WORK not in copy.has
+    def _may_starve(self, node: Node) -> bool:
+        return _Later.WEIGHED in self._later[node] and _may_never_end(node)
 
     def _plan_laps(self, node: Node, copy: Cycle) -> None:
         """Have each record of an endless cycle come equally often, whatever the parts hold."""
@@ -267,6 +269,18 @@ class Plan:
                         "functions before them may draw other random numbers for each. Dispatch "
                         "before the branches part, or give the loader a seed."
                     )
+
+
+def _may_never_end(node: Node) -> bool:
+    """Also if an endless pipe goes through the user's own step, which may or may not end it."""
+    last = node
+    while not node.endless and len(node.inputs) == 1 and not isinstance(node, Header):
+        node = node.source
+    return node.endless and (node is last or last.length() is None)
+
+
+def _counts_positions(node: Node) -> bool:
+    return isinstance(node, Zip) or (type(node) in (Batch, Enumerate) and bool(node.label))
 
 
 def _names_urls(node: Node) -> bool:

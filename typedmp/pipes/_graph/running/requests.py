@@ -107,7 +107,7 @@ class ShardRequests:
             scope.shuffle,
             at.is_paired(),
             turn,
-            at.lots_key,
+            at.lots_key if at.shard.lots is None else at.shard.lots,
             at.node.lasting_number,
         )
         with self._lock:

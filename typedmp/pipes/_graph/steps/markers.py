@@ -1,5 +1,7 @@
 """Steps that change no item, and say where or how the pipe is to run."""
 
+from dataclasses import replace
+
 from typedmp.pipes._graph.core import Counting, Has, Items, Node, Shard, State, StepCursor
 from typedmp.pipes._graph.steps.elementwise import Same
 
@@ -65,6 +67,19 @@ class Undivided(Same):
 
     def divides(self, shard: Shard) -> bool:
         return False
+
+
+class DrawnRounds(Same):
+    """Has a step that counts positions share out each round of its items by lots."""
+
+    def __init__(self, source: Node) -> None:
+        super().__init__("", source)
+
+    def run(self, at: StepCursor, saved: State) -> Items:
+        shard = at.shard if at.shard.exact else replace(at.shard.exactly(), lots=at.lots_key)
+        source = at.open(self.source, saved, shard)
+        at.snapshot = source.state
+        yield from source.items
 
 
 class FullSync(Same):

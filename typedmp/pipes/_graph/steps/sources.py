@@ -81,8 +81,9 @@ def _take(at: StepCursor, saved: State, load: Callable[[], Any], *, deepcopy: bo
     taken: int = saved or 0
     at.snapshot = lambda: taken
     first = shard.position(taken)
-    indices: Any = range(first, len(data), shard.count if shard.block == 1 else 1)
-    if shard.block > 1:
+    is_regular = shard.block == 1 and shard.lots is None
+    indices: Any = range(first, len(data), shard.count if is_regular else 1)
+    if not is_regular:
         indices = compress(indices, shard.mask(first))
     if (key := at.lots_key) is not None:
         # The last round may be short. Its lots are among the same shards, so lengths stay.

@@ -42,7 +42,7 @@ class Laps:
         self.unmarked: set[Node] = set()
         """The steps that run as if no marker came before them."""
         self.split_after: dict[Node, str] = {}
-        """The last of each group of those, with a warning if shards then repeat its work."""
+        """The last of each group of those, with its label if shards then repeat its work."""
 
     def decide(self, node: Node, *, is_weighed_later: bool, is_read_later: bool) -> None:
         """Call for each step whose items are not paired later, from the last to the first."""
@@ -108,13 +108,7 @@ class Laps:
                 f"step reads from it too. Put it after {last.label}, or build that input twice."
             )
         self.unmarked.update(steps)
-        self.split_after[last] = ""
-        if may_pair(last) and Has.WORK in last.has:
-            self.split_after[last] = (
-                f"the sharding marker has moved to after {last.label}, whose pairs may depend on "
-                "the order of a cycle, so shards no longer divide the work before it. Put the "
-                "marker after the steps that read and filter records, or shuffle before it."
-            )
+        self.split_after[last] = last.label if may_pair(last) and Has.WORK in last.has else ""
 
     def _is_read_elsewhere(
         self, last: Node, steps: Sequence[Node], matters: Callable[[Node], bool]

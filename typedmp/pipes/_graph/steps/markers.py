@@ -49,13 +49,18 @@ def dispatch_nodes(root: Node) -> list[Dispatch]:
 class Local(Same):
     """Says that what follows runs on one shard's items, wherever those were split off."""
 
-    def __init__(self, source: Node, warning: str = "") -> None:
+    def __init__(self, source: Node, moved_past: str = "") -> None:
+        """`moved_past` names a step before which the user had meant shards to divide the work."""
         super().__init__("", source, has=Has.MARKER)
-        self._warning = warning
+        self._moved_past = moved_past
 
     def run(self, at: StepCursor, saved: State) -> Items:
-        if self._warning:
-            at.scope.context.reporter.warn(self._warning)
+        if self._moved_past:
+            at.scope.context.reporter.warn(
+                f"the sharding marker has moved to after {self._moved_past}, whose pairs may "
+                "depend on the order of a cycle, so shards no longer divide the work before it. "
+                "Put the marker after the steps that read and filter records, or shuffle before it."
+            )
         return super().run(at, saved)
 
 

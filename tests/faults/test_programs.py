@@ -204,5 +204,35 @@ def test_a_stop_that_lands_in_a_finalizer_is_silent(tmp_path):
     assert run(script(tmp_path, source)) == "True\n"
 
 
+def test_iterators_that_outlive_the_program_end_in_silence(tmp_path):
+    source = """
+        import os, threading, typedmp
+        from typedmp.pipes import IterableWrapper
+
+        class Stream(typedmp.IterableDataset):
+            def __iter__(self):
+                try:
+                    yield from range(99)
+                finally:
+                    print("closed")
+
+        def stuck(item):
+            entered.set()
+            threading.Event().wait()
+
+        numbers, entered = IterableWrapper(range(99)), threading.Event()
+        loaders = [typedmp.DataLoader(Stream(), shards=2), typedmp.DataLoader(numbers.prefetch(2))]
+        iterators = list(map(iter, loaders))
+        assert [next(each).item() for each in iterators] == [0, 0]
+        os.keep = lambda: iterators  # as a library that is emptied late may hold them
+        in_use = iter(typedmp.DataLoader(numbers.map(stuck)))
+        threading.Thread(target=next, args=[in_use], daemon=True).start()
+        entered.wait()
+    """
+    command = [sys.executable, script(tmp_path, source)]
+    done = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, timeout=280)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "closed\n", "")
+
+
 def test_a_short_chaos_run():
     assert "40 rounds held" in run("-m", "tests.faults.soak", "--rounds", 40)

@@ -217,6 +217,14 @@ class Epoch:
             self._source.end()
             self._meter.flush()
 
+    def close_unless_in_use(self) -> None:
+        """Without workers, a thread in `next` runs the dataset, which cannot be closed under it."""
+        if self._lock.acquire(blocking=False):
+            try:
+                self.close()
+            finally:
+                self._lock.release()
+
     def _is_forked_copy(self) -> bool:
         return self._pid is not None and self._pid != os.getpid()
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NoReturn, Self, TypeVar, cast
 from torch.autograd.profiler import record_function
 
 from typedmp._engine import Epoch, ProcessExecutor
+from typedmp._ipc import Finalizer
 from typedmp._loader.options import Options
 from typedmp._loader.start import KeptWorkers
 from typedmp._torch.loader import TorchIterator, is_profiling
@@ -55,6 +56,7 @@ class LoaderIterator(TorchIterator, Iterator[B_co]):
         self._index_sampler: Iterable[object] = options.index_sampler
         self._pool = weakref.ref(epoch.workers) if epoch.workers else lambda: None
         self._processes = _processes_of(epoch.workers)
+        Finalizer(self, _close_at_exit, weakref.ref(self))
 
     def __iter__(self) -> Self:
         return self
@@ -150,6 +152,12 @@ class LoaderIterator(TorchIterator, Iterator[B_co]):
             vars(loader)["_iterator"], following = following, following._hand_over()
         vars(self).update(vars(following))
         following._ends_epoch = False
+
+
+def _close_at_exit(reference: Callable[[], LoaderIterator[object] | None]) -> None:
+    """Later, when `__del__` would run, Python may have emptied the modules that closing needs."""
+    if (iterator := reference()) is not None and iterator._ends_epoch:
+        iterator._epoch.close_unless_in_use()
 
 
 def _processes_of(workers: object) -> list[BaseProcess]:

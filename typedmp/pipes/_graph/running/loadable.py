@@ -1,16 +1,14 @@
 """Running a graph for our loader, which splits it into shards, and saves and restores those."""
 
 import sys
-import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
-from pathlib import PurePath
 
 from torch.utils.data import IterableDataset
 
-from typedmp._data import FIRST_ITEMS, digest, own_shards
+from typedmp._data import own_shards
 from typedmp._engine import CursorReport, Decided, DispatcherLink, PipeEpoch, Plain, SavedCursor
 from typedmp.pipes._graph.core import (
     Has,
@@ -29,6 +27,7 @@ from typedmp.pipes._graph.planning import Plan, Survey, survey
 from typedmp.pipes._graph.planning.markers import is_reader
 from typedmp.pipes._graph.planning.naming import Naming
 from typedmp.pipes._graph.planning.outline import Outline
+from typedmp.pipes._graph.running.digests import digest_of_files, digest_of_start
 from typedmp.pipes._graph.running.dispatcher import PipeDispatcher
 from typedmp.pipes._graph.running.requests import ShardRequests
 from typedmp.pipes._graph.steps.caching import Cache
@@ -40,7 +39,7 @@ from typedmp.pipes._graph.steps.markers import Dispatch, FullSync, Pinned, conta
 from typedmp.pipes._graph.steps.mixing import Split
 from typedmp.pipes._graph.steps.mixture import Named
 from typedmp.pipes._graph.steps.shuffling import DEFAULT_BUFFER, Shuffle
-from typedmp.pipes._graph.steps.sources import IndexedItems, Indices
+from typedmp.pipes._graph.steps.sources import Indices
 from typedmp.pipes._graph.steps.user_iterables import Apply, UserIterable, is_one_shot
 
 _ONE_OF_TWO = Shard(0, 2).loosely()
@@ -127,7 +126,7 @@ class LoadableGraph:
     def _surveyed(self, epoch: PipeEpoch) -> PipeEpoch:
         found = survey(_shuffled_if_asked(self._root, epoch), epoch.all_shards, epoch.retries)
         # A named source's files are known apart, in each shard's state.
-        files = None if self.has_names() else _digest_of_files(self._root.walk(), found)
+        files = None if self.has_names() else digest_of_files(self._root.walk(), found)
         return replace(epoch, survey=found, files_digest=files)
 
     def files_digest(self, epoch: PipeEpoch, /) -> int | None:
@@ -137,7 +136,7 @@ class LoadableGraph:
         return contains(self._root, Named)
 
     def changed_sources(self, epoch: PipeEpoch, states: Sequence[SavedCursor], /) -> str | None:
-        outline = Outline(self._plan(epoch).root, _digest_of_files)
+        outline = Outline(self._plan(epoch).root, digest_of_files)
         for number, state, is_counted in states:
             shard = Shard(number, epoch.all_shards)
             if state and (problem := outline.misfit(state, shard, is_counted=is_counted)):
@@ -145,7 +144,7 @@ class LoadableGraph:
         return None
 
     def may_have_changed(self, states: Iterable[Plain], /) -> bool:
-        outline = Outline(Plan(self._root, PipeEpoch(0), Survey()).root, _digest_of_files)
+        outline = Outline(Plan(self._root, PipeEpoch(0), Survey()).root, digest_of_files)
         return any(map(outline.may_have_changed, filter(None, states)))
 
     def items_given(self, states: Iterable[Plain], /) -> dict[str, int]:
@@ -167,7 +166,7 @@ class LoadableGraph:
             if not source.marked
             for each in source.walk()
         ]
-        return [(n.label, _digest_of_start(n, epoch.seed)) for n in sources if n not in whole]
+        return [(n.label, digest_of_start(n, epoch.seed)) for n in sources if n not in whole]
 
     def dispatcher(
         self, epoch: PipeEpoch, states: Sequence[Plain] = (), decisions: Sequence[Decided] = (), /
@@ -191,7 +190,7 @@ class LoadableGraph:
         has_dispatcher = _has_dispatcher(plan, epoch)
         journal: Journal | None = None
         if plan.naming.has_names:
-            journal = Outline(plan.root, _digest_of_files).journal(state)
+            journal = Outline(plan.root, digest_of_files).journal(state)
             root = LastStep(root)
         # The items of a source that was removed cannot be judged again.
         is_checked = epoch.split_rule > 1 and not (journal and journal.has_gaps)
@@ -321,41 +320,6 @@ def _shuffled_if_asked(root: Node, epoch: PipeEpoch) -> Node:
         return root
     nodes = root.walk() if epoch.split_rule == 1 else root.walk(_changes_with_epoch)
     return root if any(map(_shuffles, nodes)) else Shuffle("", root, DEFAULT_BUFFER, None)
-
-
-def _digest_of_files(steps: Sequence[Node], found: Survey | None = None) -> int | None:
-    """Of the names that were listed, or that were given as a list to a pipe that reads files.
-
-    The steps of a planned graph need no survey, since they hold what it `found`.
-    """
-    within = set(steps)
-    nodes = steps[0].walk(lambda n: not isinstance(n, Listing) and within.issuperset(n.inputs))
-    listings = (node.listed or {} for node in steps if isinstance(node, Listing))
-    lists = [node.data for node in nodes if isinstance(node, IndexedItems)]
-    reads_files = any(is_reader(node) and Has.CALLBACK not in node.own_has for node in nodes)
-    given = [each for each in lists if reads_files and each.__class__ in (list, tuple)]
-    listed = [
-        paths for each in (found.listed.values() if found else listings) for paths in each.values()
-    ]
-    return _digest_of([*listed, *given]) if listed or given else None
-
-
-def _digest_of(listings: Iterable[Sequence[object] | Exception]) -> int:
-    """Of base names without a query, since machines may mount or sign the files differently."""
-    paths = chain.from_iterable(each for each in listings if not isinstance(each, Exception))
-    texts = (str(path) for path in paths if isinstance(path, str | PurePath))
-    names = (text.partition("?")[0].replace("\\", "/").rpartition("/")[2] for text in texts)
-    return zlib.crc32("\n".join(names).encode(errors="replace"))
-
-
-def _digest_of_start(source: Node, seed: int) -> int | None:
-    if isinstance(source, Listing):
-        return _digest_of(source.listed.values()) if source.listed else None
-    if isinstance(source, UserIterable):
-        return digest([digest(item) for item in source.first_items(seed)])
-    assert isinstance(source, IndexedItems | Indices)
-    data = source.data if isinstance(source, IndexedItems) else source.keys()
-    return digest([len(data), *(digest(item) for item in islice(data, FIRST_ITEMS))])
 
 
 def _divides_any_work(root: Node) -> bool:

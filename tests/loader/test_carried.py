@@ -252,7 +252,7 @@ def test_other_streams_resume_without_a_word(kind, place):
         assert epoch(resumed, other, 2) == epoch(saving, one, 2)
 
 
-EPOCH, FILES, LOG, RNG, batch = 0, [], [], random.Random(), 0
+EPOCH, FILES, LOG, SEEN, RNG, batch = 0, [], [], set(), random.Random(), 0
 
 
 class CountsInAGlobal(IterableDataset):
@@ -276,6 +276,11 @@ class CountsInItsClass(IterableDataset):
         return iter(range(self.epoch, self.epoch + 12))
 
 
+class FillsAGlobal(IterableDataset):
+    def __iter__(self):
+        return (n for n in range(12) if n not in SEEN and not SEEN.add(n))
+
+
 class DrawsFromAGlobal(IterableDataset):
     batch = 12
 
@@ -287,12 +292,18 @@ class DrawsFromAGlobal(IterableDataset):
 def restart_the_program():
     globals().update(EPOCH=0, FILES=list(range(12)), LOG=[], RNG=random.Random(0), batch=0)
     CountsInItsClass.epoch = 0
+    SEEN.clear()
 
 
 @pytest.mark.parametrize("place", ["in this process", "wrapped", "persistent"])
 @pytest.mark.parametrize(
     ("kind", "name"),
-    [(CountsInAGlobal, "EPOCH"), (ShufflesAGlobal, "FILES"), (CountsInItsClass, "Class.epoch")],
+    [
+        (FillsAGlobal, "SEEN"),
+        (CountsInAGlobal, "EPOCH"),
+        (ShufflesAGlobal, "FILES"),
+        (CountsInItsClass, "Class.epoch"),
+    ],
 )
 def test_a_value_that_the_stream_shares_must_be_as_it_was(kind, name, place):
     restart_the_program()

@@ -256,6 +256,42 @@ def test_a_set_that_an_earlier_lap_had_begun_is_refused():
         list(loader_of(build(), state))
 
 
+def some_unseen(seen, place):
+    pipe = IterableWrapper(range(60)).shuffle().header(20).sharding_filter()
+    if place == "named":
+        pipe = SampleMultiplexer({pipe.named("a"): 1})
+    kept = {"num_workers": 2, "persistent_workers": True, "multiprocessing_context": "fork"}
+    pipe = pipe.filter(lambda number: number not in seen and not seen.add(number))
+    return loader_of(pipe, **kept if place == "persistent" else {})
+
+
+@pytest.mark.parametrize("place", ["here", "named", "persistent"])
+@pytest.mark.parametrize("taken", [None, 0, 3])
+def test_a_set_that_an_earlier_epoch_has_filled_must_be_as_it_was(taken, place):
+    with some_unseen(seen := set(), place) as saving:
+        list(saving)
+        running = saving if taken is None else iter(saving)
+        if taken:
+            list(itertools.islice(running, taken))
+        state, saved, rest = saving.state_dict(), set(seen), list(running)
+    with some_unseen(set(), place) as resumed:
+        resumed.load_state_dict(state)
+        with pytest.raises(StateError, match=r"the set .*seen"):
+            list(resumed)
+    if place != "persistent":
+        (resumed := some_unseen(saved, place)).load_state_dict(state)
+        assert list(resumed) == rest
+
+
+def test_a_set_that_the_loop_empties_for_each_epoch_is_replayed_in_a_later_one():
+    list(saving := some_unseen(seen := set(), "here"))
+    seen.clear()
+    next(running := iter(saving))
+    (resumed := some_unseen(set(), "here")).load_state_dict(saving.state_dict())
+    with pytest.warns(LoaderWarning, match="resumes by reading its first"):
+        assert list(resumed) == list(running)
+
+
 def test_what_the_training_loop_adds_to_a_container_costs_no_replay():
     def build(losses):
         return loader_of(IterableWrapper(range(50)).filter(lambda n: n % 2 or losses is None))

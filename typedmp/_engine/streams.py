@@ -199,6 +199,10 @@ class LoadablePipe(Protocol):
         """The iterables of the user's that it reads, which may want to be told the epoch."""
         ...
 
+    def remembered_sets(self) -> dict[str, object]:
+        """By name, the sets that its filters and flatmaps hold, such as one of items seen."""
+        ...
+
     def draws_from_seed(self, shuffle: bool | None) -> bool:
         """Whether it shuffles or mixes by the epoch's seed. If not, any seed will do, but all
         ranks must still have the same: it keeps draws alike in steps that they all repeat."""

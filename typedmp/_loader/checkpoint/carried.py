@@ -3,13 +3,14 @@
 A resume replays at most one epoch, so a new copy of such a stream would give the first epoch's
 items again. The attributes that reading it has changed are therefore saved. One that is no plain
 data, random generator or open file is only named, so that the resume can be refused. A value that
-the stream shares with the program, such as a global variable, is compared and never set.
+the stream shares with the program, such as a global variable, is compared and never set. So is a
+set in which a pipe's filter remembers items.
 """
 
 import contextlib
 import random
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any, TypeAlias
 
 import numpy as np
@@ -33,6 +34,7 @@ from typedmp._loader.checkpoint.marks import (
     is_unfinished,
     mark_of,
     offset_of,
+    size_of_set,
 )
 from typedmp._loader.checkpoint.plain import from_plain, to_plain
 from typedmp._loader.checks.replay import ReplayDiffers
@@ -42,6 +44,9 @@ Carried: TypeAlias = dict[str, Plain]
 """By names such as `Stream.epoch`: `[value]`, a generator's `[library, state]`, `["file", offset]`,
 `["shared", digest]`, or None if unknown."""
 
+FindSets: TypeAlias = Callable[[], dict[str, object]]
+"""Gives the sets of a pipe's functions by name, as they are now."""
+
 _LARGEST = 100_000
 """The most numbers and characters that one attribute may hold."""
 _UNSET = mark_of(None)
@@ -50,33 +55,39 @@ _UNSET = mark_of(None)
 class StreamWatch:
     """Notes which attributes of some streams change while they are read."""
 
-    def __init__(self, streams: Sequence[object], earlier: Iterable[str] = ()) -> None:
+    def __init__(self, streams: Sequence[object], sets: FindSets, earlier: Iterable[str]) -> None:
         """`earlier` are those that changed in earlier epochs."""
         self._streams, self._changed = streams, dict.fromkeys(earlier)
         own = attributes_in(streams)
         self._before = {name: _mark(value) for name, value in own.items()}
         self._files = {name: weakref.ref(each) for name, each in own.items() if is_open_file(each)}
         self._defaults = dict(class_defaults(streams))
-        self._shared = {name: _mark(value) for name, value in shared_values(streams).items()}
+        found = sets()
+        self._sets: FindSets = sets if found else dict
+        shared = shared_values(streams) | found
+        self._shared = {name: _shared_mark(value) for name, value in shared.items()}
         self._is_over = False
 
     def finish(self) -> None:
         """The epoch is over, so further changes are the program's own, which it makes again."""
-        names = self._names(attributes_in(self._streams), shared_values(self._streams))
+        names = self._names(attributes_in(self._streams), self._shared_now())
         self._changed, self._is_over = dict.fromkeys(names), True
 
     def carried(self) -> Carried:
         if self._is_over and not self._changed:
             return {}
-        own, shared = attributes_in(self._streams), shared_values(self._streams)
+        own, shared = attributes_in(self._streams), self._shared_now()
         names = self._names(own, shared)
         return {n: _stored(own[n]) if n in own else _stored_shared(shared[n]) for n in names}
+
+    def _shared_now(self) -> dict[str, object]:
+        return shared_values(self._streams) | self._sets()
 
     def _names(self, own: dict[str, object], shared: dict[str, object]) -> list[str]:
         names = list(self._changed)
         if not self._is_over:
-            marks = {name: _mark(shared[name]) for name in self._shared if name in shared}
-            # A shared container that grows is a cache or a log.
+            marks = {name: _shared_mark(shared[name]) for name in self._shared if name in shared}
+            # A shared list or dictionary that grows is a log or a cache.
             pairs = ((name, self._shared[name], mark) for name, mark in marks.items())
             names += self._changes(own)
             names += (name for name, was, now in pairs if was != now and not has_grown(was, now))
@@ -133,19 +144,27 @@ class ReportsCarried(FetcherWrapper):
 def refuse(names: Iterable[str]) -> None:
     if listed := ", ".join(dict.fromkeys(names)):
         raise ReplayDiffers(
-            f"{listed} changed while an earlier epoch was read, and cannot be put back. Give the"
-            " stream state_dict and load_state_dict, or set_epoch, or restore a global variable"
-            " yourself. If its items do not depend on that, pass strict_resume=False"
+            f"{listed} changed while an earlier epoch was read, and cannot be put back. Restore"
+            " a global variable or a function's set yourself, or give the stream state_dict and"
+            " load_state_dict, or set_epoch. If the items do not depend on it, or your loop resets"
+            " it for each epoch, pass strict_resume=False"
         )
 
 
-def beyond_repair(streams: Sequence[object], carried: Carried) -> Iterator[str]:
+def beyond_repair(streams: Sequence[object], sets: FindSets, carried: Carried) -> Iterator[str]:
     """The names that `put_back` would not bring to their saved values."""
-    now = shared_values(streams) | attributes_in(streams) if carried else {}
+    now = shared_values(streams) | sets() | attributes_in(streams) if carried else {}
     for name, stored in carried.items():
         *kind, value = ["unknown", None] if stored is None else from_plain(stored)
         is_closed = kind == ["file"] and not is_open_file(now.get(name))
-        if stored is None or is_closed or (kind == ["shared"] and digest(now.get(name)) != value):
+        if stored is None or is_closed or (kind == ["shared"] and _digest(now.get(name)) != value):
+            yield name
+
+
+def lost_sets(sets: Mapping[str, object], at_start: Carried, at_save: Carried) -> Iterator[str]:
+    """In mid-epoch, those that are neither as the epoch found them nor as they were saved."""
+    for name in (each for each in at_start if each in sets):
+        if _stored_shared(sets[name]) not in (at_start[name], at_save.get(name)):
             yield name
 
 
@@ -179,7 +198,16 @@ def _new_generator(kind: str, state: Any) -> object:  # Any: each kind has its o
 
 def _stored_shared(value: object) -> Plain:
     is_generator = issubclass(type(value), GENERATORS)
-    return _stored(value) if is_generator else to_plain(["shared", digest(value)])
+    return _stored(value) if is_generator else to_plain(["shared", _digest(value)])
+
+
+def _digest(shared: object) -> int | None:
+    return digest(shared if (size := size_of_set(shared)) is None else size)
+
+
+def _shared_mark(value: object) -> object:
+    """A set counts by its size, so that one of the items seen is not taken for a log."""
+    return _mark(value) if (size := size_of_set(value)) is None else size
 
 
 def _stored(value: object) -> Plain:

@@ -58,6 +58,11 @@ def has_grown(before: Any, now: Any) -> bool:  # Any: marks, whose shapes differ
     return bool(are_containers and now[1] > before[1])
 
 
+def size_of_set(value: object) -> int | None:
+    """None unless it is a set."""
+    return operator.length_hint(_items_of(value)) if issubclass(type(value), set) else None
+
+
 def is_container(value: object) -> bool:
     return issubclass(type(value), (*_CONTAINERS, np.ndarray, torch.Tensor))
 

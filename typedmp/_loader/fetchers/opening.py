@@ -3,7 +3,7 @@
 import contextlib
 
 from typedmp._engine import Fetcher, ShardPlace
-from typedmp._loader.checkpoint.carried import ReportsCarried, StreamWatch, put_back
+from typedmp._loader.checkpoint.carried import FindSets, ReportsCarried, StreamWatch, put_back
 from typedmp._loader.checkpoint.own_state import keeps_state
 from typedmp._loader.checkpoint.shards import ShardState
 from typedmp._loader.fetchers.concurrent import ConcurrentFetcher
@@ -51,7 +51,8 @@ def _open_stream(replica: Replica, orders: Orders, place: ShardPlace) -> Fetcher
         put_back(streams, state.carried)
     if not keeps_state(dataset):  # First, so that the program's own changes do not count.
         replica.catch_up(orders, place)
-    watch = StreamWatch(streams, state.carried or ())
+    sets: FindSets = loadable(dataset).remembered_sets if is_pipe else dict
+    watch = StreamWatch(streams, sets, state.carried or ())
     # A worker's shards share one pipe, and on a resume a named source may have another place.
     is_shared = is_pipe and (len(plan.shards) > 1 or loadable(dataset).has_names())
     return ReportsCarried(opener(replica, orders, place), watch, with_values=not is_shared)

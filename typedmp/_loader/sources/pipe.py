@@ -129,6 +129,9 @@ class PipeSource(StreamSource):
     def streams(self) -> Sequence[object]:
         return self._pipe.wrapped()
 
+    def remembered_sets(self) -> dict[str, object]:
+        return self._pipe.remembered_sets()
+
     def restore(self, saved: Position) -> None:
         super().restore(saved)
         self._was_dealt = saved.was_dealt

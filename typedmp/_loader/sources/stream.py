@@ -2,7 +2,7 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 
@@ -39,6 +39,10 @@ class StreamSource(Source, ABC):
     def streams(self) -> Sequence[object]:
         """The user's iterables, as the training process has them."""
 
+    def remembered_sets(self) -> dict[str, object]:
+        """Those of a pipe's functions, by name."""
+        return {}
+
     def follow(self, last: Source, epoch: Epoch) -> None:
         super().follow(last, epoch)
         if isinstance(last, StreamSource) and last.options.dataset is self.options.dataset:
@@ -52,19 +56,24 @@ class StreamSource(Source, ABC):
             return
         fits = not any(found[1:]) or len(found) - 1 == len(self.states)
         are_ours = fits and saved_by_this_rank(self.options, saved)
-        if not saved.running:  # In mid-epoch, the replay shows whether it matters.
-            streams = self.streams()
-            lost = (carried.beyond_repair(streams, each) if are_ours else each for each in found)
-            carried.refuse(chain.from_iterable(lost))
+        streams, sets = self.streams(), self.remembered_sets
+        lost: Iterator[Iterable[str]]
+        if saved.running:  # A stream's replay shows whether its own changes matter.
+            at_save = saved.carried[0] if saved.carried else {}
+            lost = (carried.lost_sets(sets(), each, at_save) for each in found)
+        else:
+            lost = (carried.beyond_repair(streams, sets, e) if are_ours else e for e in found)
+        carried.refuse(chain.from_iterable(lost))
         if are_ours:
-            carried.put_back(self.streams(), found[0])
+            carried.put_back(streams, found[0])
             self._take_over(found)
 
     def begin(self, plan: EpochPlan, changes: Sequence[Change]) -> None:
         super().begin(plan, changes)
         is_read_here = plan.kind == "pipe" or self.options.placement == "inline"
         earlier = self._carried_in[0] if self._carried_in else ()
-        self._watch = carried.StreamWatch(self.streams() if is_read_here else (), earlier)
+        streams = self.streams() if is_read_here else ()
+        self._watch = carried.StreamWatch(streams, self.remembered_sets, earlier)
 
     def end(self) -> None:
         if self._watch is not None and not sys.is_finalizing():  # Its modules may be gone by then.
@@ -88,7 +97,10 @@ class StreamSource(Source, ABC):
             return [{}]  # A stream whose iterator keeps a state is restored through that.
         here = self._watch.carried()
         shards = (each.carried or carried.Carried() for each in states)
-        return [here if self.keeps_its_streams else dict.fromkeys(here), *shards]
+        if here and not self.keeps_its_streams:
+            sets = self.remembered_sets()
+            here = {name: value if name in sets else None for name, value in here.items()}
+        return [here, *shards]
 
     def open_sampler(self, *, keep: bool) -> None:
         self._sizes = iter(self.options.index_sampler)

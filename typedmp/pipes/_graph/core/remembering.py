@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 import types
-from collections.abc import Mapping, Sized
+from collections.abc import Iterable, Mapping, Sized
 from itertools import chain, islice
 from typing import TYPE_CHECKING, cast
 
@@ -33,6 +33,17 @@ def with_replay(at: StepCursor, saved: State) -> Node:
     containers = _containers_of(at.node.chooser)
     may_remember = containers or _Remembering.saved_by(at.node, saved)
     return _Remembering(at.node, containers) if may_remember else at.node
+
+
+def sets_of(nodes: Iterable[Node]) -> dict[str, object]:
+    """Those that the steps' functions hold, by names that are the same in every run."""
+    found: dict[str, object] = {}
+    for node in (each for each in nodes if each.chooser is not None):
+        for path, container in _containers_of(node.chooser).items():
+            if issubclass(type(container), set):
+                name = f"the set {path} of {node.label}"
+                found[f"{name} #{len(found) + 1}" if name in found else name] = container
+    return found
 
 
 class _Remembering(OptionalWrapper):

@@ -23,6 +23,7 @@ from typedmp.pipes._graph.core import (
 )
 from typedmp.pipes._graph.core.decisions import Ledger
 from typedmp.pipes._graph.core.journal import items_given
+from typedmp.pipes._graph.core.remembering import sets_of
 from typedmp.pipes._graph.planning import Plan, Survey, survey
 from typedmp.pipes._graph.planning.markers import is_reader
 from typedmp.pipes._graph.planning.naming import Naming
@@ -83,6 +84,9 @@ class LoadableGraph:
 
     def wrapped(self) -> Sequence[object]:
         return [node.iterable for node in self._root.walk() if isinstance(node, UserIterable)]
+
+    def remembered_sets(self) -> dict[str, object]:
+        return sets_of(self._root.walk())
 
     def draws_from_seed(self, shuffle: bool | None) -> bool:
         streams = (own_shards(each, over_ranks=False) for each in self.wrapped())

@@ -77,8 +77,9 @@ def kept_generators(holder: object, name: str, outside: object = None) -> list[K
 
 
 def used_generators(holder: object, name: str) -> list[KeptGenerator]:
-    """Those too that its code finds in global variables and class attributes."""
-    return _generators_among(itertools.chain(attribute_paths(holder, name), shared_names(holder)))
+    """Those too that its code finds in global variables and class attributes, or inside those."""
+    shared = (attribute_paths(value, path) for path, value in shared_names(holder))
+    return _generators_among(itertools.chain(attribute_paths(holder, name), *shared))
 
 
 def _generators_among(objects: Iterable[tuple[str, object]]) -> list[KeptGenerator]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 from typedmp._engine import Decided
-from typedmp._random import mix
+from typedmp._random import KeyedGenerators, mix
 from typedmp.pipes._graph.core.decisions import Ledger
 from typedmp.pipes._graph.core.journal import Journal
 from typedmp.pipes._graph.core.node import Items, Node, State
@@ -47,6 +47,10 @@ class ShardContext:
     """Whether other shards of this rank run the same nodes."""
     reseed: Callable[[int, int], None] | None = None
     first_reseed: Callable[[int, int], None] | None = None
+    kept_generators: dict[Node, KeyedGenerators] = field(
+        default_factory=dict[Node, KeyedGenerators]
+    )
+    """Under a seed, those of each step's function."""
     dispatch: DispatchClient | None = None
     retries: int = 0
     skips_errors: bool = False

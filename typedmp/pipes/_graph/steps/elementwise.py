@@ -15,6 +15,7 @@ from typedmp.pipes._graph.core import (
     StepCursor,
     guarded,
 )
+from typedmp.pipes._graph.core.kept_draws import with_kept_draws
 from typedmp.pipes._graph.core.keyed_draws import KeyedDraws
 
 
@@ -68,7 +69,8 @@ class Map(Same):
         is_keyed = saved.__class__ is dict and name in saved
         made, has_drawn, start = saved[name] if is_keyed else (0, False, saved)
         source = (at.open_seeded if self._seeded else at.open)(self.source, start)
-        fn = guarded(at, self._fn, draws=self._seeded)
+        fn = with_kept_draws(at, self._fn) if self._seeded else self._fn
+        fn = guarded(at, fn, draws=self._seeded)
         draws = KeyedDraws(at, has_drawn=has_drawn)
         if draws.is_on and (is_keyed or saved is None) and at.steers_a_resume():
             at.snapshot = lambda: {name: [made, draws.has_drawn, source.state()]}
@@ -109,7 +111,8 @@ class Filter(Node):
         is_counted = saved.__class__ is dict and name in saved
         judged, has_drawn, start, *digest = saved[name] if is_counted else (0, False, saved)
         source = (at.open_seeded if self._seeded else at.open)(self.source, start)
-        keep = guarded(at, self._keep, draws=self._seeded)
+        keep = with_kept_draws(at, self._keep) if self._seeded else self._keep
+        keep = guarded(at, keep, draws=self._seeded)
         draws = KeyedDraws(at, has_drawn=has_drawn)
         so_far = (judged, digest[0] if digest else -1) if is_counted else ()
         decisions = at.scope.context.ledger.open(at, so_far)

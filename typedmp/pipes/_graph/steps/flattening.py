@@ -24,6 +24,7 @@ from typedmp.pipes._graph.core import (
 )
 from typedmp.pipes._graph.core.agreement import ReportedOutputs, must_agree
 from typedmp.pipes._graph.core.generators import close_generator
+from typedmp.pipes._graph.core.kept_draws import with_kept_draws_in_outputs
 from typedmp.pipes._graph.core.keyed_draws import KeyedDraws
 from typedmp.pipes._graph.steps.copying import copy_if_possible
 from typedmp.pipes._graph.steps.outputs import NotedOutputs, guarded_outputs, with_draws
@@ -66,7 +67,7 @@ class FlatMap(Node):
         return self.works
 
     def expander(self, at: StepCursor) -> Callable[[Any], Iterable[Any]]:
-        return self._expand
+        return with_kept_draws_in_outputs(at, self._expand) if self._seeded else self._expand
 
     def evidence_for(self, item: Any) -> Callable[[Any], int] | None:
         return self._evidence

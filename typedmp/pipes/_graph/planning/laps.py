@@ -5,37 +5,69 @@ therefore go round the shards, lap by lap. Where that could change which items a
 be done, the markers are ignored, and the split comes later, among the items of a plain loop.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from typedmp._data import own_shards
 from typedmp.pipes._graph.core import Has, Node
 from typedmp.pipes._graph.planning.markers import Users, is_reader
 from typedmp.pipes._graph.planning.survey import Sizes
 from typedmp.pipes._graph.steps.caching import Cache
-from typedmp.pipes._graph.steps.combining import Zip
+from typedmp.pipes._graph.steps.combining import Join, Zip, ZipLongest
 from typedmp.pipes._graph.steps.cycling import Cycle
-from typedmp.pipes._graph.steps.elementwise import Filter
+from typedmp.pipes._graph.steps.elementwise import Filter, Header, SetLength
+from typedmp.pipes._graph.steps.flattening import FlatMap, MappedBatches
 from typedmp.pipes._graph.steps.forking import Branch
 from typedmp.pipes._graph.steps.markers import contains
 from typedmp.pipes._graph.steps.mixing import Split
-from typedmp.pipes._graph.steps.packing import Pack
-from typedmp.pipes._graph.steps.user_iterables import UserIterable
+from typedmp.pipes._graph.steps.packing import Pack, TokenBuckets
+from typedmp.pipes._graph.steps.routing import Route
+from typedmp.pipes._graph.steps.user_iterables import Apply, UserIterable
 
 
 def weighs(node: Node) -> bool:
     """Whether some of its inputs count for more than others."""
-    return isinstance(node, Filter | Pack) or is_reader(node)
+    flattens = type(node) in (FlatMap, MappedBatches) or is_reader(node)
+    return flattens or isinstance(node, Filter | Route | Pack | TokenBuckets)
 
 
 def may_pair(node: Node) -> bool:
     return node.pairs_inputs or (isinstance(node, UserIterable) and len(node.inputs) > 1)
 
 
+class OpenEnds:
+    """The steps that are not known to end. The user's own code may go on for ever."""
+
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        """Each of the `nodes` comes after its inputs."""
+        self._found: set[Node] = set()
+        for node in nodes:
+            if node.endless or self._may_go_on(node):
+                self._found.add(node)
+
+    def __contains__(self, node: Node) -> bool:
+        return node in self._found
+
+    def endless_steps(self, last: Node) -> list[Node]:
+        """Those that are known never to end, and may keep `last` from ending."""
+        return [each for each in last.walk(self.__contains__) if each.endless]
+
+    def _may_go_on(self, node: Node) -> bool:
+        if isinstance(node, UserIterable | Apply):
+            return node.length() is None
+        if isinstance(node, Zip) and not isinstance(node, ZipLongest):
+            return self._found.issuperset(node.inputs)
+        inputs = node.inputs[:1] if isinstance(node, Join) else node.inputs
+        has_length = isinstance(node, Header | SetLength | Split)
+        return not (has_length or self._found.isdisjoint(inputs))
+
+
 class Laps:
     """What is to become of the markers of one graph's endless parts."""
 
-    def __init__(self, users: Users, sizes: Sizes, *, shuffles: bool, over_ranks: bool) -> None:
-        self._users, self._sizes = users, sizes
+    def __init__(
+        self, users: Users, sizes: Sizes, ends: OpenEnds, *, shuffles: bool, over_ranks: bool
+    ) -> None:
+        self._users, self._sizes, self._ends = users, sizes, ends
         self._shuffles, self._over_ranks = shuffles, over_ranks
         self.turning: set[Node] = set()
         """The steps whose parts go round although their items are paired later."""
@@ -44,13 +76,14 @@ class Laps:
         self.split_after: dict[Node, str] = {}
         """The last of each group of those, with its label if shards then repeat its work."""
 
-    def decide(self, node: Node, *, is_weighed_later: bool, is_read_later: bool) -> None:
+    def decide(self, node: Node, *, is_weighed_later: bool) -> None:
         """Call for each step whose items are not paired later, from the last to the first."""
         if not node.marked or node in self.unmarked:
             return
         if may_pair(node):
             steps = _marked_steps(node)
-            if not ((node.endless and is_read_later) or any(map(_repeats_uneven_part, steps))):
+            cycles = any(each.marked for each in self._ends.endless_steps(node))
+            if not ((cycles and is_weighed_later) or any(map(_repeats_uneven_part, steps))):
                 return
             if self._may_turn(node, steps):
                 self.turning.update(steps)

@@ -7,7 +7,7 @@ from typing import Any
 from typedmp._data import is_hugging_face, own_shards
 from typedmp._engine import PipeEpoch
 from typedmp.pipes._graph.core import Has, Lots, Node
-from typedmp.pipes._graph.planning.laps import Laps, may_pair, weighs
+from typedmp.pipes._graph.planning.laps import Laps, OpenEnds, may_pair, weighs
 from typedmp.pipes._graph.planning.markers import is_reader, moved, way_to_reader
 from typedmp.pipes._graph.planning.naming import Naming
 from typedmp.pipes._graph.planning.survey import FILES_PER_SHARD, Sizes, Survey
@@ -18,7 +18,7 @@ from typedmp.pipes._graph.steps.elementwise import Enumerate, Header, Map, SetLe
 from typedmp.pipes._graph.steps.files import WholeFiles, checksum_after_path
 from typedmp.pipes._graph.steps.flattening import FlatMap, Listing
 from typedmp.pipes._graph.steps.forking import Branch
-from typedmp.pipes._graph.steps.grouping import Batch, Runs
+from typedmp.pipes._graph.steps.grouping import Batch, Runs, Turn
 from typedmp.pipes._graph.steps.groups_of_shards import ReadInGroups
 from typedmp.pipes._graph.steps.markers import (
     Dispatch,
@@ -43,8 +43,6 @@ class _Later(Flag):
     """They are shuffled anew in each epoch."""
     WEIGHED = auto()
     """Some count for more than others, as files of different lengths do, or for nothing."""
-    READ = auto()
-    """They are files, or the like, whose records are read."""
     PAIRED = auto()
     COUNTED = auto()
     """The user states how many there are."""
@@ -69,16 +67,17 @@ class Plan:
                 self._users[source].append(node)
                 self._later[source] |= later
         splits = epoch.split_rule > 1 and self._shards > 1
+        self._open_ends = OpenEnds(nodes if splits else ())
         self._laps = Laps(
             self._users,
             self._sizes,
+            self._open_ends,
             shuffles=epoch.shuffle is not False,
             over_ranks=epoch.ranks > 1,
         )
         for node in reversed(nodes if splits else ()):
             if _Later.PAIRED not in (later := self._later[node]):
-                is_weighed, is_read = _Later.WEIGHED in later, _Later.READ in later
-                self._laps.decide(node, is_weighed_later=is_weighed, is_read_later=is_read)
+                self._laps.decide(node, is_weighed_later=_Later.WEIGHED in later)
         self._unmarked = set(self._laps.unmarked)
         self._new_markers = set(self._laps.split_after)
         self._too_few_files: set[Node] = set()
@@ -106,7 +105,7 @@ class Plan:
         if isinstance(node, Shuffle) and Has.SEED in node.own_has:
             return _Later.NOTHING if self._epoch.shuffle is False else _Later.SHUFFLED
         if weighs(node):
-            return _Later.WEIGHED | _Later.READ if is_reader(node) else _Later.WEIGHED
+            return _Later.WEIGHED
         if may_pair(node):
             return _Later.PAIRED
         return _Later.COUNTED if isinstance(node, SetLength) else _Later.NOTHING
@@ -166,7 +165,7 @@ class Plan:
 
     def _split(self, node: Node, copy: Node) -> Node:
         """Change `copy` as the split needs, and return what its users are to read."""
-        later, result = self._later[node], copy
+        result = copy
         if isinstance(copy, Pack):
             copy.in_each_shard = True
         elif isinstance(copy, Cycle):
@@ -180,7 +179,9 @@ class Plan:
             self._check_dispatched_branches(copy)
         elif isinstance(copy, ShardingFilter | Dispatch) and not self._keeps_part(node):
             has_parts = any(getattr(each, "parts", None) for each in copy.walk())
-            copy.aligned = not (has_parts or self._may_starve(node))
+            # Of an iterable that may well end, it keeps every nth item, as torch's does.
+            cycles = self._may_starve(node) and bool(self._open_ends.endless_steps(node))
+            copy.aligned = not (has_parts or cycles)
         if not copy.marked:
             is_opaque = isinstance(copy, UserIterable) and self._deals
             copy.is_dealt |= is_opaque or any(each.is_dealt for each in copy.inputs)
@@ -189,7 +190,7 @@ class Plan:
             result = _after(DrawnRounds(copy), copy) if is_drawn else self._in_records(node, copy)
             result.is_dealt = copy.is_dealt
         if not copy.marked or isinstance(copy, Dispatch):
-            copy.lots = result.lots = self._lots(copy, later)
+            copy.lots = result.lots = self._lots(copy, node)
         if node not in self._new_markers:
             return result
         return _after(Local(result, self._laps.split_after.get(node, "")), result)
@@ -213,10 +214,12 @@ class Plan:
         cut, parse = copy.halves
         lines = _after(FlatMap("", copy.source, cut, Has.WORK, checksum_after_path), copy)
         shared = _after(Undivided(lines), copy)
-        shared.lots = self._lots(shared, self._later[node])
+        shared.lots = self._lots(shared, node)
         return _after(Map(copy.label, shared, parse, Has.WORK), copy)
 
-    def _lots(self, node: Node, later: _Later) -> Lots:
+    def _lots(self, node: Node, built: Node) -> Lots:
+        """For a `node` that stands for the user's `built`."""
+        later = self._later[built]
         is_indexed = isinstance(node, IndexedItems | Indices)
         parts = node.parts if isinstance(node, UserIterable) else None
         if is_indexed or parts is not None:
@@ -232,11 +235,11 @@ class Plan:
             has_no_length = node.length() is None
         if _Later.SHUFFLED in later and (has_no_length or node.endless):
             return Lots.EACH_EPOCH
-        may_starve = node.is_dealt or _may_never_end(node)
+        may_starve = node.is_dealt or built in self._open_ends
         return Lots.FIXED if _Later.WEIGHED in later and may_starve else Lots.NONE
 
     def _may_starve(self, node: Node) -> bool:
-        return _Later.WEIGHED in self._later[node] and _may_never_end(node)
+        return _Later.WEIGHED in self._later[node] and node in self._open_ends
 
     def _plan_laps(self, node: Node, copy: Cycle) -> None:
         """Have each record of an endless cycle come equally often, whatever the parts hold."""
@@ -271,16 +274,8 @@ class Plan:
                     )
 
 
-def _may_never_end(node: Node) -> bool:
-    """Also if an endless pipe goes through the user's own step, which may or may not end it."""
-    last = node
-    while not node.endless and len(node.inputs) == 1 and not isinstance(node, Header):
-        node = node.source
-    return node.endless and (node is last or last.length() is None)
-
-
 def _counts_positions(node: Node) -> bool:
-    return isinstance(node, Zip) or (type(node) in (Batch, Enumerate) and bool(node.label))
+    return isinstance(node, Zip | Enumerate | Turn) or type(node) is Batch
 
 
 def _names_urls(node: Node) -> bool:

@@ -11,6 +11,8 @@ from typedmp.pipes._graph.core.shared_draws import SharedDraws
 from typedmp.pipes._graph.steps.elementwise import Map
 
 _REPEATS = 128
+_SEARCHES = 2
+"""Searching a model for generators is slow. A second search finds one that the first call made."""
 
 
 class Route(Map):
@@ -28,7 +30,8 @@ def _without_draws(classify: Callable[[Any], Any]) -> Callable[[Any], object]:
         nonlocal trials, kept
         if trials <= 0:
             return classify(item)
-        kept = kept or used_generators(classify, "")
+        if not kept and FIRST_ITEMS - trials < _SEARCHES:
+            kept = used_generators(classify, "")
         draws, before = SharedDraws(trials), list(map(state_digest, kept))
         with draws.swapped_in():
             routed = classify(item)

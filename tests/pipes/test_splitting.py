@@ -251,9 +251,11 @@ def test_even_parts_keep_their_partners(partner, count):
     assert all((left - right) % min(count, 8) == 0 for left, right in pairs)
 
 
-def test_parts_that_differ_by_one_item_stay_as_under_torch():
-    pipe = mark(numbers(5)).cycle().zip(mark(numbers(12)))
-    assert [[n for n, _ in part] for part in all_shards(pipe, 2)] == [[0, 2, 4] * 2, [1, 3] * 3]
+def test_parts_that_differ_by_one_item_come_equally_often_too():
+    pipe = mark(numbers(5)).cycle().zip(mark(numbers(20)))
+    assert sorted(itertools.chain(*all_shards(pipe, 2))) == sorted(pipe)
+    pairs = itertools.chain(*starts(mark(numbers(3)).cycle().zip(mark(numbers(3)).cycle()), 2, 30))
+    assert sorted(pairs) == sorted([(0, 0), (1, 1), (2, 2)] * 20)
 
 
 @pytest.mark.parametrize("partner", [lambda p: p, lambda p: p.shuffle(buffer_size=2).repeat(2)])

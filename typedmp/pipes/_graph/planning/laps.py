@@ -8,6 +8,7 @@ be done, the markers are ignored, and the split comes later, among the items of 
 from collections.abc import Callable, Iterable, Sequence
 
 from typedmp._data import own_shards
+from typedmp._engine import PipeEpoch
 from typedmp.pipes._graph.core import Has, Node
 from typedmp.pipes._graph.planning.markers import Users, is_reader
 from typedmp.pipes._graph.planning.survey import Sizes
@@ -64,11 +65,10 @@ class OpenEnds:
 class Laps:
     """What is to become of the markers of one graph's endless parts."""
 
-    def __init__(
-        self, users: Users, sizes: Sizes, ends: OpenEnds, *, shuffles: bool, over_ranks: bool
-    ) -> None:
+    def __init__(self, users: Users, sizes: Sizes, ends: OpenEnds, epoch: PipeEpoch) -> None:
         self._users, self._sizes, self._ends = users, sizes, ends
-        self._shuffles, self._over_ranks = shuffles, over_ranks
+        self._shuffles, self._over_ranks = epoch.shuffle is not False, epoch.ranks > 1
+        self._shards = epoch.all_shards
         self.turning: set[Node] = set()
         """The steps whose parts go round although their items are paired later."""
         self.unmarked: set[Node] = set()
@@ -84,8 +84,8 @@ class Laps:
             steps = _marked_steps(node)
             cycles = any(each.marked for each in self._ends.endless_steps(node))
             if not ((cycles and is_weighed_later) or any(map(_repeats_uneven_part, steps))):
-                return
-            if self._may_turn(node, steps):
+                self._even_out(node, steps)
+            elif self._may_turn(node, steps):
                 self.turning.update(steps)
             else:
                 self._split_after(node, steps)
@@ -102,6 +102,24 @@ class Laps:
             and own_shards(each.iterable, over_ranks=self._over_ranks) is None
             for each in cycle.walk()
         )
+
+    def _even_out(self, pairing: Node, steps: Sequence[Node]) -> None:
+        """Where parts differ only by an item, a split right after the cycle repeats no work."""
+        cycles = [each for each in steps if self._is_odd(each) and self.can_turn(each)]
+        if cycles and self._may_turn(pairing, steps):
+            self.turning.update(steps)
+            return
+        for cycle in cycles:
+            inside = _marked_steps(cycle)
+            if not (cycle in self.unmarked or self._is_read_elsewhere(cycle, inside)):
+                self._split_after(cycle, inside)
+
+    def _is_odd(self, cycle: Node) -> bool:
+        """Whether it is an endless cycle in which some shards may have an item more than others."""
+        steps = _marked_steps(cycle) if _is_endless_cycle(cycle) else []
+        markers = (each for each in steps if Has.MARKER in each.own_has and not each.endless)
+        sizes = (None if contains(each, Filter) else self._sizes.at_most(each) for each in markers)
+        return any(size is None or size % self._shards for size in sizes)
 
     def _may_turn(self, last: Node, steps: Sequence[Node]) -> bool:
         return (
@@ -134,7 +152,7 @@ class Laps:
         return self._shuffles and all(passes(n) or shuffles(n) for n in source.walk(passes))
 
     def _split_after(self, last: Node, steps: Sequence[Node]) -> None:
-        if self._is_read_elsewhere(last, steps, lambda _: True):
+        if self._is_read_elsewhere(last, steps):
             raise ValueError(
                 f"each shard would cycle over its own part before {last.label}, so the records of "
                 "a small part would come more often. The marker cannot be moved, since another "
@@ -144,7 +162,7 @@ class Laps:
         self.split_after[last] = last.label if may_pair(last) and Has.WORK in last.has else ""
 
     def _is_read_elsewhere(
-        self, last: Node, steps: Sequence[Node], matters: Callable[[Node], bool]
+        self, last: Node, steps: Sequence[Node], matters: Callable[[Node], bool] = lambda _: True
     ) -> bool:
         within = set(steps)
         inner = (each for each in steps if each is not last and matters(each))

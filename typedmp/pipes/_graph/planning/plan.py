@@ -68,13 +68,7 @@ class Plan:
                 self._later[source] |= later
         splits = epoch.split_rule > 1 and self._shards > 1
         self._open_ends = OpenEnds(nodes if splits else ())
-        self._laps = Laps(
-            self._users,
-            self._sizes,
-            self._open_ends,
-            shuffles=epoch.shuffle is not False,
-            over_ranks=epoch.ranks > 1,
-        )
+        self._laps = Laps(self._users, self._sizes, self._open_ends, epoch)
         for node in reversed(nodes if splits else ()):
             if _Later.PAIRED not in (later := self._later[node]):
                 self._laps.decide(node, is_weighed_later=_Later.WEIGHED in later)

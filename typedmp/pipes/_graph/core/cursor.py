@@ -36,6 +36,7 @@ class StepCursor:
         """The cursor that opened this one."""
         self.snapshot: Callable[[], State] = lambda: saved
         self.is_resumed: bool = saved is not None
+        self.is_closed: bool = False
         self.background: BackgroundWork | None = None
         self.rereading: bool = False
         """Whether it is giving items again that it gave before a resume."""
@@ -186,3 +187,4 @@ class StepCursor:
             for cursor in list(self._inputs):
                 stack.callback(self.release, cursor)
             self._generator.close()
+        self.is_closed = True

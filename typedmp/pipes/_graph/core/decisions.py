@@ -121,6 +121,9 @@ class Ledger:
         self._in_dispatcher = in_dispatcher
         self._steps = {each: n for n, each in enumerate(steps) if each.has & Has.USER_CODE}
         self._latest: dict[tuple[Node, bool], Decisions] = {}
+        self._last_saved: dict[tuple[Node, bool], Decided] = {}
+        self._changing: dict[Decisions, tuple[tuple[Node, bool], StepCursor]] = {}
+        """Only these are saved anew, or a `concat` of many pipes would take quadratic time."""
         self._saved: dict[int, list[Decided]] = {}
         for each in saved:
             self._saved.setdefault(each[0], []).append(each)
@@ -149,7 +152,9 @@ class Ledger:
             >> 32
         )
         decisions = Decisions(at, site, so_far, self._saved.get(site, ()))
-        self._latest[node, is_own] = decisions
+        if (earlier := self._latest.get(key := (node, is_own))) is not None:
+            self._changing.pop(earlier, None)
+        self._latest[key], self._changing[decisions] = decisions, (key, at)
         return decisions
 
     def check_arrival(self) -> None:
@@ -158,7 +163,11 @@ class Ledger:
             each.check_arrival()
 
     def save(self) -> list[Decided]:
-        return [each.save() for each in list(self._latest.values())]
+        for decisions, (key, at) in list(self._changing.items()):
+            if at.is_closed:
+                self._changing.pop(decisions, None)
+            self._last_saved[key] = decisions.save()
+        return list(self._last_saved.values())
 
 
 def with_checked_start(at: StepCursor, items: Iterator[Any]) -> Iterator[Any]:

@@ -167,6 +167,8 @@ def _variables(function: types.FunctionType, with_globals: bool) -> Iterator[tup
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # not assigned yet
             yield f".<variable {name}>", cell.cell_contents
+    defaults = dict(enumerate(function.__defaults__ or ())) | (function.__kwdefaults__ or {})
+    yield from ((f".<default {name}>", value) for name, value in defaults.items())
     for name in _globals_named(function.__code__) if with_globals else ():
         if name in function.__globals__:
             yield f".<global {name}>", function.__globals__[name]

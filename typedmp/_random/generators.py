@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 
-from typedmp._random.keys import SampleRng, current_rng, locate
+from typedmp._random.keys import SampleRng, current_rng, locate, mix
 
 
 class Saveable(Protocol):
@@ -82,10 +82,11 @@ def owns_globals() -> bool:
     return _thread.owns_globals or threading.current_thread() is threading.main_thread()
 
 
-def reseed(key: int) -> None:
-    """Make this thread's next draws a function of `key`, the global ones too if it owns those."""
-    locate(key)
+def reseed(*numbers: int) -> None:
+    """Make this thread's next draws a function of these, the global ones too if it owns those."""
+    locate(*numbers)
     if _thread.owns_globals:
+        key = mix(*numbers)
         random.seed(key)
         # Both take 32 bits and run the same algorithm, so give each its own half.
         np.random.seed(key >> 32)

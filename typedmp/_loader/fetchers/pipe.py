@@ -54,8 +54,8 @@ def pipe_epoch(plan: EpochPlan, index: int) -> tuple[PipeEpoch, int]:
         rank=shard.rank if is_tied else plan.ranks.rank,
         ranks=shard.ranks if is_tied else plan.ranks.size,
         shuffle=plan.pipe_shuffle,
-        reseed=None if plan.seed is None else functools.partial(_reseed_at, key),
-        first_reseed=None if plan.seed is None else functools.partial(_reseed_at, first_key),
+        reseed=None if plan.seed is None else functools.partial(reseed, key),
+        first_reseed=None if plan.seed is None else functools.partial(reseed, first_key),
         retries=options.retries,
         skips_errors=options.skip_errors > 0,
         skip_limit=options.skip_errors,
@@ -68,10 +68,6 @@ def pipe_epoch(plan: EpochPlan, index: int) -> tuple[PipeEpoch, int]:
         survey=plan.pipe_survey,
     )
     return epoch, shard.number if is_tied else index
-
-
-def _reseed_at(key: int, site: int, position: int) -> None:
-    reseed(mix(key, site, position))
 
 
 class PipeFetcher(Fetcher):

@@ -6,9 +6,10 @@ import threading
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
+from weakref import WeakKeyDictionary
 
 from typedmp._engine import Decided
-from typedmp._random import KeyedGenerators, mix
+from typedmp._random import KeptGenerator, mix
 from typedmp.pipes._graph.core.decisions import Ledger
 from typedmp.pipes._graph.core.journal import Journal
 from typedmp.pipes._graph.core.node import Items, Node, State
@@ -47,10 +48,10 @@ class ShardContext:
     """Whether other shards of this rank run the same nodes."""
     reseed: Callable[[int, int], None] | None = None
     first_reseed: Callable[[int, int], None] | None = None
-    kept_generators: dict[Node, KeyedGenerators] = field(
-        default_factory=dict[Node, KeyedGenerators]
+    kept_generators: WeakKeyDictionary[Node, list[tuple[KeptGenerator, int]]] = field(
+        default_factory=WeakKeyDictionary[Node, list[tuple[KeptGenerator, int]]]
     )
-    """Under a seed, those of each step's function."""
+    """Under a seed, those of each step's function. A `flatmap` may make new steps for each item."""
     dispatch: DispatchClient | None = None
     retries: int = 0
     skips_errors: bool = False

@@ -18,6 +18,7 @@ from typedmp.pipes._graph.core import (
     TrackedInput,
     guarded,
 )
+from typedmp.pipes._graph.core.kept_draws import PooledCalls
 from typedmp.pipes._graph.core.shared_draws import keeps_other_threads_waiting
 from typedmp.pipes._graph.steps.elementwise import Same
 
@@ -164,7 +165,8 @@ class ThreadMap(Same):
         at.snapshot = place.save
         reseed, site, part = at.scope.context.reseed, at.site, at.part
 
-        fn = guarded(at, self._fn, draws=True, on_threads=True)
+        calls = PooledCalls(at, self._fn)
+        fn = guarded(at, calls.call, draws=True, on_threads=True)
 
         def call(item: object, taken: int) -> object:
             if reseed:
@@ -182,7 +184,7 @@ class ThreadMap(Same):
                 try:
                     for item in tracked.items:
                         pending.append(
-                            (pool.submit(call, item, tracked.position - 1), tracked.mark)
+                            (calls.submit(pool, call, item, tracked.position - 1), tracked.mark)
                         )
                         if len(pending) == self._tasks:
                             break

@@ -19,6 +19,7 @@ from typedmp.pipes._graph.core import (
     TrackedInput,
     guarded,
 )
+from typedmp.pipes._graph.core.kept_draws import with_kept_draws
 from typedmp.pipes._graph.steps.caching import Cache
 from typedmp.pipes._graph.steps.flattening import FlatMap
 from typedmp.pipes._graph.steps.forking import Branch, Fork, forks_of
@@ -239,7 +240,7 @@ class Join(Node):
     def run(self, at: StepCursor, saved: State) -> Items:
         start, place, resumed_at, waited = saved or (None, None, 0, ())
         key_of, reference_key_of = guarded(at, self._keys[0], draws=True), self._keys[1]
-        merge = guarded(at, lambda arguments: self._merge(*arguments), draws=True)
+        merge = guarded(at, with_kept_draws(at, lambda parts: self._merge(*parts)), draws=True)
         source = at.open_seeded(self.source, start)
         scope = at.branch(1)
         if self.unsplits_reference and not self.source.marked:  # A partner may be in any shard.

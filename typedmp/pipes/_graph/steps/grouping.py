@@ -20,6 +20,7 @@ from typedmp.pipes._graph.core import (
     TrackedInput,
     guarded,
 )
+from typedmp.pipes._graph.core.kept_draws import with_kept_draws
 from typedmp.pipes._graph.steps.elementwise import Enumerate
 from typedmp.pipes._graph.steps.flattening import FlatMap
 from typedmp.pipes._graph.steps.shuffling import Shuffle, seed_of
@@ -136,7 +137,7 @@ class Buckets(FlatMap):
                 shuffle(batches)
             return batches
 
-        return batches_of
+        return with_kept_draws(at, batches_of)
 
     def evidence_for(self, item: Any) -> Callable[[Any], int] | None:
         """Which of the pool's items a batch has, since those may be augmented afresh."""
@@ -197,7 +198,7 @@ class GroupBy(Node):
         place, resumed_at, open_before, *notes = saved or (None, 0, ())
         tracked = TrackedInput.open(at, place, seeded=True)
         tracked.read_before = resumed_at
-        key_of = guarded(at, self._key, draws=True)
+        key_of = guarded(at, with_kept_draws(at, self._key), draws=True)
         reopened: set[int] = set(open_before)
         groups: dict[Hashable, _Group] = {}
         held, read_the_end = 0, False

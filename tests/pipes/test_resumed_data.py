@@ -292,6 +292,39 @@ def test_a_set_that_the_loop_empties_for_each_epoch_is_replayed_in_a_later_one()
         assert list(resumed) == list(running)
 
 
+def test_batch_at_leaves_a_set_as_it_was_and_refuses_where_that_held_other_items():
+    whole = list(some_unseen(set(), "here"))
+    loader = some_unseen(seen := set(), "here")
+    assert [loader.batch_at(0, 1), loader.batch_at(0, 1), seen] == [whole[1], whole[1], set()]
+    with pytest.raises(ValueError, match=r"cannot be known.*seen"):
+        loader.batch_at(1, 0)
+    first = next(running := iter(loader))
+    with pytest.raises(ValueError, match=r"cannot be known.*seen"):
+        loader.batch_at(0, 0)
+    assert [first, *running] == whole
+
+
+class NotesItsItems:
+    def __init__(self):
+        self.given = set()
+
+    def __iter__(self):
+        return (self.given.add(number) or number for number in range(12))
+
+    def is_wanted(self, number):
+        return number % 5
+
+
+def test_a_stream_s_own_set_is_saved_although_a_filter_can_reach_it():
+    def build(state=None):
+        stream = NotesItsItems()
+        return loader_of(IterableWrapper(stream).filter(stream.is_wanted), state)
+
+    list(saving := build())
+    assert list(build(saving.state_dict())) == list(saving)
+    assert build().batch_at(1, 0) == next(iter(saving))
+
+
 def test_what_the_training_loop_adds_to_a_container_costs_no_replay():
     def build(losses):
         return loader_of(IterableWrapper(range(50)).filter(lambda n: n % 2 or losses is None))

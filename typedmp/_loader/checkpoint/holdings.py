@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 from torch.utils.data import Dataset
 
+from typedmp._engine import LoadablePipe
 from typedmp._ipc import GENERATORS, attribute_paths, attributes_of, global_generators, shared_names
 from typedmp._loader.checkpoint.marks import is_container, mark_of
 from typedmp._loader.checkpoint.own_state import keeps_state
@@ -58,6 +59,14 @@ def attributes_in(streams: Sequence[object]) -> dict[str, object]:
     for name, stream in _named(streams):
         found |= {each.path: each.generator for each in kept_generators(stream, name)}
     return found
+
+
+def sets_of_functions(pipe: LoadablePipe) -> dict[str, object]:
+    """Not a stream's own, which its method reaches as a filter, and which is saved with it."""
+    if not (sets := pipe.remembered_sets()):
+        return sets
+    own = set(map(id, attributes_in(pipe.wrapped()).values()))
+    return {name: each for name, each in sets.items() if id(each) not in own}
 
 
 def class_defaults(streams: Sequence[object]) -> Iterator[tuple[str, object]]:

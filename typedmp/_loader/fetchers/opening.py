@@ -1,9 +1,11 @@
 """Puts together the fetcher for one shard: its kind's own, and the wrappers that the plan needs."""
 
 import contextlib
+from functools import partial
 
 from typedmp._engine import Fetcher, ShardPlace
 from typedmp._loader.checkpoint.carried import FindSets, ReportsCarried, StreamWatch, put_back
+from typedmp._loader.checkpoint.holdings import sets_of_functions
 from typedmp._loader.checkpoint.own_state import keeps_state
 from typedmp._loader.checkpoint.shards import ShardState
 from typedmp._loader.fetchers.concurrent import ConcurrentFetcher
@@ -51,7 +53,7 @@ def _open_stream(replica: Replica, orders: Orders, place: ShardPlace) -> Fetcher
         put_back(streams, state.carried)
     if not keeps_state(dataset):  # First, so that the program's own changes do not count.
         replica.catch_up(orders, place)
-    sets: FindSets = loadable(dataset).remembered_sets if is_pipe else dict
+    sets: FindSets = partial(sets_of_functions, loadable(dataset)) if is_pipe else dict
     watch = StreamWatch(streams, sets, state.carried or ())
     # A worker's shards share one pipe, and on a resume a named source may have another place.
     is_shared = is_pipe and (len(plan.shards) > 1 or loadable(dataset).has_names())

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typedmp._engine import Dispatcher, Epoch, Lockstep, PipeEpoch, Ranks, Reply, SavedCursor, Task
 from typedmp._errors import StateError
 from typedmp._loader.checkpoint.format import Signature
+from typedmp._loader.checkpoint.holdings import sets_of_functions
 from typedmp._loader.checkpoint.position import Position, SavedShard
 from typedmp._loader.checkpoint.shards import ShardState
 from typedmp._loader.fetchers.pipe import Gathered, Padding, PipeWork, pipe_epoch
@@ -130,7 +131,7 @@ class PipeSource(StreamSource):
         return self._pipe.wrapped()
 
     def remembered_sets(self) -> dict[str, object]:
-        return self._pipe.remembered_sets()
+        return sets_of_functions(self._pipe)
 
     def restore(self, saved: Position) -> None:
         super().restore(saved)

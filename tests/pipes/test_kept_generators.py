@@ -146,3 +146,17 @@ def test_a_global_transform_of_a_map_style_dataset_follows_the_seed_too():
     here = list(loader_of(UsesAGlobalTransform(range(6))))
     forked = {"num_workers": 2, "multiprocessing_context": "fork"}
     assert list(loader_of(UsesAGlobalTransform(range(6)), **forked)) == here
+
+
+def test_a_merge_draws_alike_however_far_a_resume_reads_the_second_pipe():
+    def build():
+        partners = IterableWrapper([n ^ 3 for n in range(24)]).map(int)
+        return loader_of(
+            numbers().zip_with_iter(partners, int, merge_fn=lambda *_: random.random())
+        )
+
+    whole = list(build())
+    for taken in range(1, 6):
+        list(itertools.islice(saving := build(), taken))
+        (resumed := build()).load_state_dict(saving.state_dict())
+        assert list(resumed) == whole[taken:]

@@ -13,7 +13,7 @@ from typedmp._random.generators import (
     state_digest,
 )
 from typedmp._random.kept import KeptGenerator, KeyedGenerators, kept_generators, used_generators
-from typedmp._random.keys import SampleRng, current_rng, locate, mix, rng
+from typedmp._random.keys import SampleRng, current_key, current_rng, locate, mix, rng
 
 __all__ = [
     "GLOBALS",
@@ -24,6 +24,7 @@ __all__ = [
     "SampleRng",
     "Saveable",
     "borrowed_globals",
+    "current_key",
     "current_rng",
     "kept_generators",
     "locate",

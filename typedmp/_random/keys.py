@@ -54,6 +54,14 @@ def rng() -> np.random.Generator:
     return current.made[0]
 
 
+def current_key() -> tuple[int, ...]:
+    """The numbers last given to `locate`. In a pipe: the epoch's key, a site and a position."""
+    current = current_rng.get()
+    assert current is not None
+    assert current.numbers is not None
+    return current.numbers
+
+
 def locate(*numbers: int) -> None:
     """Make `rng()` a function of these numbers from here on, in this thread or asyncio task."""
     current_rng.set(SampleRng(numbers, []))

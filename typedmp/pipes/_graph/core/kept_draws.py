@@ -16,7 +16,7 @@ from concurrent.futures import Executor, Future
 from itertools import count, takewhile
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from typedmp._random import KeptGenerator, current_rng, mix, state_digest, used_generators
+from typedmp._random import KeptGenerator, current_key, mix, state_digest, used_generators
 from typedmp.pipes._graph.core.generators import close_generator
 from typedmp.pipes._graph.core.node import Has, Node
 
@@ -44,7 +44,7 @@ def with_kept_draws(at: StepCursor, function: Callable[[Any], T]) -> Callable[[A
         return function
 
     def call(item: object) -> T:
-        with _seeded(generators, _key()):
+        with _seeded(generators, current_key()):
             return function(item)
 
     return call
@@ -69,7 +69,7 @@ def with_kept_draws_in_outputs(
             close_generator(outputs)
 
     def outputs_of(item: object) -> Iterable[T]:
-        with _seeded(generators, key := _key()):
+        with _seeded(generators, key := current_key()):
             outputs = expand(item)
         return each_of(outputs, key) if isinstance(outputs, Iterator) else outputs
 
@@ -89,7 +89,7 @@ class PooledCalls:
     def call(self, item: object) -> object:
         if not self._generators:
             return self._function(item)
-        with _seeded(self._generators, _key()):
+        with _seeded(self._generators, current_key()):
             if self._has_drawn:
                 return self._function(item)
             before = self._digests()
@@ -163,14 +163,6 @@ def _is_in_line(node: Node) -> bool:
 
 def _lock() -> threading.RLock:
     return _locks.setdefault(os.getpid(), threading.RLock())
-
-
-def _key() -> tuple[int, ...]:
-    """The epoch's key, the site and the position of the item that was last read."""
-    current = current_rng.get()
-    assert current is not None
-    assert current.numbers is not None
-    return current.numbers
 
 
 @contextlib.contextmanager

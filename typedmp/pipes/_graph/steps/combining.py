@@ -6,6 +6,7 @@ from functools import partial
 from itertools import islice, zip_longest
 from typing import Any
 
+from typedmp._random import current_key, reseed
 from typedmp.pipes._graph.core import (
     WHOLE,
     Counting,
@@ -269,7 +270,9 @@ class Join(Node):
                 return
             raise BufferError(f"zip_with_iter: the second pipe has no item with key {wanted!r}")
 
+        is_seeded = at.scope.context.reseed is not None
         for item in source.items:
+            own_draws = current_key() if is_seeded else None
             if (key := key_of(item)).__class__ is Skipped:
                 key.take_out(at)
                 continue
@@ -281,4 +284,6 @@ class Join(Node):
                     )
                 read_one(key)
             at.snapshot = snapshot
+            if own_draws:  # Steps of the second pipe, which a resume reads anew, have reseeded.
+                reseed(*own_draws, 1)
             yield merge((key, item, waiting.pop(key)[0]))

@@ -325,6 +325,35 @@ def test_a_stream_s_own_set_is_saved_although_a_filter_can_reach_it():
     assert build().batch_at(1, 0) == next(iter(saving))
 
 
+@pytest.mark.parametrize("source", ["a list", "a generator", 1, 12])
+def test_a_set_of_seen_items_is_refused_where_no_marker_asks_for_the_split(source, tmp_path):
+    def build():
+        if isinstance(source, str):
+            return IterableWrapper(list(range(99)) if source == "a list" else iter(range(99)))
+        for number in range(source):
+            write_lines(tmp_path / f"{number}.jsonl", range(99))
+        return FileLister(tmp_path).open_files().parse_jsonl()
+
+    with pytest.raises(ValueError, match="duplicates would get through"):
+        list(loader_of(in_a_closure(build()), shards=2))
+    dispatched = in_a_closure(build()).sharding_round_robin_dispatch()
+    for pipe in dispatched, in_a_closure(build().sharding_filter()):
+        assert sorted(loader_of(pipe, shards=2)) == list(range(99))
+
+
+def test_a_set_of_the_few_items_that_were_dropped_is_no_obstacle():
+    dropped = set()
+    pipe = IterableWrapper(range(99)).filter(lambda number: number % 5 or dropped.add(number))
+    assert len(list(loader_of(pipe, shards=2))) == 99 - len(dropped) == 79
+
+
+def test_auto_moves_no_shard_of_a_pipe_that_remembers():
+    pipe = in_a_closure(repeating()).sharding_round_robin_dispatch()
+    with loader_of(pipe, num_workers="auto", multiprocessing_context="fork") as loader:
+        assert sorted(loader) == sorted(set(repeating()))
+    assert not pipe.__typedmp_stream__().reopens_cheaply()
+
+
 def test_what_the_training_loop_adds_to_a_container_costs_no_replay():
     def build(losses):
         return loader_of(IterableWrapper(range(50)).filter(lambda n: n % 2 or losses is None))

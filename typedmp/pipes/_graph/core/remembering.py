@@ -5,10 +5,12 @@ from __future__ import annotations
 import functools
 import sys
 import types
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sized
 from itertools import chain, islice
 from typing import TYPE_CHECKING, cast
 
+from typedmp._data import FIRST_ITEMS
 from typedmp._ipc import CONTAINERS, attribute_paths
 from typedmp._loader import ReplayDiffers
 from typedmp.pipes._graph.core.journal import LATER
@@ -31,8 +33,8 @@ def with_replay(at: StepCursor, saved: State) -> Node:
     if at.reader is not None and isinstance(at.reader.node, _Remembering):
         return at.node
     containers = _containers_of(at.node.chooser)
-    may_remember = containers or _Remembering.saved_by(at.node, saved)
-    return _Remembering(at.node, containers) if may_remember else at.node
+    is_watched = containers or _Remembering.saved_by(at.node, saved)
+    return _Remembering(at.node, containers) if is_watched else at.node
 
 
 def sets_of(nodes: Iterable[Node]) -> dict[str, object]:
@@ -44,6 +46,12 @@ def sets_of(nodes: Iterable[Node]) -> dict[str, object]:
                 name = f"the set {path} of {node.label}"
                 found[f"{name} #{len(found) + 1}" if name in found else name] = container
     return found
+
+
+def may_remember(node: Node) -> bool:
+    """Whether its function holds a set, or another container that is still to be filled."""
+    containers = () if node.chooser is None else _containers_of(node.chooser).values()
+    return any(issubclass(type(each), set) or not len(each) for each in containers)
 
 
 class _Remembering(OptionalWrapper):
@@ -77,6 +85,7 @@ class _Remembering(OptionalWrapper):
             return self.named(earlier, given, now, {LATER: source.state()})
 
         at.snapshot = snapshot
+        is_split, times_grown = at.shard.count > 1, Counter[str]()
         watched = list(self._containers.values())
         # Measured around each read, so that what the training loop adds does not count.
         before = list(map(len, watched))
@@ -85,9 +94,22 @@ class _Remembering(OptionalWrapper):
                 for name, was, now in zip(self._containers, before, after, strict=True):
                     if was != now:
                         filled.setdefault(name, was)
+                        if is_split and was < now and given < FIRST_ITEMS:
+                            self._note_growth(name, times_grown)
             given += 1
             yield item
             before = list(map(len, watched))
+
+    def _note_growth(self, name: str, times_grown: Counter[str]) -> None:
+        """Refuse a set that gains with each of the first items, in a step that no marker split."""
+        times_grown[name] += 1
+        if times_grown[name] == FIRST_ITEMS and isinstance(self._containers[name], set):
+            raise ValueError(
+                f"{self.source.label} remembers its items in {name}, but each worker and rank has "
+                "its own copy of that set, so duplicates would get through. Follow the step with "
+                ".sharding_round_robin_dispatch(), or put .sharding_filter() before it if a set "
+                "for each worker will do."
+            )
 
     def _must_replay(self, at: StepCursor, sizes: State, given: int) -> bool:
         lost: list[str] = []

@@ -23,7 +23,7 @@ from typedmp.pipes._graph.core import (
 )
 from typedmp.pipes._graph.core.decisions import Ledger
 from typedmp.pipes._graph.core.journal import items_given
-from typedmp.pipes._graph.core.remembering import sets_of
+from typedmp.pipes._graph.core.remembering import may_remember, sets_of
 from typedmp.pipes._graph.planning import Plan, Survey, survey
 from typedmp.pipes._graph.planning.markers import is_reader
 from typedmp.pipes._graph.planning.naming import Naming
@@ -117,7 +117,8 @@ class LoadableGraph:
         return Has.WORK in root.has and not (is_dealt or root.marked or _divides_any_work(root))
 
     def reopens_cheaply(self) -> bool:
-        return not any(isinstance(node, UserIterable | Apply | Cache) for node in self._root.walk())
+        replayed = UserIterable | Apply | Cache
+        return not any(isinstance(n, replayed) or may_remember(n) for n in self._root.walk())
 
     def begin(self, epoch: PipeEpoch, /) -> PipeEpoch:
         for node in self._root.walk():

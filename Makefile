@@ -20,9 +20,12 @@ setup: $(READY)
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
+# pip would compile every file, on one core. Like pip, this passes over those that do not compile.
+SELDOM_IMPORTED := /(tests|transformers/models|ray/rllib|ray/serve|torch/testing)/
 $(READY): requirements-dev.txt requirements-no-deps.txt pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -r requirements-dev.txt
-	$(BIN)/python -m pip install --quiet --no-deps -r requirements-no-deps.txt --editable .
+	$(BIN)/python -m pip install --quiet --no-compile -r requirements-dev.txt
+	$(BIN)/python -m pip install --quiet --no-compile --no-deps -r requirements-no-deps.txt --editable .
+	$(BIN)/python -W ignore -m compileall -qq -j0 -x '$(SELDOM_IMPORTED)' .venv/lib || true
 	touch $@ $(DEMO_READY)
 
 $(DEMO_READY): examples/requirements.txt pyproject.toml | $(BIN)/python

@@ -10,6 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests import huge_pages
+
 # Each platform has its own name for the loopback interface.
 for interface, addresses in psutil.net_if_addrs().items():
     if any(each.address == "127.0.0.1" for each in addresses):
@@ -133,6 +135,7 @@ def pytest_collection():
     finally:
         gc.enable()
         set_aside_what_stays()
+        huge_pages.gather()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -140,4 +143,5 @@ def pytest_runtest_protocol(item, nextitem):
     result = yield
     if nextitem and nextitem.path != item.path:
         set_aside_what_stays()
+    huge_pages.gather()
     return result

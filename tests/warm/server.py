@@ -19,6 +19,7 @@ import socket
 import sys
 import threading
 import types
+import weakref
 
 LARGE_LIBRARIES = "torch", "torchgen", "sympy", "mpmath", "numpy", "_pytest"
 
@@ -91,6 +92,13 @@ def skip_native_destructors():
         libc.on_exit(libc._exit, None)
 
 
+def keep_operators_registered():
+    """At exit torch withdraws each of its operators, which takes longer than most programs here."""
+    for finalizer in list(weakref.finalize._registry):
+        if (call := finalizer.peek()) and getattr(call[1], "__module__", "") == "torch.library":
+            finalizer.atexit = False
+
+
 def spare_libraries(names):
     """Python empties each module as it ends, which for these would copy most of the process."""
     for name in names:
@@ -127,6 +135,9 @@ def main(folder, test_process, *modules):
     gc.freeze()
     gc.enable()
     skip_native_destructors()
+    keep_operators_registered()
+    # By its path, since a program may have a package `tests` of its own.
+    runpy.run_path(os.path.join(os.path.dirname(__file__), "../huge_pages.py"))["gather"]()
     if "triton" in sys.modules:  # it would report its frozen objects as leaked
         atexit.register(gc.unfreeze)
     else:

@@ -89,7 +89,7 @@ bench-peers: $(READY)
 
 soak: $(READY)
 	$(BIN)/python -m tests.faults.soak --rounds 2000
-	TEST_EFFORT=5 $(PYTEST) --quiet $$(grep -rl --include="*.py" "tests.effort" tests)
+	TEST_EFFORT=10 $(PYTEST) --quiet $$(grep -rl --include="*.py" "tests.effort" tests)
 
 lower-bounds: $(READY)
 	$(BIN)/python -m tools.lower_bounds

@@ -11,6 +11,7 @@ from benchmarks import options, resume, speed
 from benchmarks.race import WrongBatches, race
 from benchmarks.workloads import WORKLOADS
 from tests import warm
+from tests.effort import soak_only, some
 from typedmp._cli.bench.timing import Run
 
 
@@ -23,13 +24,20 @@ def test_the_options_name_every_workload():
     assert list(options.WORKLOADS) == list(WORKLOADS)
 
 
-@pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.parametrize("name", some(WORKLOADS, 3))
 def test_each_workload_runs_with_checked_batches(name):
     row = speed.row(name, rounds=1, scale=0.001)
     assert row[0] == name
     assert float(row[5]) > 0
 
 
+def test_the_command_prints_a_chosen_table():
+    done = benchmarks("--only=table", "--rounds=1", "--scale=0.002")
+    assert done.returncode == 0, done.stderr
+    assert [line for line in done.stdout.splitlines() if line.startswith("## ")] == ["## Speed"]
+
+
+@soak_only
 def test_the_command_prints_only_the_chosen_tables():
     done = benchmarks("--only=table,resume", "--rounds=1", "--scale=0.002")
     assert done.returncode == 0, done.stderr
@@ -41,6 +49,7 @@ def test_the_command_prints_only_the_chosen_tables():
     assert "tokens: `state_dict()` on every batch" in firsts
 
 
+@soak_only
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux reports PSS")
 def test_the_memory_table_counts_at_least_a_batch():
     done = benchmarks("--only=memory", "--rounds=1", "--scale=0.002")

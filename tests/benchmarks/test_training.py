@@ -10,13 +10,14 @@ from benchmarks.race import WrongBatches
 from benchmarks.training.__main__ import cell, draw
 from benchmarks.training.measure import Job, train
 from benchmarks.training.workloads import WORKLOADS, Delayed
+from tests.effort import some
 
 
 def test_the_options_name_every_workload():
     assert list(options.TRAINING) == list(WORKLOADS)
 
 
-@pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.parametrize("name", some(WORKLOADS, 2))
 def test_each_workload_gives_a_share(name):
     job = Job(WORKLOADS[name], WORKLOADS[name].make(0.05))
     assert cell("auto", job, 0.05).removesuffix("%").isdigit()

@@ -22,6 +22,7 @@ from tests.data.memory_datasets import (
     add_keyed_noise,
     add_noise,
 )
+from tests.effort import UNFORKED
 from typedmp import DataLoader, LoaderWarning, cached
 from typedmp._ipc import SharedFile
 
@@ -61,10 +62,10 @@ def test_each_sample_is_loaded_once_for_all_workers_and_epochs(place, loader, op
     assert_loaded_once(source)
 
 
-def test_a_spawned_worker_fills_the_cache():
+def test_a_worker_that_is_not_forked_fills_the_cache():
     source = Counted()
     dataset = cached(source)
-    assert len(list(DataLoader(dataset, num_workers=1, multiprocessing_context="spawn"))) == 12
+    assert len(list(DataLoader(dataset, num_workers=1, multiprocessing_context=UNFORKED))) == 12
     assert_same(list(dataset), list(cached(Counted())))
     assert_loaded_once(source)
 

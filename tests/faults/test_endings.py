@@ -16,10 +16,10 @@ import pytest
 import torch
 
 import typedmp
+from tests.effort import UNFORKED
 from tests.faults.owner import Farewell
 from tests.faults.support import (
     FOREVER,
-    METHODS,
     MIB,
     Items,
     Stream,
@@ -145,7 +145,7 @@ def finalized_after_a_break(dataset, method, folder):
 
 
 @pytest.mark.usefixtures("impatient", "patient")
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", sorted({"fork", "forkserver", UNFORKED}))
 def test_finalizers_run_in_idle_and_in_busy_workers(tmp_path, method):
     assert finalized_after_a_break(Opener(tmp_path), method, tmp_path) == ["closed-0", "closed-1"]
 

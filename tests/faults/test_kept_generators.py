@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import typedmp
+from tests.effort import sweep
 from tests.faults.support import Items, Stream, load
 
 GENERATORS = {
@@ -163,8 +164,7 @@ class Draws:
         return [self[0] for _ in samples]
 
 
-@pytest.mark.parametrize("as_collate_fn", [False, True])
-@pytest.mark.parametrize("way", ["kept", "in_the_class", "module", "late"])
+@sweep(way=["kept", "in_the_class", "module", "late"], as_collate_fn=[False, True])
 def test_under_a_seed_no_generator_depends_on_the_workers(way, as_collate_fn):
     def two_epochs(workers):
         parts = (range(8), Draws(way)) if as_collate_fn else (Draws(way), list)

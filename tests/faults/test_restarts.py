@@ -10,8 +10,8 @@ import pytest
 import torch
 
 import typedmp
+from tests.effort import UNFORKED, sweep
 from tests.faults.support import (
-    METHODS,
     BulkItems,
     Items,
     StatefulStream,
@@ -49,8 +49,9 @@ def lists(loader):
     return [batch.tolist() for batch in loader]
 
 
-@pytest.mark.parametrize("persistent", [False, True])
-@pytest.mark.parametrize("kind", [Items, BulkItems, Stream, StatefulStream, sharded, dispatched])
+@sweep(
+    kind=[Items, BulkItems, Stream, StatefulStream, sharded, dispatched], persistent=[False, True]
+)
 def test_seeded_batches_are_those_of_an_undisturbed_run(tmp_path, kind, persistent):
     def mortal(index):
         if index in (0, 13, 28):
@@ -69,7 +70,7 @@ def test_seeded_batches_are_those_of_an_undisturbed_run(tmp_path, kind, persiste
     assert disturbed.stats().restarts == 6
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", sorted({"fork", "forkserver", UNFORKED}))
 def test_every_sample_arrives_once(tmp_path, method):
     dataset = Items(20, at(7, once(tmp_path / "died", die)))
     with pytest.warns(LoaderWarning, match="sample 7"):

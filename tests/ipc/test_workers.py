@@ -23,6 +23,7 @@ import threadpoolctl
 import torch
 
 from tests import warm
+from tests.effort import UNFORKED
 from tests.faults.support import MIB, Items, eventually, load
 from typedmp._ipc.processes import open_files
 
@@ -331,7 +332,7 @@ class Counted:
         return seen, sum(each.anonymous for each in maps if "typedmp" in each.path)
 
 
-@pytest.mark.parametrize("method", ["forkserver", "spawn"])
+@pytest.mark.parametrize("method", sorted({"forkserver", UNFORKED}))
 def test_the_dataset_is_pickled_once_and_its_arrays_lie_once(method, monkeypatch):
     monkeypatch.setattr(Counted, "pickles", 0)
     dataset = Counted(multiprocessing.get_context(method))

@@ -10,6 +10,7 @@ import torch
 from torch.utils import data
 
 import typedmp
+from tests.effort import some
 from tests.loader import datasets as made
 from tests.loader.datasets import Augmented, listed
 from typedmp import DataLoader, Progress, pipes
@@ -84,8 +85,10 @@ def run(loader, each_step=lambda: None):
     return seen
 
 
-@pytest.mark.parametrize("workers", [0, 2, "auto"])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("kind", "workers"),
+    [(kind, workers) for n, kind in enumerate(KINDS) for workers in [0, *some([2, "auto"], 2, n)]],
+)
 def test_a_new_loader_finds_every_batch(kind, workers):
     seen, new = run(build(kind, num_workers=workers)), build(kind, num_workers=workers)
     for (epoch, step), batch in reversed(seen.items()):

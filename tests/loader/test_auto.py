@@ -18,6 +18,7 @@ import pytest
 import torch
 
 import typedmp
+from tests.effort import some
 from tests.faults.support import eventually
 from tests.loader.datasets import Augmented, Counting, Rewinding, draws, listed
 from typedmp._engine.tuning import monitor
@@ -94,7 +95,7 @@ ORDERS = {
 }
 
 
-@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize("order", some(ORDERS, 2))
 def test_the_batches_are_those_of_any_fixed_number_of_workers(order):
     options = {"seed": 3, "collate_fn": drawing_collate}
     with auto(Waits(41, 0.002), **options, **ORDERS[order]()) as loader:

@@ -110,7 +110,7 @@ class Interrupted(RuleBasedStateMachine):
 
 @pytest.mark.filterwarnings("ignore:This state splits its data")
 def test_any_sequence_of_saves_kills_and_reloads():
-    run_state_machine_as_test(Interrupted, settings=examples(12, stateful_step_count=14))
+    run_state_machine_as_test(Interrupted, settings=examples(6, stateful_step_count=14))
 
 
 TRAIN = """

@@ -12,6 +12,7 @@ from torch.utils import data
 from torch.utils.data.datapipes.iter import IterableWrapper
 
 import typedmp
+from tests.effort import some, sweep
 from tests.loader import datasets as made
 from tests.loader.datasets import Augmented, listed
 from typedmp import pipes
@@ -100,12 +101,13 @@ def test_without_workers(kind, seed):
     check(kind, {"seed": seed}, {"seed": seed})
 
 
-# The others differ only in what the training process does, so each gets one of the settings.
+# The others differ only in what the training process does, so each gets one setting at most.
 STATE_IN_WORKERS = ["counting dataset", "stream", "rewinding stream", "cursor stream", "torch pipe"]
 SETTINGS = [(None, False), (None, True), (3, True)]
 WITH_WORKERS = [
     (kind, *setting)
     for kind, own in zip(KINDS, itertools.cycle(SETTINGS))
+    if kind in STATE_IN_WORKERS or kind in some(KINDS, 2, start=1)
     for setting in (SETTINGS if kind in STATE_IN_WORKERS else [own])
 ]
 
@@ -121,9 +123,11 @@ def test_with_workers(kind, seed, persistent):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:This state splits its data")
-@pytest.mark.parametrize(("saving", "loading"), [(2, 0), (3, 2), (0, 2)])
-@pytest.mark.parametrize("kind", ["shuffle", "stream", "cursor stream", "cursor sampler"])
-def test_with_another_number_of_workers(kind, saving, loading):
+@sweep(
+    kind=["stream", "cursor stream", "shuffle", "cursor sampler"], workers=[(3, 2), (2, 0), (0, 2)]
+)
+def test_with_another_number_of_workers(kind, workers):
+    saving, loading = workers
     states, events = record(build(kind, seed=3, num_workers=saving), 2)
     for done in (1, 4, events.index("end") + 1):
         loader = build(kind, seed=3, num_workers=loading)
@@ -149,7 +153,7 @@ def test_a_state_from_some_batches_ago(kind, workers):
                 batches += [(len(events), loader.progress)] * (batch != "end")
                 for behind in (n for n in (1, 3, 8) if n < len(batches)):
                     found.append((*batches[-1 - behind], loader.state_dict(behind=behind)))
-    for done, progress, state in found[:: 11 if workers else 1]:
+    for done, progress, state in some(found[:: 11 if workers else 1], 2, start=1):
         resumed = build(kind, seed=3, num_workers=workers)
         resumed.load_state_dict(through_a_file(state))
         assert resumed.progress == progress

@@ -339,7 +339,7 @@ class ResumedWithWorkers(Resumed):
     WORKERS = st.sampled_from([1, 2, 2, "auto"])
 
 
-@pytest.mark.parametrize(("machine", "count"), [(Resumed, 200), (ResumedWithWorkers, 10)])
+@pytest.mark.parametrize(("machine", "count"), [(Resumed, 100), (ResumedWithWorkers, 5)])
 def test_a_state_from_any_point(machine, count):
     run_state_machine_as_test(machine, settings=examples(count, stateful_step_count=8))
 

@@ -142,7 +142,7 @@ def run(program, schedule):
 
 
 @pytest.mark.slow
-@examples(10)
+@examples(5)
 @given(programs(), st.lists(schedules, min_size=2, max_size=2))
 def test_every_schedule_gives_the_same_batches(program, others):
     expected = run(program, Schedule())

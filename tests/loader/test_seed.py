@@ -8,6 +8,7 @@ import torch
 from torch.utils import data
 
 import typedmp
+from tests.effort import UNFORKED
 from tests.loader.datasets import Augmented, DrawingSampler, Stream, draws, listed
 
 
@@ -26,7 +27,7 @@ def epochs(count=2, dataset=None, **options):
     [
         {"num_workers": 1},
         {"num_workers": 4, "prefetch_factor": 1},
-        {"num_workers": 1, "persistent_workers": True, "multiprocessing_context": "spawn"},
+        {"num_workers": 1, "persistent_workers": True, "multiprocessing_context": UNFORKED},
     ],
 )
 def test_any_workers_give_the_same_batches(options):

@@ -12,6 +12,7 @@ import torch
 from torch.utils.data import DataLoader
 
 import typedmp
+from tests.effort import UNFORKED
 from tests.parity.compare import describe
 from typedmp import sharing
 from typedmp._transport import reader
@@ -252,20 +253,20 @@ def test_a_large_batch_in_this_process_keeps_channels_last():
     assert ours.stride() == theirs.stride()
 
 
-def test_a_dataset_tensor_that_typedmp_shares_stays_shared_with_spawned_workers():
+def test_a_dataset_tensor_that_typedmp_shares_stays_shared_with_unforked_workers():
     counts = torch.zeros(2)
     alias = sharing.open_shared(sharing.share(counts))
-    options = {"num_workers": 1, "multiprocessing_context": "spawn"}
+    options = {"num_workers": 1, "multiprocessing_context": UNFORKED}
     list(typedmp.DataLoader(range(3), collate_fn=lambda _: counts.add_(1).sum(), **options))
     assert alias.tolist() == counts.tolist() == [3, 3]
 
 
 @pytest.mark.parametrize("memory", ["", "none"])
-def test_spawning_leaves_a_numpy_alias_of_a_dataset_tensor_intact(memory, monkeypatch):
+def test_an_unforked_worker_leaves_a_numpy_alias_of_a_dataset_tensor_intact(memory, monkeypatch):
     monkeypatch.setenv("TYPEDMP_SHARED_MEMORY", memory)
     tensor = torch.arange(4.0 * LARGE)
     alias = tensor.numpy()
-    options = {"num_workers": 1, "collate_fn": list, "multiprocessing_context": "spawn"}
+    options = {"num_workers": 1, "collate_fn": list, "multiprocessing_context": UNFORKED}
     (batch,) = typedmp.DataLoader([(tensor, alias)], None, **options)
     for each in (*batch, tensor, alias):
         assert np.array_equal(np.asarray(each), np.arange(4.0 * LARGE))

@@ -7,6 +7,7 @@ from packaging.requirements import Requirement
 
 import typedmp
 from tests.docs.pages import ROOT, examples
+from tests.effort import soak_only
 from tests.packaging.environment import install, run
 
 LOOK = """
@@ -46,7 +47,7 @@ def test_the_wheel_needs_no_development_dependency(wheel):
     assert metadata.get_all("License-File") == ["LICENSE"]
 
 
-@pytest.fixture(scope="module", params=["wheel", "git"])
+@pytest.fixture(scope="module", params=["wheel", pytest.param("git", marks=soak_only)])
 def installed(request, tmp_path_factory, source, wheel):
     package = wheel if request.param == "wheel" else f"git+{source.as_uri()}"
     return install(package, tmp_path_factory.mktemp(request.param))

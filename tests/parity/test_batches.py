@@ -197,14 +197,14 @@ def cases(workers):
     )
 
 
-@examples(200)
+@examples(100)
 @given(cases(st.just(0)))
 def test_without_workers(case):
     assert run(typedmp.DataLoader, *case) == run(data.DataLoader, *case)
 
 
 @pytest.mark.slow
-@examples(30)
+@examples(15)
 @given(cases(st.integers(1, 3)))
 def test_with_workers(case):
     assert run(typedmp.DataLoader, *case) == run(data.DataLoader, *case)

@@ -200,21 +200,21 @@ def check(program):
         assert ours.get(process) == theirs.get(process), process
 
 
-@examples(300)
+@examples(150)
 @given(programs(st.just(0)))
 def test_without_workers(program):
     check(program)
 
 
 @pytest.mark.slow
-@examples(24)
+@examples(12)
 @given(programs(st.integers(1, 2)))
 def test_with_workers(program):
     check(program)
 
 
 @pytest.mark.slow
-@examples(8)
+@examples(4)
 @given(programs(st.integers(0, 2), long=True))
 def test_long_runs(program):
     check(program)

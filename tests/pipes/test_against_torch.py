@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from torch.utils.data.datapipes import iter as torch_iter
 from torch.utils.data.datapipes import map as torch_map
 
+from tests.effort import examples
 from typedmp import pipes
 
 
@@ -83,6 +84,7 @@ def outcome(pipe):
         return items, None
 
 
+@examples(40)
 @given(data, data)
 def test_iterable_pipes(first, second):
     for name, chain in CHAINS.items():

@@ -155,7 +155,7 @@ def unless_a_mix_is_starved():
         reject()
 
 
-@examples(150)
+@examples(75)
 @example(("range", 40), [], ["shuffle", "sharding_filter", "subclass"], 3, 1)
 @given(
     sources,
@@ -172,7 +172,7 @@ def test_the_shards_together_give_what_plain_iteration_does(source, head, rest, 
     assert Counter(item for part in parts for item in part) == Counter(pipe)
 
 
-@examples(150)
+@examples(75)
 @given(sources, steps(STEPS, most=5), st.integers(1, 3), st.data())
 @unless_a_mix_is_starved()
 def test_a_state_resumes_exactly(source, names, shards, data):
@@ -196,7 +196,7 @@ def test_forks_within_forks_resume_without_a_seed():
         assert items_of(*read_shards(pipe, run, [state])) == items_of(found)[cut + 1 :]
 
 
-@examples(25)
+@examples(13)
 @given(sources, steps(BY_ITEM, SHUFFLING, MARKERS), st.integers(0, 3), st.data())
 @unless_a_mix_is_starved()
 def test_a_real_loader_gives_each_item_once_and_resumes(source, names, workers, data):
@@ -227,7 +227,7 @@ def test_a_length_is_true_or_refused(source, names):
     assert sum(1 for _ in pipe) == length
 
 
-@examples(150)
+@examples(75)
 @given(
     sources,
     steps(BY_ITEM, BY_POSITION, SHUFFLING, MARKERS),
@@ -251,7 +251,7 @@ def fragile(x):
     return x
 
 
-@examples(120)
+@examples(60)
 @given(
     st.sampled_from([3, 40, 90]), steps(BY_ITEM, SHUFFLING, MARKERS), st.integers(1, 3), st.data()
 )

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import typedmp
+from tests.effort import UNFORKED
 from tests.pipes.support import all_shards, numbers
 from typedmp.pipes import IterableWrapper, SequenceWrapper
 
@@ -29,7 +30,7 @@ def test_a_step_that_works_in_place_changes_no_later_item(make):
     assert {item for _ in range(3) for item in pipe} == {4}
 
 
-@pytest.mark.parametrize(("workers", "context"), [(2, "fork"), ("auto", "fork"), (1, "spawn")])
+@pytest.mark.parametrize(("workers", "context"), [(2, "fork"), ("auto", "fork"), (1, UNFORKED)])
 def test_a_cache_outlasts_its_workers(tmp_path, workers, context):
     def load(number):
         with (tmp_path / "log").open("a") as log:

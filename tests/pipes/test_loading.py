@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import typedmp
+from tests.effort import UNFORKED, sweep
 from tests.pipes.support import (
     Doubled,
     Stateful,
@@ -60,8 +61,7 @@ FORTY = {
 }
 
 
-@pytest.mark.parametrize("seed", [None, 1])
-@pytest.mark.parametrize("name", FORTY)
+@sweep(name=FORTY, seed=[None, 1])
 def test_each_item_once(name, seed):
     assert sorted(load(FORTY[name], 3, seed=seed)) == list(range(40))
 
@@ -91,9 +91,9 @@ def test_threads_refuse_a_foreign_dataset():
         load(FORTY["splits itself"], worker_method="thread")
 
 
-def test_spawned_workers_take_lambdas():
+def test_workers_that_are_not_forked_take_lambdas():
     pipe = numbers(40).sharding_round_robin_dispatch().map(lambda x: -x)
-    assert sorted(load(pipe, 1, multiprocessing_context="spawn")) == list(range(-39, 1))
+    assert sorted(load(pipe, 1, multiprocessing_context=UNFORKED)) == list(range(-39, 1))
 
 
 @pytest.mark.parametrize("persistent", [False, True])
@@ -267,10 +267,9 @@ def test_a_shuffle_resumes_far_into_an_epoch_without_repeating_its_draws(monkeyp
     assert max(skipped) < 550
 
 
-@pytest.mark.parametrize("workers", [0, 2])
-@pytest.mark.parametrize(
-    "step",
-    [
+@sweep(
+    workers=[0, 2],
+    step=[
         lambda p: p.filter(lambda _: random.random() < 0.5).filter(lambda n: n >= 0),
         lambda p: p.filter(lambda n: n < 20 or torch.rand(()) < 0.5),
         lambda p: p.batch(8).flatmap(lambda batch: random.sample(batch, 4)),

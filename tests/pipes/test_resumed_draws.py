@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import typedmp
+from tests.effort import some
 from typedmp import DataLoader, StateError
 from typedmp.pipes import IterableWrapper
 
@@ -91,7 +92,7 @@ def test_draws_that_cannot_be_repeated_are_refused_before_any_item(name, workers
     pipe = pipe.shuffle(buffer_size=50)
     # A worker that is not forked would import PRIVATE anew, and so repeat its draws.
     options = {"num_workers": workers, "multiprocessing_context": "fork"} if workers else {}
-    for taken in range(650, 656 if workers == 0 else 651):
+    for taken in some(range(650, 656 if workers == 0 else 651), 3):
         PRIVATE.seed(0)
         state, _ = saved_and_rest(pipe, taken, **options)
         PRIVATE.seed(1)

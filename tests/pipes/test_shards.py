@@ -47,7 +47,7 @@ def items(batches):
     return Counter(item for samples, _ in batches for item in samples)
 
 
-@examples(35)
+@examples(18)
 @given(
     st.tuples(st.sampled_from(list(chains.SOURCES)), st.sampled_from([2, 7, 90])),
     chains.steps(chains.STEPS),

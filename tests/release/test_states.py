@@ -1,11 +1,14 @@
 """Loaders give the release's batches, and go on exactly from the states that it saved."""
 
 import copy
+import itertools
 import re
+import zlib
 
 import pytest
 import torch.distributed as dist
 
+from tests.effort import some
 from tests.forked_ranks import on_ranks
 from tests.release import runs
 from tests.release.loaders import LOADERS, ON_TWO_RANKS
@@ -21,6 +24,10 @@ def files(tmp_path_factory):
         yield
 
 
+def with_workers(name):
+    return "no workers" not in name
+
+
 def check(name, build, recorded):
     events = recorded["events"]
     assert recorded["states"]
@@ -28,7 +35,10 @@ def check(name, build, recorded):
     is_split_anew = any(map(has_several_pipe_shards, recorded["states"].values()))
     view = items_of if is_split_anew else list
     assert view(runs.fresh_run(name, build)) == view(events), name
-    for point, state in recorded["states"].items():
+    states = recorded["states"].items()
+    if with_workers(name):  # they are dear, so the runs take the points in turns
+        states = some(states, len(states), start=zlib.crc32(name.encode()))
+    for point, state in states:
         done = int(point)
         resumed = runs.resumed_run(name, build, copy.deepcopy(state), events[:done])
         assert view(resumed) == view(events[done:]), f"{name}, resumed after {done} events"
@@ -66,8 +76,14 @@ def test_pipe(name):
     check(name, PIPE_LOADERS[name], runs.recorded_runs()[name])
 
 
+IN_FORMAT_3 = [
+    *itertools.filterfalse(with_workers, LOADERS | PIPE_LOADERS),
+    *some(filter(with_workers, LOADERS | PIPE_LOADERS), 3),
+]
+
+
 @pytest.mark.usefixtures("files")
-@pytest.mark.parametrize("name", LOADERS | PIPE_LOADERS)
+@pytest.mark.parametrize("name", IN_FORMAT_3)
 def test_a_state_in_format_3(name):
     recorded = runs.recorded_runs("format-3")[name]
     state, events = recorded["states"]["3"], recorded["events"]

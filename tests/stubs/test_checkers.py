@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.effort import THOROUGH
 from tests.stubs.environment import REPOSITORY
 from tests.typing.checkers import CASES, CHECKERS, MISTAKES, check, disagreements
 from tests.typing.messages import unreadable
@@ -25,13 +26,19 @@ SOURCE = sorted(
     if path.suffix == ".pyi" or (path.suffix == ".py" and not path.with_suffix(".pyi").exists())
     if STUBBED.search(path.read_text(encoding="utf-8"))
 )
-SOURCE_CHECKERS = ("mypy", "pyright")
+SOURCE_CHECKERS = ("mypy", "pyright") if THOROUGH else ("mypy",)
 
 IN_USE = REPOSITORY / "tests/typing/cases/loader_in_use.py"
 
-CHECKS = list(itertools.product(CHECKERS, PROGRAMS + CASES + MISTAKES))
-# It takes pyright long, and tests/typing has it checked without the stubs.
-CHECKS.remove(("pyright", REPOSITORY / "tests/typing/cases/loader.py"))
+# pyright takes long over these, and tests/typing has them checked without the stubs.
+SLOW_ON_PYRIGHT = [
+    path for path in CASES if path.stem in ("loader", "loader_in_use", "loader_options")
+]
+CHECKS = [
+    (checker, path)
+    for checker, path in itertools.product(CHECKERS, PROGRAMS + CASES + MISTAKES)
+    if THOROUGH or checker != "pyright" or path not in SLOW_ON_PYRIGHT
+]
 
 pytestmark = pytest.mark.xdist_group("stubs")
 

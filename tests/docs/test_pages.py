@@ -1,5 +1,6 @@
 """Every Python example in the manual runs and type-checks, and every relative link resolves."""
 
+import functools
 import os
 import subprocess
 
@@ -8,6 +9,7 @@ import pytest
 from tests import warm
 from tests.docs import pages
 from tests.docs.pages import PAGES, ROOT
+from tests.effort import THOROUGH
 from tests.typing.checkers import check
 
 TEXTS = {page: page.read_text(encoding="utf-8") for page in PAGES}
@@ -49,17 +51,37 @@ def test_examples_run(page, tmp_path):
     assert done.returncode == 0, f"line numbers are those of {page.name}\n{done.stderr}"
 
 
-@pytest.fixture(scope="module", params=["mypy", "pyright"])
-def errors(request, tmp_path_factory):
+CHECKED = {
+    "mypy": list(SCRIPTS),
+    # To import transformers, pyright reads all of its models, which takes longer than all the rest.
+    "pyright": [page for page in SCRIPTS if THOROUGH or "transformers" not in SCRIPTS[page]],
+}
+
+
+@pytest.fixture(scope="module")
+def errors_of(tmp_path_factory):
     """Each page's errors, from one run of the checker."""
-    folder = tmp_path_factory.mktemp("pages")
-    files = {page: write_script(page, folder) for page in SCRIPTS}
-    found = check(request.param, files.values())
-    return {page: [each for each in found if each.path == file] for page, file in files.items()}
+
+    @functools.cache
+    def run(checker):
+        folder = tmp_path_factory.mktemp("pages")
+        files = {page: write_script(page, folder) for page in CHECKED[checker]}
+        found = check(checker, files.values())
+        return {page: [each for each in found if each.path == file] for page, file in files.items()}
+
+    return run
 
 
-@each(SCRIPTS)
-def test_examples_have_only_the_marked_type_errors(page, errors):
+@pytest.mark.parametrize(
+    ("checker", "page"),
+    [
+        pytest.param(checker, page, id=f"{checker}-{name_of(page)}")
+        for checker, chosen in CHECKED.items()
+        for page in chosen
+    ],
+)
+def test_examples_have_only_the_marked_type_errors(checker, page, errors_of):
+    errors = errors_of(checker)
     marked = pages.type_error_lines(SCRIPTS[page])
     caught = {error.line for error in errors[page] if error.finds_a_fault}
     problems = [f"{e.line}: [{e.rule}] {e.message}" for e in errors[page] if e.line not in marked]

@@ -136,12 +136,18 @@ def test_blas_leaves_no_thread_spinning():
     if not all(hasattr(each.dynlib, "blas_thread_shutdown_") for each in libraries):
         pytest.skip("this OpenBLAS has no call that stops its threads")
 
-    def has_only_pythons_threads():
-        return psutil.Process().num_threads() == threading.active_count()
+    def native_threads(_=None):
+        return psutil.Process().num_threads() - threading.active_count()
 
+    def has_only_torchs_threads():
+        return native_threads() == torchs
+
+    # None, unless an earlier test has set torch's number of threads. Its worker leaves BLAS alone.
+    options = {"num_workers": 1, "collate_fn": native_threads, "multiprocessing_context": "fork"}
+    (torchs,) = torch.utils.data.DataLoader([0], **options)
     # The system still lists a thread that has been joined, until it gets a core to end on.
     with threadpoolctl.threadpool_limits(3):
-        assert results(lambda _: eventually(has_only_pythons_threads, 30)) == [True]
+        assert results(lambda _: eventually(has_only_torchs_threads, 30)) == [True]
 
 
 @pytest.mark.usefixtures("_no_thread_variables")

@@ -60,7 +60,7 @@ def test_the_chart_shows_the_tables_shares():
     assert {"remote", "15%", "90%"} <= {text.text for text in root.iterfind("{*}text")}
 
 
-@pytest.mark.parametrize("name", advice.cases())
+@pytest.mark.parametrize("name", some(advice.cases(), 3))
 def test_each_case_of_advice_runs_before_and_after_its_change(name):
     case = advice.cases()[name]
     for change in {}, case.change:

@@ -12,6 +12,7 @@ import pytest
 
 from tests import warm
 from tests.cli.test_infer import ODD_KEYS
+from tests.effort import soak_only
 from tests.faults.support import eventually, is_running
 from tests.typing.checkers import MYPY_SETTINGS, ROOT, copy_of_mypy_cache
 from typedmp._cli.main import main
@@ -177,6 +178,7 @@ def test_only_mistakes_are_errors_afterwards(watched, checker, tmp_path):
     assert set(found) == wrong
 
 
+@soak_only
 def test_lightning_from_a_module_until_enough_batches(tmp_path):
     pytest.importorskip("lightning")
     write(

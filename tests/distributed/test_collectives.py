@@ -4,9 +4,10 @@ import pytest
 
 from tests.distributed import checks
 from tests.distributed.launch import torchrun
+from tests.effort import soak_only
 
 
-@pytest.fixture(scope="module", params=[2, 3], ids="{} ranks".format)
+@pytest.fixture(scope="module", params=[pytest.param(2, marks=soak_only), 3], ids="{} ranks".format)
 def outcomes(request):
     return torchrun(checks.run_all, request.param, "cpu")
 

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import typedmp
+from tests.effort import some
 from tests.frameworks.hugging_face_runs import (
     CHECKS,
     Pair,
@@ -20,7 +21,7 @@ from tests.frameworks.support import Counting, Noisy, Plain, indices
 from typedmp.integrations import PreparedLoader, adapt_trainer, prepare_loader
 
 
-@pytest.mark.parametrize("name", CHECKS)
+@pytest.mark.parametrize("name", some(CHECKS, 2))
 def test_one_process(name, tmp_path):
     CHECKS[name](tmp_path)
 

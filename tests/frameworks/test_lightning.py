@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import typedmp
+from tests.effort import some
 from tests.frameworks.lightning_runs import (
     CHECKPOINTS,
     EPOCHS,
@@ -75,7 +76,7 @@ def test_a_stream_without_a_length_is_read_once_an_epoch():
 # Workers are dear, so each kind of checkpoint gets one of the loaders that have them.
 RESUMES = [
     *itertools.product(["plain", "seed"], CHECKPOINTS),
-    *zip(itertools.cycle(["workers", "persistent", "seed, persistent"]), CHECKPOINTS),
+    *some(zip(itertools.cycle(["workers", "persistent", "seed, persistent"]), CHECKPOINTS), 2),
     ("persistent", "epoch end"),
     ("seed, persistent", "mid-epoch"),
 ]

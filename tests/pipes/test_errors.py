@@ -9,6 +9,7 @@ from collections import Counter
 import pytest
 
 import typedmp
+from tests.effort import some
 from tests.pipes.support import Doubled, draws, numbers, open_shards, read_with_reports
 from typedmp._engine import PipeEpoch
 from typedmp._random import borrowed_globals, mix, reseed
@@ -216,7 +217,7 @@ AFTER = {
 def test_a_resume_reports_no_failure_a_second_time(name):
     pipe = AFTER[name](numbers(30).map(bad(1, 7, 22, 29)))
     whole = skipping(pipe)
-    for cut in range(1, len(whole.items) + 1):
+    for cut in some(range(1, len(whole.items) + 1), 3):
         [cursor], _ = open_shards(pipe, PipeEpoch(0, skips_errors=True))
         head = list(itertools.islice(cursor, cut))
         before, rest = cursor.report().skipped, skipping(pipe, states=[cursor.state()])

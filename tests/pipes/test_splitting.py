@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import typedmp
+from tests.effort import some
 from tests.pipes.support import all_shards, items_of, numbers, open_shards, read_shards
 from typedmp._engine import PipeEpoch
 from typedmp.pipes import FileLister, IterableWrapper, SampleMultiplexer
@@ -182,8 +183,7 @@ def assert_equally_often(records):
     assert all(0.7 * each < count < 1.3 * each for count in found.values()), found
 
 
-@pytest.mark.parametrize("other", CYCLED)
-@pytest.mark.parametrize("one", CYCLED)
+@pytest.mark.parametrize(("one", "other"), some(itertools.product(CYCLED, CYCLED), 3))
 def test_cycled_files_that_are_zipped_keep_their_pairs_and_come_equally_often(one, other):
     pipe = CYCLED[one](files(*UNEVEN)).zip(CYCLED[other](files(*UNEVEN)))
     pairs = list(itertools.chain(*starts(pipe, 2, 200)))

@@ -77,7 +77,8 @@ def as_in_a_worker(options: Options) -> Generator[None]:
     try:
         yield
     finally:
-        torch.set_num_threads(threads)
+        if options.stands_in_for_workers:
+            torch.set_num_threads(threads)
         for table, before in tables if options.stands_in_for_workers else ():
             table.clear()
             table.update(before)

@@ -229,6 +229,20 @@ def test_take_and_skip_keep_their_meaning(datasets):
     assert joined(all_shards(column(IterableWrapper(stream.skip(9))), 4)) == list(range(9, 48))
 
 
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda stream: stream.map(lambda _, index: {"n": index}, with_indices=True),
+        lambda stream: stream.filter(lambda _, index: index < 9, with_indices=True),
+        lambda stream: stream.map(dict, batched=True, batch_size=10, drop_last_batch=True),
+    ],
+    ids=["map", "filter", "drop_last_batch"],
+)
+def test_rows_are_numbered_and_dropped_as_in_a_plain_loop(datasets, step):
+    stream = step(rows(datasets, 4))
+    assert joined(all_shards(column(IterableWrapper(stream)), 3)) == [row["n"] for row in stream]
+
+
 def test_a_hugging_face_stream_keeps_its_epoch(datasets):
     stream = rows(datasets, 4).shuffle(0, buffer_size=5)
     pipe = column(IterableWrapper(stream))

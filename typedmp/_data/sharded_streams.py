@@ -61,18 +61,16 @@ def _is_webdataset(stream: object) -> bool:
 
 def state_loses_samples(stream: object) -> bool:
     """Whether its `state_dict` leaves out a buffer, as that of a Hugging Face shuffle does."""
-    return "BufferShuffledExamplesIterable" in _steps_of(stream)
+    return any(type(step).__name__ == "BufferShuffledExamplesIterable" for step in _steps(stream))
 
 
-def _steps_of(stream: object) -> set[str]:
-    """The class names of the steps in a Hugging Face stream."""
-    names: set[str] = set()
+def _steps(stream: object) -> Iterator[object]:
+    """The steps in a Hugging Face stream."""
     waiting: list[Any] = [getattr(stream, "__dict__", {}).get("_ex_iterable")]
     while waiting:
         if (step := waiting.pop()) is not None:
-            names.add(type(step).__name__)
+            yield step
             waiting += [getattr(step, "ex_iterable", None), *getattr(step, "ex_iterables", ())]
-    return names
 
 
 _SPLITTABLE_STEPS = {
@@ -86,6 +84,12 @@ _SPLITTABLE_STEPS = {
     ),
 }
 """These give the same samples part by part. `take` or `interleave_datasets` would stop in each."""
+
+
+def _is_splittable(step: object) -> bool:
+    """Not if each part would number its rows from 0, or drop a short batch of its own."""
+    counts = any(getattr(step, option, False) for option in ("with_indices", "drop_last_batch"))
+    return type(step).__name__ in _SPLITTABLE_STEPS and not counts
 
 
 @dataclass(frozen=True)
@@ -102,7 +106,7 @@ class _HuggingFace:
                 "split_dataset_by_node has already given this rank its share of the stream, and "
                 "splitting it again would lose samples. Leave out that call, or distributed=."
             )
-        needs_all_samples = _steps_of(stream) - _SPLITTABLE_STEPS
+        needs_all_samples = not all(map(_is_splittable, _steps(stream)))
         needs_whole_shards = getattr(by_node, "strategy", None) == "shards"
         if needs_all_samples or needs_whole_shards or getattr(stream, "num_shards", 0) < 2:
             return None

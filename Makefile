@@ -86,6 +86,8 @@ bench-peers: $(READY)
 	$(BIN)/python -m pip install --quiet -r benchmarks/requirements.txt
 	$(BIN)/python -m benchmarks.training --peers
 	$(BIN)/python -m benchmarks.peers
+	$(BIN)/python -m benchmarks.packing
+	$(BIN)/python -m benchmarks.pretraining
 
 soak: $(READY)
 	$(BIN)/python -m tests.faults.soak --rounds 2000

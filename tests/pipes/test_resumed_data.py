@@ -341,6 +341,17 @@ def test_a_set_of_seen_items_is_refused_where_no_marker_asks_for_the_split(sourc
         assert sorted(loader_of(pipe, shards=2)) == list(range(99))
 
 
+def test_a_dictionary_of_seen_items_is_refused_too_and_a_cache_of_words_is_not():
+    seen, cache = {}, {}
+    first_of_each = IterableWrapper(range(99)).filter(lambda n: seen.setdefault(n % 30, n) == n)
+    with pytest.raises(ValueError, match="duplicates would get through"):
+        list(loader_of(first_of_each, shards=2))
+    words = IterableWrapper(range(99)).flatmap(
+        lambda n: [cache.setdefault(word, word) for word in (2 * n, 2 * n + 1)]
+    )
+    assert sorted(loader_of(words, shards=2)) == list(range(198))
+
+
 def test_a_set_of_the_few_items_that_were_dropped_is_no_obstacle():
     dropped = set()
     pipe = IterableWrapper(range(99)).filter(lambda number: number % 5 or dropped.add(number))

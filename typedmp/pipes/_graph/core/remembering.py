@@ -94,20 +94,26 @@ class _Remembering(OptionalWrapper):
                 for name, was, now in zip(self._containers, before, after, strict=True):
                     if was != now:
                         filled.setdefault(name, was)
-                        if is_split and was < now and given < FIRST_ITEMS:
-                            self._note_growth(name, times_grown)
+                        if is_split and given < FIRST_ITEMS:
+                            self._note_growth(name, now - was, times_grown)
             given += 1
             yield item
             before = list(map(len, watched))
 
-    def _note_growth(self, name: str, times_grown: Counter[str]) -> None:
-        """Refuse a set that gains with each of the first items, in a step that no marker split."""
-        times_grown[name] += 1
-        if times_grown[name] == FIRST_ITEMS and isinstance(self._containers[name], set):
+    def _note_growth(self, name: str, gain: int, times_grown: Counter[str]) -> None:
+        """Refuse a record of the items seen, in a step that no marker has split.
+
+        That is a set that gains with each of the first items, or a dictionary that gains one key
+        with each. A cache of words gains several at once.
+        """
+        container = self._containers[name]
+        is_key = gain == 1 and isinstance(container, dict)
+        times_grown[name] += is_key or (gain > 0 and isinstance(container, set))
+        if times_grown[name] == FIRST_ITEMS:
             raise ValueError(
                 f"{self.source.label} remembers its items in {name}, but each worker and rank has "
-                "its own copy of that set, so duplicates would get through. Follow the step with "
-                ".sharding_round_robin_dispatch(), or put .sharding_filter() before it if a set "
+                "its own copy of that, so duplicates would get through. Follow the step with "
+                ".sharding_round_robin_dispatch(), or put .sharding_filter() before it if a copy "
                 "for each worker will do."
             )
 

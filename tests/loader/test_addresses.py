@@ -157,6 +157,36 @@ def test_an_epoch_that_was_run_keeps_the_number_that_its_sampler_had():
     assert loader.batch_at(1, 0) == seen[1][0]
 
 
+def counting_from_one(loader, epoch):
+    loader.sampler.set_epoch(epoch + 1)
+    return loader
+
+
+def test_a_loop_that_numbers_epochs_its_own_way_gets_its_batch_or_an_error():
+    ran, resumed, new = (build("distributed") for _ in range(3))
+    next(iter(counting_from_one(ran, 0)))
+    resumed.load_state_dict(ran.state_dict())
+    for loader in ran, resumed, counting_from_one(new, 1):
+        with pytest.raises(ValueError, match=r"Call loader.set_epoch\(1\), and then"):
+            loader.batch_at(1, 0)
+    new.set_epoch(1)
+    assert counting_from_one(new, 1).batch_at(1, 0) == next(iter(counting_from_one(ran, 1)))
+
+
+class KeepsTheNextNumber(data.DistributedSampler):
+    def set_epoch(self, epoch):
+        self.epoch = epoch + 1
+
+
+def test_a_sampler_that_keeps_another_number_than_it_is_given():
+    ran, new = (build("distributed", sampler=KeepsTheNextNumber(range(23), 1, 0)) for _ in "ab")
+    seen = run(ran)
+    with pytest.raises(ValueError, match="keeps another number"):
+        ran.batch_at(0, 1)
+    new.set_epoch(1)
+    assert new.batch_at(1, 1) == seen[1, 1]
+
+
 @pytest.mark.parametrize("kind", ["shuffle", "pipe", "stream"])
 def test_progress_and_addresses_after_a_resume(kind):
     saving, resumed = build(kind, num_workers=2), build(kind, num_workers=2)

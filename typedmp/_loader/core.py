@@ -188,7 +188,8 @@ class LoaderCore(torch.utils.data.DataLoader[S_co], AddedOptions, Generic[S_co, 
         with `in_order=False` a batch has the number that it would have had in order.
 
         `set_epoch` and `worker_init_fn` run on copies of the sampler and the dataset. A loader
-        that has not run the epoch assumes that your loop gave `set_epoch` the epoch's number.
+        that has not run the epoch assumes that your loop gave `set_epoch` the epoch's number. If
+        it gave another, call `loader.set_epoch(epoch)` and then the sampler's with that one.
 
         Args:
             epoch: Its epoch, as in `progress`.

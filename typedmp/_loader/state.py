@@ -46,6 +46,7 @@ class LoaderState:
         self._visits: dict[int, Visit] = {}
         self._told: int | None = None
         """The last number that `set_epoch` was given."""
+        self._numbers_when_told: tuple[int | None, ...] = ()
         self._ranks_have_met = False
         """Whether the ranks have compared their loaders, and agreed on the seeds."""
 
@@ -93,6 +94,7 @@ class LoaderState:
     def set_epoch(self, options: Options, epoch: int) -> None:
         self._take_back_untouched()
         epoch_numbers.tell(epoch_numbers.listeners(options), epoch)
+        self._numbers_when_told = epoch_numbers.read(options)
         start, self._told = replace(self.next, chosen=True, announced=True), epoch
         if start.position.epoch != epoch:
             position = _lasting(start.position, options).at_start_of(epoch)
@@ -163,7 +165,7 @@ class LoaderState:
             visit = Visit(self.next, position.set_epochs)
         else:
             beginning = Start(_lasting(position, options).afresh(epoch))
-            visit = self._visits.get(epoch, Visit(beginning))
+            visit = self._visits.get(epoch) or self._visit_to_come(options, beginning)
         is_first = epoch == 0 and not self._visits
         return visit._replace(is_told=self._told == epoch, is_first=is_first)
 
@@ -240,6 +242,19 @@ class LoaderState:
         finally:
             self.equipment.event_loop.close()
 
+    def _visit_to_come(self, options: Options, start: Start) -> Visit:
+        """An epoch that this loader has not run, for which the loop's `set_epoch` is not known."""
+        epoch, now, loaded = start.position.epoch, epoch_numbers.read(options), self.next.position
+        if self._told == epoch:
+            pairs = zip(now, self._numbers_when_told, strict=False)
+            return Visit(start, tuple(None if has == had else has for has, had in pairs))
+        known = {number: each.set_epochs for number, each in self._visits.items()}
+        if self.next.loaded and loaded.running:
+            known[loaded.epoch] = loaded.set_epochs
+        elif not (known or self.next.loaded):  # A new sampler has 0, until the program sets it.
+            known[loaded.epoch] = tuple(None if each in (0, epoch) else each for each in now)
+        return Visit(start, has_other_numbers=_numbers_differ(known))
+
     def _is_running(self, last: StartedEpoch) -> bool:
         return not (last.epoch.finished or (self.next.chosen and last.epoch.workers is None))
 
@@ -287,6 +302,10 @@ class LoaderState:
         path = None if options.trace is None else Path(options.trace).absolute()
         if path != (meter.trace and meter.trace.path):
             meter.trace = None if path is None else TraceFile.create(path)
+
+
+def _numbers_differ(by_epoch: dict[int, tuple[int | None, ...]]) -> bool:
+    return any(each not in (None, epoch) for epoch, had in by_epoch.items() for each in had)
 
 
 def _lasting(position: Position, options: Options) -> Position:

@@ -28,11 +28,19 @@ class Visit(NamedTuple):
     """Whether `loader.set_epoch` has last been called with this epoch."""
     is_first: bool = False
     """Whether it is epoch 0 of a loader that has read nothing."""
+    has_other_numbers: bool = False
+    """Whether it has not been run, and the program gives `set_epoch` numbers of its own."""
 
 
 def stand_in_for(options: Options, visit: Visit, *, loads: bool) -> Options:
     """One whose samplers and datasets have the numbers that they had in that epoch."""
     epoch, now = visit.start.position.epoch, epoch_numbers.read(options)
+    if visit.has_other_numbers:
+        raise cannot_be_known(
+            "this loader has not run that epoch, and its sampler or dataset is not told the"
+            f" loader's epoch numbers. Call loader.set_epoch({epoch}), and then their set_epoch"
+            " with the number that they had in that epoch"
+        )
     then = visit.set_epochs if len(visit.set_epochs) == len(now) else (None,) * len(now)
     numbers: list[int | None] = [epoch if each is None else each for each in then]
     of_datasets = list(zip(now, numbers, strict=True))[
@@ -42,6 +50,12 @@ def stand_in_for(options: Options, visit: Visit, *, loads: bool) -> Options:
     sets_up = options.worker_init_fn is not None and options.placement == "process"
     may_change = loads and (sets_up or options.kind == "iterable")
     own = stand_in(options, numbers, copies_dataset=may_change or not is_there)
+    reached = zip(then, epoch_numbers.read(own), strict=False)
+    if any(had not in (None, has) for had, has in reached):
+        raise cannot_be_known(
+            "set_epoch keeps another number than it is given, so what it was given is not known."
+            " Ask a new loader, after calling its set_epoch with this epoch"
+        )
     told, untold = epoch_numbers.marks(own), epoch_numbers.marks(options)
     for place, (had, *versions) in enumerate(zip(visit.marks, told, untold, strict=False)):
         names = [name for name, value in versions[0].items() if versions[1].get(name) != value]

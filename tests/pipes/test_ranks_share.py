@@ -6,6 +6,7 @@ import random
 import pytest
 import torch
 import torch.distributed as dist
+from torch.utils.data import ConcatDataset, StackDataset, TensorDataset
 
 from tests.forked_ranks import on_ranks
 from tests.pipes.support import numbers
@@ -54,6 +55,10 @@ def on_a_rank(folder):
         "list": load(IterableWrapper(order)),
         "share": load(IterableWrapper(Mine())),
         "generator": load(IterableWrapper(n for n in order)),
+        "map-style list": load(order),
+        "wrapped subset": load(StackDataset(Subset(range(len(order)), order))),
+        "concatenated subset": load(ConcatDataset([Subset(range(len(order)), order)])),
+        "labels": load(TensorDataset(torch.tensor(order))),
     }
     stock = torch.utils.data.DataLoader(numbers().sharding_filter(), num_workers=1)
     found["torch's loader"] = refusal(lambda: list(stock))
@@ -67,6 +72,8 @@ def on_a_rank(folder):
         "peeked": IterableWrapper(n for n in range(30)),
     }
     found |= {name: list(load(pipe, uneven="keep")) for name, pipe in alike.items()}
+    features = TensorDataset(torch.full([30], rank / 1e6), torch.arange(30))
+    found["features"] = [labels.tolist() for _, labels in DataLoader(features, distributed=True)]
     marked = numbers(4).sharding_filter()
     found["undecided"] = refusal(load(marked, distributed=None).__iter__)
     found["unsplit"] = list(load(marked, distributed=False)), list(DataLoader2(marked))
@@ -98,7 +105,10 @@ def test_lengths_and_resumes_count_the_batches_that_are_taken(ranks):
         assert rank["resume"][0] == rank["resume"][1] == rank["pad"][4:]
 
 
-@pytest.mark.parametrize("name", ["sampler", "subset", "list", "share", "generator"])
+MAP_STYLE = "sampler", "subset", "map-style list", "wrapped subset", "concatenated subset", "labels"
+
+
+@pytest.mark.parametrize("name", [*MAP_STYLE, "list", "share", "generator"])
 def test_every_rank_refuses_data_that_starts_differently(ranks, name):
     assert all("starts with other items on rank 1" in rank[name] for rank in ranks)
 
@@ -106,6 +116,10 @@ def test_every_rank_refuses_data_that_starts_differently(ranks, name):
 def test_the_comparison_passes_other_mounts_and_opaque_items_and_costs_none(ranks):
     found = [items(ranks, name) for name in ("mounts", "objects", "peeked")]
     assert found == [["a", "b", "c"], [True] * 3, list(range(30))]
+
+
+def test_the_comparison_passes_features_that_ranks_have_rounded_differently(ranks):
+    assert items(ranks, "features") == list(range(30))
 
 
 def test_a_marker_in_a_process_group_needs_a_decision(ranks):

@@ -199,6 +199,10 @@ class LoadablePipe(Protocol):
         """The iterables of the user's that it reads, which may want to be told the epoch."""
         ...
 
+    def lists(self) -> Sequence[object]:
+        """The sequences that it reads by index, but for the folders whose files it lists."""
+        ...
+
     def remembered_sets(self) -> dict[str, object]:
         """By name, the sets that its filters and flatmaps hold, such as one of items seen."""
         ...

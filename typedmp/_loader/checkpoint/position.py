@@ -103,6 +103,7 @@ class Position:
     split_rule: int = 1
     """In an epoch of a pipe: see `PipeEpoch.split_rule`."""
     files_digest: int | None = None
+    selection_digest: int | None = None
     set_epochs: tuple[int | None, ...] = ()
     later_set_epochs: tuple[int | None, ...] = ()
     generators: dict[str, Json] = field(default_factory=dict[str, Json])

@@ -1,6 +1,5 @@
 """Map-style datasets: each task is one batch's indices, from this rank's share of the sampler."""
 
-import itertools
 import math
 from collections.abc import Sequence, Sized
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from typedmp._loader.checkpoint.format import Signature
 from typedmp._loader.checkpoint.frozen import Frozen
 from typedmp._loader.checkpoint.position import Position, SavedOrder
 from typedmp._loader.checkpoint.shards import ShardState
+from typedmp._loader.checks import selection
 from typedmp._loader.checks.replay import ReplayDiffers
 from typedmp._loader.checks.trials import check_sampler_keeps_nothing, forgets_its_draws
 from typedmp._loader.fetchers.gather import Rows, TensorGather
@@ -26,10 +26,10 @@ from typedmp._loader.sources.sampling import Order, Reading, generators_of, is_f
 from typedmp._loader.sources.saved_order import resume_by_replay, resume_from_snapshot, save_order
 from typedmp._loader.sources.steps import Steps
 from typedmp._loader.workers.changes import Change
+from typedmp._loader.workers.wrappers import datasets_in
 from typedmp._random import GLOBALS
-from typedmp._torch.loader import is_torch_pipe, loads_in_bulk, under_subsets
+from typedmp._torch.loader import is_torch_pipe, loads_in_bulk
 
-_COMPARED_INDICES = 64
 _POSITIONS_PER_BATCH = 1 << 32
 """A batch sampler's batches vary in length, so each gets a range of positions of its own."""
 
@@ -55,6 +55,7 @@ class IndexedSource(Source):
         )
         self._retired_sampler: Frozen | None = None
         self._key = self._size = 0
+        self._selection_digest: int | None = None
         self._start_over(FirstDraws(self._generators), resuming=False)
 
     def _start_over(self, draws: FirstDraws, *, resuming: bool) -> None:
@@ -126,19 +127,25 @@ class IndexedSource(Source):
 
     def begin(self, plan: EpochPlan, changes: Sequence[Change]) -> None:
         super().begin(plan, changes)
-        self._key = plan.samples_key
+        self._key, self._selection_digest = plan.samples_key, self._digest_of_selection()
 
     def first_items(self) -> Sequence[tuple[str, int | None]]:
         if self.plan.is_under_way:
             return ()
         first = self._reading.read(max(self._steps.size * self.ranks.size, FIRST_ITEMS))
         self._reading.add_to_backlog(first)
-        subsets = under_subsets(self.options.dataset)[1]  # as from a `random_split` on each rank
-        chosen = [list(itertools.islice(each.indices, _COMPARED_INDICES)) for each in subsets]
         return [
             (f"The sampler, a {type(self._steps.sampler).__name__},", digest(list(first))),
-            ("The dataset, a Subset,", digest(chosen)),
+            ("The dataset, a Subset,", selection.digest_of_subsets(self.options.dataset)),
+            ("The dataset", selection.digest_of_rows(self.options.dataset)),
         ]
+
+    def _digest_of_selection(self) -> int | None:
+        """Not of a dataset that has a state, which may restore its indices later, in a worker."""
+        dataset = None if self.tracks_shards else self.options.dataset
+        names = selection.digest_of_names(datasets_in(dataset).values())
+        sampler = selection.digest_of_sampler(self._steps.sampler)
+        return digest([selection.digest_of_subsets(dataset), names, sampler])
 
     def prefetch(self) -> int:
         """With `concurrency`, enough batches to fill it, and one more that is being delivered."""
@@ -248,6 +255,7 @@ class IndexedSource(Source):
             position,
             order=saved if saved and (running or saved.own) else None,
             sampler=sampler,
+            selection_digest=self._selection_digest if running else None,
             rank_bound=position.rank_bound or (running and has_own) or draws_for_itself,
         )
 
@@ -273,6 +281,10 @@ class IndexedSource(Source):
         # Under `distributed=` all ranks read one order, so any rank's snapshot of it will do.
         saved_here = saved_by_this_rank(self.options, saved)
         same_order = saved_here or bool(self.options.distributed)
+        has_rest = saved.running and order and not self._steps.is_at_its_end(order)
+        differs = saved.selection_digest not in (None, self._digest_of_selection())
+        if same_order and has_rest and differs:
+            raise selection.other_selection()
         if not same_order:
             self._generators = {k: v for k, v in self._generators.items() if KEPT not in k}
         snapshot = order.own if order else None

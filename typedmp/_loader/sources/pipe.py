@@ -12,9 +12,10 @@ from typedmp._loader.checkpoint.format import Signature
 from typedmp._loader.checkpoint.holdings import sets_of_functions
 from typedmp._loader.checkpoint.position import Position, SavedShard
 from typedmp._loader.checkpoint.shards import ShardState
+from typedmp._loader.checks.selection import digest_of_names, other_selection
 from typedmp._loader.fetchers.pipe import Gathered, Padding, PipeWork, pipe_epoch
 from typedmp._loader.options import Options, loadable
-from typedmp._loader.plan import EpochPlan, Shard, shards_of
+from typedmp._loader.plan import EpochPlan, Shard, saved_by_this_rank, shards_of
 from typedmp._loader.sources.base import Review
 from typedmp._loader.sources.leftovers import gathering_tasks, with_gathered_samples
 from typedmp._loader.sources.stream import StreamSource
@@ -39,6 +40,7 @@ class PipeSource(StreamSource):
         self._has_names = self._pipe.has_names()
         self.keeps_its_streams = not self._has_names
         self._files_digest: int | None = None
+        self._selection_digest = None if self._has_names else digest_of_names(self._pipe.lists())
         self._epoch = PipeEpoch(0)
         self._agreed_batches: int | None = None
         """How many batches each rank gives, where ranks that cannot talk have to work that out."""
@@ -137,6 +139,18 @@ class PipeSource(StreamSource):
         super().restore(saved)
         self._was_dealt = saved.was_dealt
         self._files_digest = saved.files_digest if saved.running else None
+        is_ours = bool(self.options.distributed) or saved_by_this_rank(self.options, saved)
+        is_checked = is_ours and saved.running and not self._has_names
+        differs = saved.selection_digest not in (None, self._selection_digest)
+        if is_checked and differs and not self._has_given_all(saved):
+            raise other_selection()
+
+    def _has_given_all(self, saved: Position) -> bool:
+        """If so, the loop may already have made the next epoch's lists."""
+        try:
+            return saved.steps >= self.length(self.options, saved)
+        except TypeError:  # it has no length
+            return False
 
     def draw_pipe_seed(self) -> int:
         key = self.plan.order_key
@@ -226,6 +240,7 @@ class PipeSource(StreamSource):
             rank_bound=rank_bound,
             split_rule=split_rule,
             files_digest=files,
+            selection_digest=self._selection_digest,
         )
 
     def left_over(self, epoch: Epoch) -> Sequence[ShardState]:

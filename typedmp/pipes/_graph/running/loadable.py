@@ -40,7 +40,7 @@ from typedmp.pipes._graph.steps.markers import Dispatch, FullSync, Pinned, conta
 from typedmp.pipes._graph.steps.mixing import Split
 from typedmp.pipes._graph.steps.mixture import Named
 from typedmp.pipes._graph.steps.shuffling import DEFAULT_BUFFER, Shuffle
-from typedmp.pipes._graph.steps.sources import Indices
+from typedmp.pipes._graph.steps.sources import IndexedItems, Indices
 from typedmp.pipes._graph.steps.user_iterables import Apply, UserIterable, is_one_shot
 
 _ONE_OF_TWO = Shard(0, 2).loosely()
@@ -84,6 +84,10 @@ class LoadableGraph:
 
     def wrapped(self) -> Sequence[object]:
         return [node.iterable for node in self._root.walk() if isinstance(node, UserIterable)]
+
+    def lists(self) -> Sequence[object]:
+        nodes = self._root.walk(lambda node: not isinstance(node, Listing))
+        return [node.data for node in nodes if isinstance(node, IndexedItems)]
 
     def remembered_sets(self) -> dict[str, object]:
         return sets_of(self._root.walk())

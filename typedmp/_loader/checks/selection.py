@@ -4,7 +4,7 @@ Only torch's classes and plain lists are read. No sample is loaded, since that r
 """
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from pathlib import PurePath
 from typing import Any
 
@@ -97,7 +97,8 @@ def _some_of(values: Any) -> object:  # Any: a sequence of the user's
     if issubclass(kind, list | tuple | range | np.ndarray | Tensor):
         some = values[:: len(values) // _COMPARED + 1]
         return list(some) if some.__class__ is range else some
-    return list(itertools.islice(values, _COMPARED)) if hasattr(kind, "__len__") else None
+    entries: Iterable[object] = values if issubclass(kind, Sized) else ()
+    return list(itertools.islice(entries, _COMPARED))
 
 
 def _names(values: Any) -> list[object]:  # Any: entries of the user's

@@ -173,6 +173,12 @@ def test_a_loop_that_numbers_epochs_its_own_way_gets_its_batch_or_an_error():
     assert counting_from_one(new, 1).batch_at(1, 0) == next(iter(counting_from_one(ran, 1)))
 
 
+def test_a_new_sampler_may_start_at_minus_one():
+    ran, new = (build("distributed") for _ in "ab")
+    new.sampler.epoch = -1
+    assert new.batch_at(1, 1) == run(ran)[1, 1]
+
+
 class KeepsTheNextNumber(data.DistributedSampler):
     def set_epoch(self, epoch):
         self.epoch = epoch + 1

@@ -251,8 +251,8 @@ class LoaderState:
         known = {number: each.set_epochs for number, each in self._visits.items()}
         if self.next.loaded and loaded.running:
             known[loaded.epoch] = loaded.set_epochs
-        elif not (known or self.next.loaded):  # A new sampler has 0, until the program sets it.
-            known[loaded.epoch] = tuple(None if each in (0, epoch) else each for each in now)
+        elif not (known or self.next.loaded):  # A new sampler has 0 or -1, until it is set.
+            known[loaded.epoch] = tuple(None if each in (-1, 0, epoch) else each for each in now)
         return Visit(start, has_other_numbers=_numbers_differ(known))
 
     def _is_running(self, last: StartedEpoch) -> bool:

@@ -1,7 +1,9 @@
 """In mid-epoch, a state is refused if its place in the order now means other samples."""
 
+import array
 import itertools
 import random
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -12,6 +14,11 @@ from typedmp import DataLoader, LoaderWarning, StateError
 from typedmp.pipes import IterableWrapper
 
 SIZE = 200
+
+
+class Row(NamedTuple):
+    name: str
+    weight: float
 
 
 def order(seed):
@@ -42,6 +49,8 @@ CHOICES = {
     "wrapped random_split": lambda n: {"dataset": data.ConcatDataset([split(n)])},
     "list of samples": lambda n: {"dataset": list(map(str, order(n)))},
     "pipe": lambda n: {"dataset": IterableWrapper([(str(i), 0.5) for i in order(n)]).map(first)},
+    "numpy's integers": lambda n: {"dataset": list(np.array(order(n)))},
+    "named tuples": lambda n: {"dataset": [Row(str(i), 0.5) for i in order(n)], "collate_fn": repr},
     "folds that start alike": lambda n: {"dataset": last_fold(n)},
 }
 
@@ -69,6 +78,19 @@ def test_other_indices_are_refused_and_the_same_resume(choice):
     assert list(build(choice, 0, state)) == list(build(choice, 0))[3:]
     with pytest.raises(StateError, match="another seed than in the saved epoch"):
         iter(build(choice, 1, state))
+
+
+@pytest.mark.parametrize(
+    "load",
+    [tuple, np.int32, torch.tensor, lambda x: list(np.array(x)), lambda x: array.array("q", x)],
+)
+def test_the_same_indices_may_come_in_another_container(load):
+    def of(indices, state=None):
+        subset, sampler = data.Subset(range(SIZE), indices), data.SubsetRandomSampler(indices)
+        return build("list", 0, state, dataset=subset, sampler=sampler)
+
+    state = state_after(of(order(0)), 3)
+    assert list(of(load(order(0)), state)) == list(of(order(0)))[3:]
 
 
 def test_the_way_out_starts_the_next_epoch():

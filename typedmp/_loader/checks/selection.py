@@ -4,7 +4,7 @@ Only torch's classes and plain lists are read. No sample is loaded, since that r
 """
 
 import itertools
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 from typing import Any
 
@@ -40,17 +40,17 @@ def other_selection() -> ReplayDiffers:
 def digest_of_subsets(dataset: object) -> int | None:
     """None without a `Subset`."""
     lists = (getattr(each, "indices", None) for each in _parts(dataset, Subset))
-    return digest([digest(_some_of(each)) for each in lists])
+    return digest([digest(_numbers(each)) for each in lists])
 
 
 def digest_of_sampler(sampler: Any) -> int | None:  # Any: each of torch's has its own attributes
     """Of what one of torch's draws its order from. It leaves out a `DistributedSampler`'s rank."""
     if type(sampler) in (list, tuple, range):
-        return digest(_some_of(sampler))
+        return digest(_numbers(sampler))
     if is_stock(sampler, SubsetRandomSampler, "__iter__"):
-        return digest(_some_of(sampler.indices))
+        return digest(_numbers(sampler.indices))
     if is_stock(sampler, WeightedRandomSampler, "__iter__"):
-        return digest(_some_of(sampler.weights.float()))
+        return digest(_numbers(sampler.weights.float()))
     if is_stock(sampler, DistributedSampler, "__iter__"):
         return digest(sampler.seed if sampler.shuffle else None)
     return None
@@ -62,7 +62,7 @@ def digest_of_names(sources: Iterable[object]) -> int | None:
     A list of one has no order, and often holds a folder that each job names differently.
     """
     lists: list[Any] = [each for each in sources if type(each) in (list, tuple)]
-    return digest([digest(_names(_some_of(each))) for each in lists if len(each) > 1])
+    return digest([digest([*_names(_some_of(each))]) for each in lists if len(each) > 1])
 
 
 def digest_of_rows(dataset: object) -> int | None:
@@ -91,17 +91,26 @@ def _parts(dataset: object, kind: type) -> Iterator[Any]:  # Any: it is of that 
     return (each for each in datasets_in(dataset).values() if issubclass(type(each), kind))
 
 
-def _some_of(values: Any) -> object:  # Any: a sequence of the user's
+def _some_of(values: Any) -> list[Any]:  # Any: a sequence of the user's
     """Spread over the whole, since the folds of a cross-validation may start alike."""
     kind: type = values.__class__
-    if issubclass(kind, list | tuple | range | np.ndarray | Tensor):
-        some = values[:: len(values) // _COMPARED + 1]
-        return list(some) if some.__class__ is range else some
-    entries: Iterable[object] = values if issubclass(kind, Sized) else ()
-    return list(itertools.islice(entries, _COMPARED))
+    is_array, is_sized = hasattr(kind, "tolist"), hasattr(kind, "__len__")
+    if is_array or issubclass(kind, list | tuple | range):
+        return list(values[:: len(values) // _COMPARED + 1])
+    return list(itertools.islice(values, _COMPARED)) if is_sized else []
 
 
-def _names(values: Any) -> list[object]:  # Any: entries of the user's
+def _numbers(values: object) -> list[object]:
+    """Alike for a list and an array, since one run may load the split that another has made."""
+    return [each.tolist() if hasattr(each, "tolist") else each for each in _some_of(values)]
+
+
+def _names(values: Iterable[Any]) -> Iterator[object]:  # Any: entries of the user's
     """Also those in a tuple, such as a path and its label."""
-    entries = itertools.chain.from_iterable(e if e.__class__ is tuple else [e] for e in values)
-    return [each for each in entries if issubclass(each.__class__, str | int | PurePath)]
+    for entry in values:
+        is_tuple = issubclass(entry.__class__, tuple)
+        for each in itertools.islice(entry, _COMPARED) if is_tuple else [entry]:
+            if issubclass(each.__class__, np.integer):
+                yield int(each)
+            elif issubclass(each.__class__, str | int | PurePath):
+                yield each

@@ -49,6 +49,7 @@ CHOICES = {
     "wrapped random_split": lambda n: {"dataset": data.ConcatDataset([split(n)])},
     "list of samples": lambda n: {"dataset": list(map(str, order(n)))},
     "pipe": lambda n: {"dataset": IterableWrapper([(str(i), 0.5) for i in order(n)]).map(first)},
+    "shuffled pipe of a Subset": lambda n: {"dataset": IterableWrapper(split(n)).shuffle()},
     "numpy's integers": lambda n: {"dataset": list(np.array(order(n)))},
     "named tuples": lambda n: {"dataset": [Row(str(i), 0.5) for i in order(n)], "collate_fn": repr},
     "folds that start alike": lambda n: {"dataset": last_fold(n)},

@@ -65,6 +65,13 @@ def digest_of_names(sources: Iterable[object]) -> int | None:
     return digest([digest([*_names(_some_of(each))]) for each in lists if len(each) > 1])
 
 
+def digest_of_pipe(lists: Iterable[object], wrapped: Iterable[object]) -> int | None:
+    """A replay misses another `Subset` while a shuffle's buffer still holds the first item."""
+    subsets = [digest_of_subsets(each) for each in wrapped if is_stock(each, Subset)]
+    names = digest_of_names(lists)
+    return digest([names, *subsets]) if subsets else names
+
+
 def digest_of_rows(dataset: object) -> int | None:
     """Of a list's first samples, and of the first labels or token ids in a `TensorDataset`.
 

@@ -69,6 +69,12 @@ class _Hooks:
         if self._fit is not None:
             self._fit.end(trainer)
 
+    def on_exception(self, trainer: Any, *_: object) -> None:
+        if "typedmp" in sys.modules:
+            from typedmp.integrations._lightning import let_error_through
+
+            let_error_through(trainer)
+
     def on_save_checkpoint(self, trainer: Any, module: object, checkpoint: dict[str, Any]) -> None:
         if self._fit is not None:
             self._fit.save(trainer, checkpoint)

@@ -257,6 +257,12 @@ def test_a_state_that_cannot_fit_names_a_way_that_lightnings_users_have(from_a_s
         fit(grown(24), resume=from_a_smaller_dataset)
 
 
+def test_a_refusal_at_the_epoch_s_start_is_the_error_that_fit_raises(from_a_smaller_dataset):
+    loader = typedmp.DataLoader(typedmp.Subset(Noisy(24), range(8, 24)), 4, shuffle=True, seed=1)
+    with pytest.raises(typedmp.StateError, match="a Subset or the sampler has other entries"):
+        fit(loader, resume=from_a_smaller_dataset)
+
+
 def test_that_way_goes_on_with_the_next_epochs_order(from_a_smaller_dataset):
     loader = grown(24)
     loader.strict_resume = False

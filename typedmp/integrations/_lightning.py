@@ -112,6 +112,13 @@ class Fit:
         return max(held, int(fetcher.fetched - loop.epoch_loop.batch_progress.current.processed))
 
 
+def let_error_through(trainer: Any) -> None:
+    """After an error from `iter()`, Lightning's teardown would raise one of its own over it."""
+    loop = trainer.fit_loop
+    if _ours(loop) and loop._combined_loader._iterator is None:
+        loop._data_fetcher = None
+
+
 def _ours(loop: Any) -> list[Loader]:
     loaders: list[object] = getattr(loop._combined_loader, "flattened", [])
     return [cast("Loader", each) for each in loaders if isinstance(each, LoaderCore)]

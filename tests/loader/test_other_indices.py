@@ -49,7 +49,7 @@ CHOICES = {
     "wrapped random_split": lambda n: {"dataset": data.ConcatDataset([split(n)])},
     "list of samples": lambda n: {"dataset": list(map(str, order(n)))},
     "pipe": lambda n: {"dataset": IterableWrapper([(str(i), 0.5) for i in order(n)]).map(first)},
-    "shuffled pipe of a Subset": lambda n: {"dataset": IterableWrapper(split(n)).shuffle()},
+    "replacement": lambda n: {"sampler": data.RandomSampler(range(SIZE), replacement=bool(n))},
     "numpy's integers": lambda n: {"dataset": list(np.array(order(n)))},
     "named tuples": lambda n: {"dataset": [Row(str(i), 0.5) for i in order(n)], "collate_fn": repr},
     "folds that start alike": lambda n: {"dataset": last_fold(n)},
@@ -92,6 +92,59 @@ def test_the_same_indices_may_come_in_another_container(load):
 
     state = state_after(of(order(0)), 3)
     assert list(of(load(order(0)), state)) == list(of(order(0)))[3:]
+
+
+class Stream:
+    def __init__(self, seed):
+        self.order = order(seed)
+
+    def __iter__(self):
+        return iter(self.order)
+
+
+BUFFERS = {
+    "shuffle": lambda pipe: pipe.shuffle(buffer_size=100),
+    "batch": lambda pipe: pipe.batch(150).unbatch(),
+    "groupby": lambda pipe: pipe.groupby(lambda n: n % 3, buffer_size=100).unbatch(),
+    "cycle": lambda pipe: pipe.cycle(2).shuffle(),
+    "zip": lambda pipe: pipe.shuffle().zip(IterableWrapper(range(SIZE))).map(first),
+}
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("step", BUFFERS)
+@pytest.mark.parametrize("source", [Stream, split])
+def test_a_replay_is_checked_while_a_buffer_holds_the_first_item(source, step, workers):
+    def of(number, state=None):
+        pipe = BUFFERS[step](IterableWrapper(source(number)))
+        return build("pipe", 0, state, dataset=pipe, num_workers=workers)
+
+    state = state_after(of(0), 1)
+    assert list(of(0, state)) == list(of(0))[1:]
+    with pytest.raises(StateError, match="other items"):
+        list(of(1, state))
+
+
+def test_a_manifest_may_come_back_from_json():
+    rows = [(f"{n}.jpg", n) for n in order(0)]
+    state = state_after(build("list", 0, dataset=rows, collate_fn=len), 3)
+    loader = build("list", 0, state, dataset=list(map(list, rows)), collate_fn=len)
+    assert list(loader) == [20] * 7
+
+
+class FillsItsList:
+    def __init__(self):
+        self.dataset = [None] * SIZE
+
+    def __getitem__(self, index):
+        self.dataset[index] = index
+        return index
+
+
+def test_a_list_inside_a_dataset_may_be_a_cache():
+    list(saving := build("list", 0, dataset=FillsItsList()))
+    loader = build("list", 0, state_after(saving, 3), dataset=FillsItsList())
+    assert [index for batch in loader for index in batch] == order(0)[60:]
 
 
 def test_the_way_out_starts_the_next_epoch():

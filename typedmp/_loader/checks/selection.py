@@ -4,7 +4,7 @@ Only torch's classes and plain lists are read. No sample is loaded, since that r
 """
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import PurePath
 from typing import Any
 
@@ -12,7 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import (
+    ConcatDataset,
     DistributedSampler,
+    RandomSampler,
     Subset,
     SubsetRandomSampler,
     TensorDataset,
@@ -22,7 +24,7 @@ from torch.utils.data import (
 from typedmp._data import FIRST_ITEMS, digest
 from typedmp._loader.checks.replay import ReplayDiffers
 from typedmp._loader.workers.wrappers import datasets_in
-from typedmp._torch.loader import is_stock
+from typedmp._torch.loader import is_stock, under_subsets
 
 _COMPARED = 64
 """How many entries of a long list count."""
@@ -39,7 +41,8 @@ def other_selection() -> ReplayDiffers:
 
 def digest_of_subsets(dataset: object) -> int | None:
     """None without a `Subset`."""
-    lists = (getattr(each, "indices", None) for each in _parts(dataset, Subset))
+    subsets = [each for each in datasets_in(dataset).values() if Subset in type(each).__mro__]
+    lists = (getattr(each, "indices", None) for each in _some_of(subsets))
     return digest([digest(_numbers(each)) for each in lists])
 
 
@@ -50,7 +53,9 @@ def digest_of_sampler(sampler: Any) -> int | None:  # Any: each of torch's has i
     if is_stock(sampler, SubsetRandomSampler, "__iter__"):
         return digest(_numbers(sampler.indices))
     if is_stock(sampler, WeightedRandomSampler, "__iter__"):
-        return digest(_numbers(sampler.weights.float()))
+        return digest([sampler.replacement, _numbers(sampler.weights.float())])
+    if is_stock(sampler, RandomSampler, "__iter__"):
+        return digest(sampler.replacement)
     if is_stock(sampler, DistributedSampler, "__iter__"):
         return digest(sampler.seed if sampler.shuffle else None)
     return None
@@ -62,14 +67,8 @@ def digest_of_names(sources: Iterable[object]) -> int | None:
     A list of one has no order, and often holds a folder that each job names differently.
     """
     lists: list[Any] = [each for each in sources if type(each) in (list, tuple)]
-    return digest([digest([*_names(_some_of(each))]) for each in lists if len(each) > 1])
-
-
-def digest_of_pipe(lists: Iterable[object], wrapped: Iterable[object]) -> int | None:
-    """A replay misses another `Subset` while a shuffle's buffer still holds the first item."""
-    subsets = [digest_of_subsets(each) for each in wrapped if is_stock(each, Subset)]
-    names = digest_of_names(lists)
-    return digest([names, *subsets]) if subsets else names
+    names = (map(_name_in, _some_of(each)) for each in _some_of(lists) if len(each) > 1)
+    return digest([digest(list(each)) for each in names])
 
 
 def digest_of_rows(dataset: object) -> int | None:
@@ -77,25 +76,30 @@ def digest_of_rows(dataset: object) -> int | None:
 
     Its other tensors may have been computed on each machine, with other rounding.
     """
-    lists = (each for each in _parts(dataset, object) if type(each) in (list, tuple))
-    tensors = (
-        each for part in _parts(dataset, TensorDataset) for each in getattr(part, "tensors", ())
-    )
-    ids = (each for each in tensors if _is_dense_int64(each))
-    return digest(
-        [
-            *(digest(each[:FIRST_ITEMS]) for each in lists),
-            *(digest(each[:_COMPARED]) for each in ids),
-        ]
-    )
+    starts: list[object] = []
+    for part in _some_of(under_wrappers(dataset)):
+        if type(part) in (list, tuple):
+            starts.append(part[:FIRST_ITEMS])
+        elif is_stock(part, TensorDataset):
+            starts += (each[:_COMPARED] for each in part.tensors if _is_dense_int64(each))
+    return digest(list(map(digest, starts)))
+
+
+def under_wrappers(dataset: Any) -> list[Any]:  # Any: each of torch's has its own attributes
+    """What torch's wrappers hold. In a class of the user's, a list may be a cache."""
+    found: list[object] = []
+    waiting = [dataset]
+    while waiting:
+        part = under_subsets(waiting.pop())[0]
+        if is_stock(part, ConcatDataset):
+            waiting += vars(part)["datasets"]
+        else:
+            found.append(part)
+    return found
 
 
 def _is_dense_int64(value: object) -> bool:
     return isinstance(value, Tensor) and (value.dtype, value.layout) == (torch.int64, torch.strided)
-
-
-def _parts(dataset: object, kind: type) -> Iterator[Any]:  # Any: it is of that kind
-    return (each for each in datasets_in(dataset).values() if issubclass(type(each), kind))
 
 
 def _some_of(values: Any) -> list[Any]:  # Any: a sequence of the user's
@@ -112,12 +116,10 @@ def _numbers(values: object) -> list[object]:
     return [each.tolist() if hasattr(each, "tolist") else each for each in _some_of(values)]
 
 
-def _names(values: Iterable[Any]) -> Iterator[object]:  # Any: entries of the user's
-    """Also those in a tuple, such as a path and its label."""
-    for entry in values:
-        is_tuple = issubclass(entry.__class__, tuple)
-        for each in itertools.islice(entry, _COMPARED) if is_tuple else [entry]:
-            if issubclass(each.__class__, np.integer):
-                yield int(each)
-            elif issubclass(each.__class__, str | int | PurePath):
-                yield each
+def _name_in(entry: Any) -> object:  # Any: the user's
+    """The entry, or the first field of one such as a path with its label. None if it is no name."""
+    kind: type = entry.__class__
+    if issubclass(kind, int | np.integer):
+        return int(entry)
+    first = next(iter(entry), None) if issubclass(kind, list | tuple) else entry
+    return first if issubclass(first.__class__, str | PurePath) else None

@@ -26,7 +26,6 @@ from typedmp._loader.sources.sampling import Order, Reading, generators_of, is_f
 from typedmp._loader.sources.saved_order import resume_by_replay, resume_from_snapshot, save_order
 from typedmp._loader.sources.steps import Steps
 from typedmp._loader.workers.changes import Change
-from typedmp._loader.workers.wrappers import datasets_in
 from typedmp._random import GLOBALS
 from typedmp._torch.loader import is_torch_pipe, loads_in_bulk
 
@@ -143,7 +142,7 @@ class IndexedSource(Source):
     def _digest_of_selection(self) -> int | None:
         """Not of a dataset that has a state, which may restore its indices later, in a worker."""
         dataset = None if self.tracks_shards else self.options.dataset
-        names = selection.digest_of_names(datasets_in(dataset).values())
+        names = selection.digest_of_names(selection.under_wrappers(dataset))
         sampler = selection.digest_of_sampler(self._steps.sampler)
         return digest([selection.digest_of_subsets(dataset), names, sampler])
 

@@ -12,7 +12,7 @@ from typedmp._loader.checkpoint.format import Signature
 from typedmp._loader.checkpoint.holdings import sets_of_functions
 from typedmp._loader.checkpoint.position import Position, SavedShard
 from typedmp._loader.checkpoint.shards import ShardState
-from typedmp._loader.checks.selection import digest_of_pipe, other_selection
+from typedmp._loader.checks.selection import digest_of_names, other_selection
 from typedmp._loader.fetchers.pipe import Gathered, Padding, PipeWork, pipe_epoch
 from typedmp._loader.options import Options, loadable
 from typedmp._loader.plan import EpochPlan, Shard, saved_by_this_rank, shards_of
@@ -40,9 +40,7 @@ class PipeSource(StreamSource):
         self._has_names = self._pipe.has_names()
         self.keeps_its_streams = not self._has_names
         self._files_digest: int | None = None
-        self._selection_digest = (
-            None if self._has_names else digest_of_pipe(self._pipe.lists(), self._pipe.wrapped())
-        )
+        self._selection_digest = None if self._has_names else digest_of_names(self._pipe.lists())
         self._epoch = PipeEpoch(0)
         self._agreed_batches: int | None = None
         """How many batches each rank gives, where ranks that cannot talk have to work that out."""

@@ -114,7 +114,7 @@ class _Remembering(OptionalWrapper):
                 f"{self.source.label} remembers its items in {name}, but each worker and rank has "
                 "its own copy of that, so duplicates would get through. Follow the step with "
                 ".sharding_round_robin_dispatch(), or put .sharding_filter() before it if a copy "
-                "for each worker will do."
+                "for each worker will do. If it is only a cache, use functools.cache."
             )
 
     def _must_replay(self, at: StepCursor, sizes: State, given: int) -> bool:

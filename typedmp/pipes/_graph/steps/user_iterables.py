@@ -139,7 +139,7 @@ class UserIterable(Node):
         is_checked = at.scope.context.managed and not self.inputs and start.own is None
         with contextlib.closing(reading.items(start)) as read:
             items = first.watch(read, lambda found: self._check(at, found)) if is_checked else read
-            if self.inputs and start.own is None:
+            if start.own is None:  # A later step's buffer may resume from before the first item.
                 items = with_checked_start(at, items)
             with at.reread():
                 skip(items, start.given - start.taken_at)

@@ -41,6 +41,10 @@ CASES = {
     "pipe": (BUSY | {"cpu_seconds": 39, "cores": 2, "step_seconds": {"a": 1, "b": 9}}, "step, b"),
     "threads": (BUSY | {"cpu_seconds": 20, "worker_method": "thread"}, "to use processes"),
     "threads that slow the step": (THREADS | {"fetch_seconds": 28}, "to use processes"),
+    "threads that hide the wait": (
+        THREADS | {"fetch_seconds": 28, "wait_seconds": 1, "consume_seconds": 19},
+        "to use processes",
+    ),
     "stragglers on threads": (THREADS | {"fetch_seconds": 19}, "raise prefetch_factor to 8"),
     "waiting": (BUSY, "or a network: raise num_workers to 5"),
     "concurrent": (BUSY | {"concurrency": 10}, "raise concurrency to 24"),

@@ -34,6 +34,10 @@ def advice(stats: "LoaderStats") -> str:
     """One line. It goes by the last few seconds, where those hold enough batches."""
     recent = stats.recent
     now = recent if recent and recent.batches >= _FEWEST_RECENT_BATCHES else stats
+    # Such threads slow the training step too, so the loop may hardly wait.
+    if _threads_take_turns(now) and not _cores_are_full(now):
+        found = f"the bottleneck is computing in {_costliest_stage(now)}"
+        return f"{found}, on threads that take turns: leave out worker_method, to use processes"
     if now.wait_seconds <= _TOLERATED_WAIT * _elapsed(now):
         return "the bottleneck is the training step: nothing to change in the loader"
     if stats._setup.automatic and _elapsed(stats) < _SECONDS_TO_TUNE:
@@ -57,9 +61,6 @@ def advice(stats: "LoaderStats") -> str:
             f"the bottleneck is a pipe of {shards}, which no more workers can share:"
             f" split the data into more shards, or {_less_work(now)}"
         )
-    if _threads_take_turns(now):  # they slow the training step too, and so may look idle
-        found = f"the bottleneck is computing in {_costliest_stage(now)}"
-        return f"{found}, on threads that take turns: leave out worker_method, to use processes"
     if now.workers and now.worker_shares and statistics.fmean(now.worker_shares) < _FULL:
         return _for_idle_workers(now)
     return _for_computing(now) if _computes(now) else _for_waiting(now)

@@ -53,7 +53,8 @@ def digest_of_sampler(sampler: Any) -> int | None:  # Any: each of torch's has i
     if is_stock(sampler, SubsetRandomSampler, "__iter__"):
         return digest(_numbers(sampler.indices))
     if is_stock(sampler, WeightedRandomSampler, "__iter__"):
-        return digest([sampler.replacement, _numbers(sampler.weights.float())])
+        weights = [each.float().item() for each in _some_of(sampler.weights)]
+        return digest([sampler.replacement, weights])
     if is_stock(sampler, RandomSampler, "__iter__"):
         return digest(sampler.replacement)
     if is_stock(sampler, DistributedSampler, "__iter__"):

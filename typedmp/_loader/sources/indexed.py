@@ -280,9 +280,8 @@ class IndexedSource(Source):
         # Under `distributed=` all ranks read one order, so any rank's snapshot of it will do.
         saved_here = saved_by_this_rank(self.options, saved)
         same_order = saved_here or bool(self.options.distributed)
-        has_rest = saved.running and order and not self._steps.is_at_its_end(order)
-        differs = saved.selection_digest not in (None, self._digest_of_selection())
-        if same_order and has_rest and differs:
+        has_rest = same_order and saved.running and order and not self._steps.is_at_its_end(order)
+        if has_rest and saved.selection_digest not in (None, self._digest_of_selection()):
             raise selection.other_selection()
         if not same_order:
             self._generators = {k: v for k, v in self._generators.items() if KEPT not in k}

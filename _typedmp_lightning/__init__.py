@@ -42,6 +42,10 @@ class _Hooks:
         if trainer.state.fn == "fit":
             loop = checkpoint.get("loops", {}).get("fit_loop", {}).get("state_dict", {})
             self._loaded = loop.get("combined_loader", []), checkpoint.get(_VALIDATION)
+            if "typedmp" in sys.modules:
+                from typedmp.integrations._lightning import hold_back_states
+
+                hold_back_states(trainer, self._loaded[0])
 
     def on_train_start(self, trainer: Any, module: object) -> None:
         (states, validation), self._loaded = self._loaded, ([], None)

@@ -4,6 +4,7 @@ from typedmp._data.budget_sampler import BudgetBatchSampler
 from typedmp._data.collation.default import default_collate, default_convert
 from typedmp._data.collation.mismatch import name_samples
 from typedmp._data.collation.stacking import stack_tensors
+from typedmp._data.comparing import differ
 from typedmp._data.datasets import (
     ChainDataset,
     ConcatDataset,
@@ -75,6 +76,7 @@ __all__ = [
     "collate_as",
     "default_collate",
     "default_convert",
+    "differ",
     "digest",
     "get_worker_info",
     "is_hugging_face",

@@ -7,11 +7,14 @@ of the parts into which a rank's data is split. One worker may run several.
 import sys
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Protocol, TypeAlias
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal, NamedTuple, Protocol, TypeAlias
 
 Plain: TypeAlias = "bool | int | float | str | list[Plain] | dict[str, Plain] | None"
 """Data that `torch.load(weights_only=True)` opens."""
+
+Loss: TypeAlias = Literal["earlier epoch", "this epoch", "restored"]
+"""When a variable of the user's code got a value that a resume lacks, or that it has it again."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,8 @@ class PipeEpoch:
     A dispatch then ties a shard to the rank, and the number of ranks, that it began with.
     3 is as 2, for an epoch that began with `skip_errors`: it keeps remote files whole while there
     is one for each shard, since shards that share a file need not all fail to fetch it."""
+    losses: Mapping[str, Loss] = field(default_factory=dict[str, Loss])
+    """On a resume, by name: the variables that had changed in the saved run."""
     survey: object = None
     """What `LoadablePipe.begin` has found."""
     files_digest: int | None = None
@@ -203,8 +208,16 @@ class LoadablePipe(Protocol):
         """The sequences that it reads by index, but for the folders whose files it lists."""
         ...
 
-    def remembered_sets(self) -> dict[str, object]:
-        """By name, the sets that its filters and flatmaps hold, such as one of items seen."""
+    def map_pipes(self) -> Sequence[object]:
+        """The map-style pipes whose indices it goes through."""
+        ...
+
+    def functions(self) -> Sequence[tuple[str, object]]:
+        """Those of the user's that its steps call, each after its step's label."""
+        ...
+
+    def remembered(self) -> dict[str, object]:
+        """By name, the sets of its filters and flatmaps, and the generators that `apply` uses."""
         ...
 
     def draws_from_seed(self, shuffle: bool | None) -> bool:

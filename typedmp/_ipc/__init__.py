@@ -4,11 +4,13 @@ from typedmp._ipc import cpython
 from typedmp._ipc.attributes import (
     CONTAINERS,
     GENERATORS,
+    Variable,
     attribute_paths,
     attributes_of,
     global_generators,
     shared_names,
     slots_of,
+    variables_of,
 )
 from typedmp._ipc.cpython import thread_stack
 from typedmp._ipc.finalizer import Finalizer
@@ -108,6 +110,7 @@ __all__ = [
     "StopWorker",
     "Stoppable",
     "TensorPickler",
+    "Variable",
     "WorkerEnd",
     "WorkerOrigin",
     "WorkerProcess",
@@ -165,5 +168,6 @@ __all__ = [
     "unshared_anonymous_bytes",
     "usable_cores",
     "usable_memory",
+    "variables_of",
     "window_at",
 ]

@@ -10,9 +10,9 @@ import random
 import reprlib
 import sys
 import types
-from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Sized
-from typing import cast
+from collections import OrderedDict, deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sized
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import torch
@@ -29,6 +29,24 @@ _METHODS = (staticmethod, classmethod)
 _SHORT = 64
 _SAMPLED = 4
 _SCANNED = 1024
+
+
+class Variable(NamedTuple):
+    """A place that holds one value. One that has gone gives None."""
+
+    get: Callable[[], object]
+    set: Callable[[object], object]
+    is_table: bool = False
+    """Whether the value is an object's `__dict__`."""
+
+    @classmethod
+    def fixed(cls, value: object, *, is_table: bool = False) -> Self:
+        """For a value that can change only in place."""
+        return cls(lambda: value, _set_nothing, is_table)
+
+
+def _set_nothing(_: object) -> None:
+    return
 
 
 def global_generators() -> tuple[object, ...]:
@@ -179,6 +197,61 @@ def attributes_of(holder: object) -> Iterator[tuple[str, object]]:
         table: dict[str, object] = object.__getattribute__(holder, "__dict__")
         yield from [(f".{name}", value) for name, value in list(table.items())]
     yield from slots_of(holder)
+
+
+def variables_of(holder: Any) -> Iterator[tuple[str, Variable]]:  # Any: any object at all
+    """Where it holds values that can be replaced, each with its step as in `attribute_paths`.
+
+    An object's whole table of attributes comes too, since a call may add one.
+    """
+    kind = type(cast("object", holder))  # so that checkers narrow nothing by it
+    bases: list[Any] = [each for each in (OrderedDict, dict, list) if each in kind.__mro__]
+    for base in bases[:1]:
+        for key in list(base.keys(holder) if hasattr(base, "keys") else range(len(holder))):
+            yield f"[{_key_repr(key)}]", _entry(base, holder, key)
+    if issubclass(kind, type):
+        own: Mapping[str, object] = vars(cast("type", holder))  # checked just above
+        for name in (each for each in list(own) if not each.startswith("__")):
+            get = functools.partial(own.get, name)
+            yield f".{name}", Variable(get, functools.partial(type.__setattr__, holder, name))
+    elif not issubclass(kind, (*CONTAINERS, types.MethodType)):
+        yield from _named_variables(holder) if kind is types.FunctionType else ()
+        with contextlib.suppress(Exception):  # it has no table, or one that refuses to be read
+            table: dict[str, object] = object.__getattribute__(holder, "__dict__")
+            yield from [(f".{name}", _entry(dict, table, name)) for name in table]
+            yield ".__dict__", Variable.fixed(table, is_table=True)
+        for name, member in _slots(kind.__mro__) if kind is not types.FunctionType else ():
+            yield f".{name}", _described(member, holder)
+
+
+def _named_variables(function: types.FunctionType) -> Iterator[tuple[str, Variable]]:
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        yield f".<variable {name}>", _described(vars(types.CellType)["cell_contents"], cell)
+    for name in filter(function.__globals__.__contains__, _globals_named(function.__code__)):
+        yield f".<global {name}>", _entry(dict, function.__globals__, name)
+
+
+def _entry(base: Any, container: object, key: object) -> Variable:  # Any: its class's own methods
+    def get() -> object:
+        if hasattr(base, "get"):  # `__getitem__` would add the key to a defaultdict
+            return base.get(container, key)
+        return base.__getitem__(container, key) if key in range(base.__len__(container)) else None
+
+    def set_(value: object) -> None:
+        with contextlib.suppress(IndexError):
+            base.__setitem__(container, key, value)
+
+    return Variable(get, set_)
+
+
+def _described(descriptor: Any, holder: object) -> Variable:  # Any: a slot's, or a cell's
+    def get() -> object:
+        try:
+            return descriptor.__get__(holder)
+        except (AttributeError, ValueError):  # not assigned yet
+            return None
+
+    return Variable(get, functools.partial(descriptor.__set__, holder))
 
 
 def slots_of(holder: object) -> Iterator[tuple[str, object]]:

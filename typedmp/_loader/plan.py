@@ -3,10 +3,11 @@
 A plan follows from the options and a position alone. Clocks, cores and tuning never reach it.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from typedmp._engine import Ranks
+from typedmp._engine import Loss, Ranks
 from typedmp._loader import seeds
 from typedmp._loader.checkpoint.own_state import keeps_state
 from typedmp._loader.checkpoint.position import Position
@@ -61,6 +62,8 @@ class EpochPlan:
     """What a pipe's shuffles come from. It too may have yet to be drawn."""
     split_rule: int
     """See `PipeEpoch.split_rule`."""
+    losses: Mapping[str, Loss] = field(default_factory=dict[str, Loss])
+    """The variables of the user's code that may not be as in the run that this one continues."""
     pipe_survey: object = None
     """What a pipe has found when it listed its files, once it has."""
     ranks: Ranks

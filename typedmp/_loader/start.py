@@ -11,6 +11,7 @@ from typedmp._engine import (
     MOST_READ_AHEAD,
     Epoch,
     InlineWorkers,
+    Loss,
     Meter,
     Monitor,
     Postbox,
@@ -23,18 +24,19 @@ from typedmp._engine import (
     find_budget,
 )
 from typedmp._loader import epoch_numbers
-from typedmp._loader.checkpoint import draws
+from typedmp._loader.checkpoint import draws, reseeding
 from typedmp._loader.checkpoint.draws import Generators
 from typedmp._loader.checkpoint.own_state import has_state_now
-from typedmp._loader.checkpoint.position import Position
+from typedmp._loader.checkpoint.position import Position, SavedTable
 from typedmp._loader.checks.ranks_agree import compare_starts
 from typedmp._loader.checks.replay import ReplayDiffers
 from typedmp._loader.checks.reviewer import EpochReviewer, Warner
 from typedmp._loader.fetchers.event_loop import EventLoop
 from typedmp._loader.options import Options
-from typedmp._loader.plan import EpochPlan, plan
+from typedmp._loader.plan import EpochPlan, plan, saved_by_this_rank
 from typedmp._loader.sources.base import Source
 from typedmp._loader.sources.kinds import source_class
+from typedmp._loader.tables import entries, reshuffles
 from typedmp._loader.workers.changes import Change, ChangeSender
 from typedmp._loader.workers.workload import LoaderWorkload
 from typedmp._loader.workers.wrappers import count_loader
@@ -59,6 +61,12 @@ class Start:
     """How many batches to leave out, unloaded."""
     strict: bool = True
     """Whether a loaded position that turns out not to fit is an error."""
+    changed_orders: Sequence[set[str]] = ()
+    """What its samplers and datasets had in another order when a running epoch was loaded."""
+    at_load: reseeding.AtLoad | None = None
+    """The position's generators as they were when it was loaded."""
+    suspects: Sequence[str] = ()
+    """For `batch_at`: variables of the user's code that may have had other values then."""
 
 
 class StartedEpoch(NamedTuple):
@@ -68,6 +76,10 @@ class StartedEpoch(NamedTuple):
     source: Source
     epoch: Epoch
     set_epochs: tuple[int | None, ...]
+    tables: dict[str, SavedTable]
+    orders: tuple[reshuffles.Orders, ...]
+    fresh: dict[str, int]
+    follows_another: bool
 
 
 @dataclass
@@ -110,11 +122,14 @@ def start_epoch(
     source = kind(options, plan(options, position))
     generators = all_generators(source)
     if start.loaded:
-        _restore(source, position, start.announced)
-        draws.load(generators, position.generators)
+        start = _resume(source, start, position)
     elif last is not None:
         source.follow(last.source, last.epoch)
     set_epochs = epoch_numbers.read(options)
+    tables = position.tables or entries.describe(source.indexed_data())
+    orders = reshuffles.orders_of(options) if set_epochs else ()
+    fresh = position.fresh if position.running else reseeding.fresh_among(generators)
+    follows = position.fresh_again if position.running else last is not None or start.loaded
     kept, changes = _bring_up_to_date(kept, source, start)
     planned = _with_drawn_seeds(source, position, kept)
     if options.kind == "map" and options.placement == "process" and planned.seed is None:
@@ -122,7 +137,11 @@ def start_epoch(
         if equipment.earlier_loaders is None:
             equipment.earlier_loaders = count_loader(options.dataset)
         planned = replace(planned, earlier_loaders=equipment.earlier_loaders)
-    source.begin(planned, changes)
+    losses: dict[str, Loss] = dict.fromkeys(start.suspects, "earlier epoch")
+    losses |= source.changed.losses
+    source.begin(replace(planned, losses=losses), changes)
+    if source.dispatcher is not None:
+        source.changed.watch_dispatcher()
     if last is None and source.ranks.can_talk:
         compare_starts(source.ranks, source.first_items())
         equipment.postbox = source.ranks.postbox()
@@ -153,7 +172,8 @@ def start_epoch(
     is_new = kept is None and options.keeps_workers
     sender = ChangeSender(options.dataset) if is_new and options.placement == "process" else None
     epoch.start()
-    if start.loaded and position.running and not start.strict and options.kind != "map":
+    may_refuse = losses or (position.running and options.kind != "map")
+    if start.loaded and not start.strict and may_refuse:
         _await_replays(epoch)
     if is_new and isinstance(workers, WorkerPool):
         kept = KeptWorkers(workers, source.plan.base_seed, _given_at_start(source), sender)
@@ -161,13 +181,43 @@ def start_epoch(
         if options.placement == "inline" and options.kind != "map":
             draws.load(generators, position.generators)  # a replay has just drawn from them
         epoch_numbers.put_back(options, position.later_set_epochs)
-    return StartedEpoch(start, source, epoch, set_epochs), kept
+    if start.at_load is not None:  # Reading ahead has drawn from them, which is no seeding.
+        start = replace(
+            start, at_load=start.at_load._replace(digests=reseeding.digests(generators))
+        )
+    return StartedEpoch(start, source, epoch, set_epochs, tables, orders, fresh, follows), kept
 
 
 def all_generators(source: Source) -> Generators:
     """Those that the order of later epochs depends on."""
     own = source.options.generator
     return {**source.generators(), **({} if own is None else {"loader": own})}
+
+
+def _resume(source: Source, start: Start, position: Position) -> Start:
+    """Returns the start from which to begin again, should this epoch be dropped unread."""
+    options, generators, states = source.options, all_generators(source), position.generators
+    if not position.running and start.at_load is not None:
+        # The loop has dropped the rest of a loaded epoch, and may have called `set_epoch` since.
+        in_time = not start.at_load.are_late
+        reshuffles.check_next_order(
+            options, start.changed_orders, position.epoch, restores_generators=in_time
+        )
+        states = reseeding.to_restore(position, start.at_load, generators)
+    # Either will do: restoring may put a list back, or replay a sampler that shuffles it.
+    had_changed = _changed_table(source, position)
+    _restore(source, position, start.announced)
+    if had_changed and (path := _changed_table(source, position)):
+        raise entries.other_entries(path)
+    draws.load(generators, states)
+    # In mid-epoch, a sampler's replay and a map-style dataset's tables have shown their order.
+    is_shown = options.kind == "map" and source.has_more_after(position)
+    if position.running and any(start.changed_orders) and not is_shown:
+        changed = reshuffles.not_as_saved(options, position.orders)
+        reshuffles.check_next_order(options, changed, position.epoch + 1)
+    seeded = {k: v for k, v in generators.items() if k in position.generators and k not in states}
+    settled = replace(start.position, generators=position.generators | draws.save(seeded))
+    return replace(start, position=settled)
 
 
 def _restore(source: Source, saved: Position, announced: bool) -> None:
@@ -188,6 +238,13 @@ def _restore(source: Source, saved: Position, announced: bool) -> None:
     epoch_numbers.put_back(options, set_since)
     if announced and (saved.sampler or saved.dataset or saved.order):
         epoch_numbers.tell(epoch_numbers.listeners(options), saved.epoch)
+
+
+def _changed_table(source: Source, saved: Position) -> str | None:
+    is_ours = source.options.distributed or saved_by_this_rank(source.options, saved)
+    if not (saved.tables and is_ours and source.has_more_after(saved)):
+        return None
+    return entries.changed_table(saved.tables, source.indexed_data())
 
 
 def _await_replays(epoch: Epoch) -> None:

@@ -1,6 +1,5 @@
 """A loader over time: which epoch comes next, which are running, and where it would resume."""
 
-import contextlib
 import weakref
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,14 +13,13 @@ from typedmp._engine import (
     TraceFile,
     WorkerPool,
     find_budget,
-    warn,
 )
-from typedmp._errors import StateError
 from typedmp._loader import epoch_numbers, seeds
-from typedmp._loader.addresses.visits import Visit
-from typedmp._loader.checkpoint import fitting, rewinding
+from typedmp._loader.addresses.visits import Visit, visit_to_come
+from typedmp._loader.checkpoint import rewinding
 from typedmp._loader.checkpoint.capturing import position_between, position_during, progress_of
-from typedmp._loader.checkpoint.format import Saved, Signature, read, write
+from typedmp._loader.checkpoint.format import Saved, Signature, write
+from typedmp._loader.checkpoint.loading import lasting, next_epoch_instead, start_from
 from typedmp._loader.checkpoint.position import Position, Progress
 from typedmp._loader.checks.repeated_epoch import REPEATED_EPOCH, shuffle_key
 from typedmp._loader.checks.replay import ReplayDiffers
@@ -77,13 +75,12 @@ class LoaderState:
         except ReplayDiffers as error:
             if start.strict:
                 raise
-            cause = str(error).partition(". ")[0]
-            self.next = Start(_next_epoch_instead(position, options, cause))
+            self.next = Start(next_epoch_instead(position, options, error.cause))
             return self.start(options, kept)
         self.last.epoch.earlier = earlier
         self._visits[position.epoch] = Visit(start, self.last.set_epochs, marks)
         chosen = start.position.next_epoch
-        following = _lasting(start.position, options).afresh(
+        following = lasting(start.position, options).afresh(
             start.position.epoch + 1 if chosen is None else chosen
         )
         self.next = Start(following, chosen=chosen is not None, announced=chosen is not None)
@@ -97,7 +94,7 @@ class LoaderState:
         self._numbers_when_told = epoch_numbers.read(options)
         start, self._told = replace(self.next, chosen=True, announced=True), epoch
         if start.position.epoch != epoch:
-            position = _lasting(start.position, options).at_start_of(epoch)
+            position = lasting(start.position, options).at_start_of(epoch)
             start = replace(start, position=position, peers=())
         self.next = start
 
@@ -111,7 +108,7 @@ class LoaderState:
         The next is that `epoch`, unless a state or `set_epoch` has said otherwise. With
         `whole_epoch`, a state from within an epoch leads to the one after it.
         """
-        start, samplers = self.next, epoch_numbers.sampler_listeners(options)
+        start = self.next
         if self.last is not None:
             self.last.epoch.close()
             start = start if start.announced else self.last.start
@@ -123,8 +120,6 @@ class LoaderState:
         elif position.running and whole_epoch:
             position = position.after_its_epoch(persistent=options.persistent_workers, samplers=0)
         self.next = replace(start, position=position, chosen=True)
-        if not (position.running or start.announced):
-            epoch_numbers.tell(samplers, epoch)  # Lightning may tell them only after `iter()`
 
     def share_a_seed(self, options: Options) -> None:
         """Have all ranks shuffle alike, where a framework deals one order out among them."""
@@ -149,7 +144,7 @@ class LoaderState:
 
     def length(self, options: Options) -> Callable[[], int]:
         """Works out the number of batches in a whole epoch, on this rank."""
-        position = _lasting(self.next.position, options).afresh(0)
+        position = lasting(self.next.position, options).afresh(0)
         return lambda: kinds.source_class(options).length(options, position)
 
     def progress(self) -> Progress:
@@ -164,10 +159,13 @@ class LoaderState:
         if self.next.loaded and position.epoch == epoch and position.running:
             visit = Visit(self.next, position.set_epochs)
         else:
-            beginning = Start(_lasting(position, options).afresh(epoch))
-            visit = self._visits.get(epoch) or self._visit_to_come(options, beginning)
+            beginning = Start(lasting(position, options).afresh(epoch))
+            told = self._numbers_when_told if self._told == epoch else None
+            visits = self._visits
+            visit = visits.get(epoch) or visit_to_come(options, beginning, self.next, visits, told)
         is_first = epoch == 0 and not self._visits
-        return visit._replace(is_told=self._told == epoch, is_first=is_first)
+        changed = position.changed if self.last is None else self.last.source.changed.lasting()
+        return visit._replace(is_told=self._told == epoch, is_first=is_first, changed=[*changed])
 
     def save(self, options_now: Callable[[], Options], behind: int = 0) -> dict[str, object]:
         last, start = self.last, self.next
@@ -189,25 +187,9 @@ class LoaderState:
         return write(saved, rank_keys, {**by_rank, position.rank: saved})
 
     def load(self, options: Options, state: object, *, strict: bool) -> None:
-        states, place = read(state), options.checkpoint_rank()
-        signature, position = fitting.choose(states, place)
-        if (misfit := fitting.misfit(Saved(signature, position), states, options)) is not None:
-            if strict:
-                raise StateError(f"{misfit}. {fitting.WAY_OUT}")
-            position = _next_epoch_instead(position, options, misfit)
-        _warn_of_other_shards(position, options)
-        if not position.running:
-            # Now, since the loop may call `set_epoch` next. A call that it has just made stands.
-            untouched = (self.last is not None or not n for n in epoch_numbers.read(options))
-            pairs = zip(position.set_epochs, untouched, strict=False)
-            with contextlib.suppress(ReplayDiffers):  # that call may yet bring them there
-                epoch_numbers.put_back(options, [n if is_free else None for n, is_free in pairs])
+        self.next = start_from(state, options, strict=strict, has_run=self.last is not None)
         if self.last is not None and options.persistent_workers:
             self.last.epoch.supersede()
-        peers = [each.position for each in states if each.position.ranks == position.ranks]
-        self.next = Start(
-            position, loaded=True, peers=peers if position.running else (), strict=strict
-        )
         self.last = None
         self._ranks_have_met = False  # they may have loaded different seeds
 
@@ -241,19 +223,6 @@ class LoaderState:
                 epoch.close(workers_too=True)
         finally:
             self.equipment.event_loop.close()
-
-    def _visit_to_come(self, options: Options, start: Start) -> Visit:
-        """An epoch that this loader has not run, for which the loop's `set_epoch` is not known."""
-        epoch, now, loaded = start.position.epoch, epoch_numbers.read(options), self.next.position
-        if self._told == epoch:
-            pairs = zip(now, self._numbers_when_told, strict=False)
-            return Visit(start, tuple(None if has == had else has for has, had in pairs))
-        known = {number: each.set_epochs for number, each in self._visits.items()}
-        if self.next.loaded and loaded.running:
-            known[loaded.epoch] = loaded.set_epochs
-        elif not (known or self.next.loaded):  # A new sampler has 0 or -1, until it is set.
-            known[loaded.epoch] = tuple(None if each in (-1, 0, epoch) else each for each in now)
-        return Visit(start, has_other_numbers=_numbers_differ(known))
 
     def _is_running(self, last: StartedEpoch) -> bool:
         return not (last.epoch.finished or (self.next.chosen and last.epoch.workers is None))
@@ -302,36 +271,3 @@ class LoaderState:
         path = None if options.trace is None else Path(options.trace).absolute()
         if path != (meter.trace and meter.trace.path):
             meter.trace = None if path is None else TraceFile.create(path)
-
-
-def _numbers_differ(by_epoch: dict[int, tuple[int | None, ...]]) -> bool:
-    return any(each not in (None, epoch) for epoch, had in by_epoch.items() for each in had)
-
-
-def _lasting(position: Position, options: Options) -> Position:
-    """The position, without its shards if later epochs are not held to their number."""
-    moves_rank = position.running and position.ranks != options.checkpoint_rank().size
-    return replace(position, shards=None) if moves_rank and options.distributed else position
-
-
-def _next_epoch_instead(position: Position, options: Options, cause: str) -> Position:
-    number, place = position.epoch + position.running, options.checkpoint_rank()
-    warn(f"The loader goes on from the start of epoch {number}, since {cause}.")
-    position = replace(position.afresh(number), follows_an_epoch=False, shards=None)
-    return replace(position, rank=place.rank, ranks=place.size)
-
-
-def _warn_of_other_shards(position: Position, options: Options) -> None:
-    shards, workers = (
-        len(_lasting(position, options).afresh(0).shards or ()),
-        options.num_workers or 1,
-    )
-    differs = 0 < shards < workers or (shards > workers and not position.running)
-    if differs and not options.automatic and options.shards is None:
-        warn(
-            f"This state splits its data into {shards} shards, one for each worker that it was"
-            f" saved with, and this loader has num_workers={options.num_workers}. It keeps that"
-            " split in later epochs too, so that they give the saved run's batches, and starts at"
-            " most one worker for each shard. To split anew, load no state, and call"
-            " loader.set_epoch with the number of the next epoch."
-        )

@@ -2,16 +2,26 @@
 
 Lightning calls `iter()` on a loader before any hook can see it. It loads a state first only if the
 checkpoint is from mid-epoch and the loader is not yet set up. In every other case the hooks here
-take that `iter()` back, put the loader in its place, and have Lightning start it again.
+take that `iter()` back, put the loader in its place, and start it again where an uninterrupted run
+does: after the samplers' `set_epoch` and the program's `on_train_epoch_start`.
 """
 
-import contextlib
+from collections.abc import Callable
 from typing import Any, TypeAlias, cast
 
 import torch.distributed
 
 from typedmp._errors import StateError
-from typedmp._loader import LoaderCore, Options, read_state, state_of, write_state
+from typedmp._loader import (
+    LoaderCore,
+    Options,
+    ReplayDiffers,
+    is_foreign,
+    read_state,
+    sampler_listeners,
+    state_of,
+    write_state,
+)
 
 Loader: TypeAlias = LoaderCore[object, object]
 
@@ -37,20 +47,37 @@ class Fit:
         loop._combined_loader_states_to_load = []
         progress, fetcher = loop.epoch_loop.batch_progress, loop._data_fetcher
         if loop.restarting and (not progress.is_last_batch or _unfinished_steps(loop)):
-            _go_on_in_mid_epoch(loop, states)
-            self.note_fetch(trainer)
+            self._start_in_mid_epoch(trainer, states)
             return
-        if not _is_reloaded_now(trainer):
-            _load_those_that_fit(loop, states)
+        states = [] if _is_reloaded_now(trainer) else states
+        _load_those_that_fit(loop, states)
         if loop.restarting and not loop.epoch_loop.restarted_on_train_batch_end:
             # Lightning goes through the end of the saved epoch again, which has no batch left.
             fetcher.done, fetcher.batches, fetcher.fetched = True, [], 0
             _start_again(loop, whole_epoch=False)  # it may save there again
             self._finishes_an_old_epoch = True
+            # Its `set_epoch` for that epoch may have drawn from a sampler's generator.
+            _before_the_first_fetch(loop, lambda: _load_those_that_fit(loop, states))
         else:
             _count_steps_afresh(loop.epoch_loop)
             _start_again(loop, whole_epoch=True)
-            iter(fetcher)
+            _before_the_first_fetch(loop, lambda: iter(loop._data_fetcher))
+
+    def _start_in_mid_epoch(self, trainer: Any, states: list[Any]) -> None:
+        loop = trainer.fit_loop
+        done = loop.epoch_loop.batch_progress.current.processed
+        # Not all of them, since one that cycles may have begun its next epoch by now.
+        is_loaded = any(state_of(loader).began_from_a_state for loader in _ours(loop))
+        if not is_loaded:
+            loop._combined_loader._load_state_dicts(states)
+        if starts_again := not is_loaded or loop._combined_loader._mode == "max_size":
+            _start_again(loop, whole_epoch=False)
+
+        def go_on() -> None:
+            _go_on_in_mid_epoch(loop, done, starts_again=starts_again)
+            self.note_fetch(trainer)
+
+        _before_the_first_fetch(loop, go_on)
 
     def start_epoch(self, trainer: Any) -> None:
         loop, epoch = trainer.fit_loop, trainer.current_epoch
@@ -112,11 +139,27 @@ class Fit:
         return max(held, int(fetcher.fetched - loop.epoch_loop.batch_progress.current.processed))
 
 
+def hold_back_states(trainer: Any, states: list[Any]) -> None:
+    """A sampler of the user's cannot be replayed until Lightning has called its `set_epoch`."""
+    loop = trainer.fit_loop
+
+    def load() -> None:
+        del loop._load_combined_loader_states
+        told = (each for loader in _ours(loop) for each in sampler_listeners(Options.of(loader)))
+        if not any(map(is_foreign, told)):
+            loop._load_combined_loader_states()
+
+    if any(isinstance(each, dict) and "typedmp_format" in each for each in states):
+        loop._load_combined_loader_states = load
+
+
 def let_error_through(trainer: Any) -> None:
     """After an error from `iter()`, Lightning's teardown would raise one of its own over it."""
     loop = trainer.fit_loop
-    if _ours(loop) and loop._combined_loader._iterator is None:
-        loop._data_fetcher = None
+    if _ours(loop):
+        loop.epoch_loop.__dict__.pop("on_run_start", None)  # or it would wait for the next `fit`
+        if loop._combined_loader._iterator is None:
+            loop._data_fetcher = None
 
 
 def _ours(loop: Any) -> list[Loader]:
@@ -134,6 +177,17 @@ def _ours_with_states(loop: Any, states: list[Any]) -> list[tuple[Loader, dict[s
     return [pair for pair in zip(stateful, states, strict=True) if id(pair[0]) in ours]
 
 
+def _before_the_first_fetch(loop: Any, action: Callable[[], object]) -> None:
+    """Lightning calls `iter()` here in an epoch that it does not resume, and has no hook for it."""
+
+    def on_run_start(fetcher: object) -> None:
+        del loop.epoch_loop.on_run_start
+        action()
+        loop.epoch_loop.on_run_start(fetcher)
+
+    loop.epoch_loop.on_run_start = on_run_start
+
+
 def _mend_count_of_epochs(loop: Any) -> None:
     """Lightning miscounts after two kinds of checkpoint, and would then leave out data."""
     count = loop.epoch_progress
@@ -141,10 +195,9 @@ def _mend_count_of_epochs(loop: Any) -> None:
         count.total.processed -= 1
         count.current.processed -= 1
     elif loop.restarted_mid_epoch and count.total.processed == count.total.ready and not loop.done:
-        # After an epoch's last step it begins the next uncounted. A checkpoint from within that
-        # one would pass for one from its end.
-        count.increment_ready()
-        count.increment_started()
+        # After an epoch's last step it would begin the next uncounted, and without
+        # `on_train_epoch_start`, where a program may set its dataset's epoch.
+        loop.reset_restart_stage()
 
 
 def _count_steps_afresh(epoch_loop: Any) -> None:
@@ -158,16 +211,10 @@ def _count_steps_afresh(epoch_loop: Any) -> None:
         epoch_loop.reset_restart_stage()
 
 
-def _go_on_in_mid_epoch(loop: Any, states: list[Any]) -> None:
+def _go_on_in_mid_epoch(loop: Any, done: int, *, starts_again: bool) -> None:
     """A `CombinedLoader` does not save which of its loaders have run out, but their states tell."""
     combined, fetcher = loop._combined_loader, loop._data_fetcher
-    done = loop.epoch_loop.batch_progress.current.processed
-    # Not all of them, since one that cycles may have begun its next epoch by now.
-    is_loaded = any(state_of(loader).began_from_a_state for loader in _ours(loop))
-    if not is_loaded:
-        combined._load_state_dicts(states)
-    if not is_loaded or combined._mode == "max_size":
-        _start_again(loop, whole_epoch=False)
+    if starts_again:
         loaders = combined.flattened.copy()
         if done and combined._mode == "max_size" and not all(map(_has_run_out, loaders)):
             combined.flattened[:] = [() if _has_run_out(each) else each for each in loaders]
@@ -206,8 +253,11 @@ def _load_those_that_fit(loop: Any, states: list[Any]) -> None:
     """Between two epochs a program may change its data. The epoch's number is then enough."""
     for loader, state in _ours_with_states(loop, states):
         if not state_of(loader).began_from_a_state:
-            with contextlib.suppress(StateError):
+            try:
                 loader.load_state_dict(state)
+            except StateError as error:
+                if isinstance(error, ReplayDiffers):
+                    raise
 
 
 def _start_again(loop: Any, *, whole_epoch: bool) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from typedmp._engine import warn
 from typedmp._errors import StateError
-from typedmp._loader import read_state
+from typedmp._loader import ReplayDiffers, read_state
 from typedmp.integrations._accelerate import StateFiles, skipping_ours_too
 from typedmp.integrations._prepared import PreparedLoader, wrapped_in
 
@@ -59,8 +59,8 @@ class TrainerCheckpoints:
             return  # the Trainer counts batches, as for torch's loader
         try:
             loader.load_state_dict(state)
-        except StateError:
-            if read_state(state)[0].position.running:
+        except StateError as error:
+            if isinstance(error, ReplayDiffers) or read_state(state)[0].position.running:
                 raise
             return  # between two epochs, a program may change its data
         self._loaded = loader

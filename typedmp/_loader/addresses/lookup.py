@@ -3,16 +3,19 @@
 import contextlib
 import operator
 from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
 from typing import cast
 
 from typedmp._devices import make_transfer
-from typedmp._engine import ShardPlace, Task, direct_links
+from typedmp._engine import Loss, ShardPlace, Task, direct_links
 from typedmp._loader.addresses.stand_in import (
     as_in_a_worker,
     cannot_be_known,
     stand_in,
 )
 from typedmp._loader.addresses.streams import stream_batch
+from typedmp._loader.addresses.undisturbed import load_undisturbed, read_undisturbed
 from typedmp._loader.addresses.visits import Visit, stand_in_for, with_shards
 from typedmp._loader.checkpoint.own_state import has_state_now
 from typedmp._loader.checkpoint.position import Position
@@ -25,6 +28,7 @@ from typedmp._loader.plan import plan
 from typedmp._loader.sources.indexed import IndexedSource
 from typedmp._loader.sources.sampling import is_foreign
 from typedmp._loader.sources.steps import Steps
+from typedmp._loader.variables.watch import variables_of_loading
 from typedmp._loader.workers.workload import LoaderWorkload
 
 
@@ -46,8 +50,12 @@ def samples_at(options: Options, visit: Visit, step: int) -> list[object]:
 
 
 def batch_at(options: Options, visit: Visit, step: int) -> object:
-    if options.kind != "map":
-        return stream_batch(options, visit, step)
+    if options.kind == "map":
+        return load_undisturbed(partial(_indexed_batch, options, visit, step), options, visit)
+    return read_undisturbed(partial(stream_batch, options, visit, step), options, visit)
+
+
+def _indexed_batch(options: Options, visit: Visit, step: int) -> object:
     if has_state_now(options.dataset):
         raise cannot_be_known(
             f"{type(options.dataset).__name__} has a state_dict, so its samples may depend on those"
@@ -58,12 +66,13 @@ def batch_at(options: Options, visit: Visit, step: int) -> object:
     source, task = _find_task(
         own, with_shards(visit.start.position, options), step, is_first=visit.is_first
     )
+    names = variables_of_loading(own.kind, own.dataset, own.collate_fn).by_name
+    losses: dict[str, Loss] = dict.fromkeys(names, "earlier epoch")
+    orders = source.orders._replace(plan=replace(source.plan, losses=losses))
     shard = step % len(source.states)
     place = ShardPlace(shard, ShardState(), shard, direct_links(None)(shard), 0)
     with contextlib.closing(EventLoop()) as loop, as_in_a_worker(own):
-        fetcher = LoaderWorkload(own, loop, most_workers=workers, shares=True).open(
-            source.orders, place
-        )
+        fetcher = LoaderWorkload(own, loop, most_workers=workers, shares=True).open(orders, place)
         try:
             fetcher.prepare(task.work)
             reply = fetcher.fetch(task.work, None)

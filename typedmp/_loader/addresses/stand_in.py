@@ -12,14 +12,19 @@ from typedmp._loader.checks.trials import deep_copy
 from typedmp._loader.options import Options
 from typedmp._loader.sources.sampling import is_foreign
 from typedmp._loader.sources.steps import Steps
+from typedmp._loader.tables.reshuffles import orders_in, reshuffles
 from typedmp._loader.workers.wrappers import attributes, datasets_in
 from typedmp._random import borrowed_globals
 
 T = TypeVar("T")
 
 
+class CannotBeKnown(ValueError):
+    """Tells a refusal of the loader's from an error of the user's code."""
+
+
 def cannot_be_known(cause: str) -> ValueError:
-    return ValueError(f"this batch cannot be known: {cause}")
+    return CannotBeKnown(f"this batch cannot be known: {cause}")
 
 
 def stand_in(options: Options, numbers: Sequence[int | None], *, copies_dataset: bool) -> Options:
@@ -50,8 +55,20 @@ def stand_in(options: Options, numbers: Sequence[int | None], *, copies_dataset:
     with borrowed_globals():  # `set_epoch` may seed them
         for listener, number in zip(epoch_numbers.listeners(own)[:count], numbers, strict=False):
             if number is not None:
-                epoch_numbers.tell([listener], number)
+                _tell_once_for_all(listener, number, own)
     return own
+
+
+def _tell_once_for_all(listener: object, number: int, own: Options) -> None:
+    """`set_epoch` on a copy, unless its earlier calls would have counted too."""
+    before = orders_in(listener, own)
+    epoch_numbers.tell([listener], number)
+    changed = [path for path, each in orders_in(listener, own).items() if before.get(path) != each]
+    if changed and reshuffles(listener, own, number, changed, restores_generators=False):
+        raise cannot_be_known(
+            f"{type(listener).__name__} makes each epoch's order from the last one's. Have it"
+            " shuffle a copy of its first order, by the number that set_epoch is given"
+        )
 
 
 def private_copy(value: T, copies: dict[int, object]) -> T:

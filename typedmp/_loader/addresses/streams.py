@@ -1,7 +1,7 @@
 """Reads a stream or a pipe again, up to one step."""
 
 import contextlib
-from collections.abc import Callable, Generator, Iterable, Sized
+from collections.abc import Callable, Iterable, Sequence, Sized
 from dataclasses import replace
 from typing import cast
 
@@ -12,7 +12,6 @@ from typedmp._loader.addresses.stand_in import (
     private_copy,
 )
 from typedmp._loader.addresses.visits import Visit, stand_in_for, with_shards
-from typedmp._loader.checkpoint.holdings import sets_of_functions
 from typedmp._loader.checkpoint.own_state import keeps_state
 from typedmp._loader.checkpoint.position import Position
 from typedmp._loader.checks.trials import trial_epoch
@@ -27,7 +26,7 @@ class _PastTheEnd(IndexError):
     """Tells a step that does not exist from an IndexError of the user's."""
 
 
-def stream_batch(options: Options, visit: Visit, step: int) -> object:
+def stream_batch(options: Options, visit: Visit, step: int, suspects: Sequence[str] = ()) -> object:
     if not options.in_order and options.num_workers > 1:
         raise cannot_be_known("with in_order=False, a stream's batches come in no fixed order")
     began = visit.start.position
@@ -42,7 +41,7 @@ def stream_batch(options: Options, visit: Visit, step: int) -> object:
         )
     resumes = began.running and step >= began.steps
     start = replace(visit.start, strict=True, skip=0) if resumes else beginning
-    start = replace(start, position=with_shards(start.position, options))
+    start = replace(start, position=with_shards(start.position, options), suspects=suspects)
     own = stand_in_for(options, visit, loads=True).replace(uneven="keep")
     for stream in _users_streams(own):
         _check_repeats(stream, own, visit, lasts=options.keeps_workers or not options.num_workers)
@@ -67,7 +66,7 @@ def _mixture_may_have_changed(options: Options, began: Position) -> bool:
 
 def _read(own: Options, start: Start, step: int) -> Callable[[], object]:
     equipment = Equipment()
-    with contextlib.closing(equipment.event_loop), as_in_a_worker(own), _sets_kept(own, start):
+    with contextlib.closing(equipment.event_loop), as_in_a_worker(own):
         started, _ = start_epoch(own, start, equipment, None, None)
         with contextlib.closing(epoch := started.epoch):
             try:
@@ -80,29 +79,6 @@ def _read(own: Options, start: Start, step: int) -> Callable[[], object]:
                     f"{share}epoch {start.position.epoch} ends before step {step}"
                 ) from None
     return lambda: batch
-
-
-@contextlib.contextmanager
-def _sets_kept(own: Options, start: Start) -> Generator[None]:
-    """Put back the sets in which a pipe's functions remember items, since the loop uses them."""
-    found = loadable(own.dataset).remembered_sets() if own.kind == "pipe" else {}
-    sets = cast("dict[str, set[object]]", found)  # they were found by their class
-    before = {name: set(each) for name, each in sets.items()}
-    try:
-        yield
-    finally:
-        changed = [name for name, each in sets.items() if each != before[name]]
-        for name in changed:
-            sets[name].clear()
-            sets[name].update(before[name])
-    had_copies = own.stands_in_for_workers and len(start.position.shards or ()) > 1
-    for name in changed:
-        may_differ = before[name] or start.position.epoch or had_copies
-        if may_differ and name in sets_of_functions(loadable(own.dataset)):
-            raise cannot_be_known(
-                f"reading fills {name}, which may have held other items then. If the batch does"
-                " not depend on it, fill it in a map step"
-            )
 
 
 def _check_no_rank_has_ended(own: Options, start: Start, step: int) -> None:

@@ -1,6 +1,6 @@
 """What a loader knows of an epoch, and the options under which that epoch is read again."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -30,6 +30,41 @@ class Visit(NamedTuple):
     """Whether it is epoch 0 of a loader that has read nothing."""
     has_other_numbers: bool = False
     """Whether it has not been run, and the program gives `set_epoch` numbers of its own."""
+    changed: Sequence[str] = ()
+    """The variables of the user's code that the loader has changed, in this process."""
+
+
+def visit_to_come(
+    options: Options,
+    start: Start,
+    following: Start,
+    visits: Mapping[int, Visit],
+    when_told: Sequence[int | None] | None,
+) -> Visit:
+    """An epoch that the loader has not run, for which the loop's `set_epoch` is not known.
+
+    Args:
+        options: The loader's.
+        start: That epoch's.
+        following: Where the loader would start next.
+        visits: The epochs that it has run.
+        when_told: The numbers just after `loader.set_epoch`, if that was last given this epoch.
+    """
+    epoch, now, loaded = start.position.epoch, epoch_numbers.read(options), following.position
+    if when_told is not None:
+        pairs = zip(now, when_told, strict=False)
+        return Visit(start, tuple(None if has == had else has for has, had in pairs))
+    known = {number: each.set_epochs for number, each in visits.items()}
+    if following.loaded and loaded.running:
+        known[loaded.epoch] = loaded.set_epochs
+    elif following.loaded and loaded.progress and loaded.last_set_epochs:
+        known[loaded.progress.epoch] = loaded.last_set_epochs
+    elif not (known or following.loaded):  # A new sampler has 0 or -1, until it is set.
+        known[loaded.epoch] = tuple(None if each in (-1, 0, epoch) else each for each in now)
+    if following.loaded and epoch in known:
+        return Visit(start, known[epoch])
+    differs = any(each not in (None, number) for number, had in known.items() for each in had)
+    return Visit(start, has_other_numbers=differs)
 
 
 def stand_in_for(options: Options, visit: Visit, *, loads: bool) -> Options:

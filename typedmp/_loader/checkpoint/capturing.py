@@ -9,6 +9,7 @@ from typedmp._loader.options import Options
 from typedmp._loader.plan import plan
 from typedmp._loader.sources.kinds import source_class
 from typedmp._loader.start import Start, StartedEpoch, all_generators
+from typedmp._loader.tables.reshuffles import orders_of, with_samplers_now
 
 
 def position_during(last: StartedEpoch, following: Start) -> Position:
@@ -28,6 +29,10 @@ def position_during(last: StartedEpoch, following: Start) -> Position:
         shared_seed=began.shared_seed,
         drawn_seed=began.drawn_seed,
         pipe_seed=source.plan.pipe_seed,
+        tables=last.tables,
+        orders=with_samplers_now(last.orders, options),
+        fresh=last.fresh,
+        fresh_again=last.follows_another,
         set_epochs=last.set_epochs,
         later_set_epochs=later if later != last.set_epochs else (),
         generators=draws.save(all_generators(source)),
@@ -59,6 +64,10 @@ def position_between(options: Options, last: StartedEpoch | None, following: Sta
         source = source_class(options)(options, plan(options, position))
     else:
         source, position = last.source, replace(position, progress=progress_of(last))
+        orders = orders_of(options) if last.set_epochs else ()
+        numbers = last.set_epochs if last.epoch.delivered else last.start.position.set_epochs
+        position = replace(position, last_set_epochs=numbers, orders=orders)
+        position = replace(position, fresh=last.fresh, fresh_again=last.follows_another)
         base_seed = source.plan.base_seed if options.persistent_workers else None
         position = replace(position, follows_an_epoch=True, base_seed=base_seed, shards=None)
     position = replace(position, generators=draws.save(all_generators(source)))

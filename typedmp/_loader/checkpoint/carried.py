@@ -4,7 +4,7 @@ A resume replays at most one epoch, so a new copy of such a stream would give th
 items again. The attributes that reading it has changed are therefore saved. One that is no plain
 data, random generator or open file is only named, so that the resume can be refused. A value that
 the stream shares with the program, such as a global variable, is compared and never set. So is a
-set in which a pipe's filter remembers items.
+set in which a pipe's filter remembers items. A generator is set wherever it is kept.
 """
 
 import contextlib
@@ -26,6 +26,7 @@ from typedmp._loader.checkpoint.holdings import (
     shared_values,
 )
 from typedmp._loader.checkpoint.marks import (
+    LARGEST,
     has_grown,
     is_at_either_end,
     is_container,
@@ -44,26 +45,26 @@ Carried: TypeAlias = dict[str, Plain]
 """By names such as `Stream.epoch`: `[value]`, a generator's `[library, state]`, `["file", offset]`,
 `["shared", digest]`, or None if unknown."""
 
-FindSets: TypeAlias = Callable[[], dict[str, object]]
-"""Gives the sets of a pipe's functions by name, as they are now."""
+FindRemembered: TypeAlias = Callable[[], dict[str, object]]
+"""Gives the sets and generators of a pipe's functions by name, as they are now."""
 
-_LARGEST = 100_000
-"""The most numbers and characters that one attribute may hold."""
 _UNSET = mark_of(None)
 
 
 class StreamWatch:
     """Notes which attributes of some streams change while they are read."""
 
-    def __init__(self, streams: Sequence[object], sets: FindSets, earlier: Iterable[str]) -> None:
+    def __init__(
+        self, streams: Sequence[object], remembered: FindRemembered, earlier: Iterable[str]
+    ) -> None:
         """`earlier` are those that changed in earlier epochs."""
         self._streams, self._changed = streams, dict.fromkeys(earlier)
         own = attributes_in(streams)
-        self._before = {name: _mark(value) for name, value in own.items()}
+        self._before = {name: mark(value) for name, value in own.items()}
         self._files = {name: weakref.ref(each) for name, each in own.items() if is_open_file(each)}
         self._defaults = dict(class_defaults(streams))
-        found = sets()
-        self._sets: FindSets = sets if found else dict
+        found = remembered()
+        self._remembered: FindRemembered = remembered if found else dict
         shared = shared_values(streams) | found
         self._shared = {name: _shared_mark(value) for name, value in shared.items()}
         self._is_over = False
@@ -81,14 +82,14 @@ class StreamWatch:
         return {n: _stored(own[n]) if n in own else _stored_shared(shared[n]) for n in names}
 
     def _shared_now(self) -> dict[str, object]:
-        return shared_values(self._streams) | self._sets()
+        return shared_values(self._streams) | self._remembered()
 
     def _names(self, own: dict[str, object], shared: dict[str, object]) -> list[str]:
         names = list(self._changed)
         if not self._is_over:
             marks = {name: _shared_mark(shared[name]) for name in self._shared if name in shared}
             # A shared list or dictionary that grows is a log or a cache.
-            pairs = ((name, self._shared[name], mark) for name, mark in marks.items())
+            pairs = ((name, self._shared[name], each) for name, each in marks.items())
             names += self._changes(own)
             names += (name for name, was, now in pairs if was != now and not has_grown(was, now))
         return [name for name in names if name in own or name in shared]
@@ -97,11 +98,11 @@ class StreamWatch:
         """Not those that belong to a handle or a cache, which a new copy sets up for itself."""
         changed, flags, with_handles = list[str](), list[str](), set[str]()
         for name, value in now.items():
-            was, mark = self._before.get(name, self._defaults.get(name, _UNSET)), _mark(value)
+            was, now_mark = self._before.get(name, self._defaults.get(name, _UNSET)), mark(value)
             was_unset = was in (_UNSET, mark_of({}))
-            if is_unfinished(value, was_there=was == mark):
+            if is_unfinished(value, was_there=was == now_mark):
                 changed.append(name)
-            elif was == mark:
+            elif was == now_mark:
                 continue
             elif is_open_file(value) and self._is_only_a_handle(name, value):
                 with_handles.add(name.rpartition(".")[0])
@@ -151,9 +152,11 @@ def refuse(names: Iterable[str]) -> None:
         )
 
 
-def beyond_repair(streams: Sequence[object], sets: FindSets, carried: Carried) -> Iterator[str]:
+def beyond_repair(
+    streams: Sequence[object], remembered: FindRemembered, carried: Carried
+) -> Iterator[str]:
     """The names that `put_back` would not bring to their saved values."""
-    now = shared_values(streams) | sets() | attributes_in(streams) if carried else {}
+    now = shared_values(streams) | remembered() | attributes_in(streams) if carried else {}
     for name, stored in carried.items():
         *kind, value = ["unknown", None] if stored is None else from_plain(stored)
         is_closed = kind == ["file"] and not is_open_file(now.get(name))
@@ -161,16 +164,19 @@ def beyond_repair(streams: Sequence[object], sets: FindSets, carried: Carried) -
             yield name
 
 
-def lost_sets(sets: Mapping[str, object], at_start: Carried, at_save: Carried) -> Iterator[str]:
+def lost_sets(
+    remembered: Mapping[str, object], at_start: Carried, at_save: Carried
+) -> Iterator[str]:
     """In mid-epoch, those that are neither as the epoch found them nor as they were saved."""
-    for name in (each for each in at_start if each in sets):
-        if _stored_shared(sets[name]) not in (at_start[name], at_save.get(name)):
+    for name in (each for each in at_start if size_of_set(remembered.get(each)) is not None):
+        if _stored_shared(remembered[name]) not in (at_start[name], at_save.get(name)):
             yield name
 
 
-def put_back(streams: Sequence[object], carried: Carried) -> None:
+def put_back(streams: Sequence[object], remembered: FindRemembered, carried: Carried) -> None:
     """Set the attributes whose values are known."""
-    holders, now = dict(holders_in(streams)), shared_values(streams) | attributes_in(streams)
+    holders = dict(holders_in(streams))
+    now = shared_values(streams) | remembered() | attributes_in(streams)
     known = {name: from_plain(stored) for name, stored in carried.items() if stored is not None}
     for name, (*kind, value) in list(known.items()):
         if kind == ["file"] and is_open_file(file := now.get(name)):
@@ -207,7 +213,7 @@ def _digest(shared: object) -> int | None:
 
 def _shared_mark(value: object) -> object:
     """A set counts by its size, so that one of the items seen is not taken for a log."""
-    return _mark(value) if (size := size_of_set(value)) is None else size
+    return mark(value) if (size := size_of_set(value)) is None else size
 
 
 def _stored(value: object) -> Plain:
@@ -216,14 +222,14 @@ def _stored(value: object) -> Plain:
     if libraries := [each.__module__ for each in GENERATORS if issubclass(type(value), each)]:
         with contextlib.suppress(NotImplementedError):  # `SystemRandom` has no state.
             return to_plain([libraries[0].split(".")[0], KeptGenerator("", value).get_state()])
-    elif is_smaller(value, _LARGEST) and not isinstance(mark_of(value), int):
+    elif is_smaller(value, LARGEST) and not isinstance(mark_of(value), int):
         with contextlib.suppress(TypeError, RuntimeError):
             stored = to_plain([value])
             return stored if type(from_plain(stored)[0]) is type(value) else None
     return None
 
 
-def _mark(value: object) -> object:
+def mark(value: object) -> object:
     if issubclass(type(value), GENERATORS) and type(value) is not random.SystemRandom:
         return state_digest(KeptGenerator("", value))
     return (id(value), offset_of(value)) if is_open_file(value) else mark_of(value)

@@ -59,7 +59,8 @@ def read(states: object) -> list[Saved]:
 
 
 def _to_text(saved: Saved) -> str:
-    text = _to_json({"loader": saved.signature, "position": saved.position})
+    position = {k: v for k, v in vars(saved.position).items() if v not in (None, (), {})}
+    text = _to_json({"loader": saved.signature, "position": position})
     return f"{zlib.crc32(text.encode()):08x}{text}"
 
 

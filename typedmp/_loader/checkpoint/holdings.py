@@ -2,13 +2,16 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from pathlib import PurePath
 from types import SimpleNamespace
+from typing import Any
 
+import numpy as np
 from torch.utils.data import Dataset
 
 from typedmp._engine import LoadablePipe
 from typedmp._ipc import GENERATORS, attribute_paths, attributes_of, global_generators, shared_names
-from typedmp._loader.checkpoint.marks import is_container, mark_of
+from typedmp._loader.checkpoint.marks import LARGEST, is_container, is_smaller, mark_of, type_of
 from typedmp._loader.checkpoint.own_state import keeps_state
 from typedmp._loader.workers.wrappers import has_set_epoch
 from typedmp._random import kept_generators
@@ -17,17 +20,20 @@ from typedmp._torch.loader import is_torch_pipe
 _NOT_THE_USERS = ("builtins", "abc", "typing", "collections", "torch", "typedmp")
 
 
-def _named(streams: Sequence[object]) -> Iterator[tuple[str, object]]:
-    """Those that nothing else restores. torch's pipes start each epoch from the loader's seed."""
+def _named(streams: Sequence[object], *, told: bool = False) -> Iterator[tuple[str, object]]:
+    """Those that nothing else restores. torch's pipes start each epoch from the loader's seed.
+
+    They are those that have `set_epoch` if `told`, and otherwise the others.
+    """
     for number, each in enumerate(streams, 1):
-        is_restored = keeps_state(each) or has_set_epoch(each) or is_torch_pipe(each)
-        if not (is_restored or is_container(each)):
+        is_restored = keeps_state(each) or is_torch_pipe(each)
+        if has_set_epoch(each) == told and not (is_restored or is_container(each)):
             yield type(each).__name__ + (f"#{number}" if len(streams) > 1 else ""), each
 
 
 def holders_in(streams: Sequence[object]) -> Iterator[tuple[str, object]]:
     """Each stream, and the objects in it that are datasets or come from the same package."""
-    for name, stream in _named(streams):
+    for name, stream in (*_named(streams), *_named(streams, told=True)):
         yield from ((path, each) for path, each, is_own in _parts(stream, name) if is_own)
 
 
@@ -52,18 +58,32 @@ def _package(kind: type) -> str:
 
 
 def attributes_in(streams: Sequence[object]) -> dict[str, object]:
-    """Those of the holders, and the random generators that anything else in the streams keeps."""
+    """Those of the holders, and the random generators that anything else in the streams keeps.
+
+    Of a stream with `set_epoch`, which starts each epoch afresh, only what it may shuffle by.
+    """
     found: dict[str, object] = {}
-    for path, holder in holders_in(streams):
-        found |= {path + name: value for name, value in attributes_of(holder)}
-    for name, stream in _named(streams):
-        found |= {each.path: each.generator for each in kept_generators(stream, name)}
+    for told in (False, True):
+        for name, stream in _named(streams, told=told):
+            for path, holder, is_own in _parts(stream, name):
+                held = attributes_of(holder) if is_own else ()
+                found |= {path + k: v for k, v in held if not told or _is_an_order(v)}
+            found |= {each.path: each.generator for each in kept_generators(stream, name)}
     return found
 
 
-def sets_of_functions(pipe: LoadablePipe) -> dict[str, object]:
+def _is_an_order(value: Any) -> bool:  # Any: any object at all
+    is_list = type_of(value) is list or (type_of(value) is np.ndarray and value.ndim == 1)
+    return is_list and is_smaller(value, LARGEST) and all(map(_is_name, value))
+
+
+def _is_name(value: object) -> bool:
+    return issubclass(type(value), str | int | PurePath | np.integer)
+
+
+def remembered_by_functions(pipe: LoadablePipe) -> dict[str, object]:
     """Not a stream's own, which its method reaches as a filter, and which is saved with it."""
-    if not (sets := pipe.remembered_sets()):
+    if not (sets := pipe.remembered()):
         return sets
     own = set(map(id, attributes_in(pipe.wrapped()).values()))
     return {name: each for name, each in sets.items() if id(each) not in own}

@@ -13,13 +13,16 @@ from typing import IO, Any, TypeGuard
 import numpy as np
 import torch
 
+LARGEST = 100_000
+"""The most numbers and characters that a saved attribute may hold."""
+
 _SCALARS = (type(None), bool, int, float, str, bytes)
 _CONTAINERS: tuple[Any, ...] = (dict, list, tuple, set, deque)  # Any: their methods go unbound
 _WIDTHS = 1024, 8, 8
 """How many items are compared, at each level of nesting."""
 
 
-def _type_of(value: object) -> Any:  # Any: so that checkers narrow nothing by it
+def type_of(value: object) -> Any:  # Any: so that checkers narrow nothing by it
     """Not `value.__class__`, which makes a lazy proxy load what it stands for."""
     return type(value)
 
@@ -34,7 +37,7 @@ def _items_of(container: object) -> Any:  # Any: an iterator over whatever it ho
 
 def mark_of(value: Any, depth: int = 0) -> object:  # Any: any object at all
     """Equal for equal plain data, as far as it looks. Other objects count by their identity."""
-    kind = _type_of(value)
+    kind = type_of(value)
     if kind in _SCALARS or np.generic in kind.__mro__:
         return kind, value if kind in (str, bytes) else repr(value)  # NaN is not equal to itself
     if depth == len(_WIDTHS):
@@ -71,7 +74,7 @@ def is_smaller(value: Any, most: int) -> bool:  # Any: any object at all
     """Whether it holds at most that many numbers, characters and other values."""
     waiting: list[Any] = [value]  # Any: likewise
     while waiting and most >= 0:
-        kind = _type_of(each := waiting.pop())
+        kind = type_of(each := waiting.pop())
         most -= 1
         if kind in (np.ndarray, torch.Tensor):
             most -= math.prod(map(int, each.shape))
@@ -84,7 +87,7 @@ def is_smaller(value: Any, most: int) -> bool:  # Any: any object at all
 
 def is_open_file(value: Any) -> TypeGuard[IO[Any]]:  # Any: any object, and text or bytes
     """Whether it is one of Python's own files, which is there to be read and has an offset."""
-    kind = _type_of(value)
+    kind = type_of(value)
     if kind.__module__ not in sys.stdlib_module_names or not issubclass(kind, io.IOBase):
         return False
     with contextlib.suppress(ValueError, OSError):  # It is closed.
@@ -116,7 +119,7 @@ def is_unfinished(value: Any, *, was_there: bool) -> bool:  # Any: any object at
 
     `was_there` says that it is older than the last epoch.
     """
-    kind = _type_of(value)
+    kind = type_of(value)
     if kind.__module__ not in ("builtins", "itertools") or not hasattr(kind, "__next__"):
         return False
     if kind.__name__ == "generator":

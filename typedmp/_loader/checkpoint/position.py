@@ -62,6 +62,17 @@ class CurrentState:
 
 
 @dataclass(frozen=True)
+class SavedTable:
+    """What is compared of one of a dataset's lists or arrays."""
+
+    length: int
+    names: int | None = None
+    """A digest of its names, if it is a list of files."""
+    entries: tuple[int | None, ...] = ()
+    """Otherwise, digests of a few entries from all over it."""
+
+
+@dataclass(frozen=True)
 class Progress:
     """The address of the batch that a loader delivered last, from `loader.progress`.
 
@@ -104,6 +115,16 @@ class Position:
     """In an epoch of a pipe: see `PipeEpoch.split_rule`."""
     files_digest: int | None = None
     selection_digest: int | None = None
+    tables: dict[str, SavedTable] = field(default_factory=dict[str, SavedTable])
+    """By path, as the running epoch found them."""
+    orders: tuple[dict[str, int], ...] = ()
+    """Digests of the tables in each object that has `set_epoch`."""
+    fresh: dict[str, int] = field(default_factory=dict[str, int])
+    """The generators that had just been seeded when the last epoch began, with digests."""
+    fresh_again: bool = False
+    """Whether that was not the loader's first."""
+    last_set_epochs: tuple[int | None, ...] = ()
+    """Between epochs: the numbers that the epoch of `progress` began with."""
     set_epochs: tuple[int | None, ...] = ()
     later_set_epochs: tuple[int | None, ...] = ()
     generators: dict[str, Json] = field(default_factory=dict[str, Json])
@@ -122,6 +143,10 @@ class Position:
     """What streams without a state carry on: in the training process, then in each shard."""
     carried_in: tuple[dict[str, Json], ...] = ()
     """The same when the running epoch began."""
+    changed: dict[str, int | None] = field(default_factory=dict[str, int | None])
+    """Marks of the variables that the user's code has changed as it loaded."""
+    changed_earlier: dict[str, int | None] = field(default_factory=dict[str, int | None])
+    """The same when the last epoch began."""
 
     @property
     def was_dealt(self) -> bool:
@@ -156,6 +181,8 @@ class Position:
             next_epoch=None,
             rank_bound=False,
             carried_in=(),
+            tables={},
+            last_set_epochs=self.set_epochs if self.steps else (),
             base_seed=None,
             set_epochs=(),
             later_set_epochs=(),

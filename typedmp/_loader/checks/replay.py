@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterable, Sequence
 
-from typedmp._data import FIRST_ITEMS, digest
+from typedmp._data import FIRST_ITEMS, digest, is_known_stream
 from typedmp._errors import StateError
 from typedmp._loader.checkpoint import draws
 from typedmp._loader.checkpoint.draws import Generators, GeneratorStates
@@ -12,11 +12,16 @@ from typedmp._loader.checkpoint.draws import Generators, GeneratorStates
 class ReplayDiffers(StateError):
     """A refusal that is known only once the resumed epoch starts."""
 
+    @property
+    def cause(self) -> str:
+        """Its first sentence, without the ways out."""
+        return str(self).partition(". ")[0]
+
 
 def cannot_resume(name: str, cause: str) -> ReplayDiffers:
     return ReplayDiffers(
-        f"{name} cannot be put back in its place: {cause}. For exact resumes, pass seed= and draw"
-        " only from the global generators or typedmp.rng(), or give it state_dict and"
+        f"{name} cannot be put back in its place: {cause}. An exact resume needs seed=, and draws"
+        " from only the global generators or typedmp.rng(), or else state_dict and"
         " load_state_dict. With strict_resume=False, the loader starts the next epoch instead"
     )
 
@@ -31,9 +36,10 @@ def add_digests(start: list[int | None], items: Iterable[object]) -> None:
 
 def check_start(source: object, saved: Sequence[int | None], now: Sequence[int | None]) -> None:
     if tuple(now[: len(saved)]) != tuple(saved):
-        raise cannot_resume(
-            type(source).__name__, "read again, it starts with other items than in the saved run"
-        )
+        cause = "read again, it starts with other items than in the saved run"
+        if is_known_stream(source):
+            cause += ". In typedmp.pipes.IterableWrapper(stream), its shuffles follow the seed"
+        raise cannot_resume(type(source).__name__, cause)
 
 
 def check_draws(

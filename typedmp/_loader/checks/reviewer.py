@@ -26,6 +26,7 @@ class EpochReviewer:
 
     def __init__(self, source: Source, warner: Warner, postbox: Postbox | None) -> None:
         self._warner, self._agreement = warner, source.agreement()
+        self._changed = source.changed.names
         self._batch_size = source.plan.batch_size
         self._reported_length = source.options.reported_length
         self.reviews = self._agreement is not None or self._reported_length is not None
@@ -45,6 +46,8 @@ class EpochReviewer:
                 self._refusal, self.reviews = self._refusal or self._shards.refusal, True
             case "dropped samples":
                 self._add_dropped(int(notice.text))
+            case "changed variable":
+                self._changed.add(notice.text)
             case _:
                 assert_never(notice.topic)
 

@@ -68,7 +68,7 @@ def digest_of_names(sources: Iterable[object]) -> int | None:
     A list of one has no order, and often holds a folder that each job names differently.
     """
     lists: list[Any] = [each for each in sources if type(each) in (list, tuple)]
-    names = (map(_name_in, _some_of(each)) for each in _some_of(lists) if len(each) > 1)
+    names = (map(name_in, _some_of(each)) for each in _some_of(lists) if len(each) > 1)
     return digest([digest(list(each)) for each in names])
 
 
@@ -117,7 +117,7 @@ def _numbers(values: object) -> list[object]:
     return [each.tolist() if hasattr(each, "tolist") else each for each in _some_of(values)]
 
 
-def _name_in(entry: Any) -> object:  # Any: the user's
+def name_in(entry: Any) -> object:  # Any: the user's
     """The entry, or the first field of one such as a path with its label. None if it is no name."""
     kind: type = entry.__class__
     if issubclass(kind, int | np.integer):

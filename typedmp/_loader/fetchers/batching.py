@@ -4,7 +4,7 @@ import itertools
 import time
 from collections.abc import Callable, Iterator
 
-from typedmp._engine import BeforeSample, Notice, Reply
+from typedmp._engine import BeforeSample, Loss, Notice, Reply
 from typedmp._loader.checks.duplicates import FirstSamples
 from typedmp._loader.plan import EpochPlan
 from typedmp._loader.workers.replica import Replica
@@ -14,7 +14,10 @@ from typedmp._random import locate, mix, reseed
 class Batcher:
     """Takes batches from one shard's items."""
 
-    def __init__(self, replica: Replica, plan: EpochPlan, key: int, count: int) -> None:
+    def __init__(
+        self, replica: Replica, plan: EpochPlan, key: int, count: int, *, replays: bool = False
+    ) -> None:
+        """With `replays`, it is going to make all of the epoch's earlier batches again."""
         self.items: Iterator[object] = iter(())
         self.count = count
         """How many times a batch has been asked for."""
@@ -25,7 +28,9 @@ class Batcher:
         self._replica = replica
         # With no workers and no batching, torch asks past the end.
         self._stays_ended = plan.batched or replica.placement != "inline"
-        self._collate_fn, self._plan, self._key = replica.collate_fn, plan, key
+        self._plan, self._key = plan, key
+        harmless: Loss = "this epoch" if replays else "restored"
+        self._collate_fn = replica.tried(replica.collate_fn, plan, harmless)
 
     def seed(self, number: int) -> None:
         if self._plan.seed is not None:

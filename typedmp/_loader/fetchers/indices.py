@@ -4,6 +4,7 @@ import contextlib
 import inspect
 import time
 from collections.abc import Iterable, Sequence, Sized
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -29,7 +30,8 @@ class IndexFetcher(Fetcher):
 
     def __init__(self, replica: Replica, plan: EpochPlan) -> None:
         dataset, options = replica.dataset, plan.options
-        self._dataset, self._collate_fn, self.batched = dataset, replica.collate_fn, plan.batched
+        self._dataset, self.batched = dataset, plan.batched
+        self._collate_fn = replica.tried(replica.collate_fn, plan)
         self.in_bulk = plan.batched and loads_in_bulk(dataset)
         self._seeded, self._skips = plan.seed is not None, options.skip_errors > 0
         self._replica = replica
@@ -47,6 +49,9 @@ class IndexFetcher(Fetcher):
             load = samples.seeding(load, lambda index: replica.seeded_generators.of_sample(index))
         if options.retries:
             load = samples.retrying(load, options.retries)
+        if plan.losses:
+            tried = replica.tried(partial(_call_with, load), plan)
+            load = lambda key, request: tried((key, request))  # noqa: E731  # too short for a def
         self._load, self._is_plain = load, load is call and not (self._skips or in_bulk)
 
     def fetch(self, work: IndexWork, before_sample: BeforeSample | None, /) -> Reply:
@@ -132,6 +137,10 @@ class WithOwnState(FetcherWrapper):
         self._behind = 0 if own is not None or self._snapshots.has_none else self._behind + 1
         reply.state = ShardState(self._batches, self._behind, own, failure=self._snapshots.failure)
         return reply
+
+
+def _call_with(load: Load, arguments: tuple[int, object]) -> object:
+    return load(*arguments)
 
 
 def _is_async(dataset: object) -> bool:

@@ -53,7 +53,7 @@ class IterableFetcher(Fetcher):
     ) -> None:
         dataset = self._dataset = replica.dataset
         key, count = mix(plan.samples_key, 0, shard), state.batches - state.behind
-        batcher = self._batcher = Batcher(replica, plan, key, count)
+        batcher = self._batcher = Batcher(replica, plan, key, count, replays=not count)
         self._generators: draws.Generators = GLOBALS if plan.seed is None else {}
         self._draws = FirstDraws(self._generators, state.first_draws[:2])
         self._skips_snapshots = plan.options.snapshot_every_n_steps != 1

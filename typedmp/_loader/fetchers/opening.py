@@ -4,8 +4,8 @@ import contextlib
 from functools import partial
 
 from typedmp._engine import Fetcher, ShardPlace
-from typedmp._loader.checkpoint.carried import FindSets, ReportsCarried, StreamWatch, put_back
-from typedmp._loader.checkpoint.holdings import sets_of_functions
+from typedmp._loader.checkpoint.carried import FindRemembered, ReportsCarried, StreamWatch, put_back
+from typedmp._loader.checkpoint.holdings import remembered_by_functions
 from typedmp._loader.checkpoint.own_state import keeps_state
 from typedmp._loader.checkpoint.shards import ShardState
 from typedmp._loader.fetchers.concurrent import ConcurrentFetcher
@@ -18,11 +18,20 @@ from typedmp._loader.fetchers.indices import IndexFetcher, WithOwnState
 from typedmp._loader.fetchers.iterable import open_iterable
 from typedmp._loader.fetchers.pipe import PipeFetcher
 from typedmp._loader.options import loadable
+from typedmp._loader.variables.watch import ReportsChanges, variables_of_loading
 from typedmp._loader.workers.replica import Orders, Replica
 from typedmp._random import borrowed_globals
 
 
 def open_fetcher(replica: Replica, orders: Orders, place: ShardPlace) -> Fetcher:
+    fetcher, plan = _open_with_draws(replica, orders, place), orders.plan
+    if replica.is_shared or (plan.kind != "pipe" and plan.options.seed is None):
+        return fetcher  # Without a seed, only the order of the samples is repeated.
+    variables = variables_of_loading(plan.kind, replica.dataset, replica.collate_fn)
+    return ReportsChanges(fetcher, variables) if variables.by_name else fetcher
+
+
+def _open_with_draws(replica: Replica, orders: Orders, place: ShardPlace) -> Fetcher:
     plan, placement = orders.plan, replica.placement
     # Only a seed that the program gave is a promise to repeat the draws.
     checks = plan.options.seed is not None and place.shard == plan.first_shard
@@ -49,12 +58,14 @@ def _open_stream(replica: Replica, orders: Orders, place: ShardPlace) -> Fetcher
     if not (replica.is_persistent or state.carried):
         return opener(replica, orders, place)
     streams = loadable(dataset).wrapped() if is_pipe else [dataset]
+    remembered: FindRemembered = (
+        partial(remembered_by_functions, loadable(dataset)) if is_pipe else dict
+    )
     if state.carried and not replica.has_served:
-        put_back(streams, state.carried)
+        put_back(streams, remembered, state.carried)
     if not keeps_state(dataset):  # First, so that the program's own changes do not count.
         replica.catch_up(orders, place)
-    sets: FindSets = partial(sets_of_functions, loadable(dataset)) if is_pipe else dict
-    watch = StreamWatch(streams, sets, state.carried or ())
+    watch = StreamWatch(streams, remembered, state.carried or ())
     # A worker's shards share one pipe, and on a resume a named source may have another place.
     is_shared = is_pipe and (len(plan.shards) > 1 or loadable(dataset).has_names())
     return ReportsCarried(opener(replica, orders, place), watch, with_values=not is_shared)

@@ -65,6 +65,7 @@ def pipe_epoch(plan: EpochPlan, index: int) -> tuple[PipeEpoch, int]:
         warns_of_idle_shards=not plan.automatic,
         has_new_workers=plan.has_new_workers,
         split_rule=plan.split_rule,
+        losses=plan.losses,
         survey=plan.pipe_survey,
     )
     return epoch, shard.number if is_tied else index

@@ -15,6 +15,7 @@ from typedmp._loader.checkpoint.position import CurrentState, Position
 from typedmp._loader.checkpoint.shards import ShardState
 from typedmp._loader.options import Options
 from typedmp._loader.plan import EpochPlan, saved_by_this_rank
+from typedmp._loader.variables.watch import ChangedVariables
 from typedmp._loader.workers.changes import Change
 from typedmp._loader.workers.replica import Orders
 from typedmp._random import borrowed_globals
@@ -42,6 +43,7 @@ class Source(ABC):
         self.pins_memory = options.pin_memory
         self.useful_workers: int | None = None
         self.after_the_epoch: list[Callable[[], None]] = []
+        self.changed = ChangedVariables(options)
         self._dataset_at_start = Frozen(None)
 
     # What a loader asks before any epoch.
@@ -90,11 +92,13 @@ class Source(ABC):
 
     def follow(self, last: "Source", epoch: Epoch) -> None:
         """Take over what the last epoch has left in the datasets."""
+        self.changed.follow(last.changed, has_loaded=epoch.delivered > 0)
         if last.tracks_shards and len(left_over := last.left_over(epoch)) == len(self.states):
             self.states = left_over
 
     def restore(self, saved: Position) -> None:
         """Go to a saved position, loading nothing."""
+        self.changed.restore(saved)
         is_ours = saved_by_this_rank(self.options, saved)
         if saved.dataset is not None and is_ours:
             # A dataset that saves a global generator means that of the process that reads it.
@@ -103,6 +107,14 @@ class Source(ABC):
                 self.bring_to(self.options.dataset, saved.dataset)
         if self.tracks_shards and saved.shards and len(saved.shards) == len(self.states):
             self.states = [ShardState.load(each, trust_own=is_ours) for each in saved.shards]
+
+    def indexed_data(self) -> Sequence[object]:
+        """What its positions refer to. Not a dataset with a state, which may restore its lists."""
+        return [] if own_state.keeps_state(self.options.dataset) else [self.options.dataset]
+
+    def has_more_after(self, saved: Position) -> bool:
+        """If not, the loop may already have made the next epoch's lists."""
+        return saved.running
 
     @abstractmethod
     def open_sampler(self, *, keep: bool) -> None:
@@ -162,6 +174,8 @@ class Source(ABC):
     def capture(self, position: Position, epoch: Epoch | None) -> Position:
         """`position`, with this source's part. `epoch` is the one that it served, if any."""
         states: Sequence[ShardState] = ()
+        if epoch is not None:
+            position = self.changed.capture(position, is_rewound=epoch.is_rewound)
         if epoch is not None and self.tracks_shards:
             states = self.states_now(epoch) if position.running else self.left_over(epoch)
         dataset, current = self.options.dataset, None

@@ -1,5 +1,6 @@
 """Map-style datasets: each task is one batch's indices, from this rank's share of the sampler."""
 
+import contextlib
 import math
 from collections.abc import Sequence, Sized
 from dataclasses import dataclass, replace
@@ -26,7 +27,7 @@ from typedmp._loader.sources.sampling import Order, Reading, generators_of, is_f
 from typedmp._loader.sources.saved_order import resume_by_replay, resume_from_snapshot, save_order
 from typedmp._loader.sources.steps import Steps
 from typedmp._loader.workers.changes import Change
-from typedmp._random import GLOBALS
+from typedmp._random import GLOBALS, borrowed_globals, kept_generators, owns_globals
 from typedmp._torch.loader import is_torch_pipe, loads_in_bulk
 
 _POSITIONS_PER_BATCH = 1 << 32
@@ -39,6 +40,19 @@ class _Step(Task):
 
     start: int = 0
     units: Sequence[object] = ()
+
+
+def _length_of_sampler(sampler: object, dataset: object) -> int | None:
+    """Some make their batches to count them, and saving a state must not use up their draws."""
+    if not is_foreign(sampler):
+        return length_or_none(sampler)
+    kept = [(each, each.save()) for each in kept_generators(sampler, "", dataset)]
+    try:
+        with borrowed_globals() if owns_globals() else contextlib.nullcontext():
+            return length_or_none(sampler)
+    finally:
+        for generator, state in kept:
+            generator.restore(state)
 
 
 class IndexedSource(Source):
@@ -99,7 +113,7 @@ class IndexedSource(Source):
             "batch size": steps.size if grouped else options.batch_size,
             "drop_last": steps.grouping == "drop last" if grouped else bool(options.drop_last),
             "sampler": type(steps.sampler).__name__,
-            "sampler length": length_or_none(steps.sampler),
+            "sampler length": _length_of_sampler(steps.sampler, options.dataset),
         }
         if isinstance(steps.sampler, BudgetBatchSampler):
             described["checksum of lengths and budget"] = steps.sampler.checksum
@@ -280,7 +294,7 @@ class IndexedSource(Source):
         # Under `distributed=` all ranks read one order, so any rank's snapshot of it will do.
         saved_here = saved_by_this_rank(self.options, saved)
         same_order = saved_here or bool(self.options.distributed)
-        has_rest = same_order and saved.running and order and not self._steps.is_at_its_end(order)
+        has_rest = same_order and self.has_more_after(saved)
         if has_rest and saved.selection_digest not in (None, self._digest_of_selection()):
             raise selection.other_selection()
         if not same_order:
@@ -305,6 +319,9 @@ class IndexedSource(Source):
         carries_over = saved.follows_an_epoch and not is_told
         if is_foreign(sampler) and carries_over and not is_known:
             check_sampler_keeps_nothing(sampler, self.options.dataset)
+
+    def has_more_after(self, saved: Position) -> bool:
+        return bool(saved.running and saved.order and not self._steps.is_at_its_end(saved.order))
 
     def _replay(self, order: SavedOrder, last_draws: GeneratorStates | None) -> None:
         try:

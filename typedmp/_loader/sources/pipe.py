@@ -9,7 +9,8 @@ from dataclasses import replace
 from typedmp._engine import Dispatcher, Epoch, Lockstep, PipeEpoch, Ranks, Reply, SavedCursor, Task
 from typedmp._errors import StateError
 from typedmp._loader.checkpoint.format import Signature
-from typedmp._loader.checkpoint.holdings import sets_of_functions
+from typedmp._loader.checkpoint.holdings import remembered_by_functions
+from typedmp._loader.checkpoint.own_state import keeps_state
 from typedmp._loader.checkpoint.position import Position, SavedShard
 from typedmp._loader.checkpoint.shards import ShardState
 from typedmp._loader.checks.selection import digest_of_names, other_selection
@@ -132,25 +133,28 @@ class PipeSource(StreamSource):
     def streams(self) -> Sequence[object]:
         return self._pipe.wrapped()
 
-    def remembered_sets(self) -> dict[str, object]:
-        return sets_of_functions(self._pipe)
+    def remembered(self) -> dict[str, object]:
+        return remembered_by_functions(self._pipe)
 
     def restore(self, saved: Position) -> None:
         super().restore(saved)
         self._was_dealt = saved.was_dealt
         self._files_digest = saved.files_digest if saved.running else None
         is_ours = bool(self.options.distributed) or saved_by_this_rank(self.options, saved)
-        is_checked = is_ours and saved.running and not self._has_names
+        is_checked = is_ours and not self._has_names
         differs = saved.selection_digest not in (None, self._selection_digest)
-        if is_checked and differs and not self._has_given_all(saved):
+        if is_checked and differs and self.has_more_after(saved):
             raise other_selection()
 
-    def _has_given_all(self, saved: Position) -> bool:
-        """If so, the loop may already have made the next epoch's lists."""
+    def indexed_data(self) -> Sequence[object]:
+        streams = (each for each in self.streams() if not keeps_state(each))
+        return [] if self._has_names else [*self._pipe.lists(), *self._pipe.map_pipes(), *streams]
+
+    def has_more_after(self, saved: Position) -> bool:
         try:
-            return saved.steps >= self.length(self.options, saved)
+            return saved.running and saved.steps < self.length(self.options, saved)
         except TypeError:  # it has no length
-            return False
+            return True
 
     def draw_pipe_seed(self) -> int:
         key = self.plan.order_key

@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import chain
 
 from typedmp._engine import Epoch, Task
+from typedmp._loader import epoch_numbers
 from typedmp._loader.checkpoint import carried
 from typedmp._loader.checkpoint.draws import Generators
 from typedmp._loader.checkpoint.position import Position
@@ -14,6 +15,7 @@ from typedmp._loader.checkpoint.shards import ShardState
 from typedmp._loader.options import Options
 from typedmp._loader.plan import EpochPlan, saved_by_this_rank
 from typedmp._loader.sources.base import Source, length_or_none
+from typedmp._loader.tables.rehearsal import rewritten_by_set_epoch
 from typedmp._loader.workers.changes import Change
 from typedmp._random import TORCH_GLOBAL
 
@@ -39,7 +41,7 @@ class StreamSource(Source, ABC):
     def streams(self) -> Sequence[object]:
         """The user's iterables, as the training process has them."""
 
-    def remembered_sets(self) -> dict[str, object]:
+    def remembered(self) -> dict[str, object]:
         """Those of a pipe's functions, by name."""
         return {}
 
@@ -54,18 +56,22 @@ class StreamSource(Source, ABC):
         super().restore(saved)
         if not (found := saved.carried_in if saved.running else saved.carried):
             return
+        numbers = epoch_numbers.read(self.options)
+        is_untold = None not in numbers and numbers == saved.last_set_epochs
+        anew = () if is_untold else rewritten_by_set_epoch(self.streams(), saved.epoch)
+        found = tuple({k: v for k, v in each.items() if k not in anew} for each in found)
         fits = not any(found[1:]) or len(found) - 1 == len(self.states)
         are_ours = fits and saved_by_this_rank(self.options, saved)
-        streams, sets = self.streams(), self.remembered_sets
+        streams, remembered = self.streams(), self.remembered
         lost: Iterator[Iterable[str]]
         if saved.running:  # A stream's replay shows whether its own changes matter.
             at_save = saved.carried[0] if saved.carried else {}
-            lost = (carried.lost_sets(sets(), each, at_save) for each in found)
+            lost = (carried.lost_sets(remembered(), each, at_save) for each in found)
         else:
-            lost = (carried.beyond_repair(streams, sets, e) if are_ours else e for e in found)
+            lost = (carried.beyond_repair(streams, remembered, e) if are_ours else e for e in found)
         carried.refuse(chain.from_iterable(lost))
         if are_ours:
-            carried.put_back(streams, found[0])
+            carried.put_back(streams, remembered, found[0])
             self._take_over(found)
 
     def begin(self, plan: EpochPlan, changes: Sequence[Change]) -> None:
@@ -73,7 +79,7 @@ class StreamSource(Source, ABC):
         is_read_here = plan.kind == "pipe" or self.options.placement == "inline"
         earlier = self._carried_in[0] if self._carried_in else ()
         streams = self.streams() if is_read_here else ()
-        self._watch = carried.StreamWatch(streams, self.remembered_sets, earlier)
+        self._watch = carried.StreamWatch(streams, self.remembered, earlier)
 
     def end(self) -> None:
         if self._watch is not None and not sys.is_finalizing():  # Its modules may be gone by then.
@@ -98,8 +104,8 @@ class StreamSource(Source, ABC):
         here = self._watch.carried()
         shards = (each.carried or carried.Carried() for each in states)
         if here and not self.keeps_its_streams:
-            sets = self.remembered_sets()
-            here = {name: value if name in sets else None for name, value in here.items()}
+            remembered = self.remembered()
+            here = {name: value if name in remembered else None for name, value in here.items()}
         return [here, *shards]
 
     def open_sampler(self, *, keep: bool) -> None:

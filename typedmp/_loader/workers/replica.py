@@ -3,12 +3,13 @@
 import contextlib
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from typedmp._engine import ShardPlace
+from typedmp._engine import Loss, ShardPlace
 from typedmp._loader.fetchers.event_loop import EventLoop
 from typedmp._loader.options import Placement
 from typedmp._loader.plan import EpochPlan
+from typedmp._loader.variables.watch import COLLATION, trial_of, variables_of_loading
 from typedmp._loader.workers.changes import Change, ChangeReceiver
 from typedmp._loader.workers.generators import SeededGenerators
 from typedmp._random import (
@@ -18,6 +19,8 @@ from typedmp._random import (
     reseed,
     state_digest,
 )
+
+T = TypeVar("T")
 
 
 class Orders(NamedTuple):
@@ -47,8 +50,9 @@ class Replica:
         self.is_persistent = False
         self.receiver: ChangeReceiver | None = None
         self.warnings: list[str] = []
-        on_threads = placement == "thread" or plan.options.concurrency > 1
-        self._follows_keys = plan.kind == "map" and plan.seed is not None and not on_threads
+        self.is_shared = placement == "thread" or plan.options.concurrency > 1
+        """Whether several threads read it at once."""
+        self._follows_keys = plan.kind == "map" and plan.seed is not None and not self.is_shared
         self._seeds_collation = plan.seed is not None and placement != "thread"
         self._reseeds = plan.kind == "map" and placement == "process" and not self._follows_keys
         self._to_reseed: dict[int, tuple[KeptGenerator, int]] = {}
@@ -64,6 +68,18 @@ class Replica:
     def seeded_generators(self) -> SeededGenerators:
         dataset = self.dataset if self._follows_keys else None
         return SeededGenerators(dataset, self.collate_fn if self._seeds_collation else None)
+
+    def tried(
+        self, function: Callable[[Any], T], plan: EpochPlan, harmless: Loss = "restored"
+    ) -> Callable[[Any], T]:  # Any: samples, or what is asked of the dataset
+        """The `collate_fn` or a load, made to refuse if it depends on what a resume has lost."""
+        if self.is_shared or not plan.losses:
+            return function
+        collates = function is self.collate_fn
+        found = variables_of_loading(plan.kind, self.dataset, self.collate_fn)
+        variables = found.found_again(lambda owner: (owner == COLLATION) == collates)
+        trial = trial_of(variables, {k: v for k, v in plan.losses.items() if v != harmless})
+        return function if trial is None else trial.around(function)
 
     def initialise(
         self, worker_init_fn: Callable[[int], object] | None, plan: EpochPlan, place: ShardPlace

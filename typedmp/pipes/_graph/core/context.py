@@ -6,9 +6,9 @@ import threading
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
-from typedmp._engine import Decided
+from typedmp._engine import Decided, Loss
 from typedmp._random import KeptGenerator, mix
 from typedmp.pipes._graph.core.decisions import Ledger
 from typedmp.pipes._graph.core.journal import Journal
@@ -52,6 +52,8 @@ class ShardContext:
         default_factory=WeakKeyDictionary[Node, list[tuple[KeptGenerator, int]]]
     )
     """Under a seed, those of each step's function. A `flatmap` may make new steps for each item."""
+    called_steps: WeakSet[Node] = field(default_factory=WeakSet[Node])
+    """Those whose first call is over, so that their generators are all known."""
     dispatch: DispatchClient | None = None
     retries: int = 0
     skips_errors: bool = False
@@ -65,6 +67,8 @@ class ShardContext:
     """The node that runs in place of each one that the user's code may iterate."""
     starts: dict[str, int] | None = None
     """In a dealer: a digest of the first items of each source, which every reading must match."""
+    losses: Mapping[str, Loss] = field(default_factory=dict[str, Loss])
+    """See `PipeEpoch.losses`."""
     journal: Journal | None = None
     """In a loader's shard, if the pipe has named sources."""
     ledger: Ledger = field(default_factory=Ledger)

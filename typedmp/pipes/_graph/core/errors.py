@@ -15,7 +15,7 @@ from time import sleep
 from typing import TYPE_CHECKING, Any
 
 from typedmp._errors import add_note
-from typedmp._loader import pause_after
+from typedmp._loader import DependsOnEarlierCalls, pause_after
 from typedmp._random import remember_draws
 from typedmp._urls import BriefRepr, without_secrets
 from typedmp.pipes._graph.core.shared_draws import may_use_globals
@@ -104,6 +104,8 @@ class Attempts:
     def again(self, error: Exception, *, same_draws: bool = True) -> bool:
         """Get ready for another try, or say that the item is to be skipped, or raise `error`."""
         self._failures += 1
+        if isinstance(error, DependsOnEarlierCalls):
+            raise error
         if self._failures > self._allowed or not _rewind_streams(self._item):
             if not self._skips:
                 raise error

@@ -13,12 +13,22 @@ import threading
 import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future
-from itertools import count, takewhile
+from itertools import chain, count, islice, takewhile
+from types import GeneratorType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from typedmp._random import KeptGenerator, current_key, mix, state_digest, used_generators
+from typedmp._loader import copy_of_item
+from typedmp._random import (
+    KeptGenerator,
+    current_key,
+    mix,
+    remember_draws,
+    state_digest,
+    used_generators,
+)
 from typedmp.pipes._graph.core.generators import close_generator
 from typedmp.pipes._graph.core.node import Has, Node
+from typedmp.pipes._graph.core.shared_draws import may_use_globals
 
 if TYPE_CHECKING:
     from typedmp.pipes._graph.core.context import ShardContext
@@ -40,27 +50,31 @@ class _Salted(NamedTuple):
 
 def with_kept_draws(at: StepCursor, function: Callable[[Any], T]) -> Callable[[Any], T]:
     """`function`, which is the step's own, made to draw by the key of each item."""
-    if not (generators := _generators_of(at)):
+    if at.scope.context.reseed is None:
         return function
+    kept = _Kept(at)
 
     def call(item: object) -> T:
-        with _seeded(generators, current_key()):
+        if not kept.generators:
+            return function(item)
+        with _seeded(kept.generators, current_key()):
             return function(item)
 
-    return call
+    return lambda item: call(item) if kept.is_complete else kept.first_call(call, item)
 
 
 def with_kept_draws_in_outputs(
     at: StepCursor, expand: Callable[[Any], Iterable[T]]
 ) -> Callable[[Any], Iterable[T]]:
     """Likewise, and also while an iterator that it returns is read."""
-    if not (generators := _generators_of(at)):
+    if at.scope.context.reseed is None:
         return expand
+    kept = _Kept(at)
 
     def each_of(outputs: Iterator[T], key: tuple[int, ...]) -> Iterator[T]:
         try:
             for number in count():
-                with _seeded(generators, (*key, number)):
+                with _seeded(kept.generators, (*key, number)):
                     output = next(outputs, _END)
                 if output is _END:
                     return
@@ -69,11 +83,56 @@ def with_kept_draws_in_outputs(
             close_generator(outputs)
 
     def outputs_of(item: object) -> Iterable[T]:
-        with _seeded(generators, key := current_key()):
+        if not kept.generators:
+            return expand(item)
+        with _seeded(kept.generators, key := current_key()):
             outputs = expand(item)
         return each_of(outputs, key) if isinstance(outputs, Iterator) else outputs
 
-    return outputs_of
+    def begun(item: object) -> Iterable[T]:
+        outputs = outputs_of(item)
+        return _begun(iter(outputs)) if GeneratorType in type(outputs).__mro__ else outputs
+
+    return lambda item: outputs_of(item) if kept.is_complete else kept.first_call(begun, item)
+
+
+def _begun(outputs: Iterator[T]) -> Iterator[T]:
+    """The same items, with the first made now, since a generator's code runs only once asked."""
+    first = list(islice(outputs, 1))
+
+    def whole() -> Iterator[T]:
+        try:
+            yield from chain(first, outputs)
+        finally:
+            close_generator(outputs)
+
+    return whole()
+
+
+class _Kept:
+    """The generators of a cursor's function, with any that its first call makes."""
+
+    def __init__(self, at: StepCursor) -> None:
+        self.generators = _generators_of(at)
+        self.is_complete = at.node in at.scope.context.called_steps
+        self._at = at
+
+    def first_call(self, call: Callable[[object], T], item: object) -> T:
+        """Made again if it has made a generator, whose draws then had no key."""
+        at, context = self._at, self._at.scope.context
+        rewind, spares = remember_draws(globals_too=may_use_globals()), list[object]()
+        with contextlib.suppress(Exception):  # It holds an open file, say.
+            spares.append(copy_of_item(item))
+        result, self.is_complete = call(item), True
+        context.called_steps.add(at.node)
+        if len(_search(at.node)) <= len(self.generators):
+            return result
+        del context.kept_generators[at.node]
+        self.generators = _generators_of(at)
+        for spare in spares:
+            rewind()
+            result = call(spare)
+        return result
 
 
 class PooledCalls:
@@ -133,10 +192,14 @@ def _kept_by(node: Node, context: ShardContext) -> list[tuple[KeptGenerator, int
     if Has.CALLBACK not in node.own_has or node.runs_user_iterable:
         return []
     if node not in context.kept_generators:  # A cycle opens the step again for each lap.
-        found = used_generators([each for each in vars(node).values() if callable(each)], "")
+        found = _search(node)
         with _lock() if found else contextlib.nullcontext():
             context.kept_generators[node] = [(each, state_digest(each)) for each in found]
     return context.kept_generators[node]
+
+
+def _search(node: Node) -> list[KeptGenerator]:
+    return used_generators([each for each in vars(node).values() if callable(each)], "")
 
 
 def _salted(

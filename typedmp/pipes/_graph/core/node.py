@@ -69,8 +69,12 @@ class Node:
     """Whether a resume has it read its input only as far as its own place, however far it was."""
     measure: Callable[[Any], int] | None = None
     """What of an input decides where it goes, such as its length. A resume must find the same."""
-    chooser: object = None
-    """A function of the user's that decides which items it gives."""
+    function: Callable[[Any], Any] | None = None
+    """The code of the user's that it calls with each input."""
+    chooses = False
+    """Whether that function decides which items it gives."""
+    replays = False
+    """Whether a resume has it go through all of its earlier inputs again."""
     runs_user_iterable = False
     pairs_inputs = False
     """Whether each of its items is made of one from each input."""

@@ -1,18 +1,19 @@
-"""Resuming a step whose function remembers earlier items, as a filter with a `seen` set does."""
+"""Resuming a step whose function remembers earlier items, as a filter with a `seen` set does.
+
+A `filter` or `flatmap` that has filled a container is replayed. Any other function that has changed
+its variables is called twice on its first items, and refused if those decide its results.
+"""
 
 from __future__ import annotations
 
-import functools
-import sys
-import types
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sized
-from itertools import chain, islice
-from typing import TYPE_CHECKING, cast
+from collections.abc import Callable, Iterable, Mapping, Sized
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from typedmp._data import FIRST_ITEMS
-from typedmp._ipc import CONTAINERS, attribute_paths
-from typedmp._loader import ReplayDiffers
+from typedmp._engine import Loss
+from typedmp._loader import ReplayDiffers, Variables, containers_of, trial_of
+from typedmp._random import used_generators
 from typedmp.pipes._graph.core.journal import LATER
 from typedmp.pipes._graph.core.node import Items, Node, OptionalWrapper, State
 from typedmp.pipes._graph.core.places import skip
@@ -20,37 +21,51 @@ from typedmp.pipes._graph.core.places import skip
 if TYPE_CHECKING:
     from typedmp.pipes._graph.core.cursor import StepCursor
 
-_NOT_THE_USERS = sys.stdlib_module_names | {"typedmp", "torch", "numpy"}
-_CALLS = functools.partial, types.MethodType, types.BuiltinMethodType, types.SimpleNamespace
-_FEW = 16
-"""A container with more items is not searched for others."""
-_MOST_OBJECTS = 256
-"""The nearest are searched first."""
+T = TypeVar("T")
 
 
 def with_replay(at: StepCursor, saved: State) -> Node:
     """The cursor's node, made to replay on a resume if its function turns out to remember."""
     if at.reader is not None and isinstance(at.reader.node, _Remembering):
         return at.node
-    containers = _containers_of(at.node.chooser)
+    containers = containers_of(at.node.function)
     is_watched = containers or _Remembering.saved_by(at.node, saved)
     return _Remembering(at.node, containers) if is_watched else at.node
 
 
-def sets_of(nodes: Iterable[Node]) -> dict[str, object]:
-    """Those that the steps' functions hold, by names that are the same in every run."""
+def with_trial(at: StepCursor, function: Callable[[Any], T]) -> Callable[[Any], T]:
+    """The step's function, made to refuse if that needs what a resume has lost."""
+    node, context, reader = at.node, at.scope.context, at.reader and at.reader.node
+    if not context.losses or node.function is None:
+        return function
+    is_rebuilt = not (at.is_resumed or at.scope.lap)
+    # A dispatcher was ahead of the shards when the program saved the function's values.
+    goes_back = context.starts is not None or any(e.node.rereads for e in (at, *at.readers()))
+    matters = {"earlier epoch": True, "this epoch": not is_rebuilt, "restored": goes_back}
+    if isinstance(reader, _Remembering) and reader.is_filled:
+        matters |= {"this epoch": False, "restored": False}
+    losses: dict[str, Loss] = {name: loss for name, loss in context.losses.items() if matters[loss]}
+    trial = trial_of(Variables([(node.label, node.function)]), losses)
+    return function if trial is None else trial.around(function)
+
+
+def remembered_by(nodes: Iterable[Node]) -> dict[str, object]:
+    """By names that are the same in every run: the sets that decide which items come, and the
+    generators of `apply`, which no seed moves on."""
     found: dict[str, object] = {}
-    for node in (each for each in nodes if each.chooser is not None):
-        for path, container in _containers_of(node.chooser).items():
-            if issubclass(type(container), set):
-                name = f"the set {path} of {node.label}"
-                found[f"{name} #{len(found) + 1}" if name in found else name] = container
+    for node in nodes:
+        containers = containers_of(node.function) if node.chooses else {}
+        held = [(f"set {k}", each) for k, each in containers.items() if set in type(each).__mro__]
+        generators = used_generators(node.function, "") if node.replays else ()
+        for path, each in [*held, *((f"generator {g.path}", g.generator) for g in generators)]:
+            name = f"the {path} of {node.label}"
+            found[f"{name} #{len(found) + 1}" if name in found else name] = each
     return found
 
 
 def may_remember(node: Node) -> bool:
     """Whether its function holds a set, or another container that is still to be filled."""
-    containers = () if node.chooser is None else _containers_of(node.chooser).values()
+    containers = containers_of(node.function).values() if node.chooses else ()
     return any(issubclass(type(each), set) or not len(each) for each in containers)
 
 
@@ -66,11 +81,14 @@ class _Remembering(OptionalWrapper):
     def __init__(self, source: Node, containers: Mapping[str, Sized]) -> None:
         super().__init__(source)
         self._containers = containers
+        self.is_filled = False
+        """Whether the saved run had filled any."""
 
     def run(self, at: StepCursor, saved: State) -> Items:
         fresh: State = saved, 0, (), {LATER: saved}
         earlier, given, sizes, latest = self.saved_by(self.source, saved) or fresh
         filled = {name: size for name, size, _ in sizes if name in self._containers}
+        self.is_filled = bool(filled)
         replays = self._must_replay(at, sizes, given)
         source = at.open(self.source, earlier if replays else latest[LATER])
         with at.reread():
@@ -136,44 +154,3 @@ class _Remembering(OptionalWrapper):
                 "use functools.cache, and the same state resumes at once."
             )
         return bool(lost)
-
-
-def _containers_of(function: object) -> dict[str, Sized]:
-    """By name, those in its variables and attributes, and in other objects of its own package.
-
-    Another library's are left out: a tokenizer's cache grows too, but decides nothing.
-    """
-    package: str | None = None
-    roots, classes = [("", function)], set[type]()
-
-    def is_searched(path: str, each: object) -> bool:
-        nonlocal package
-        kind = type(each)
-        if issubclass(kind, CONTAINERS):
-            return _size(each) <= _FEW
-        module = str((each if kind is types.FunctionType else kind).__module__).partition(".")[0]
-        if module in _NOT_THE_USERS and module != "__main__":
-            return issubclass(kind, _CALLS)
-        if module != (package := package or module):
-            return False
-        if kind is not types.FunctionType and kind not in classes:
-            classes.add(kind)
-            roots.extend((f"{path}.{k}", v) for k, v in vars(kind).items() if _may_be_used(k))
-        return True
-
-    # `is_searched` adds to the roots meanwhile.
-    held = (attribute_paths(root, name, into=is_searched, exhaustive=True) for name, root in roots)
-    found: dict[int, tuple[str, Sized]] = {}
-    for path, each in islice(chain.from_iterable(held), _MOST_OBJECTS):
-        if issubclass(type(each), CONTAINERS) and not issubclass(type(each), tuple | frozenset):
-            # The cast: the class has just been checked.
-            found.setdefault(id(each), (path.removeprefix("."), cast(Sized, each)))
-    return dict(found.values())
-
-
-def _may_be_used(name: str) -> bool:
-    return name == "__call__" or not name.startswith("__")
-
-
-def _size(container: object) -> int:
-    return len(cast(Sized, container))  # The cast: the caller has checked the class.

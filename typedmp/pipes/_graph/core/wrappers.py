@@ -34,7 +34,7 @@ def start(at: StepCursor, saved: State) -> Items:
     if reads_whole:
         pick = _Pick(node) if (key := at.lots_key) is None else _PickByLots(node, key)
         at.node = with_shared_draws(pick, at.scope)
-    elif node.chooser is not None and context.resumable:
+    elif node.chooses and context.resumable:
         at.node = with_replay(at, saved)
     return at.node.run(at, saved)
 

@@ -56,6 +56,7 @@ class PipeDispatcher:
             resumable=epoch.split_rule > 1,
             snapshot_every=epoch.snapshot_every,
             planned=plan.copies,
+            losses=epoch.losses,
             ledger=Ledger(
                 self._nodes if epoch.split_rule > 1 else (), decisions, in_dispatcher=True
             ),

@@ -23,7 +23,7 @@ from typedmp.pipes._graph.core import (
 )
 from typedmp.pipes._graph.core.decisions import Ledger
 from typedmp.pipes._graph.core.journal import items_given
-from typedmp.pipes._graph.core.remembering import may_remember, sets_of
+from typedmp.pipes._graph.core.remembering import may_remember, remembered_by
 from typedmp.pipes._graph.planning import Plan, Survey, survey
 from typedmp.pipes._graph.planning.markers import is_reader
 from typedmp.pipes._graph.planning.naming import Naming
@@ -89,8 +89,14 @@ class LoadableGraph:
         nodes = self._root.walk(lambda node: not isinstance(node, Listing))
         return [node.data for node in nodes if isinstance(node, IndexedItems)]
 
-    def remembered_sets(self) -> dict[str, object]:
-        return sets_of(self._root.walk())
+    def map_pipes(self) -> Sequence[object]:
+        return [node.sized for node in self._root.walk() if isinstance(node, Indices)]
+
+    def functions(self) -> Sequence[tuple[str, object]]:
+        return [(n.label, n.function) for n in self._root.walk() if n.function is not None]
+
+    def remembered(self) -> dict[str, object]:
+        return remembered_by(self._root.walk())
 
     def draws_from_seed(self, shuffle: bool | None) -> bool:
         streams = (own_shards(each, over_ranks=False) for each in self.wrapped())
@@ -216,6 +222,7 @@ class LoadableGraph:
             resumable=epoch.split_rule > 1,
             snapshot_every=epoch.snapshot_every,
             planned=plan.copies,
+            losses=epoch.losses,
             journal=journal,
             ledger=Ledger(root.walk() if is_checked else (), decisions),
             reporter=reporter,

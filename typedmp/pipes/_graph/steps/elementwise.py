@@ -17,6 +17,7 @@ from typedmp.pipes._graph.core import (
 )
 from typedmp.pipes._graph.core.kept_draws import with_kept_draws
 from typedmp.pipes._graph.core.keyed_draws import KeyedDraws
+from typedmp.pipes._graph.core.remembering import with_trial
 
 
 class Same(Node):
@@ -63,13 +64,14 @@ class Map(Same):
         super().__init__(label, source, has=has)
         self._fn = fn
         self._seeded = Has.CALLBACK in has
+        self.function = fn if self._seeded else None
 
     def run(self, at: StepCursor, saved: State) -> Items:
         name = f"map {self.height}"  # Once it stops counting, its state is that of its input.
         is_keyed = saved.__class__ is dict and name in saved
         made, has_drawn, start = saved[name] if is_keyed else (0, False, saved)
         source = (at.open_seeded if self._seeded else at.open)(self.source, start)
-        fn = with_kept_draws(at, self._fn) if self._seeded else self._fn
+        fn = with_kept_draws(at, with_trial(at, self._fn)) if self._seeded else self._fn
         fn = guarded(at, fn, draws=self._seeded)
         draws = KeyedDraws(at, has_drawn=has_drawn)
         if draws.is_on and (is_keyed or saved is None) and at.steers_a_resume():
@@ -98,7 +100,7 @@ class Filter(Node):
         super().__init__(label, source, has=has)
         self._keep = keep
         self._seeded = Has.CALLBACK in has
-        self.chooser = keep if self._seeded else None
+        self.function, self.chooses = keep if self._seeded else None, self._seeded
 
     def at_most(self, enough: int) -> int | None:
         return self.source.at_most(enough)
@@ -111,7 +113,7 @@ class Filter(Node):
         is_counted = saved.__class__ is dict and name in saved
         judged, has_drawn, start, *digest = saved[name] if is_counted else (0, False, saved)
         source = (at.open_seeded if self._seeded else at.open)(self.source, start)
-        keep = with_kept_draws(at, self._keep) if self._seeded else self._keep
+        keep = with_kept_draws(at, with_trial(at, self._keep)) if self._seeded else self._keep
         keep = guarded(at, keep, draws=self._seeded)
         draws = KeyedDraws(at, has_drawn=has_drawn)
         so_far = (judged, digest[0] if digest else -1) if is_counted else ()

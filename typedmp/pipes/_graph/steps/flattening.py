@@ -26,6 +26,7 @@ from typedmp.pipes._graph.core.agreement import ReportedOutputs, must_agree
 from typedmp.pipes._graph.core.generators import close_generator
 from typedmp.pipes._graph.core.kept_draws import with_kept_draws_in_outputs
 from typedmp.pipes._graph.core.keyed_draws import KeyedDraws
+from typedmp.pipes._graph.core.remembering import with_trial
 from typedmp.pipes._graph.steps.copying import copy_if_possible
 from typedmp.pipes._graph.steps.outputs import NotedOutputs, guarded_outputs, with_draws
 
@@ -56,7 +57,7 @@ class FlatMap(Node):
         super().__init__(label, source, has=has)
         self._expand, self._evidence = expand, evidence
         self._seeded = Has.CALLBACK in has
-        self.chooser = expand if self._seeded else None
+        self.function, self.chooses = expand if self._seeded else None, self._seeded
 
     def divides(self, shard: Shard) -> bool:
         # With fewer inputs than shards, such as one large file, some shards would get nothing.
@@ -67,7 +68,9 @@ class FlatMap(Node):
         return self.works
 
     def expander(self, at: StepCursor) -> Callable[[Any], Iterable[Any]]:
-        return with_kept_draws_in_outputs(at, self._expand) if self._seeded else self._expand
+        if not self._seeded:
+            return self._expand
+        return with_kept_draws_in_outputs(at, with_trial(at, self._expand))
 
     def evidence_for(self, item: Any) -> Callable[[Any], int] | None:
         return self._evidence

@@ -51,13 +51,13 @@ class Indices(Node):
         seed: int | None = None,
     ) -> None:
         super().__init__(label, has=Has.SEED if shuffled and seed is None else Has.NOTHING)
-        self._sized = sized
+        self.sized = sized
         self._keys = keys
         self.shuffled = shuffled
         self._seed = seed
 
     def count(self, counting: Counting) -> int:
-        return counting.shard.among(len(self._sized))
+        return counting.shard.among(len(self.sized))
 
     def divides(self, shard: Shard) -> bool:
         return True

@@ -284,13 +284,13 @@ def is_one_shot(node: Node) -> bool:
 class Apply(Node):
     """A function from an iterator to an iterable. What it holds is unknown, so it replays."""
 
-    looks_at_items = rereads = True
+    looks_at_items = rereads = replays = True
 
     def __init__(
         self, label: str, source: Node, fn: Callable[[Iterator[Any]], Iterable[Any]]
     ) -> None:
         super().__init__(label, source, has=Has.USER_CODE)
-        self._fn = fn
+        self._fn = self.function = fn
 
     def never_ends(self) -> bool:
         return False

@@ -1,0 +1,87 @@
+"""Leaves a generator alone on a resume, if the loop has seeded it for the epoch that comes next.
+
+A state is loaded before the loop, and its generators are restored at `iter()`. In between, a loop
+may call `torch.manual_seed(epoch)`, or a `set_epoch` that seeds or draws from the sampler's own.
+A generator is *fresh* if nothing has drawn from it since it was seeded.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from typedmp._loader.checkpoint import draws
+from typedmp._loader.checkpoint.draws import KEPT, Generators, GeneratorStates
+from typedmp._loader.checkpoint.position import Position
+from typedmp._random import GLOBALS, KeptGenerator, Saveable, state_digest
+
+_UNUSED = 624
+"""The place among its words at which a Mersenne Twister stands once it has been seeded."""
+
+
+class AtLoad(NamedTuple):
+    """A position's generators, as they were when it was loaded."""
+
+    digests: Mapping[str, int]
+    are_used_by_set_epoch: bool
+    """If not, a change to a sampler's own is some other draw, as for its length."""
+    are_late: bool
+    """Whether `set_epoch` finds them as they were, since the position is in mid-epoch."""
+
+
+def digests(generators: Generators) -> dict[str, int]:
+    return {name: _mark(each) for name, each in generators.items()}
+
+
+def fresh_among(generators: Generators) -> dict[str, int]:
+    return digests({name: each for name, each in generators.items() if _is_fresh(each)})
+
+
+def to_restore(saved: Position, at_load: AtLoad, generators: Generators) -> GeneratorStates:
+    """Between epochs: the states of those that the loop has not seeded for the next."""
+    names = (name for name in saved.generators if name in generators)
+    seeded = {name for name in names if _is_seeded(name, generators[name], saved, at_load)}
+    return {name: state for name, state in saved.generators.items() if name not in seeded}
+
+
+def _is_seeded(name: str, generator: Saveable, saved: Position, at_load: AtLoad) -> bool:
+    """And not only drawn from, as to make a model, or seeded once as the program starts."""
+    mark, was_fresh = _mark(generator), name in saved.fresh
+    if was_fresh and saved.fresh_again and _is_fresh(generator):
+        return True
+    if mark == at_load.digests.get(name):
+        return False
+    if (own := _of_torch(generator)) is not None:
+        draws.load({name: (then := torch.Generator(own.device))}, saved.generators)
+        return mark != then.initial_seed()
+    is_new_seed = was_fresh and _is_fresh(generator) and mark != saved.fresh[name]
+    by_set_epoch = at_load.are_used_by_set_epoch or name not in at_load.digests
+    return is_new_seed or (name.startswith(KEPT) and by_set_epoch)
+
+
+def _of_torch(generator: Saveable) -> torch.Generator | None:
+    inner: object = generator.generator if isinstance(generator, KeptGenerator) else generator
+    return inner if isinstance(inner, torch.Generator) else None
+
+
+def _mark(generator: Saveable) -> int:
+    """Of torch's, the seed, which it remembers."""
+    return state_digest(generator) if (own := _of_torch(generator)) is None else own.initial_seed()
+
+
+def _is_fresh(generator: Saveable) -> bool:
+    if (own := _of_torch(generator)) is not None:
+        new = torch.Generator(own.device).manual_seed(own.initial_seed())
+        return torch.equal(own.get_state(), new.get_state())
+    state: Any = generator.get_state()  # Any: each kind has its own
+    if generator is GLOBALS["random"]:
+        return bool(np.frombuffer(state[1], np.uint32)[-1] == _UNUSED)
+    if not hasattr(state, "keys"):
+        return bool(state[1][-1] == _UNUSED)
+    bits: Any = getattr(
+        getattr(generator, "generator", None), "bit_generator", None
+    )  # Any: NumPy's
+    if "pos" in state["state"] or bits is None:
+        return bool(state["state"].get("pos") == _UNUSED)
+    return bool(repr(bits.__class__(bits.seed_seq).state) == repr(state))

@@ -425,6 +425,23 @@ def test_batch_at_passes_logs_and_caches(make, place):
     assert batches + list(running) == expected
 
 
+def test_an_address_past_the_end_uses_up_no_quota():
+    def new():
+        taken = [0]
+
+        def has_room(_):
+            taken[0] += 1
+            return taken[0] <= 40
+
+        return DataLoader(numbers().filter(has_room), 4, collate_fn=list, seed=0)
+
+    running = iter(loader := new())
+    batches = list(itertools.islice(running, 8))
+    with pytest.raises((IndexError, ValueError)):
+        loader.batch_at(0, 50)
+    assert batches + list(running) == list(new())
+
+
 def test_batch_at_logs_one_reading():
     loader_of(function := Logged(), "dataset").batch_at(0, 5)
     assert function.items == [20, 21, 22, 23]

@@ -9,6 +9,7 @@ import pytest
 import torch
 from torch.utils.data import Dataset, DistributedSampler, IterableDataset
 
+from tests.forked_ranks import on_ranks
 from typedmp import DataLoader, LoaderWarning, StateError
 from typedmp.pipes import IterableWrapper
 
@@ -338,6 +339,25 @@ def test_saving_does_not_use_up_the_draws_of_a_sampler_that_counts_by_drawing():
     before = told.rng.getstate()
     loader.state_dict()
     assert told.rng.getstate() == before
+
+
+class FromTheFirstRank(Order):
+    def set_epoch(self, epoch):
+        order = torch.randperm(SIZE, generator=torch.Generator().manual_seed(epoch))
+        torch.distributed.broadcast(order, 0)
+        self.order = order.tolist()
+
+
+def load_on_the_second_rank_alone():
+    *_, (_, state) = train(*as_sampler(FromTheFirstRank, distributed=False), range(2))
+    if torch.distributed.get_rank():
+        as_sampler(FromTheFirstRank, distributed=False)[0].load_state_dict(state)
+    torch.distributed.all_reduce(ranks := torch.ones(()))
+    return ranks.item()
+
+
+def test_the_copy_starts_no_collective():
+    assert on_ranks(load_on_the_second_rank_alone, 2, timeout=60) == [2, 2]
 
 
 def test_the_copy_shares_a_mapped_file_and_no_epoch_that_workers_read(tmp_path):

@@ -77,12 +77,12 @@ def read_undisturbed(
     if changed and not deciding and differ(first, second := _Outcome.of(partial(read, changed))):
         error = second.error
         deciding = [error.name] if isinstance(error, DependsOnEarlierCalls) else changed
-    if not deciding:
-        return first.result()
+    if not deciding and first.error is None:
+        return first.batch
     before.put_back()
     for each, state, _ in states:
         each.restore(state)
-    if is_refused or (is_new and before.were_empty(changed)):
+    if is_refused or not deciding or (is_new and before.were_empty(changed)):
         return first.result()
     raise _may_have_differed(deciding[0])
 

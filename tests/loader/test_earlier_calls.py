@@ -13,6 +13,7 @@ import torch
 from torch.utils.data import Dataset, IterableDataset, Subset
 
 from typedmp import DataLoader, LoaderWarning, StateError
+from typedmp._loader import copy_of_item
 from typedmp.pipes import IterableWrapper
 
 ITEMS = 60
@@ -556,3 +557,44 @@ def test_the_generator_of_apply_goes_on_where_the_last_epoch_left_it(options):
     rest = list(running)
     assert (list(new(between)), list(new(within))) == (begun + rest, rest)
     assert new().batch_at(0, 1) == first[1]
+
+
+def test_chance_beside_a_count_is_not_taken_for_memory():
+    def new():
+        calls = [0]
+
+        def augment(item):
+            calls[0] += 1
+            return item, np.random.default_rng().random()
+
+        return augment
+
+    state, rest = saved_and_rest(loader_of(new(), "dataset"))
+    assert len(list(loader_of(new(), "dataset", state))) == len(rest)
+
+
+def test_the_copy_of_an_item_has_a_slices_own_numbers_and_the_same_sentinel():
+    class Graph:
+        def __call__(self):
+            return self
+
+    graph, padding = Graph(), object()
+    graph.nodes = torch.arange(10_000)[5:8]
+    copied, same = copy_of_item((graph, padding))
+    assert (copied.nodes.tolist(), copied.nodes.untyped_storage().nbytes()) == ([5, 6, 7], 24)
+    assert same is padding
+
+
+def test_a_new_loader_gives_the_address_of_a_dataset_with_a_set_as_its_cache():
+    class Verified(Dataset):
+        def __init__(self):
+            self.verified = set()
+
+        def __len__(self):
+            return ITEMS
+
+        def __getitem__(self, index):
+            self.verified.add(index)
+            return index
+
+    assert DataLoader(Verified(), 20, seed=0).batch_at(0, 1).tolist() == list(range(20, 40))

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import random
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -184,3 +185,39 @@ def test_after_an_epochs_last_batch_the_order_may_be_new():
     state, _ = saved_and_rest(Holding(files(IN_ORDER)), SIZE // 10)
     resumed = loader_of(Holding(files(SHUFFLED)), state)
     assert [len(list(resumed)), len(list(resumed))] == [0, SIZE // 10]
+
+
+@dataclasses.dataclass
+class Clip:
+    number: int
+    siblings: list
+
+
+def clips():
+    found = []
+    found += [Clip(number, found) for number in range(1000)]
+    return found
+
+
+@pytest.mark.filterwarnings("ignore:.*nested tensors is in prototype")
+@pytest.mark.parametrize(
+    "table",
+    [
+        clips,
+        lambda: torch.nested.nested_tensor([torch.ones(size) for size in (1, 2)]),
+        lambda: [weakref.proxy(Video(0))] * 16,
+        lambda: [10**5000 + number for number in range(16)],
+    ],
+)
+def test_a_table_that_is_hard_to_read_does_not_stop_the_loading(table):
+    class Holding(Dataset):
+        def __init__(self):
+            self.table = table()
+
+        def __len__(self):
+            return 16
+
+        def __getitem__(self, index):
+            return index
+
+    assert next(iter(DataLoader(Holding(), 16, seed=0))).tolist() == list(range(16))

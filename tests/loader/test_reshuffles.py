@@ -1,5 +1,8 @@
 """An order that each epoch makes from the last one's resumes exactly, or is refused."""
 
+import collections
+import gc
+import io
 import itertools
 import random
 import threading
@@ -378,3 +381,104 @@ def test_the_copy_shares_a_mapped_file_and_no_epoch_that_workers_read(tmp_path):
     mapped.clear()
     loader.load_state_dict(state)
     assert (mapped, told.shared.item()) == ({id(told.tokens)}, 0)
+
+
+class InDefaultBuckets(Told):
+    def __init__(self):
+        self.buckets = collections.defaultdict(list)
+        for index in range(SIZE):
+            self.buckets[index % 5].append(index)
+
+    def __iter__(self):
+        return itertools.chain(*self.buckets.values())
+
+    def set_epoch(self, epoch):
+        for bucket in self.buckets.values():
+            random.Random(epoch).shuffle(bucket)
+
+
+def test_the_buckets_of_a_defaultdict_are_tried_on_a_copy():
+    *_, (_, state) = train(*as_sampler(InDefaultBuckets), range(2))
+    loader, told = as_sampler(InDefaultBuckets)
+    with pytest.raises(StateError, match="makes each epoch's order"):
+        loader.load_state_dict(state)
+    assert told.buckets == InDefaultBuckets().buckets
+
+
+def test_the_copy_reaches_no_transform_set_or_file_of_the_original():
+    class Transform:
+        def __call__(self, item):
+            return item
+
+    class Curriculum(ReseededInSetEpoch):
+        def __init__(self):
+            super().__init__()
+            self.transform, self.stages, self.file = Transform(), set(), io.StringIO()
+
+        def set_epoch(self, epoch):
+            super().set_epoch(epoch)
+            self.stages.add(epoch)
+            self.transform.stage = epoch
+            self.file.write("told")
+
+    for _, state in list(train(*as_sampler(Curriculum), range(2)))[20::5]:
+        loader, told = as_sampler(Curriculum)
+        loader.load_state_dict(state)
+        assert (told.stages, vars(told.transform), told.file.getvalue()) == (set(), {}, "")
+
+
+def test_no_copy_is_made_of_what_cleans_up_after_itself():
+    class Staged(ResetInSetEpoch):
+        def __del__(self):
+            deleted.append(self.folder)
+
+    deleted = []
+    first, told = as_dataset(Staged)
+    told.folder = "first"
+    told.order.reverse()
+    state = (list(first), first.state_dict())[1]
+    second, other = as_dataset(Staged)
+    other.folder = "second"
+    second.load_state_dict(state)
+    gc.collect()
+    assert deleted == []
+
+
+def test_a_samplers_length_may_follow_its_epoch():
+    class Growing(Told):
+        def __len__(self):
+            return 30 * (self.epoch + 1)
+
+        def __iter__(self):
+            return iter(range(len(self)))
+
+    check_resumes(lambda: as_sampler(Growing), places=[(5, 1), (10, 2)])
+
+
+def test_a_sampler_that_is_told_after_iter_resumes_with_that_number():
+    def new():
+        sampler = DistributedSampler(range(SIZE), 1, 0)
+        return DataLoader(range(SIZE), 10, sampler=sampler), sampler
+
+    (loader, sampler), resumed = new(), new()[0]
+    running = iter(loader)
+    sampler.set_epoch(7)
+    next(running)
+    resumed.load_state_dict(loader.state_dict())
+    assert [each.tolist() for each in resumed] == [each.tolist() for each in running]
+
+
+@pytest.mark.parametrize("seeds_each_epoch", [False, True])
+def test_torchs_new_seed_stands_only_if_the_saved_run_had_one_for_each_epoch(seeds_each_epoch):
+    def run(epochs, state=None):
+        loader = DataLoader(range(SIZE), SIZE, shuffle=True)
+        if state is not None:
+            loader.load_state_dict(state)
+        for epoch in epochs:
+            if seeds_each_epoch or epoch == epochs[0]:
+                torch.manual_seed(epoch)
+                torch.rand(3)
+            yield next(iter(list(loader))).tolist(), loader.state_dict()
+
+    orders, states = zip(*run(range(4)), strict=True)
+    assert tuple(order for order, _ in run(range(2, 4), states[1])) == orders[2:]

@@ -357,3 +357,19 @@ def test_a_state_saved_at_an_error_retries_the_failed_batch(as_pipe, workers):
     mended = loader(bad=None)
     mended.load_state_dict(failing.state_dict())
     assert [*got, *mended] == list(loader(bad=None))
+
+
+@pytest.mark.parametrize("behind", [0, 1])
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_look_at_a_batch_inside_the_loop_leaves_the_loops_position(workers, behind):
+    def new():
+        return typedmp.DataLoader(range(12), 2, shuffle=True, seed=0, num_workers=workers)
+
+    running = iter(loader := new())
+    batches = [next(running).tolist()]
+    next(iter(loader))
+    batches += [next(running).tolist() for _ in range(2)]
+    assert (loader.progress.epoch, loader.progress.step) == (0, 2)
+    (resumed := new()).load_state_dict(loader.state_dict(behind=behind))
+    batches += [each.tolist() for each in (*running, *loader)]
+    assert [each.tolist() for each in (*resumed, *resumed)] == batches[3 - behind :]

@@ -76,6 +76,8 @@ class Epoch:
         self.asked: bool = False
         """Whether the program has had any answer from it."""
         self.delivered: int = 0
+        self.last_asked: float = time.perf_counter()
+        """When it was made or last asked for a batch, to tell which of two is in use."""
         self.gave_padding: bool = False
         """Whether the last batch repeats another rank's."""
         self.earlier: Sequence[object] = ()
@@ -125,7 +127,7 @@ class Epoch:
                 self.pause()
             if self.workers is None or self._paused:
                 self._refuse()
-            asked_at = time.perf_counter()
+            asked_at = self.last_asked = time.perf_counter()
             try:
                 batch = self._next_batch(self.workers)
                 self._last_delivery = self._meter.waited(self._last_delivery, asked_at)

@@ -16,7 +16,9 @@ from typedmp._loader.checkpoint.plain import from_plain, to_plain
 from typedmp._loader.checkpoint.position import Progress
 from typedmp._loader.checks.replay import ReplayDiffers, cannot_resume
 from typedmp._loader.core import LoaderCore, set_options, state_of
-from typedmp._loader.epoch_numbers import sampler_listeners
+from typedmp._loader.epoch_numbers import listeners, sampler_listeners
+from typedmp._loader.epoch_numbers import put_back as put_back_epochs
+from typedmp._loader.epoch_numbers import read as read_epochs
 from typedmp._loader.fetchers.retrying import pause_after
 from typedmp._loader.iterator import LoaderIterator
 from typedmp._loader.loader import DataLoader
@@ -48,7 +50,10 @@ __all__ = [
     "is_foreign",
     "keeps_state",
     "kind_of",
+    "listeners",
     "pause_after",
+    "put_back_epochs",
+    "read_epochs",
     "read_state",
     "reopen",
     "restore",

@@ -25,7 +25,7 @@ from typedmp._engine import (
 )
 from typedmp._loader import epoch_numbers
 from typedmp._loader.checkpoint import draws, reseeding
-from typedmp._loader.checkpoint.draws import Generators
+from typedmp._loader.checkpoint.draws import KEPT, Generators
 from typedmp._loader.checkpoint.own_state import has_state_now
 from typedmp._loader.checkpoint.position import Position, SavedTable
 from typedmp._loader.checks.ranks_agree import compare_starts
@@ -78,8 +78,7 @@ class StartedEpoch(NamedTuple):
     set_epochs: tuple[int | None, ...]
     tables: dict[str, SavedTable]
     orders: tuple[reshuffles.Orders, ...]
-    fresh: dict[str, int]
-    follows_another: bool
+    seeding: reseeding.Seeding
 
 
 @dataclass
@@ -128,8 +127,7 @@ def start_epoch(
     set_epochs = epoch_numbers.read(options)
     tables = position.tables or entries.describe(source.indexed_data())
     orders = reshuffles.orders_of(options) if set_epochs else ()
-    fresh = position.fresh if position.running else reseeding.fresh_among(generators)
-    follows = position.fresh_again if position.running else last is not None or start.loaded
+    seeding = reseeding.at_start(generators, position, last and last.seeding, loaded=start.loaded)
     kept, changes = _bring_up_to_date(kept, source, start)
     planned = _with_drawn_seeds(source, position, kept)
     if options.kind == "map" and options.placement == "process" and planned.seed is None:
@@ -185,7 +183,7 @@ def start_epoch(
         start = replace(
             start, at_load=start.at_load._replace(digests=reseeding.digests(generators))
         )
-    return StartedEpoch(start, source, epoch, set_epochs, tables, orders, fresh, follows), kept
+    return StartedEpoch(start, source, epoch, set_epochs, tables, orders, seeding), kept
 
 
 def all_generators(source: Source) -> Generators:
@@ -199,11 +197,12 @@ def _resume(source: Source, start: Start, position: Position) -> Start:
     options, generators, states = source.options, all_generators(source), position.generators
     if not position.running and start.at_load is not None:
         # The loop has dropped the rest of a loaded epoch, and may have called `set_epoch` since.
-        in_time = not start.at_load.are_late
+        states = reseeding.to_restore(position, start.at_load, generators)
+        used = (name for name in position.generators if name not in states)
+        in_time = not (start.at_load.are_late and any(name.startswith(KEPT) for name in used))
         reshuffles.check_next_order(
             options, start.changed_orders, position.epoch, restores_generators=in_time
         )
-        states = reseeding.to_restore(position, start.at_load, generators)
     # Either will do: restoring may put a list back, or replay a sampler that shuffles it.
     had_changed = _changed_table(source, position)
     _restore(source, position, start.announced)
@@ -214,7 +213,7 @@ def _resume(source: Source, start: Start, position: Position) -> Start:
     is_shown = options.kind == "map" and source.has_more_after(position)
     if position.running and any(start.changed_orders) and not is_shown:
         changed = reshuffles.not_as_saved(options, position.orders)
-        reshuffles.check_next_order(options, changed, position.epoch + 1)
+        reshuffles.check_next_order(options, changed, position.epoch)
     seeded = {k: v for k, v in generators.items() if k in position.generators and k not in states}
     settled = replace(start.position, generators=position.generators | draws.save(seeded))
     return replace(start, position=settled)

@@ -36,6 +36,8 @@ class LoaderState:
     def __init__(self, start: Start | None = None) -> None:
         self.next: Start = start or Start()
         self.last: StartedEpoch | None = None
+        self._outer: list[StartedEpoch] = []
+        """Earlier epochs that were still open when `last` began, as around a look at one batch."""
         self.equipment = Equipment()
         self._epochs: weakref.WeakSet[Epoch] = weakref.WeakSet()
         self._signature: Signature | None = None
@@ -62,7 +64,8 @@ class LoaderState:
         while last is not None and last.source.after_the_epoch:
             last.source.after_the_epoch.pop()()
         self._leave_finished_epoch(options)
-        progress = self.next.position.progress if last is None else progress_of(last)
+        current = self._current()
+        progress = self.next.position.progress if current is None else progress_of(current)
         position = replace(self._with_agreed_seeds(options), progress=progress)
         self.next = start = replace(self.next, position=position)
         self._check_shuffle(options)
@@ -78,6 +81,7 @@ class LoaderState:
             self.next = Start(next_epoch_instead(position, options, error.cause))
             return self.start(options, kept)
         self.last.epoch.earlier = earlier
+        self._outer = [each for each in (*self._outer, last) if each and each.epoch.workers]
         self._visits[position.epoch] = Visit(start, self.last.set_epochs, marks)
         chosen = start.position.next_epoch
         following = lasting(start.position, options).afresh(
@@ -111,7 +115,8 @@ class LoaderState:
         start = self.next
         if self.last is not None:
             self.last.epoch.close()
-            start = start if start.announced else self.last.start
+            is_saved = start.position.epoch == self.last.start.position.next_epoch
+            start = start if start.announced and not is_saved else self.last.start
         position = start.position
         if not position.follows_an_epoch:
             self.last = None  # so that nothing carries over from what it has read
@@ -132,7 +137,7 @@ class LoaderState:
 
     def real_samples(self) -> slice:
         """Those of the last batch that are not padding."""
-        last = self.last
+        last = self._current()
         if last is None or last.epoch.gave_padding:
             return slice(0)
         _, task = last.epoch.last_delivery() or (None, None)
@@ -148,7 +153,7 @@ class LoaderState:
         return lambda: kinds.source_class(options).length(options, position)
 
     def progress(self) -> Progress:
-        last = self.last
+        last = self._current()
         position = self.next.position if last is None else last.start.position
         found = position.progress if last is None else progress_of(last)
         return found or Progress(position.epoch, -1, 0)
@@ -167,10 +172,14 @@ class LoaderState:
         changed = position.changed if self.last is None else self.last.source.changed.lasting()
         return visit._replace(is_told=self._told == epoch, is_first=is_first, changed=[*changed])
 
-    def save(self, options_now: Callable[[], Options], behind: int = 0) -> dict[str, object]:
-        last, start = self.last, self.next
+    def save(
+        self, options_now: Callable[[], Options], behind: int = 0, *, in_this_epoch: bool = False
+    ) -> dict[str, object]:
+        last, start = self._current(), self.next
         if behind:
-            started, position = rewinding.position_behind(last, behind)
+            started, position = rewinding.position_behind(last, behind, in_this_epoch=in_this_epoch)
+            if started is last and last is not self.last:
+                position = replace(position, next_epoch=start.position.epoch)
             signature = kinds.signature(options := started.source.options)
         elif not start.loaded and last is not None and self._is_running(last):
             options = last.source.options
@@ -190,7 +199,7 @@ class LoaderState:
         self.next = start_from(state, options, strict=strict, has_run=self.last is not None)
         if self.last is not None and options.persistent_workers:
             self.last.epoch.supersede()
-        self.last = None
+        self.last, self._outer = None, []
         self._ranks_have_met = False  # they may have loaded different seeds
 
     def stats(self, options: Options, kept: KeptWorkers | None) -> LoaderStats:
@@ -223,6 +232,12 @@ class LoaderState:
                 epoch.close(workers_too=True)
         finally:
             self.equipment.event_loop.close()
+
+    def _current(self) -> StartedEpoch | None:
+        """Of several iterators' epochs, the one that was used last."""
+        if self.last is None or not self._outer:
+            return self.last
+        return max((self.last, *self._outer), key=lambda each: each.epoch.last_asked)
 
     def _is_running(self, last: StartedEpoch) -> bool:
         return not (last.epoch.finished or (self.next.chosen and last.epoch.workers is None))

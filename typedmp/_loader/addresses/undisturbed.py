@@ -46,7 +46,7 @@ def load_undisturbed(load: Callable[[], object], options: Options, visit: Visit)
     before, marks = variables.values(), variables.marks()
     try:
         batch = load()
-        for name in _records_among(variables.changed_since(marks), variables):
+        for name in set(variables.changed_since(marks)).intersection(variables.vocabularies()):
             raise DependsOnEarlierCalls.through(name)
     except DependsOnEarlierCalls as error:
         before.put_back()
@@ -112,5 +112,6 @@ def _starts_as_now(options: Options, visit: Visit) -> bool:
 def _may_have_differed(name: str) -> ValueError:
     return cannot_be_known(
         f"it depends on {name}, which changes as items are loaded, and may have had another value"
-        " then. Work that out beforehand, or iterate from the start of the run"
+        " then. If it is only a cache, ask a new loader with a new dataset. Otherwise work it out"
+        " beforehand, or iterate from the start of the run"
     )

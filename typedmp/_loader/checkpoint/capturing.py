@@ -16,12 +16,14 @@ def position_during(last: StartedEpoch, following: Start) -> Position:
     """The position after the last batch delivered."""
     source, options, began = last.source, last.source.options, last.start.position
     place, later = options.checkpoint_rank(), epoch_numbers.read(options)
-    tally = last.epoch.tally()
+    tally, numbers = last.epoch.tally(), source.late_set_epochs or last.set_epochs
+    # Another iterator may have used up the next number.
+    is_chosen = following.chosen or following.position.epoch > began.epoch + 1
     position = Position(
         epoch=began.epoch,
         running=True,
         follows_an_epoch=began.follows_an_epoch,
-        next_epoch=following.position.epoch if following.chosen else None,
+        next_epoch=following.position.epoch if is_chosen else None,
         rank=place.rank,
         ranks=place.size,
         rank_bound=not options.in_order,
@@ -31,10 +33,10 @@ def position_during(last: StartedEpoch, following: Start) -> Position:
         pipe_seed=source.plan.pipe_seed,
         tables=last.tables,
         orders=with_samplers_now(last.orders, options),
-        fresh=last.fresh,
-        fresh_again=last.follows_another,
-        set_epochs=last.set_epochs,
-        later_set_epochs=later if later != last.set_epochs else (),
+        fresh=last.seeding.fresh,
+        fresh_again=last.seeding.follows_another,
+        set_epochs=numbers,
+        later_set_epochs=later if later != numbers else (),
         generators=draws.save(all_generators(source)),
         skipped=tally.skipped,
         steps=tally.steps,
@@ -67,7 +69,8 @@ def position_between(options: Options, last: StartedEpoch | None, following: Sta
         orders = orders_of(options) if last.set_epochs else ()
         numbers = last.set_epochs if last.epoch.delivered else last.start.position.set_epochs
         position = replace(position, last_set_epochs=numbers, orders=orders)
-        position = replace(position, fresh=last.fresh, fresh_again=last.follows_another)
+        fresh, again, _ = last.seeding
+        position = replace(position, fresh=fresh, fresh_again=again)
         base_seed = source.plan.base_seed if options.persistent_workers else None
         position = replace(position, follows_an_epoch=True, base_seed=base_seed, shards=None)
     position = replace(position, generators=draws.save(all_generators(source)))

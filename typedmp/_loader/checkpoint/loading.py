@@ -1,6 +1,7 @@
 """Takes in a saved state: checks that it fits, and does what cannot wait for the next `iter()`."""
 
 import contextlib
+from collections.abc import Sequence
 from dataclasses import replace
 
 from typedmp._engine import warn
@@ -24,15 +25,14 @@ def start_from(state: object, options: Options, *, strict: bool, has_run: bool) 
     """`has_run` says whether the loader has started an epoch."""
     states = read(state)
     signature, position = fitting.choose(states, options.checkpoint_rank())
-    if (misfit := fitting.misfit(Saved(signature, position), states, options)) is not None:
+    if (misfit := _misfit(Saved(signature, position), states, options)) is not None:
         if strict:
             raise StateError(f"{misfit}. {fitting.WAY_OUT}")
         position = next_epoch_instead(position, options, misfit)
-    following = position.epoch + position.running
     changed = reshuffles.not_as_saved(options, position.orders) if position.orders else ()
     if changed and not position.running:
         try:
-            reshuffles.check_next_order(options, changed, following)
+            reshuffles.check_next_order(options, changed, position.epoch)
         except ReplayDiffers as error:
             if strict:
                 raise
@@ -50,10 +50,9 @@ def start_from(state: object, options: Options, *, strict: bool, has_run: bool) 
     generators = _generators(options, position)
     kept = {name: each for name, each in generators.items() if name.startswith(KEPT)}
     samplers = epoch_numbers.sampler_listeners(options)
-    is_in_use = bool(kept and samplers) and set_epoch_uses_generators(samplers, following)
-    are_late = (
-        is_in_use and position.running and _source(options, position).has_more_after(position)
-    )
+    may_be_used = bool(kept and samplers)
+    are_late = may_be_used and _source(options, position).has_more_after(position)
+    is_in_use = are_late or (may_be_used and set_epoch_uses_generators(samplers, position.epoch))
     if is_in_use and not (are_late or is_told):
         draws.load(kept, position.generators)  # Now, since `set_epoch` may draw from them.
     peers = [each.position for each in states if each.position.ranks == position.ranks]
@@ -65,6 +64,19 @@ def start_from(state: object, options: Options, *, strict: bool, has_run: bool) 
         changed_orders=changed if position.running else (),
         at_load=reseeding.AtLoad(reseeding.digests(generators), is_in_use, are_late),
     )
+
+
+def _misfit(chosen: Saved, states: Sequence[Saved], options: Options) -> str | None:
+    """A sampler's length may follow the epoch, as in a curriculum. Then the saved numbers stay."""
+    misfit, numbers = fitting.misfit(chosen, states, options), epoch_numbers.read(options)
+    if misfit is None or "whose sampler length is" not in misfit:
+        return misfit
+    with contextlib.suppress(ReplayDiffers):
+        epoch_numbers.put_back(options, chosen.position.epochs_when_saved)
+        if fitting.misfit(chosen, states, options) is None:
+            return None
+        epoch_numbers.put_back(options, numbers)
+    return misfit
 
 
 def _generators(options: Options, position: Position) -> Generators:

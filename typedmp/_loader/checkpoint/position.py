@@ -154,6 +154,10 @@ class Position:
         return any(shard and shard.home for shard in self.shards or ())
 
     @property
+    def epochs_when_saved(self) -> tuple[int | None, ...]:
+        return self.later_set_epochs or self.set_epochs
+
+    @property
     def after_a_reading(self) -> bool:
         """Whether an earlier epoch has run, and not only been passed over by `set_epoch`."""
         return self.epoch > 0 and self.follows_an_epoch
@@ -200,7 +204,7 @@ class Position:
         `samplers` is how many of `set_epochs` belong to samplers.
         """
         return replace(
-            self.at_start_of(self.epoch + 1),
+            self.at_start_of(self.epoch + 1 if self.next_epoch is None else self.next_epoch),
             base_seed=self.base_seed if persistent else None,
             order=self.order if self.order and self.order.own else None,
             # Lightning tells samplers of the new epoch only after workers have read ahead.

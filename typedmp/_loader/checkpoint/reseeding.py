@@ -14,7 +14,7 @@ import torch
 from typedmp._loader.checkpoint import draws
 from typedmp._loader.checkpoint.draws import KEPT, Generators, GeneratorStates
 from typedmp._loader.checkpoint.position import Position
-from typedmp._random import GLOBALS, KeptGenerator, Saveable, state_digest
+from typedmp._random import GLOBALS, TORCH_GLOBAL, KeptGenerator, Saveable, state_digest
 
 _UNUSED = 624
 """The place among its words at which a Mersenne Twister stands once it has been seeded."""
@@ -30,12 +30,32 @@ class AtLoad(NamedTuple):
     """Whether `set_epoch` finds them as they were, since the position is in mid-epoch."""
 
 
+class Seeding(NamedTuple):
+    """How the generators stood when an epoch began."""
+
+    fresh: dict[str, int]
+    follows_another: bool
+    of_torch: dict[str, int]
+    """The seeds of those that remember theirs."""
+
+
 def digests(generators: Generators) -> dict[str, int]:
     return {name: _mark(each) for name, each in generators.items()}
 
 
 def fresh_among(generators: Generators) -> dict[str, int]:
     return digests({name: each for name, each in generators.items() if _is_fresh(each)})
+
+
+def at_start(
+    generators: Generators, position: Position, last: Seeding | None, *, loaded: bool
+) -> Seeding:
+    """One of torch's also counts as fresh if it has another seed than in the `last` epoch."""
+    seeds = digests({k: v for k, v in generators.items() if _of_torch(v) is not None})
+    if position.running:
+        return Seeding(position.fresh, position.fresh_again, seeds)
+    reseeded = {k: v for k, v in seeds.items() if last and last.of_torch.get(k, v) != v}
+    return Seeding(reseeded | fresh_among(generators), last is not None or loaded, seeds)
 
 
 def to_restore(saved: Position, at_load: AtLoad, generators: Generators) -> GeneratorStates:
@@ -52,11 +72,11 @@ def _is_seeded(name: str, generator: Saveable, saved: Position, at_load: AtLoad)
         return True
     if mark == at_load.digests.get(name):
         return False
+    by_set_epoch = at_load.are_used_by_set_epoch or name not in at_load.digests
     if (own := _of_torch(generator)) is not None:
         draws.load({name: (then := torch.Generator(own.device))}, saved.generators)
-        return mark != then.initial_seed()
+        return mark != then.initial_seed() and (was_fresh or name not in TORCH_GLOBAL)
     is_new_seed = was_fresh and _is_fresh(generator) and mark != saved.fresh[name]
-    by_set_epoch = at_load.are_used_by_set_epoch or name not in at_load.digests
     return is_new_seed or (name.startswith(KEPT) and by_set_epoch)
 
 

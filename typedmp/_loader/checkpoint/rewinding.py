@@ -32,15 +32,21 @@ def retire(last: StartedEpoch) -> list[Retired]:
     return kept
 
 
-def position_behind(last: StartedEpoch | None, batches: int) -> tuple[StartedEpoch, Position]:
-    """The position just after the batch that many before the last, and its epoch."""
+def position_behind(
+    last: StartedEpoch | None, batches: int, *, in_this_epoch: bool
+) -> tuple[StartedEpoch, Position]:
+    """The position just after the batch that many before the last, and its epoch.
+
+    With `in_this_epoch`, it is the start of the last epoch rather than the end of the one before.
+    """
     epochs = [] if last is None else [Retired(last, None), *_earlier(last)]
     left = batches
     for retired in epochs:
         epoch = retired.started.epoch
         with epoch.rewound(min(left, epoch.rewindable)):
             is_a_batch = epoch.last_delivery() is not None
-            if left <= epoch.rewindable and (is_a_batch or retired is epochs[-1]):
+            may_be_a_start = retired is epochs[-1] or (in_this_epoch and retired is epochs[0])
+            if left <= epoch.rewindable and (is_a_batch or may_be_a_start):
                 return retired.started, _as_it_was(retired)
         left -= epoch.rewindable
     raise ValueError(

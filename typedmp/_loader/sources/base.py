@@ -44,6 +44,8 @@ class Source(ABC):
         self.useful_workers: int | None = None
         self.after_the_epoch: list[Callable[[], None]] = []
         self.changed = ChangedVariables(options)
+        self.late_set_epochs: tuple[int | None, ...] = ()
+        """The numbers when the sampler was first read, which may be well after `iter()`."""
         self._dataset_at_start = Frozen(None)
 
     # What a loader asks before any epoch.

@@ -8,6 +8,7 @@ from typing import cast
 
 from typedmp._data import FIRST_ITEMS, BudgetBatchSampler, digest
 from typedmp._engine import Epoch, Task
+from typedmp._loader import epoch_numbers
 from typedmp._loader.checkpoint import own_state
 from typedmp._loader.checkpoint.draws import KEPT, FirstDraws, Generators, GeneratorStates
 from typedmp._loader.checkpoint.format import Signature
@@ -176,6 +177,8 @@ class IndexedSource(Source):
 
     def next_task(self, shard: int, /) -> Task | None:
         steps, reading, ranks = self._steps, self._reading, self.ranks.size
+        if not self._order.is_open:
+            self.late_set_epochs = epoch_numbers.read(self.options)
         if not self._size or steps.grouping == "keep last":  # as torch's BatchSampler reads it
             self._size = steps.size
         units, width = reading.next_step(self._size * ranks)

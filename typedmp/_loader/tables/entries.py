@@ -83,6 +83,12 @@ def _decides(found: _Found) -> bool:
 
 
 def _described(table: Any) -> SavedTable | None:
+    with contextlib.suppress(Exception):  # It may have entries that the dataset never reads.
+        return _read(table)
+    return None
+
+
+def _read(table: Any) -> SavedTable | None:
     first = name_in(spread(table, 1)[0])
     is_files = len(table) >= _FEW_FILES and _is_path(first, by_suffix=True)
     if is_files and (names := _short_names(spread(table, _MOST_FILES))):

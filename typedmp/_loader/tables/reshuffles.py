@@ -20,8 +20,9 @@ from typedmp._loader.checks.trials import units_in_an_epoch
 from typedmp._loader.options import Options
 from typedmp._loader.sources.sampling import is_foreign
 from typedmp._loader.tables import entries
-from typedmp._loader.tables.rehearsal import light_copy, rehearsing
-from typedmp._loader.tables.search import as_table, digest_of_entry, parts_of, spread
+from typedmp._loader.tables.detached import detached_copy
+from typedmp._loader.tables.rehearsal import rehearsing
+from typedmp._loader.tables.search import DICTS, as_table, digest_of_entry, parts_of, spread
 from typedmp._loader.workers.wrappers import takes_an_epoch
 from typedmp._random import KeptGenerator, kept_generators, reseed, state_digest
 
@@ -86,7 +87,7 @@ def reshuffles(
     is_sampler = any(each is listener for each in options.samplers())
 
     def order_after(*earlier: int) -> dict[str, SavedTable]:
-        trial = light_copy(listener, changed)
+        trial = detached_copy(listener, changed)
         kept = [(each, each.save()) for each in kept_generators(trial, "", options.dataset)]
         units = cast("Iterable[object]", trial) if is_sampler else ()
         for number in earlier:
@@ -132,5 +133,5 @@ def orders_in(listener: object, options: Options) -> Orders:
 
 def _buckets_in(value: Any) -> object:  # Any: the user's
     """A dictionary's first values, and anything else as it is."""
-    values: Iterable[object] | None = value.values() if type_of(value) is dict else None
+    values: Iterable[object] | None = value.values() if type_of(value) in DICTS else None
     return value if values is None else list(itertools.islice(values, _COMPARED))

@@ -6,7 +6,8 @@ index, of two entries or more. `Any` in this module is a table or an entry.
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import PurePath
 from typing import Any
 
@@ -19,7 +20,8 @@ from typedmp._ipc import attribute_paths, attributes_of
 from typedmp._loader.checkpoint.marks import type_of
 from typedmp._loader.variables.search import NOT_THE_USERS, package_of
 
-MOST_PARTS = 256
+DICTS = dict, defaultdict, OrderedDict
+_MOST_PARTS = 256
 _FEW = 16
 """A container with more items is not searched for tables."""
 _LOOKUPS = "typedmp.pipes._lookups"
@@ -27,12 +29,21 @@ _LOOKUPS = "typedmp.pipes._lookups"
 
 def parts_of(owner: object, name: str, *, in_datasets: bool) -> Iterator[tuple[str, object, bool]]:
     """What it holds, nearest first, each with its path and whether that was searched in turn."""
-    packages = {kind.__module__.partition(".")[0] for kind in type(owner).__mro__} - NOT_THE_USERS
+    is_part = is_part_of(owner, in_datasets=in_datasets)
 
     def is_searched(_: str, each: Any) -> bool:
+        return len(each) <= _FEW if type_of(each) in (list, tuple, *DICTS) else is_part(each)
+
+    found = itertools.islice(attribute_paths(owner, name, into=is_searched), _MOST_PARTS)
+    return ((path, each, is_searched(path, each)) for path, each in found)
+
+
+def is_part_of(owner: object, *, in_datasets: bool) -> Callable[[object], bool]:
+    """Tells the objects that may hold its tables from transforms and other libraries' handles."""
+    packages = {kind.__module__.partition(".")[0] for kind in type(owner).__mro__} - NOT_THE_USERS
+
+    def is_part(each: object) -> bool:
         kind = type_of(each)
-        if kind in (list, tuple, dict):
-            return len(each) <= _FEW
         if package_of(each) == "datasets":
             return False
         if each is owner or kind.__module__ == _LOOKUPS:
@@ -41,15 +52,14 @@ def parts_of(owner: object, name: str, *, in_datasets: bool) -> Iterator[tuple[s
             return in_datasets or package_of(each) == "typedmp"
         return not callable(each) and package_of(each) in packages
 
-    found = itertools.islice(attribute_paths(owner, name, into=is_searched), MOST_PARTS)
-    return ((path, each, is_searched(path, each)) for path, each in found)
+    return is_part
 
 
 def as_table(value: Any) -> Any:
     """The value, or None if it is no table."""
     kind, package = type_of(value), package_of(value)
     if np.ndarray in kind.__mro__:
-        is_table = value.ndim > 0
+        is_table = value.ndim > 0 and kind is not np.memmap  # Its entries would be read from disk.
     elif kind is torch.Tensor:
         is_table = value.ndim > 0 and value.is_cpu and value.layout == torch.strided
     elif kind is dict:
@@ -58,7 +68,9 @@ def as_table(value: Any) -> Any:
         is_frame = package == "pandas" and hasattr(kind, "iloc")
         is_arrow = package == "datasets" and kind.__name__ == "Dataset"
         is_table = is_frame or is_arrow or kind in (list, tuple, SharedList)
-    return value if is_table and len(value) > 1 else None
+    with contextlib.suppress(Exception):  # A nested tensor has no length, for one.
+        return value if is_table and len(value) > 1 else None
+    return None
 
 
 def spread(table: Any, most: int) -> Sequence[Any]:
@@ -78,10 +90,27 @@ def digest_of_entry(entry: Any) -> int | None:
     kind = type_of(entry)
     if Dataset in kind.__mro__:  # a part of a `ConcatDataset`, which may hold a cache too
         return digest([v for _, v in attributes_of(entry) if issubclass(type(v), str | PurePath)])
-    is_plain = package_of(entry) in NOT_THE_USERS or tuple in kind.__mro__
     with contextlib.suppress(Exception):  # from a mapping of the user's inside it
-        return digest(entry if is_plain else dict(attributes_of(entry)))
+        return digest(_fields_of(entry, depth=3))
     return None
+
+
+def _fields_of(entry: Any, depth: int) -> object:
+    """Only the nearest, since a record may refer back to the whole list."""
+    kind = type_of(entry)
+    fields: Iterable[object]
+    if kind in DICTS:
+        fields = (entry[key] for key in sorted(key for key in entry if type(key) is str))
+    elif list in kind.__mro__ or tuple in kind.__mro__:
+        if entry and type(entry[0]) is int and type(entry[-1]) is int:
+            return entry  # Token ids may differ only after a long prompt.
+        fields = entry
+    elif package_of(entry) in NOT_THE_USERS:
+        return entry
+    else:
+        fields = (each for _, each in attributes_of(entry))
+    some = itertools.islice(fields, _FEW * depth if depth > 1 else 4 * depth)
+    return [_fields_of(each, depth - 1) for each in some]
 
 
 def _stored_row(dataset: Any, number: int) -> object:

@@ -10,8 +10,10 @@ import contextlib
 import copy
 from collections.abc import Callable, Collection, Iterator
 from itertools import chain, islice
-from types import GeneratorType
+from types import FunctionType, GeneratorType, MethodType
 from typing import Any, TypeVar, cast
+
+from torch import Tensor
 
 from typedmp._data import differ
 from typedmp._errors import Refusal
@@ -27,6 +29,7 @@ _MOST_EMPTY = 64
 """Items that give no output count for less, since a step that packs may need many for one."""
 _REPEATS = 16
 """How often another result has to come again, so that it is not chance."""
+_MOST_PARTS = 50_000
 _CHANGES = " changes as items are loaded"
 
 
@@ -109,9 +112,17 @@ class Trial:
         second = repeat()
         restless = [*variables.changed_since(marks), *variables.iterators()]
         self._vocabularies = [name for name in self._vocabularies if name not in restless]
+        variables.take_back_second_call(sizes, once)
         if not (first and second and differ(first, second)):
+            return
+
+        def comes_again() -> bool:
+            result = repeat()
             variables.take_back_second_call(sizes, once)
-        elif restless or all(not differ(second, repeat()) for _ in range(_REPEATS)):
+            return not differ(second, result)
+
+        moves_on = variables.changed_since(marks) or variables.iterators()
+        if moves_on or all(comes_again() for _ in range(_REPEATS)):
             self._decides = self._named([*restless, *changed])
 
     def _named(self, changed: list[str]) -> str:
@@ -152,9 +163,19 @@ class _Repeat:
 
 def copy_of_item(item: T) -> T:
     """For another call. It raises for one that a call may use up, such as an open file."""
-    if any(issubclass(type(each), Iterator) for _, each in attribute_paths(item)):
-        raise TypeError("an item that holds a file or an iterator cannot be used twice")
-    return copy.deepcopy(item)
+    copies: dict[int, object] = {}
+    for number, (_, each) in enumerate(attribute_paths(item, into=_holds_data, exhaustive=True)):
+        if issubclass(type(each), Iterator) or number > _MOST_PARTS:
+            raise TypeError("an item that holds a file or its whole dataset cannot be used twice")
+        if type(each) is Tensor:  # `deepcopy` would copy all that a slice is taken from.
+            copies[id(each)] = each.detach().clone()
+        elif type(each) is object:  # a sentinel
+            copies[id(each)] = each
+    return copy.deepcopy(item, copies)
+
+
+def _holds_data(_: str, part: object) -> bool:
+    return type(part) not in (Tensor, FunctionType, MethodType)
 
 
 def _is_empty_list(result: object) -> bool:

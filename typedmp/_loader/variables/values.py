@@ -103,7 +103,8 @@ def mark_of(variable: Variable) -> int | None:
         with contextlib.suppress(RuntimeError):  # Another thread is changing it.
             items = base.values(value) if base in _KEYED else base.__iter__(value)
             some = itertools.islice(items, _MOST_MARKED * (base is not set))  # A set has no order.
-            numbers += (each for each in some if type_of(each) in _NUMBERS)
+            # Python refuses to write a very long integer in decimal.
+            numbers += (hex(e) if type_of(e) is int else e for e in some if type_of(e) in _NUMBERS)
         return zlib.crc32(repr([len(value), numbers]).encode())
     is_plain = value is None or type_of(value) in (*_NUMBERS, str, bytes)
     if is_plain or np.generic in type_of(value).__mro__ or is_own_array(value):

@@ -6,11 +6,13 @@ It lies outside `typedmp`, so that a program which does not use typedmp never im
 import importlib
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from typedmp.integrations._lightning import Fit
-    from typedmp.integrations._lightning_validation import Validation
+    from typedmp.integrations._lightning.resuming import Resuming
+    from typedmp.integrations._lightning.saving import Saving
+    from typedmp.integrations._lightning.validation import Validation
 
 _VALIDATION = "typedmp_validation"
 
@@ -34,7 +36,8 @@ class _Hooks:
     """Passes Lightning's calls on to typedmp, if the program has imported that."""
 
     _package: str
-    _fit: "Fit | None" = None
+    _resuming: "Resuming | None" = None
+    _saving: "Saving | None" = None
     _validation: "Validation | None" = None
     _loaded: tuple[list[Any], dict[str, Any] | None] = ([], None)
 
@@ -43,45 +46,47 @@ class _Hooks:
             loop = checkpoint.get("loops", {}).get("fit_loop", {}).get("state_dict", {})
             self._loaded = loop.get("combined_loader", []), checkpoint.get(_VALIDATION)
             if "typedmp" in sys.modules:
-                from typedmp.integrations._lightning import hold_back_states
+                from typedmp.integrations._lightning.resuming import hold_back_states
 
-                hold_back_states(trainer, self._loaded[0])
+                hold_back_states(trainer.fit_loop, self._loaded[0])
 
     def on_train_start(self, trainer: Any, module: object) -> None:
         (states, validation), self._loaded = self._loaded, ([], None)
-        self._fit = self._validation = None
+        self._resuming = self._saving = self._validation = None
         if "typedmp" in sys.modules:
-            from typedmp.integrations._lightning import Fit
-            from typedmp.integrations._lightning_validation import Validation
+            from typedmp.integrations._lightning.resuming import Resuming
+            from typedmp.integrations._lightning.saving import Saving
+            from typedmp.integrations._lightning.validation import Validation
 
-            self._fit, self._validation = Fit(), Validation(validation)
-            self._fit.start(trainer, states)
+            self._saving, self._validation = Saving(), Validation(validation)
+            self._resuming = Resuming(trainer, states, partial(self._saving.note_fetch, trainer))
+            self._resuming.start()
 
     def on_validation_start(self, trainer: Any, module: object) -> None:
         if self._validation is not None:
             self._validation.start(trainer)
 
     def on_train_epoch_start(self, trainer: Any, module: object) -> None:
-        if self._fit is not None:
-            self._fit.start_epoch(trainer)
+        if self._resuming is not None:
+            self._resuming.start_epoch(trainer.current_epoch)
 
     def on_train_batch_start(self, trainer: Any, *_: object) -> None:
-        if self._fit is not None:
-            self._fit.note_fetch(trainer)
+        if self._saving is not None:
+            self._saving.note_fetch(trainer)
 
     def on_train_end(self, trainer: Any, module: object) -> None:
-        if self._fit is not None:
-            self._fit.end(trainer)
+        if self._saving is not None:
+            self._saving.end(trainer)
 
     def on_exception(self, trainer: Any, *_: object) -> None:
         if "typedmp" in sys.modules:
-            from typedmp.integrations._lightning import let_error_through
+            from typedmp.integrations._lightning.resuming import let_error_through
 
-            let_error_through(trainer)
+            let_error_through(trainer.fit_loop)
 
     def on_save_checkpoint(self, trainer: Any, module: object, checkpoint: dict[str, Any]) -> None:
-        if self._fit is not None:
-            self._fit.save(trainer, checkpoint)
+        if self._saving is not None:
+            self._saving.save(trainer, checkpoint)
         if self._validation is not None and (saved := self._validation.save(trainer)):
             checkpoint[_VALIDATION] = saved
 

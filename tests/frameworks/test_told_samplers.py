@@ -1,12 +1,14 @@
 """Samplers and datasets with a `set_epoch` resume exactly in a framework, or are refused."""
 
+import functools
+
 import pytest
 import torch
 
 import typedmp
 from tests.frameworks import hugging_face_runs
-from tests.frameworks.lightning_runs import make_trainer, models, saver
-from tests.frameworks.support import Plain
+from tests.frameworks.lightning_runs import lightning, make_trainer, models, saver
+from tests.frameworks.support import Plain, rows
 from tests.loader.test_reshuffles import (
     SIZE,
     ByKeptGenerator,
@@ -14,7 +16,7 @@ from tests.loader.test_reshuffles import (
     ReseededInSetEpoch,
     ResetInSetEpoch,
 )
-from typedmp.integrations import adapt_trainer
+from typedmp.integrations import adapt_trainer, prepare_loader
 
 STEPS = 4
 SAVERS = {"steps": {}, "epochs": {}, "validations": {"limit_val_batches": 1}}
@@ -43,6 +45,7 @@ def fit(loader, resume=None, model=None, **options):
     [
         (ResetInSetEpoch, 0, "steps", STEPS + 2),
         (WithoutEpochAttribute, 1, "steps", STEPS + 2),
+        (ByKeptGenerator, 1, "steps", 2),
         (ReseededInSetEpoch, 1, "steps", 2 * STEPS),
         (ReseededInSetEpoch, 1, "epochs", 2 * STEPS),
         (ByKeptGenerator, 1, "steps", 2 * STEPS),
@@ -96,3 +99,86 @@ def test_the_trainer_refuses_one_that_reshuffles_its_last_order(tmp_path):
     train(save_strategy="epoch")
     with pytest.raises(typedmp.StateError, match="Reshuffled makes each epoch's order"):
         train(f"{tmp_path}/checkpoint-{STEPS}")
+
+
+class ByEpoch(Plain):
+    epoch = 0
+
+    def set_epoch(self, epoch):
+        self.epoch = epoch
+
+    def __getitem__(self, index):
+        return {"index": index, "noise": self.epoch}
+
+
+def fit_with_hook(hook, action, resume=None, **options):
+    model = type("Model", (models.Recorder,), {hook: lambda self: action(self, loader)})()
+    loader = typedmp.DataLoader(ByEpoch(STEPS), shuffle=True, seed=0)
+    return fit(loader, resume, model, **options)
+
+
+def tell_the_next(model, loader):
+    loader.dataset.set_epoch(model.current_epoch + 1)
+
+
+@pytest.mark.parametrize("kind", ["epochs", "validations"])
+def test_a_number_that_is_set_at_an_epochs_end_is_put_back(tmp_path, kind):
+    run = functools.partial(fit_with_hook, "on_train_epoch_end", tell_the_next, **SAVERS[kind])
+    whole = run(callbacks=[saver(tmp_path, kind)])
+    assert run(f"{tmp_path}/step={2 * STEPS}.ckpt") == whole[2 * STEPS :]
+
+
+def test_a_number_whose_hook_lightning_leaves_out_is_missed(tmp_path):
+    fit_with_hook("on_train_epoch_end", tell_the_next, callbacks=[saver(tmp_path, "steps")])
+    with pytest.raises(typedmp.StateError, match="Call set_epoch in on_train_epoch_start"):
+        fit_with_hook("on_train_epoch_end", tell_the_next, f"{tmp_path}/step={2 * STEPS}.ckpt")
+
+
+@pytest.mark.parametrize(
+    ("kind", "step"), [("steps", 2), ("steps", 6), ("epochs", 4), ("validations", 8)]
+)
+def test_a_look_at_a_batch_as_training_starts_costs_no_epoch(tmp_path, kind, step):
+    def look(_, loader):
+        next(iter(loader))
+
+    run = functools.partial(fit_with_hook, "on_train_start", look, **SAVERS[kind])
+    whole = run(callbacks=[saver(tmp_path, kind)])
+    assert run(f"{tmp_path}/step={step}.ckpt") == whole[step:]
+
+
+@pytest.mark.parametrize("loaders", [1, 2])
+def test_a_checkpoint_from_within_an_epochs_first_step_has_its_number(tmp_path, loaders):
+    class Saves(lightning.Callback):
+        def on_train_batch_start(self, trainer, *_):
+            if trainer.global_step == STEPS:
+                trainer.save_checkpoint(tmp_path / "saved.ckpt")
+
+    class Model(models.Recorder):
+        def on_train_epoch_start(self):
+            self.trainer.train_dataloader[0].dataset.set_epoch(self.current_epoch)
+
+        def training_step(self, batch, index):
+            return super().training_step(batch[0], index)
+
+    def run(resume=None, **options):
+        new = [typedmp.DataLoader(ByEpoch(STEPS), shuffle=True, seed=n) for n in range(loaders)]
+        return fit(new, resume, Model(), **options)
+
+    whole = run(callbacks=[Saves()])
+    assert run(tmp_path / "saved.ckpt") == whole[STEPS:]
+
+
+def test_under_accelerate_the_epoch_whose_last_step_saved_is_not_trained_again():
+    def new():
+        loader = typedmp.DataLoader(Plain(STEPS), shuffle=True, seed=0)
+        return prepare_loader(hugging_face_runs.accelerator(), loader)
+
+    def train(loader, epochs):
+        for epoch in epochs:
+            loader.set_epoch(epoch)
+            yield from ((rows(batch), loader.state_dict()) for batch in loader)
+
+    batches, states = zip(*train(new(), range(3)), strict=True)
+    for first in (1, 2):
+        (resumed := new()).load_state_dict(states[2 * STEPS - 1])
+        assert tuple(batch for batch, _ in train(resumed, range(first, 3))) == batches[2 * STEPS :]

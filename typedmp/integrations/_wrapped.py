@@ -35,6 +35,8 @@ _SHARE_ARGUMENTS = ("dataset", "sampler", "batch_sampler", "batch_size", "drop_l
 """What Accelerate changes to give a process its share."""
 _WRAPPER_ATTRIBUTES = ("iteration", "skip_batches", "set_epoch", "_drop_last")
 """What we read or set on the wrapper."""
+_IN_A_LOOP = "saved in a loop"
+"""At an epoch's last step the wrapper has met the end, so the position alone does not tell."""
 
 # Any, throughout: Accelerate has no types, and a state is plain data of mixed types.
 
@@ -81,7 +83,10 @@ class WrappedLoader(Generic[B_co]):
         self._dispatch = Dispatch(wrapper, is_seeded) if "slice_fn" in vars(wrapper) else None
         self._base = _BaseLoader(self.loader, self._dispatch, turns)
         self._batches_ahead = 0
-        self._resumes_in_mid_epoch = False
+        self._resumes_in_mid_epoch = self._is_in_a_loop = False
+        self._finished_epoch: int | None = None
+        """The one whose last step saved the loaded state."""
+        self._has_nothing_left = False
         self.epochs_ahead: int = 0
         """How far the loader's epochs are ahead of the numbers that `set_epoch` is given."""
         if options.distributed or turns:
@@ -93,6 +98,10 @@ class WrappedLoader(Generic[B_co]):
     def run_epoch(self, skip: int) -> Iterator[B_co]:
         """The next epoch, without its first `skip` batches."""
         wrapper, base, epoch = self.wrapper, self._base, self.wrapper.iteration
+        self._finished_epoch = None
+        if self._has_nothing_left:
+            self._has_nothing_left = False
+            return
         if skip and self._resumes_in_mid_epoch:
             raise ValueError(
                 "this loader resumes from a loaded state, so skip_first_batches would skip twice"
@@ -112,17 +121,23 @@ class WrappedLoader(Generic[B_co]):
             self._batches_ahead = max(base.batches - step * base.per_step, 0)
             if base.real_samples:
                 wrapper._typedmp_real_samples = base.real_samples[-2 if self._batches_ahead else -1]
+            self._is_in_a_loop = True
             yield self._finished(batch)
-        self._batches_ahead = 0
+        self._batches_ahead, self._is_in_a_loop = 0, False
         wrapper.iteration = epoch + 1  # it does not count an epoch that had no batches left
 
     def set_epoch(self, epoch: int) -> None:
-        self.wrapper.set_epoch(epoch + self.epochs_ahead)
-        self.loader.set_epoch(epoch + self.epochs_ahead)
-        self._batches_ahead = 0
+        self._has_nothing_left = epoch + self.epochs_ahead == self._finished_epoch
+        if not self._has_nothing_left:
+            self.wrapper.set_epoch(epoch + self.epochs_ahead)
+            self.loader.set_epoch(epoch + self.epochs_ahead)
+            self._batches_ahead, self._is_in_a_loop = 0, False
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that the training loop got."""
+        return self._position() | {_IN_A_LOOP: self._is_in_a_loop}
+
+    def _position(self) -> dict[str, Any]:
         if not self._batches_ahead:
             return self.loader.state_dict()
         if (noted := self._base.state_before_read_ahead) is None:
@@ -145,6 +160,9 @@ class WrappedLoader(Generic[B_co]):
         self.wrapper.iteration = position.epoch
         self._batches_ahead = 0
         self._resumes_in_mid_epoch = position.running
+        is_from_a_last_step = state.get(_IN_A_LOOP) and not read_state(state)[0].position.running
+        self._finished_epoch = position.epoch - 1 if is_from_a_last_step else None
+        self._is_in_a_loop, self._has_nothing_left = bool(is_from_a_last_step), False
 
     def count_unsplit_batches(self) -> None:
         """The batches that the next epoch skips were those of Accelerate's own split."""

@@ -1,0 +1,30 @@
+"""Finds our loaders in one of Lightning's loops, and reads how far that has come."""
+
+from typing import Any, TypeAlias, cast
+
+from typedmp._loader import LoaderCore
+
+Loader: TypeAlias = LoaderCore[object, object]
+
+# Any, throughout: Lightning's loop is private, and a state is plain data of mixed types.
+
+
+def ours(loop: Any) -> list[Loader]:
+    loaders: list[object] = getattr(loop._combined_loader, "flattened", [])
+    return [cast("Loader", each) for each in loaders if isinstance(each, LoaderCore)]
+
+
+def ours_with_states(loop: Any, states: list[Any]) -> list[tuple[Loader, dict[str, Any]]]:
+    """Lightning lists a state for each loader that has both methods."""
+    methods, ids = ("state_dict", "load_state_dict"), set(map(id, ours(loop)))
+    loaders = loop._combined_loader.flattened
+    stateful = [each for each in loaders if all(hasattr(each, name) for name in methods)]
+    if len(stateful) != len(states):
+        return []
+    return [pair for pair in zip(stateful, states, strict=True) if id(pair[0]) in ids]
+
+
+def unfinished_steps(loop: Any) -> int:
+    """1 in the middle of a step, as when an exception has ended it. A resume does that again."""
+    steps = loop.epoch_loop.batch_progress.current
+    return int(steps.ready > steps.processed)

@@ -1,0 +1,87 @@
+"""Has a checkpoint hold each loader's position after the last batch that was trained on."""
+
+from typing import Any
+
+import torch.distributed
+
+from typedmp._loader import Options, read_state, state_of
+from typedmp.integrations._lightning.loop import Loader, ours, ours_with_states, unfinished_steps
+
+# Any, throughout: Lightning's loop is private, and a state is plain data of mixed types.
+
+
+class Saving:
+    """For one call of `Trainer.fit`. If no training loader is ours, nothing is changed."""
+
+    def __init__(self) -> None:
+        self._unused_at_the_end = 0
+        self._after_a_fetch: dict[int, object] = {}
+        """Where each of several loaders was when all had last given a batch."""
+
+    def note_fetch(self, trainer: Any) -> None:
+        if len(getattr(trainer.fit_loop._combined_loader, "flattened", ())) > 1:
+            loaders = ours(trainer.fit_loop)
+            self._after_a_fetch = {id(each): state_of(each).progress() for each in loaders}
+
+    def end(self, trainer: Any) -> None:
+        """A program may save after `fit`, when Lightning has dropped what it had read ahead."""
+        if ours(trainer.fit_loop):
+            self._unused_at_the_end = self._unused_batches(trainer.fit_loop)
+
+    def save(self, trainer: Any, checkpoint: dict[str, Any]) -> None:
+        """Lightning writes only the first rank's checkpoint, so that needs every rank's state."""
+        loop = trainer.fit_loop
+        if not ours(loop):
+            return
+        states = checkpoint["loops"]["fit_loop"]["state_dict"]["combined_loader"]
+        for loader, state in ours_with_states(loop, states):
+            if "typedmp_format" in state and (behind := self._unused_of(loader, state, loop)):
+                state.update(_state_behind(loader, behind, loop))
+            if "ranks" in state and torch.distributed.is_initialized() and trainer.world_size > 1:
+                state["ranks"] = _of_all_ranks(state["ranks"])
+
+    def _unused_of(self, loader: Loader, state: dict[str, Any], loop: Any) -> int:
+        """How many of this loader's batches Lightning has taken and not trained on."""
+        unused, fetcher = self._unused_batches(loop), loop._data_fetcher
+        if len(loop._combined_loader.flattened) == 1:
+            return unused
+        position, steps = read_state(state)[0].position, loop.epoch_loop.batch_progress.current
+        progress = state_of(loader).progress()
+        if loop._combined_loader._mode == "max_size" and not position.running:
+            return min(max(progress.step + 1 - int(steps.processed), 0), unused)  # it has run out
+        if (
+            fetcher is None
+            or fetcher.done
+            or not hasattr(fetcher, "batches")
+            or unfinished_steps(loop)
+        ):
+            return unused
+        # Where a later loader has raised, this one has given its part of the batch.
+        if not steps.ready:
+            return max(unused, position.steps)
+        has_fetched = fetcher.fetched - steps.ready > (fetcher.length is None)
+        return unused + (
+            not has_fetched and self._after_a_fetch.get(id(loader), progress) != progress
+        )
+
+    def _unused_batches(self, loop: Any) -> int:
+        """How many batches Lightning has taken and not trained on."""
+        if (fetcher := loop._data_fetcher) is None:
+            return self._unused_at_the_end
+        if not hasattr(fetcher, "batches"):
+            return unfinished_steps(loop)
+        # Only `fetched` counts a batch while Lightning moves it, or waits for the one after it.
+        held = len(fetcher.batches) + unfinished_steps(loop)
+        return max(held, int(fetcher.fetched - loop.epoch_loop.batch_progress.current.processed))
+
+
+def _state_behind(loader: Loader, batches: int, loop: Any) -> dict[str, object]:
+    """Before an epoch's first step, that is the epoch's start, and not the end of the last."""
+    options, has_begun = Options.of(loader), loop.epoch_loop.batch_progress.current.processed
+    return state_of(loader).save(lambda: options, batches, in_this_epoch=not has_begun)
+
+
+def _of_all_ranks(own: dict[str, str | None]) -> dict[str, str | None]:
+    everyone = [own] * torch.distributed.get_world_size()
+    torch.distributed.all_gather_object(everyone, own)  # pyright: ignore[reportUnknownMemberType]  # torch leaves it untyped
+    return {rank: text for each in everyone for rank, text in each.items() if text is not None}

@@ -85,7 +85,9 @@ class _Hooks:
             let_error_through(trainer.fit_loop)
 
     def on_save_checkpoint(self, trainer: Any, module: object, checkpoint: dict[str, Any]) -> None:
-        if self._saving is not None:
+        if self._resuming is not None and (states := self._resuming.pending_states):
+            checkpoint["loops"]["fit_loop"]["state_dict"]["combined_loader"] = states
+        elif self._saving is not None:
             self._saving.save(trainer, checkpoint)
         if self._validation is not None and (saved := self._validation.save(trainer)):
             checkpoint[_VALIDATION] = saved

@@ -6,9 +6,10 @@ import pytest
 import torch
 
 import typedmp
+from tests.forked_ranks import on_ranks
 from tests.frameworks import hugging_face_runs
 from tests.frameworks.lightning_runs import lightning, make_trainer, models, saver
-from tests.frameworks.support import Plain, rows
+from tests.frameworks.support import Plain, ignore_framework_warnings, rows
 from tests.loader.test_reshuffles import (
     SIZE,
     ByKeptGenerator,
@@ -182,3 +183,42 @@ def test_under_accelerate_the_epoch_whose_last_step_saved_is_not_trained_again()
     for first in (1, 2):
         (resumed := new()).load_state_dict(states[2 * STEPS - 1])
         assert tuple(batch for batch, _ in train(resumed, range(first, 3))) == batches[2 * STEPS :]
+
+
+def test_a_prepared_loaders_state_has_the_keys_of_a_plain_one():
+    loader = typedmp.DataLoader(Plain(STEPS), seed=0)
+    prepared = prepare_loader(hugging_face_runs.accelerator(), loader)
+    assert {tuple(prepared.state_dict()) for _ in prepared} == {tuple(loader.state_dict())}
+
+
+@pytest.mark.filterwarnings("ignore:.*sampler has shuffling enabled")
+def test_validating_on_the_training_loader_leaves_the_trainings_position(tmp_path):
+    def run(resume=None, callbacks=()):
+        model, loader = models.Recorder(), typedmp.DataLoader(Plain(8), shuffle=True, seed=0)
+        trainer = make_trainer(callbacks, max_epochs=1, limit_val_batches=1.0, val_check_interval=3)
+        trainer.fit(model, loader, loader, ckpt_path=resume, weights_only=True)
+        return model.seen
+
+    whole = run(callbacks=[saver(tmp_path, "steps")])
+    assert run(f"{tmp_path}/step=4.ckpt") == whole[4:]
+
+
+def look_on_the_first_rank_and_resume(folder):
+    class Model(models.Recorder):
+        def on_train_start(self):
+            if self.global_rank == 0:
+                next(iter(self.trainer.train_dataloader))
+            torch.distributed.barrier()
+
+    def run(resume=None, **options):
+        loader = typedmp.DataLoader(Plain(2 * STEPS), seed=0, distributed=True)
+        return fit(loader, resume, Model(), use_distributed_sampler=False, **options)
+
+    ignore_framework_warnings()
+    whole = run(callbacks=[saver(folder, "steps")])
+    return [run(f"{folder}/step={step}.ckpt") == whole[step:] for step in (2, STEPS)]
+
+
+def test_a_look_on_one_rank_does_not_make_a_resume_wait(tmp_path):
+    assert lightning.Trainer, "imported once, before the fork"
+    assert on_ranks(look_on_the_first_rank_and_resume, 2, str(tmp_path)) == [[True, True]] * 2

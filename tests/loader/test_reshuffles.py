@@ -214,13 +214,13 @@ def test_a_stream_in_a_persistent_worker_resumes_exactly(kind):
     ],
 )
 def test_one_that_reshuffles_its_last_order_is_refused_and_left_as_it_was(place, kind):
-    *_, (_, state) = train(*place(kind), range(2))
+    *_, (_, state) = train(*place(kind), range(3))
     loader, told = place(kind)
     with pytest.raises(StateError, match=f"{kind.__name__} makes each epoch's order from"):
         loader.load_state_dict(state)
     for name in vars(told).keys() & {"order", "buckets"}:
         assert repr(vars(told)[name]) == repr(vars(kind())[name])
-    with pytest.warns(LoaderWarning, match="start of epoch 2"):
+    with pytest.warns(LoaderWarning, match="start of epoch 3"):
         loader.load_state_dict(state, strict=False)
     assert len(list(loader)) == 12
 
@@ -371,7 +371,7 @@ def test_the_copy_shares_a_mapped_file_and_no_epoch_that_workers_read(tmp_path):
             self.shared = torch.zeros(()).share_memory_()
 
         def set_epoch(self, epoch):
-            mapped.add(id(self.tokens))
+            mapped.add(self.tokens.ctypes.data)
             self.shared += epoch - self.shared
             self.order = random.Random(epoch).sample(range(SIZE), SIZE)
 
@@ -380,7 +380,7 @@ def test_the_copy_shares_a_mapped_file_and_no_epoch_that_workers_read(tmp_path):
     loader, told = as_dataset(Tokens)
     mapped.clear()
     loader.load_state_dict(state)
-    assert (mapped, told.shared.item()) == ({id(told.tokens)}, 0)
+    assert (mapped, told.shared.item()) == ({told.tokens.ctypes.data}, 0)
 
 
 class InDefaultBuckets(Told):
@@ -482,3 +482,41 @@ def test_torchs_new_seed_stands_only_if_the_saved_run_had_one_for_each_epoch(see
 
     orders, states = zip(*run(range(4)), strict=True)
     assert tuple(order for order, _ in run(range(2, 4), states[1])) == orders[2:]
+
+
+@pytest.mark.parametrize("kind", [np.array, lambda order: {n: [n, -n] for n in order}])
+def test_a_large_table_is_not_shuffled_through_the_copy(kind):
+    class Large(DrawsInIter):
+        def __init__(self):
+            super().__init__()
+            self.table = kind(range(110_000))
+
+        def set_epoch(self, epoch):
+            for part in self.table.values() if type(self.table) is dict else [self.table]:
+                part[:] = part[::-1]
+
+    *_, (_, state) = train(*as_sampler(Large), range(2))
+    loader, told = as_sampler(Large)
+    loader.load_state_dict(state)
+    assert repr(told.table[1]) == repr(Large().table[1])
+
+
+def test_the_earlier_calls_are_a_way_out_for_one_that_also_draws_as_it_is_read():
+    class Both(DrawsInIter):
+        set_epoch = InSetEpoch.set_epoch
+
+    run = list(train(*as_sampler(Both), range(3)))
+    loader, told = as_sampler(Both)
+    told.set_epoch(0), told.set_epoch(1)
+    loader.load_state_dict(run[25][1])
+    assert [batch for batch, _ in train(loader, told, [2])] == [batch for batch, _ in run[26:]]
+
+
+def test_an_order_that_the_saved_number_brings_back_resumes():
+    class EverySecond(Told):
+        def set_epoch(self, epoch):
+            self.epoch = epoch
+            if epoch % 2 == 0:
+                self.order = random.Random(epoch).sample(range(SIZE), SIZE)
+
+    check_resumes(lambda: as_sampler(EverySecond), places=[(38, 3)])

@@ -373,3 +373,17 @@ def test_a_look_at_a_batch_inside_the_loop_leaves_the_loops_position(workers, be
     (resumed := new()).load_state_dict(loader.state_dict(behind=behind))
     batches += [each.tolist() for each in (*running, *loader)]
     assert [each.tolist() for each in (*resumed, *resumed)] == batches[3 - behind :]
+
+
+def test_a_look_just_before_saving_is_not_taken_for_the_loop():
+    running = iter(loader := typedmp.DataLoader(range(6), None))
+    assert [next(running), next(running), next(iter(loader))] == [0, 1, 0]
+    (resumed := typedmp.DataLoader(range(6), None)).load_state_dict(loader.state_dict())
+    assert list(resumed) == [2, 3, 4, 5]
+
+
+def test_a_state_is_refused_while_either_of_two_iterators_may_be_the_loops():
+    preview = iter(loader := typedmp.DataLoader(range(6), None))
+    assert (len(list(loader)), next(preview)) == (6, 0)
+    with pytest.raises(typedmp.StateError, match="two iterators"):
+        loader.state_dict()

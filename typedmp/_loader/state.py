@@ -14,7 +14,7 @@ from typedmp._engine import (
     WorkerPool,
     find_budget,
 )
-from typedmp._loader import epoch_numbers, seeds
+from typedmp._loader import epoch_numbers, seeds, several_iterators
 from typedmp._loader.addresses.visits import Visit, visit_to_come
 from typedmp._loader.checkpoint import rewinding
 from typedmp._loader.checkpoint.capturing import position_between, position_during, progress_of
@@ -38,6 +38,7 @@ class LoaderState:
         self.last: StartedEpoch | None = None
         self._outer: list[StartedEpoch] = []
         """Earlier epochs that were still open when `last` began, as around a look at one batch."""
+        self._trained_on: StartedEpoch | None = None
         self.equipment = Equipment()
         self._epochs: weakref.WeakSet[Epoch] = weakref.WeakSet()
         self._signature: Signature | None = None
@@ -83,11 +84,7 @@ class LoaderState:
         self.last.epoch.earlier = earlier
         self._outer = [each for each in (*self._outer, last) if each and each.epoch.workers]
         self._visits[position.epoch] = Visit(start, self.last.set_epochs, marks)
-        chosen = start.position.next_epoch
-        following = lasting(start.position, options).afresh(
-            start.position.epoch + 1 if chosen is None else chosen
-        )
-        self.next = Start(following, chosen=chosen is not None, announced=chosen is not None)
+        self.next = _following(start, options)
         self._signature = None
         self._epochs.add(self.last.epoch)
         return self.last.epoch, kept
@@ -125,6 +122,16 @@ class LoaderState:
         elif position.running and whole_epoch:
             position = position.after_its_epoch(persistent=options.persistent_workers, samplers=0)
         self.next = replace(start, position=position, chosen=True)
+
+    def note_training_step(self) -> None:
+        """For a framework, which knows that the last batch is for training."""
+        self._trained_on = self.last and several_iterators.in_use(self.last, self._outer)
+
+    def forget_looks(self) -> None:
+        """Take back the iterators that were made after the one that a state began."""
+        for resumed in (each for each in self._outer if each.start.loaded and each.epoch.workers):
+            self.last, self._outer = resumed, []
+            self.next = _following(resumed.start, resumed.source.options)
 
     def share_a_seed(self, options: Options) -> None:
         """Have all ranks shuffle alike, where a framework deals one order out among them."""
@@ -175,7 +182,7 @@ class LoaderState:
     def save(
         self, options_now: Callable[[], Options], behind: int = 0, *, in_this_epoch: bool = False
     ) -> dict[str, object]:
-        last, start = self._current(), self.next
+        last, start = self._current(must_be_clear=True), self.next
         if behind:
             started, position = rewinding.position_behind(last, behind, in_this_epoch=in_this_epoch)
             if started is last and last is not self.last:
@@ -199,7 +206,7 @@ class LoaderState:
         self.next = start_from(state, options, strict=strict, has_run=self.last is not None)
         if self.last is not None and options.persistent_workers:
             self.last.epoch.supersede()
-        self.last, self._outer = None, []
+        self.last, self._outer, self._trained_on = None, [], None
         self._ranks_have_met = False  # they may have loaded different seeds
 
     def stats(self, options: Options, kept: KeptWorkers | None) -> LoaderStats:
@@ -233,11 +240,14 @@ class LoaderState:
         finally:
             self.equipment.event_loop.close()
 
-    def _current(self) -> StartedEpoch | None:
-        """Of several iterators' epochs, the one that was used last."""
+    def _current(self, *, must_be_clear: bool = False) -> StartedEpoch | None:
         if self.last is None or not self._outer:
             return self.last
-        return max((self.last, *self._outer), key=lambda each: each.epoch.last_asked)
+        if (trained := self._trained_on) is not None and trained.epoch.workers is not None:
+            return trained
+        if must_be_clear:
+            several_iterators.check_is_clear(self.last, self._outer)
+        return several_iterators.in_use(self.last, self._outer)
 
     def _is_running(self, last: StartedEpoch) -> bool:
         return not (last.epoch.finished or (self.next.chosen and last.epoch.workers is None))
@@ -286,3 +296,10 @@ class LoaderState:
         path = None if options.trace is None else Path(options.trace).absolute()
         if path != (meter.trace and meter.trace.path):
             meter.trace = None if path is None else TraceFile.create(path)
+
+
+def _following(start: Start, options: Options) -> Start:
+    chosen = start.position.next_epoch
+    number = start.position.epoch + 1 if chosen is None else chosen
+    position = lasting(start.position, options).afresh(number)
+    return Start(position, chosen=chosen is not None, announced=chosen is not None)

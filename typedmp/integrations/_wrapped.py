@@ -35,8 +35,6 @@ _SHARE_ARGUMENTS = ("dataset", "sampler", "batch_sampler", "batch_size", "drop_l
 """What Accelerate changes to give a process its share."""
 _WRAPPER_ATTRIBUTES = ("iteration", "skip_batches", "set_epoch", "_drop_last")
 """What we read or set on the wrapper."""
-_IN_A_LOOP = "saved in a loop"
-"""At an epoch's last step the wrapper has met the end, so the position alone does not tell."""
 
 # Any, throughout: Accelerate has no types, and a state is plain data of mixed types.
 
@@ -135,7 +133,10 @@ class WrappedLoader(Generic[B_co]):
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that the training loop got."""
-        return self._position() | {_IN_A_LOOP: self._is_in_a_loop}
+        state = self._position()
+        if not self._is_in_a_loop or state["position"]["running"]:
+            return state
+        return _with_position(state, in_last_step=True)  # The wrapper has already met the end.
 
     def _position(self) -> dict[str, Any]:
         if not self._batches_ahead:
@@ -146,9 +147,8 @@ class WrappedLoader(Generic[B_co]):
             raise noted
         # The model draws from torch's generator too. Its state from before this step would make
         # the resumed run repeat the step's dropout.
-        saved, now = read_state(noted)[0], read_state(self.loader.state_dict())[0].position
-        saved = saved._replace(position=replace(saved.position, generators=now.generators))
-        return write_state(saved, map(int, noted.get("ranks", ())), {saved.position.rank: saved})
+        now = read_state(self.loader.state_dict())[0].position
+        return _with_position(noted, generators=now.generators)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         is_unsplit = read_state(state)[0].signature.get("kind of dataset") == "iterable"
@@ -160,9 +160,8 @@ class WrappedLoader(Generic[B_co]):
         self.wrapper.iteration = position.epoch
         self._batches_ahead = 0
         self._resumes_in_mid_epoch = position.running
-        is_from_a_last_step = state.get(_IN_A_LOOP) and not read_state(state)[0].position.running
-        self._finished_epoch = position.epoch - 1 if is_from_a_last_step else None
-        self._is_in_a_loop, self._has_nothing_left = bool(is_from_a_last_step), False
+        self._finished_epoch = position.epoch - 1 if position.in_last_step else None
+        self._is_in_a_loop = self._has_nothing_left = False
 
     def count_unsplit_batches(self) -> None:
         """The batches that the next epoch skips were those of Accelerate's own split."""
@@ -237,6 +236,12 @@ class _BaseLoader:
         while step := list(itertools.islice(batches, turns.size)):
             self.real_samples.append(slice(None if turns.rank < len(step) else 0))
             yield step[turns.rank % len(step)]
+
+
+def _with_position(state: dict[str, Any], **fields: Any) -> dict[str, Any]:
+    saved = read_state(state)[0]
+    saved = saved._replace(position=replace(saved.position, **fields))
+    return write_state(saved, map(int, state.get("ranks", ())), {saved.position.rank: saved})
 
 
 def is_wrapper(loader: object) -> bool:

@@ -29,7 +29,8 @@ def start_from(state: object, options: Options, *, strict: bool, has_run: bool) 
         if strict:
             raise StateError(f"{misfit}. {fitting.WAY_OUT}")
         position = next_epoch_instead(position, options, misfit)
-    changed = reshuffles.not_as_saved(options, position.orders) if position.orders else ()
+    numbers = _numbers_to_put_back(position, options, has_run=has_run)
+    changed = reshuffles.not_as_saved(options, position.orders, numbers) if position.orders else ()
     if changed and not position.running:
         try:
             reshuffles.check_next_order(options, changed, position.epoch)
@@ -41,12 +42,9 @@ def start_from(state: object, options: Options, *, strict: bool, has_run: bool) 
     # If the loop has seeded a generator for the next epoch already, that stands.
     seeded = reseeding.fresh_among(_generators(options, position)).keys() & position.fresh.keys()
     is_told = bool(seeded) and position.fresh_again
-    if not position.running:
-        # Now, since the loop may call `set_epoch` next. A call that it has just made stands.
-        untouched = (has_run or not number for number in epoch_numbers.read(options))
-        pairs = zip(position.set_epochs, untouched, strict=False)
-        with contextlib.suppress(ReplayDiffers):  # that call may yet bring them there
-            epoch_numbers.put_back(options, [n if is_free else None for n, is_free in pairs])
+    # Now, since the loop may call `set_epoch` next. That call may yet bring them there.
+    with contextlib.suppress(ReplayDiffers):
+        epoch_numbers.put_back(options, _numbers_to_put_back(position, options, has_run=has_run))
     generators = _generators(options, position)
     kept = {name: each for name, each in generators.items() if name.startswith(KEPT)}
     samplers = epoch_numbers.sampler_listeners(options)
@@ -64,6 +62,13 @@ def start_from(state: object, options: Options, *, strict: bool, has_run: bool) 
         changed_orders=changed if position.running else (),
         at_load=reseeding.AtLoad(reseeding.digests(generators), is_in_use, are_late),
     )
+
+
+def _numbers_to_put_back(saved: Position, options: Options, *, has_run: bool) -> list[int | None]:
+    """Between epochs. A call of `set_epoch` that the program has just made stands."""
+    numbers = () if saved.running else saved.set_epochs
+    pairs = zip(numbers, epoch_numbers.read(options), strict=False)
+    return [then if has_run or not now else None for then, now in pairs]
 
 
 def _misfit(chosen: Saved, states: Sequence[Saved], options: Options) -> str | None:

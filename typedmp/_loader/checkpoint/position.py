@@ -104,6 +104,8 @@ class Position:
     follows_an_epoch: bool = False
     """Whether an earlier epoch may have left something in the sampler or the dataset."""
     next_epoch: int | None = None
+    in_last_step: bool = False
+    """Between epochs, under Accelerate: whether the loop was still in the last one."""
     rank: int = 0
     ranks: int = 1
     rank_bound: bool = False

@@ -10,7 +10,7 @@ import logging
 import math
 import types
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
 from pathlib import PurePath
 from typing import Any
 
@@ -19,21 +19,22 @@ import torch
 
 from typedmp._data import SharedList
 from typedmp._ipc import GENERATORS
-from typedmp._loader.checkpoint.marks import LARGEST, type_of
+from typedmp._loader.checkpoint.marks import type_of
 from typedmp._loader.tables.search import DICTS, is_part_of, parts_of
 from typedmp._loader.variables.search import package_of
 from typedmp._loader.workers.wrappers import attributes
 
 _PLAIN = str, bytes, int, float, type(None), range, frozenset, PurePath, enum.Enum, np.generic
-_SHARED = *_PLAIN, type, torch.dtype, torch.device, np.dtype, np.memmap, SharedList, logging.Logger
-_MOST_BUCKETS = 1024
-"""The entries of a longer container are taken for records and shared, unless it has changed."""
+_SHARED = *_PLAIN, type, torch.dtype, torch.device, np.dtype, SharedList, logging.Logger
+_ABSENT = object()
+_MOST_ENTRIES = 1024
+_MOST_NUMBERS = 1 << 24
 _MOST_OBJECTS = 200_000
 
 
 def detached_copy(listener: object, changed: Collection[str] = ()) -> object:
     """`changed` are the paths of the tables that are known to be reshuffled."""
-    if type_of(made := _Copier(listener, changed).copy_of(listener)) is object:
+    if (made := _Copier(listener, changed).copy_of(listener)) is _ABSENT:
         raise TypeError("it cannot be copied")
     return made
 
@@ -57,27 +58,38 @@ class _Copier:
 
     def _with_its_parts(self, value: Any) -> object:
         kind = type_of(value)
-        if kind is tuple:
-            return tuple(map(self.copy_of, value)) if self._has_buckets(value) else value
-        if kind in (list, set, deque, *DICTS):
-            made = self._copies[id(value)] = copy.copy(value)
-            keys: Any = range(len(made)) if kind in (list, deque) else made
-            for key in list(keys) if kind is not set and self._has_buckets(value) else ():
-                made[key] = self.copy_of(made[key])
-            return made
+        if kind in (tuple, list, set, deque, *DICTS):
+            return self._container(value)
         # The copy's `__del__` would remove the original's files.
         if not self._is_part(value) or hasattr(kind, "__del__"):
-            return object()
+            return _ABSENT
         made = self._copies[id(value)] = object.__new__(kind)
         attributes(made).update({k: self.copy_of(v) for k, v in attributes(value).items()})
         return made
 
-    def _has_buckets(self, container: Any) -> bool:
-        if len(container) <= _MOST_BUCKETS:
-            return True
-        kind = type_of(next(iter(container.values() if type_of(container) in DICTS else container)))
-        is_bucket = kind in (list, np.ndarray, torch.Tensor) and id(container) in self._reshuffled
-        return is_bucket or hasattr(kind, "set_epoch")
+    def _container(self, value: Any) -> object:
+        kind, entry = type_of(value), self._copier_of_entries(value)
+        if kind is tuple or kind is set:
+            entries: Iterable[object] = map(entry, value) if entry else value
+            return tuple(entries) if kind is tuple else set(entries)
+        made = self._copies[id(value)] = copy.copy(value)
+        if entry is not None and kind in DICTS:
+            made.update({key: entry(each) for key, each in value.items()})
+        elif entry is not None:
+            made.clear()
+            made.extend(map(entry, value))
+        return made
+
+    def _copier_of_entries(self, container: Any) -> Callable[[object], object] | None:
+        """None if they can be shared. A long container's are too many to copy for nothing."""
+        if len(container) <= _MOST_ENTRIES:
+            return self.copy_of
+        first = next(iter(container.values() if type_of(container) in DICTS else container))
+        if _is_shared(first) or type_of(first) is tuple:
+            return None
+        if id(container) not in self._reshuffled:
+            return lambda _: _ABSENT
+        return self.copy_of if type_of(first) in (list, np.ndarray, torch.Tensor) else None
 
 
 def _is_shared(value: Any) -> bool:
@@ -88,12 +100,12 @@ def _is_shared(value: Any) -> bool:
 
 
 def _copy_of_numbers(value: Any, has_changed: bool) -> object:
-    """Of a generator or an array. A large one that no epoch has changed is shared."""
+    """Of a generator or an array. A mapped or very large one is read-only, or else absent."""
     kind = type_of(value)
     if issubclass(kind, GENERATORS):
         return copy.deepcopy(value)
     if package_of(value) not in ("numpy", "torch", "pandas") or not hasattr(kind, "shape"):
         return None
-    if math.prod(value.shape) > LARGEST and not has_changed:
-        return value
+    if kind is np.memmap or (math.prod(value.shape) > _MOST_NUMBERS and not has_changed):
+        return np.broadcast_to(value, value.shape) if np.ndarray in kind.__mro__ else _ABSENT
     return value.detach().clone() if torch.Tensor in kind.__mro__ else value.copy()

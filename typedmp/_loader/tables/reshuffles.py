@@ -45,11 +45,27 @@ def with_samplers_now(at_start: tuple[Orders, ...], options: Options) -> tuple[O
     return (*now, *at_start[len(now) :]) if any(now) else at_start
 
 
-def not_as_saved(options: Options, saved: Sequence[Orders]) -> list[set[str]]:
-    """For each object that has `set_epoch`, the paths of what differs."""
-    pairs = zip(epoch_numbers.listeners(options), saved, strict=False)
-    both = ((then, then and orders_in(listener, options)) for listener, then in pairs)
-    return [{path for path in then if now.get(path) != then[path]} for then, now in both]
+def not_as_saved(
+    options: Options, saved: Sequence[Orders], numbers: Sequence[int | None] = ()
+) -> list[set[str]]:
+    """For each object that has `set_epoch`, the paths of what differs.
+
+    None of one that its number in `numbers`, which a resume puts back, brings to the saved order.
+    """
+    found: list[set[str]] = []
+    listeners, now = epoch_numbers.listeners(options), epoch_numbers.read(options)
+    for at, (listener, orders) in enumerate(zip(listeners, saved, strict=False)):
+        found.append(_differing(listener, orders, options))
+        if found[-1] and at < len(numbers) and (number := numbers[at]) not in (None, now[at]):
+            with rehearsing():
+                epoch_numbers.tell([trial := detached_copy(listener, found[-1])], number or 0)
+                found[-1] &= _differing(trial, orders, options)
+    return found
+
+
+def _differing(listener: object, saved: Orders, options: Options) -> set[str]:
+    now = orders_in(listener, options) if saved else {}
+    return {path for path in saved if now.get(path) != saved[path]}
 
 
 def check_next_order(
@@ -57,8 +73,11 @@ def check_next_order(
 ) -> None:
     """Refuse an object whose order in that epoch depends on what `not_as_saved` has found."""
     for listener, paths in zip(epoch_numbers.listeners(options), changed, strict=False):
-        if paths and reshuffles(
-            listener, options, epoch, paths, restores_generators=restores_generators
+        lost = paths
+        if paths and restores_generators and any(each is listener for each in options.samplers()):
+            lost = paths - {each.path for each in kept_generators(listener, "", options.dataset)}
+        if lost and reshuffles(
+            listener, options, epoch, lost, restores_generators=restores_generators
         ):
             raise _cannot_go_on(type(listener).__name__)
 

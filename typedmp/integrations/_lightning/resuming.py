@@ -26,6 +26,8 @@ class Resuming:
         self._loop, self._states, self._after_a_fetch = trainer.fit_loop, states, after_a_fetch
         self._reloads_every: int = trainer.reload_dataloaders_every_n_epochs
         self._finishes_an_old_epoch = False
+        self.pending_states: list[Any] | None = None
+        """What a checkpoint has to hold until they are loaded."""
 
     def start(self) -> None:
         loop = self._loop
@@ -37,17 +39,20 @@ class Resuming:
         is_at_the_end = loop.epoch_loop.batch_progress.is_last_batch and not unfinished_steps(loop)
         is_after_a_step = loop.epoch_loop.restarted_on_train_batch_end
         if loop.restarting and not is_at_the_end:
-            # Not all of them, since one that cycles may have begun its next epoch by now.
-            self._in_mid_epoch(any(state_of(each).began_from_a_state for each in ours(loop)))
-            self._again_if_read(partial(self._in_mid_epoch, False))
-            return
-        if loop.restarting and not is_after_a_step:
+            place = self._in_mid_epoch
+        elif loop.restarting and not is_after_a_step:
             place = self._at_the_old_epochs_end
         else:
             _count_steps_afresh(loop.epoch_loop)
             place = partial(self._at_the_next_epoch, is_after_a_step)
-        place()
-        self._again_if_read(place)
+
+        def when_training_has_started() -> None:
+            self.pending_states = None
+            place()
+
+        # Not yet, or a look at a batch in `on_train_start` would use up the resumed epoch.
+        self.pending_states = self._states
+        _once_before(loop, "on_advance_start", when_training_has_started)
 
     def start_epoch(self, epoch: int) -> None:
         loop = self._loop
@@ -57,18 +62,12 @@ class Resuming:
             _start_again(loop, whole_epoch=True)
         self._finishes_an_old_epoch = False
 
-    def _again_if_read(self, place: Callable[[], None]) -> None:
-        """A look at a batch in `on_train_start` must not use up the resumed epoch."""
-        lasts = [(state_of(each), state_of(each).last) for each in ours(self._loop)]
-
-        def check() -> None:
-            if any(state.last is not last for state, last in lasts):
-                place()
-
-        _once_before(self._loop, "on_advance_start", check)
-
-    def _in_mid_epoch(self, is_loaded: bool) -> None:
+    def _in_mid_epoch(self) -> None:
         loop = self._loop
+        for loader in ours(loop):
+            state_of(loader).forget_looks()
+        # Not all of them, since one that cycles may have begun its next epoch by now.
+        is_loaded = any(state_of(each).began_from_a_state for each in ours(loop))
         done = loop.epoch_loop.batch_progress.current.processed
         if not is_loaded:
             loop._combined_loader._load_state_dicts(self._states)
@@ -90,7 +89,7 @@ class Resuming:
         fetcher, self._finishes_an_old_epoch = self._loop._data_fetcher, True
         fetcher.done, fetcher.batches, fetcher.fetched = True, [], 0
         self._load_those_that_fit()
-        _start_again(self._loop, whole_epoch=True)
+        _start_again(self._loop, whole_epoch=False)
         # It may save there again, and its `set_epoch` may have drawn from a sampler's generator.
         _once_before(self._loop.epoch_loop, "on_run_start", self._load_those_that_fit)
 

@@ -19,6 +19,8 @@ class Saving:
         """Where each of several loaders was when all had last given a batch."""
 
     def note_fetch(self, trainer: Any) -> None:
+        for loader in ours(trainer.fit_loop):
+            state_of(loader).note_training_step()
         if len(getattr(trainer.fit_loop._combined_loader, "flattened", ())) > 1:
             loaders = ours(trainer.fit_loop)
             self._after_a_fetch = {id(each): state_of(each).progress() for each in loaders}

@@ -133,6 +133,8 @@ class ChangedVariables:
     def capture(self, position: Position, *, is_rewound: bool) -> Position:
         names = self.names | self._before_resume
         marks = self._marks(names) if position.running else self.lasting()
+        if not (marks or position.changed or position.changed_earlier):
+            return position  # The usual case, where `replace` would add a fifth to a save.
         marks = dict.fromkeys(marks) if is_rewound else marks
         return replace(position, changed_earlier=self._at_start, changed=marks)
 

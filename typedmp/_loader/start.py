@@ -1,6 +1,5 @@
 """Starts one epoch: plans it, draws its seeds when torch's loader would, and finds it workers."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -24,16 +23,15 @@ from typedmp._engine import (
     find_budget,
 )
 from typedmp._loader import epoch_numbers
-from typedmp._loader.checkpoint import draws, reseeding
-from typedmp._loader.checkpoint.draws import KEPT, Generators
-from typedmp._loader.checkpoint.own_state import has_state_now
+from typedmp._loader.checkpoint import draws, reseeding, restoring
+from typedmp._loader.checkpoint.draws import Generators
 from typedmp._loader.checkpoint.position import Position, SavedTable
 from typedmp._loader.checks.ranks_agree import compare_starts
 from typedmp._loader.checks.replay import ReplayDiffers
 from typedmp._loader.checks.reviewer import EpochReviewer, Warner
 from typedmp._loader.fetchers.event_loop import EventLoop
 from typedmp._loader.options import Options
-from typedmp._loader.plan import EpochPlan, plan, saved_by_this_rank
+from typedmp._loader.plan import EpochPlan, plan
 from typedmp._loader.sources.base import Source
 from typedmp._loader.sources.kinds import source_class
 from typedmp._loader.tables import entries, reshuffles
@@ -121,7 +119,12 @@ def start_epoch(
     source = kind(options, plan(options, position))
     generators = all_generators(source)
     if start.loaded:
-        start = _resume(source, start, position)
+        seeded = restoring.resume(
+            source, position, generators, start.at_load, start.changed_orders, start.announced
+        )
+        # Should this epoch be dropped unread, it begins again from what the loop has seeded.
+        settled = replace(start.position, generators=position.generators | draws.save(seeded))
+        start = replace(start, position=settled)
     elif last is not None:
         source.follow(last.source, last.epoch)
     set_epochs = epoch_numbers.read(options)
@@ -190,60 +193,6 @@ def all_generators(source: Source) -> Generators:
     """Those that the order of later epochs depends on."""
     own = source.options.generator
     return {**source.generators(), **({} if own is None else {"loader": own})}
-
-
-def _resume(source: Source, start: Start, position: Position) -> Start:
-    """Returns the start from which to begin again, should this epoch be dropped unread."""
-    options, generators, states = source.options, all_generators(source), position.generators
-    if not position.running and start.at_load is not None:
-        # The loop has dropped the rest of a loaded epoch, and may have called `set_epoch` since.
-        states = reseeding.to_restore(position, start.at_load, generators)
-        used = (name for name in position.generators if name not in states)
-        in_time = not (start.at_load.are_late and any(name.startswith(KEPT) for name in used))
-        reshuffles.check_next_order(
-            options, start.changed_orders, position.epoch, restores_generators=in_time
-        )
-    # Either will do: restoring may put a list back, or replay a sampler that shuffles it.
-    had_changed = _changed_table(source, position)
-    _restore(source, position, start.announced)
-    if had_changed and (path := _changed_table(source, position)):
-        raise entries.other_entries(path)
-    draws.load(generators, states)
-    # In mid-epoch, a sampler's replay and a map-style dataset's tables have shown their order.
-    is_shown = options.kind == "map" and source.has_more_after(position)
-    if position.running and any(start.changed_orders) and not is_shown:
-        changed = reshuffles.not_as_saved(options, position.orders)
-        reshuffles.check_next_order(options, changed, position.epoch)
-    seeded = {k: v for k, v in generators.items() if k in position.generators and k not in states}
-    settled = replace(start.position, generators=position.generators | draws.save(seeded))
-    return replace(start, position=settled)
-
-
-def _restore(source: Source, saved: Position, announced: bool) -> None:
-    options = source.options
-    if saved.inexact and options.kind == "map" and has_state_now(options.dataset):
-        raise ReplayDiffers(
-            f"this state lacks the own state of {type(options.dataset).__name__}, which could not"
-            " be saved. With strict_resume=False, the loader starts the next epoch instead"
-        )
-    if saved.running:
-        epoch_numbers.put_back(options, saved.set_epochs)
-        source.restore(saved)
-        return
-    # A sampler's own state may hold its epoch, which the loop may have set since the load.
-    pairs = itertools.zip_longest(epoch_numbers.read(options), saved.set_epochs, fillvalue=0)
-    set_since = [now if now != then else None for now, then in pairs]
-    source.restore(saved)
-    epoch_numbers.put_back(options, set_since)
-    if announced and (saved.sampler or saved.dataset or saved.order):
-        epoch_numbers.tell(epoch_numbers.listeners(options), saved.epoch)
-
-
-def _changed_table(source: Source, saved: Position) -> str | None:
-    is_ours = source.options.distributed or saved_by_this_rank(source.options, saved)
-    if not (saved.tables and is_ours and source.has_more_after(saved)):
-        return None
-    return entries.changed_table(saved.tables, source.indexed_data())
 
 
 def _await_replays(epoch: Epoch) -> None:

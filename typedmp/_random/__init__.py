@@ -12,7 +12,13 @@ from typedmp._random.generators import (
     reseed,
     state_digest,
 )
-from typedmp._random.kept import KeptGenerator, KeyedGenerators, kept_generators, used_generators
+from typedmp._random.kept import (
+    KeptGenerator,
+    KeyedGenerators,
+    kept_generators,
+    remember_states,
+    used_generators,
+)
 from typedmp._random.keys import SampleRng, current_key, current_rng, locate, mix, rng
 
 __all__ = [
@@ -32,6 +38,7 @@ __all__ = [
     "own_globals",
     "owns_globals",
     "remember_draws",
+    "remember_states",
     "reseed",
     "rng",
     "state_digest",

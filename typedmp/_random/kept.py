@@ -6,7 +6,7 @@ Each worker gets a copy of them, so left alone they would repeat in every worker
 import itertools
 import random
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -67,6 +67,17 @@ class KeptGenerator:
             generator.seed(key)
         else:
             generator.manual_seed(key)
+
+
+def remember_states(generators: Iterable[KeptGenerator]) -> Callable[[], None]:
+    """Returns a function that puts them back as they are now."""
+    saved = [(each, each.save()) for each in generators]
+
+    def put_back() -> None:
+        for generator, state in saved:
+            generator.restore(state)
+
+    return put_back
 
 
 def kept_generators(holder: object, name: str, outside: object = None) -> list[KeptGenerator]:

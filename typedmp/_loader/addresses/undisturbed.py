@@ -19,7 +19,7 @@ from typedmp._loader.plan import plan
 from typedmp._loader.variables.search import Variables
 from typedmp._loader.variables.trial import DependsOnEarlierCalls
 from typedmp._loader.variables.watch import variables_of_loading
-from typedmp._random import KeptGenerator, state_digest
+from typedmp._random import KeptGenerator, remember_states, state_digest
 
 
 class _Outcome(NamedTuple):
@@ -67,12 +67,13 @@ def read_undisturbed(
     variables = Variables([*of_functions.roots, *((type(s).__name__, s) for s in streams)])
     held = remembered_by_functions(loadable(options.dataset)) if is_pipe else {}
     generators = [KeptGenerator(k, v) for k, v in held.items() if isinstance(v, GENERATORS)]
-    states = [(each, each.save(), state_digest(each)) for each in generators]
+    digests = [(each, state_digest(each)) for each in generators]
+    put_generators_back = remember_states(generators)
     _refuse_before_reading(of_functions, visit)
     before, marks = variables.values(), variables.marks()
     first = _Outcome.of(partial(read, ()))
     changed, is_refused = variables.changed_since(marks), isinstance(first.error, CannotBeKnown)
-    deciding = [each.path for each, _, digest in states if state_digest(each) != digest]
+    deciding = [each.path for each, digest in digests if state_digest(each) != digest]
     deciding += changed if is_refused else _records_among(changed, variables)
     if changed and not deciding and differ(first, second := _Outcome.of(partial(read, changed))):
         error = second.error
@@ -80,8 +81,7 @@ def read_undisturbed(
     if not deciding and first.error is None:
         return first.batch
     before.put_back()
-    for each, state, _ in states:
-        each.restore(state)
+    put_generators_back()
     if is_refused or not deciding or (is_new and before.were_empty(changed)):
         return first.result()
     raise _may_have_differed(deciding[0])

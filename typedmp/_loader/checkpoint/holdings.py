@@ -83,10 +83,10 @@ def _is_name(value: object) -> bool:
 
 def remembered_by_functions(pipe: LoadablePipe) -> dict[str, object]:
     """Not a stream's own, which its method reaches as a filter, and which is saved with it."""
-    if not (sets := pipe.remembered()):
-        return sets
+    if not (found := pipe.remembered()):
+        return found
     own = set(map(id, attributes_in(pipe.wrapped()).values()))
-    return {name: each for name, each in sets.items() if id(each) not in own}
+    return {name: each for name, each in found.items() if id(each) not in own}
 
 
 def class_defaults(streams: Sequence[object]) -> Iterator[tuple[str, object]]:

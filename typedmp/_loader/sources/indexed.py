@@ -28,7 +28,13 @@ from typedmp._loader.sources.sampling import Order, Reading, generators_of, is_f
 from typedmp._loader.sources.saved_order import resume_by_replay, resume_from_snapshot, save_order
 from typedmp._loader.sources.steps import Steps
 from typedmp._loader.workers.changes import Change
-from typedmp._random import GLOBALS, borrowed_globals, kept_generators, owns_globals
+from typedmp._random import (
+    GLOBALS,
+    borrowed_globals,
+    kept_generators,
+    owns_globals,
+    remember_states,
+)
 from typedmp._torch.loader import is_torch_pipe, loads_in_bulk
 
 _POSITIONS_PER_BATCH = 1 << 32
@@ -47,13 +53,12 @@ def _length_of_sampler(sampler: object, dataset: object) -> int | None:
     """Some make their batches to count them, and saving a state must not use up their draws."""
     if not is_foreign(sampler):
         return length_or_none(sampler)
-    kept = [(each, each.save()) for each in kept_generators(sampler, "", dataset)]
+    put_back = remember_states(kept_generators(sampler, "", dataset))
     try:
         with borrowed_globals() if owns_globals() else contextlib.nullcontext():
             return length_or_none(sampler)
     finally:
-        for generator, state in kept:
-            generator.restore(state)
+        put_back()
 
 
 class IndexedSource(Source):

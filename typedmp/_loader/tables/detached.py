@@ -20,7 +20,7 @@ import torch
 from typedmp._data import SharedList
 from typedmp._ipc import GENERATORS
 from typedmp._loader.checkpoint.marks import type_of
-from typedmp._loader.tables.search import DICTS, is_part_of, parts_of
+from typedmp._loader.tables.search import DICTS, is_arrow_dataset, is_part_of, parts_of
 from typedmp._loader.variables.search import package_of
 from typedmp._loader.workers.wrappers import attributes
 
@@ -95,8 +95,7 @@ class _Copier:
 def _is_shared(value: Any) -> bool:
     if type_of(value) is types.FunctionType:
         return value.__closure__ is None
-    is_arrow = package_of(value) == "datasets" and type_of(value).__name__ == "Dataset"
-    return is_arrow or issubclass(type_of(value), _SHARED)
+    return is_arrow_dataset(value) or issubclass(type_of(value), _SHARED)
 
 
 def _copy_of_numbers(value: Any, has_changed: bool) -> object:

@@ -24,7 +24,7 @@ from typedmp._loader.tables.detached import detached_copy
 from typedmp._loader.tables.rehearsal import rehearsing
 from typedmp._loader.tables.search import DICTS, as_table, digest_of_entry, parts_of, spread
 from typedmp._loader.workers.wrappers import takes_an_epoch
-from typedmp._random import KeptGenerator, kept_generators, reseed, state_digest
+from typedmp._random import KeptGenerator, kept_generators, remember_states, reseed, state_digest
 
 Orders: TypeAlias = dict[str, int]
 """By path, a digest of each table's order and of each generator's state."""
@@ -74,7 +74,7 @@ def check_next_order(
     """Refuse an object whose order in that epoch depends on what `not_as_saved` has found."""
     for listener, paths in zip(epoch_numbers.listeners(options), changed, strict=False):
         lost = paths
-        if paths and restores_generators and any(each is listener for each in options.samplers()):
+        if paths and restores_generators and _is_a_sampler(listener, options):
             lost = paths - {each.path for each in kept_generators(listener, "", options.dataset)}
         if lost and reshuffles(
             listener, options, epoch, lost, restores_generators=restores_generators
@@ -103,18 +103,18 @@ def reshuffles(
 
     `changed` are the paths of its tables that are known to change.
     """
-    is_sampler = any(each is listener for each in options.samplers())
+    is_sampler = _is_a_sampler(listener, options)
 
     def order_after(*earlier: int) -> dict[str, SavedTable]:
         trial = detached_copy(listener, changed)
-        kept = [(each, each.save()) for each in kept_generators(trial, "", options.dataset)]
+        put_back = remember_states(kept_generators(trial, "", options.dataset))
         units = cast("Iterable[object]", trial) if is_sampler else ()
         for number in earlier:
             epoch_numbers.tell([trial], number)
             most = units_in_an_epoch(trial, options.dataset) + 1
             deque(itertools.islice(units, most), maxlen=0)
-        for generator, state in kept if is_sampler and restores_generators else ():
-            generator.restore(state)
+        if is_sampler and restores_generators:
+            put_back()
         reseed(0)
         epoch_numbers.tell([trial], epoch)
         add_digests(start := list[int | None](), units)
@@ -133,7 +133,7 @@ def reshuffles(
 
 def orders_in(listener: object, options: Options) -> Orders:
     """None of torch's samplers, or of an object that has a state."""
-    is_ours = any(each is listener for each in options.samplers()) and not is_foreign(listener)
+    is_ours = _is_a_sampler(listener, options) and not is_foreign(listener)
     if is_ours or keeps_state(listener) or not takes_an_epoch(listener):
         return {}
     parts = list(parts_of(listener, "", in_datasets=True))
@@ -154,3 +154,7 @@ def _buckets_in(value: Any) -> object:  # Any: the user's
     """A dictionary's first values, and anything else as it is."""
     values: Iterable[object] | None = value.values() if type_of(value) in DICTS else None
     return value if values is None else list(itertools.islice(values, _COMPARED))
+
+
+def _is_a_sampler(listener: object, options: Options) -> bool:
+    return any(each is listener for each in options.samplers())

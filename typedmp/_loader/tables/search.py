@@ -66,11 +66,15 @@ def as_table(value: Any) -> Any:
         is_table = 0 in value and len(value) - 1 in value
     else:
         is_frame = package == "pandas" and hasattr(kind, "iloc")
-        is_arrow = package == "datasets" and kind.__name__ == "Dataset"
-        is_table = is_frame or is_arrow or kind in (list, tuple, SharedList)
+        is_table = is_frame or is_arrow_dataset(value) or kind in (list, tuple, SharedList)
     with contextlib.suppress(Exception):  # A nested tensor has no length, for one.
         return value if is_table and len(value) > 1 else None
     return None
+
+
+def is_arrow_dataset(value: object) -> bool:
+    """Hugging Face's map-style one."""
+    return package_of(value) == "datasets" and type(value).__name__ == "Dataset"
 
 
 def spread(table: Any, most: int) -> Sequence[Any]:

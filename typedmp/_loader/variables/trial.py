@@ -20,7 +20,7 @@ from typedmp._errors import Refusal
 from typedmp._ipc import attribute_paths
 from typedmp._loader.checks.replay import ReplayDiffers
 from typedmp._loader.variables.search import Variables
-from typedmp._random import owns_globals, remember_draws, used_generators
+from typedmp._random import owns_globals, remember_draws, remember_states, used_generators
 
 T = TypeVar("T")
 
@@ -137,7 +137,8 @@ class _Repeat:
     ) -> None:
         self._function, self._spare, self._roots = function, spare, variables.roots
         self._rewind = remember_draws(globals_too=owns_globals())
-        self._generators = [(each, each.save()) for each in used_generators(self._roots, "")]
+        self._generators = used_generators(self._roots, "")
+        self._put_back = remember_states(self._generators)
 
     def __call__(self) -> list[object]:
         """Its result in a list, or of a generator the first. Empty if it cannot be repeated."""
@@ -153,8 +154,7 @@ class _Repeat:
     def go_back(self) -> bool:
         """Have the same draws come again. False if a call has made a generator meanwhile."""
         self._rewind()
-        for generator, state in self._generators:
-            generator.restore(state)
+        self._put_back()
         return not self._has_new_generator()
 
     def _has_new_generator(self) -> bool:

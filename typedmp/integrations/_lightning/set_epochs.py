@@ -13,7 +13,7 @@ from typedmp._loader import (
     sampler_listeners,
     state_of,
 )
-from typedmp._random import kept_generators
+from typedmp._random import kept_generators, remember_states
 from typedmp.integrations._lightning.loop import Loader, ours
 
 # Any, throughout: Lightning's loop is private.
@@ -34,13 +34,7 @@ def are_awaited(loop: Any) -> bool:
 def keeping_draws(loop: Any) -> Callable[[], None]:
     """Returns what takes back the next call's draws, which the saved generators already show."""
     samplers = ((sampler_listeners(Options.of(each)), each.dataset) for each in ours(loop))
-    kept = [(g, g.save()) for told, dataset in samplers for g in kept_generators(told, "", dataset)]
-
-    def take_back() -> None:
-        for generator, state in kept:
-            generator.restore(state)
-
-    return take_back
+    return remember_states(g for told, data in samplers for g in kept_generators(told, "", data))
 
 
 def put_back(loader: Loader) -> None:

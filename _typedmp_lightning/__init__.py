@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from typedmp.integrations._lightning.validation import Validation
 
 _VALIDATION = "typedmp_validation"
+_BEFORE_EPOCH_END = "typedmp_before_epoch_end"
 
 # Any, throughout: each of Lightning's two packages has its own classes.
 
@@ -39,19 +40,20 @@ class _Hooks:
     _resuming: "Resuming | None" = None
     _saving: "Saving | None" = None
     _validation: "Validation | None" = None
-    _loaded: tuple[list[Any], dict[str, Any] | None] = ([], None)
+    _loaded: tuple[list[Any], dict[str, Any] | None, bool] = ([], None, False)
 
     def on_load_checkpoint(self, trainer: Any, module: object, checkpoint: dict[str, Any]) -> None:
         if trainer.state.fn == "fit":
             loop = checkpoint.get("loops", {}).get("fit_loop", {}).get("state_dict", {})
-            self._loaded = loop.get("combined_loader", []), checkpoint.get(_VALIDATION)
+            states = loop.get("combined_loader", [])
+            self._loaded = states, checkpoint.get(_VALIDATION), _BEFORE_EPOCH_END in checkpoint
             if "typedmp" in sys.modules:
                 from typedmp.integrations._lightning.resuming import hold_back_states
 
-                hold_back_states(trainer.fit_loop, self._loaded[0])
+                hold_back_states(trainer.fit_loop, states)
 
     def on_train_start(self, trainer: Any, module: object) -> None:
-        (states, validation), self._loaded = self._loaded, ([], None)
+        (states, validation, is_early), self._loaded = self._loaded, ([], None, False)
         self._resuming = self._saving = self._validation = None
         if "typedmp" in sys.modules:
             from typedmp.integrations._lightning.resuming import Resuming
@@ -60,7 +62,7 @@ class _Hooks:
 
             self._saving, self._validation = Saving(), Validation(validation)
             self._resuming = Resuming(trainer, states, partial(self._saving.note_fetch, trainer))
-            self._resuming.start()
+            self._resuming.start(precedes_the_last_hook=is_early)
 
     def on_validation_start(self, trainer: Any, module: object) -> None:
         if self._validation is not None:
@@ -73,6 +75,10 @@ class _Hooks:
     def on_train_batch_start(self, trainer: Any, *_: object) -> None:
         if self._saving is not None:
             self._saving.note_fetch(trainer)
+
+    def on_train_epoch_end(self, trainer: Any, module: object) -> None:
+        if self._saving is not None:
+            self._saving.end_epoch(trainer)
 
     def on_train_end(self, trainer: Any, module: object) -> None:
         if self._saving is not None:
@@ -89,6 +95,8 @@ class _Hooks:
             checkpoint["loops"]["fit_loop"]["state_dict"]["combined_loader"] = states
         elif self._saving is not None:
             self._saving.save(trainer, checkpoint)
+            if self._saving.precedes_the_last_hook(trainer):
+                checkpoint[_BEFORE_EPOCH_END] = True
         if self._validation is not None and (saved := self._validation.save(trainer)):
             checkpoint[_VALIDATION] = saved
 

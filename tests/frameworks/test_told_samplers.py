@@ -135,6 +135,20 @@ def test_a_number_whose_hook_lightning_leaves_out_is_missed(tmp_path):
         fit_with_hook("on_train_epoch_end", tell_the_next, f"{tmp_path}/step={2 * STEPS}.ckpt")
 
 
+@pytest.mark.parametrize("hook", ["on_train_epoch_start", "on_train_epoch_end"])
+def test_a_callback_that_saves_before_the_modules_last_hook_is_exact_or_refused(tmp_path, hook):
+    class Saves(lightning.Callback):
+        def on_train_epoch_end(self, trainer, _):
+            trainer.save_checkpoint(tmp_path / f"{trainer.current_epoch}.ckpt")
+
+    whole = fit_with_hook(hook, tell_the_next, callbacks=[Saves()])
+    if hook == "on_train_epoch_start":
+        assert fit_with_hook(hook, tell_the_next, tmp_path / "1.ckpt") == whole[2 * STEPS :]
+    else:
+        with pytest.raises(typedmp.StateError, match="Call set_epoch in on_train_epoch_start"):
+            fit_with_hook(hook, tell_the_next, tmp_path / "1.ckpt")
+
+
 @pytest.mark.parametrize(
     ("kind", "step"), [("steps", 2), ("steps", 6), ("epochs", 4), ("validations", 8)]
 )

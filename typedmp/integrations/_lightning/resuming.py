@@ -29,7 +29,8 @@ class Resuming:
         self.pending_states: list[Any] | None = None
         """What a checkpoint has to hold until they are loaded."""
 
-    def start(self) -> None:
+    def start(self, *, precedes_the_last_hook: bool) -> None:
+        """That is whether a callback saved before the module's `on_train_epoch_end`."""
         loop = self._loop
         if not (ours(loop) and loop.is_resuming):
             return
@@ -44,7 +45,7 @@ class Resuming:
             place = self._at_the_old_epochs_end
         else:
             _count_steps_afresh(loop.epoch_loop)
-            place = partial(self._at_the_next_epoch, is_after_a_step)
+            place = partial(self._at_the_next_epoch, is_after_a_step or precedes_the_last_hook)
 
         def when_training_has_started() -> None:
             self.pending_states = None
@@ -93,13 +94,13 @@ class Resuming:
         # It may save there again, and its `set_epoch` may have drawn from a sampler's generator.
         _once_before(self._loop.epoch_loop, "on_run_start", self._load_those_that_fit)
 
-    def _at_the_next_epoch(self, is_after_a_step: bool) -> None:
+    def _at_the_next_epoch(self, lacks_the_last_hook: bool) -> None:
         loop = self._loop
         self._load_those_that_fit()
         _start_again(loop, whole_epoch=True)
 
         def start() -> None:
-            if is_after_a_step:
+            if lacks_the_last_hook:
                 set_epochs.check_none_is_missing(loop)
             iter(loop._data_fetcher)
 

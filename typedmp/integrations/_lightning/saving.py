@@ -15,15 +15,25 @@ class Saving:
 
     def __init__(self) -> None:
         self._unused_at_the_end = 0
+        self._epochs_ended: int | None = None
         self._after_a_fetch: dict[int, object] = {}
         """Where each of several loaders was when all had last given a batch."""
 
     def note_fetch(self, trainer: Any) -> None:
-        for loader in ours(trainer.fit_loop):
+        for loader in (loaders := ours(trainer.fit_loop)):
             state_of(loader).note_training_step()
         if len(getattr(trainer.fit_loop._combined_loader, "flattened", ())) > 1:
-            loaders = ours(trainer.fit_loop)
             self._after_a_fetch = {id(each): state_of(each).progress() for each in loaders}
+
+    def end_epoch(self, trainer: Any) -> None:
+        """Lightning calls this after the program's callbacks, and before its module's hook."""
+        self._epochs_ended = trainer.fit_loop.epoch_progress.total.processed
+
+    def precedes_the_last_hook(self, trainer: Any) -> bool:
+        """Whether an epoch is ending, and the module's `on_train_epoch_end` is still to come."""
+        count = trainer.fit_loop.epoch_progress.total
+        is_ending = count.processed > count.completed and count.processed != self._epochs_ended
+        return bool(is_ending and ours(trainer.fit_loop))
 
     def end(self, trainer: Any) -> None:
         """A program may save after `fit`, when Lightning has dropped what it had read ahead."""

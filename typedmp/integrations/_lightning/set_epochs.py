@@ -45,7 +45,7 @@ def put_back(loader: Loader) -> None:
 
 
 def check_none_is_missing(loop: Any) -> None:
-    """After a checkpoint of an epoch's last step, Lightning leaves out `on_train_epoch_end`."""
+    """For a checkpoint from before `on_train_epoch_end`, after which Lightning leaves that out."""
     last = loop.epoch_progress.current.processed - 1
     for loader in ours(loop):
         options = Options.of(loader)
@@ -55,7 +55,7 @@ def check_none_is_missing(loop: Any) -> None:
             if number == last and loader.strict_resume and _is_the_programs(each, loader):
                 raise StateError(
                     f"{type(each).__name__}.epoch is still {last} as epoch {last + 1} starts. After"
-                    " a checkpoint of an epoch's last step, Lightning leaves out"
+                    " this checkpoint, Lightning leaves out the module's"
                     " on_train_epoch_end. Call set_epoch in on_train_epoch_start, or pass"
                     " strict_resume=False if that number is right"
                 )

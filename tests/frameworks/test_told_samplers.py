@@ -129,10 +129,22 @@ def test_a_number_that_is_set_at_an_epochs_end_is_put_back(tmp_path, kind):
     assert run(f"{tmp_path}/step={2 * STEPS}.ckpt") == whole[2 * STEPS :]
 
 
-def test_a_number_whose_hook_lightning_leaves_out_is_missed(tmp_path):
+@pytest.mark.parametrize("step", [STEPS, 2 * STEPS])
+def test_a_number_whose_hook_lightning_leaves_out_is_refused(tmp_path, step):
     fit_with_hook("on_train_epoch_end", tell_the_next, callbacks=[saver(tmp_path, "steps")])
     with pytest.raises(typedmp.StateError, match="Call set_epoch in on_train_epoch_start"):
-        fit_with_hook("on_train_epoch_end", tell_the_next, f"{tmp_path}/step={2 * STEPS}.ckpt")
+        fit_with_hook("on_train_epoch_end", tell_the_next, f"{tmp_path}/step={step}.ckpt")
+
+
+@pytest.mark.parametrize(("hook", "strict"), [("on_fit_end", True), ("on_train_epoch_end", False)])
+def test_a_dataset_that_is_never_told_resumes_after_the_first_epoch(tmp_path, hook, strict):
+    def run(resume=None, **options):
+        model = type("Model", (models.Recorder,), {hook: lambda self: None})()
+        loader = typedmp.DataLoader(ByEpoch(STEPS), shuffle=True, seed=0, strict_resume=strict)
+        return fit(loader, resume, model, **options)
+
+    whole = run(callbacks=[saver(tmp_path, "steps")])
+    assert run(f"{tmp_path}/step={STEPS}.ckpt") == whole[STEPS:]
 
 
 @pytest.mark.parametrize("hook", ["on_train_epoch_start", "on_train_epoch_end"])

@@ -16,6 +16,8 @@ from typedmp._loader import (
 from typedmp._random import kept_generators, remember_states
 from typedmp.integrations._lightning.loop import Loader, ours
 
+_BUILT_IN = "lightning", "pytorch_lightning", "_typedmp_lightning"
+
 # Any, throughout: Lightning's loop is private.
 
 
@@ -50,15 +52,20 @@ def check_none_is_missing(loop: Any) -> None:
     for loader in ours(loop):
         options = Options.of(loader)
         # Many a dataset is never told, and so stays at 0.
-        told = (listeners if last else sampler_listeners)(options)
+        told = (listeners if last or _hooks_epoch_end(loop.trainer) else sampler_listeners)(options)
         for each, number in zip(told, read_epochs(options), strict=False):
             if number == last and loader.strict_resume and _is_the_programs(each, loader):
                 raise StateError(
                     f"{type(each).__name__}.epoch is still {last} as epoch {last + 1} starts. After"
-                    " this checkpoint, Lightning leaves out the module's"
-                    " on_train_epoch_end. Call set_epoch in on_train_epoch_start, or pass"
-                    " strict_resume=False if that number is right"
+                    " this checkpoint, Lightning leaves out on_train_epoch_end. Call set_epoch in"
+                    " on_train_epoch_start, or pass strict_resume=False if that number is right"
                 )
+
+
+def _hooks_epoch_end(trainer: Any) -> bool:
+    """Whether the program has an `on_train_epoch_end` of its own."""
+    hooks = (each.on_train_epoch_end for each in (trainer.lightning_module, *trainer.callbacks))
+    return any(str(each.__module__).partition(".")[0] not in _BUILT_IN for each in hooks)
 
 
 def _is_the_programs(listener: object, loader: Any) -> bool:

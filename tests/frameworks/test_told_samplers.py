@@ -9,7 +9,7 @@ import typedmp
 from tests.forked_ranks import on_ranks
 from tests.frameworks import hugging_face_runs
 from tests.frameworks.lightning_runs import lightning, make_trainer, models, saver
-from tests.frameworks.support import Plain, ignore_framework_warnings, rows
+from tests.frameworks.support import Noisy, Plain, ignore_framework_warnings, rows
 from tests.loader.test_reshuffles import (
     SIZE,
     ByKeptGenerator,
@@ -162,15 +162,55 @@ def test_a_callback_that_saves_before_the_modules_last_hook_is_exact_or_refused(
 
 
 @pytest.mark.parametrize(
-    ("kind", "step"), [("steps", 2), ("steps", 6), ("epochs", 4), ("validations", 8)]
+    "hook", ["on_train_start", "on_train_epoch_start", "on_after_backward", "on_train_epoch_end"]
 )
-def test_a_look_at_a_batch_as_training_starts_costs_no_epoch(tmp_path, kind, step):
+@pytest.mark.parametrize(
+    ("kind", "steps"), [("steps", (2, 4, 6)), ("epochs", (4,)), ("validations", (8,))]
+)
+def test_a_look_at_a_batch_in_a_hook_costs_no_epoch(tmp_path, hook, kind, steps):
     def look(_, loader):
         next(iter(loader))
 
-    run = functools.partial(fit_with_hook, "on_train_start", look, **SAVERS[kind])
+    def run(resume=None, **options):
+        model = type("Model", (models.Recorder,), {hook: lambda self: look(self, loader)})()
+        loader = typedmp.DataLoader(Noisy(STEPS), shuffle=True, seed=0)
+        return fit(loader, resume, model, **SAVERS[kind], **options)
+
     whole = run(callbacks=[saver(tmp_path, kind)])
-    assert run(f"{tmp_path}/step={step}.ckpt") == whole[step:]
+    assert whole == fit(typedmp.DataLoader(Noisy(STEPS), shuffle=True, seed=0))
+    for step in steps:
+        assert run(f"{tmp_path}/step={step}.ckpt") == whole[step:]
+
+
+@pytest.mark.parametrize("kind", ["steps", "epochs"])
+def test_two_loaders_without_a_seed_resume_in_their_own_orders(tmp_path, kind):
+    class Model(models.Recorder):
+        def training_step(self, batch, index):
+            super().training_step(batch[0], index)
+            return super().training_step(batch[1], index)
+
+    def run(resume=None, **options):
+        new = [typedmp.DataLoader(Plain(2 * STEPS), 2, shuffle=True) for _ in range(2)]
+        return fit(new, resume, Model(), **options)
+
+    whole = run(callbacks=[saver(tmp_path, kind)])
+    assert run(f"{tmp_path}/step={STEPS}.ckpt") == whole[2 * STEPS :]
+
+
+@pytest.mark.parametrize("hook", ["on_train_begin", "on_epoch_begin"])
+@pytest.mark.parametrize("step", [2, 3, 4])
+def test_a_look_in_a_trainers_callback_leaves_the_resumed_position(tmp_path, hook, step):
+    def look(self, *_, train_dataloader, **__):
+        next(iter(train_dataloader))
+
+    def train(resume=None, **arguments):
+        made = hugging_face_runs.trainer(tmp_path, Noisy(12), **arguments)
+        base = hugging_face_runs.transformers.TrainerCallback
+        made.add_callback(type("Look", (base,), {hook: look}))
+        return hugging_face_runs.trained(adapt_trainer(made, seed=0), resume)[0]
+
+    whole = train(save_strategy="steps", save_steps=1)
+    assert train(f"{tmp_path}/checkpoint-{step}") == whole[step:]
 
 
 @pytest.mark.parametrize("loaders", [1, 2])
@@ -237,14 +277,16 @@ def look_on_the_first_rank_and_resume(folder):
             torch.distributed.barrier()
 
     def run(resume=None, **options):
-        loader = typedmp.DataLoader(Plain(2 * STEPS), seed=0, distributed=True)
+        loader = typedmp.DataLoader(Plain(2 * STEPS), shuffle=True, seed=0, distributed=True)
         return fit(loader, resume, Model(), use_distributed_sampler=False, **options)
 
     ignore_framework_warnings()
     whole = run(callbacks=[saver(folder, "steps")])
-    return [run(f"{folder}/step={step}.ckpt") == whole[step:] for step in (2, STEPS)]
+    return whole, [run(f"{folder}/step={step}.ckpt") == whole[step:] for step in (2, STEPS)]
 
 
-def test_a_look_on_one_rank_does_not_make_a_resume_wait(tmp_path):
+def test_a_look_on_one_rank_leaves_the_ranks_in_one_order_and_resumes(tmp_path):
     assert lightning.Trainer, "imported once, before the fork"
-    assert on_ranks(look_on_the_first_rank_and_resume, 2, str(tmp_path)) == [[True, True]] * 2
+    for rank, found in enumerate(on_ranks(look_on_the_first_rank_and_resume, 2, str(tmp_path))):
+        loader = typedmp.DataLoader(Plain(2 * STEPS), shuffle=True, seed=0, distributed=(rank, 2))
+        assert found == (fit(loader), [True, True])

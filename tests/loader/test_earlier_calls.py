@@ -1,8 +1,11 @@
 """Code that keeps something from call to call is refused on a resume, unless it decides nothing."""
 
 import collections
+import functools
+import importlib
 import io
 import itertools
+import operator
 import random
 import sys
 import time
@@ -98,7 +101,54 @@ class Difference:
         return None if previous is None else item - previous
 
 
+class ShuffledSteps:
+    def __init__(self):
+        self.steps = [functools.partial(operator.add, letter) for letter in "abcdefgh"]
+
+    def __call__(self, item):
+        random.shuffle(self.steps)
+        return functools.reduce(lambda x, step: step(x), self.steps, str(item))
+
+
+class ShuffledPool:
+    def __init__(self):
+        self.pool = [f"noise/{number}.wav" for number in range(24)]
+
+    def __call__(self, item):
+        random.shuffle(self.pool)
+        return item, self.pool[0]
+
+
+class Totals:
+    calls = 0
+
+
+def count_in_a_class():
+    def number(item):
+        Totals.calls += 1
+        return item, Totals.calls
+
+    Totals.calls = 0
+    return number
+
+
+class CountingLayer(torch.nn.Module):
+    calls = 0
+
+    def forward(self, item):
+        self.calls += 1
+        return item, self.calls
+
+
+def count_in_a_librarys_chain():
+    return torch.nn.Sequential(torch.nn.Identity(), CountingLayer())
+
+
 REMEMBERING = [
+    ShuffledSteps,
+    ShuffledPool,
+    count_in_a_class,
+    count_in_a_librarys_chain,
     closure_count,
     global_count,
     itertools_count,
@@ -598,3 +648,130 @@ def test_a_new_loader_gives_the_address_of_a_dataset_with_a_set_as_its_cache():
             return index
 
     assert DataLoader(Verified(), 20, seed=0).batch_at(0, 1).tolist() == list(range(20, 40))
+
+
+@pytest.fixture
+def module_named(tmp_path, monkeypatch):
+    def imported(folder):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "warm_up.py").write_text(
+            "class WarmUp:\n"
+            "    calls = 0\n"
+            "    def __call__(self, item):\n"
+            "        self.calls += 1\n"
+            "        return item * self.calls\n"
+        )
+        monkeypatch.syspath_prepend(tmp_path / folder)
+        return importlib.import_module("warm_up")
+
+    yield imported
+    sys.modules.pop("warm_up", None)
+
+
+def test_a_transform_from_another_file_of_the_project_is_watched(module_named):
+    make = module_named("project").WarmUp
+    state, _ = saved_and_rest(loader_of(make(), "dataset"))
+    with pytest.raises(StateError, match=DEPENDS):
+        next(iter(loader_of(make(), "dataset", state)))
+
+
+def test_a_streams_count_in_another_file_of_the_project_is_put_back(module_named):
+    class Stream(IterableDataset):
+        def __init__(self):
+            self.warm_up = make()
+            self.warm_up.calls = 0
+
+        def __iter__(self):
+            return map(self.warm_up, range(8))
+
+    make = module_named("project").WarmUp
+    list(loader := DataLoader(Stream(), None))
+    (resumed := DataLoader(Stream(), None)).load_state_dict(loader.state_dict())
+    assert list(resumed) == list(loader) == [n * (n + 9) for n in range(8)]
+
+
+class LabelsAtFirstCall:
+    def __init__(self, names=("cat", "dog", "fox", "owl")):
+        self.names, self.labels = names, None
+
+    def __call__(self, item):
+        if self.labels is None:
+            self.labels = {name: number for number, name in enumerate(self.names)}
+        return self.labels["dog" if item % 3 else "owl"]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("place", ["map", "dataset", "collate_fn"])
+def test_labels_that_the_first_call_numbers_resume_if_they_are_numbered_alike(place, workers):
+    def new(state=None, *names):
+        return loader_of(LabelsAtFirstCall(*names), place, state, num_workers=workers)
+
+    state, rest = saved_and_rest(new())
+    assert list(new(state)) == rest
+    with pytest.raises(StateError, match=DEPENDS):
+        next(iter(new(state, ("owl", "fox", "dog", "cat"))))
+
+
+def test_a_caches_list_of_paths_is_not_taken_for_the_datasets_files():
+    class Clips(Dataset):
+        def __init__(self):
+            self.cached = ["clips/0.wav", "clips/1.wav"]
+
+        def __len__(self):
+            return ITEMS
+
+        def __getitem__(self, index):
+            self.cached[:] = [*self.cached[-9:], f"clips/{index}.wav"]
+            return index
+
+    list(loader := DataLoader(Clips(), 4, collate_fn=list, seed=0))
+    state, rest = saved_and_rest(loader)
+    (resumed := DataLoader(Clips(), 4, collate_fn=list, seed=0)).load_state_dict(state)
+    assert list(resumed) == rest
+
+
+class Schedule:
+    epoch = 0
+
+
+class Scheduled(Dataset):
+    stage = 0
+
+    def __init__(self):
+        self.order = list(range(24))
+
+    def __len__(self):
+        return 24
+
+    def set_epoch(self, epoch):
+        Schedule.epoch = type(self).stage = epoch
+        self.order = random.Random(epoch).sample(range(24), 24)
+
+    def __getitem__(self, index):
+        return self.order[index], Schedule.epoch, self.stage
+
+
+def test_set_epoch_on_a_copy_leaves_what_the_loop_shares_with_it():
+    def run(look):
+        loader, batches = DataLoader(Scheduled(), 4, collate_fn=list, seed=0), []
+        for epoch in range(3):
+            loader.dataset.set_epoch(epoch)
+            for batch in loader:
+                batches.append(batch)
+                if look and len(batches) == 15:
+                    assert loader.batch_at(1, 0) == batches[6]
+                    assert loader.samples_at(0, 1) == [4, 5, 6, 7]
+        return batches
+
+    assert run(look=True) == run(look=False)
+
+
+def test_a_rehearsal_of_set_epoch_leaves_the_loops_own_number():
+    loader = DataLoader(Scheduled(), 4, collate_fn=list, seed=0)
+    loader.dataset.set_epoch(1)
+    list(loader)
+    (resumed := DataLoader(Scheduled(), 4, collate_fn=list, seed=0)).load_state_dict(
+        loader.state_dict()
+    )
+    resumed.dataset.set_epoch(2)
+    assert {sample[1:] for batch in resumed for sample in batch} == {(2, 2)}

@@ -4,6 +4,7 @@ import collections
 import gc
 import io
 import itertools
+import queue
 import random
 import threading
 
@@ -371,16 +372,17 @@ def test_the_copy_shares_a_mapped_file_and_no_epoch_that_workers_read(tmp_path):
             self.shared = torch.zeros(()).share_memory_()
 
         def set_epoch(self, epoch):
-            mapped.add(self.tokens.ctypes.data)
+            mapped.put(self.tokens.ctypes.data)
             self.shared += epoch - self.shared
             self.order = random.Random(epoch).sample(range(SIZE), SIZE)
 
-    mapped = set()
+    mapped = queue.SimpleQueue()  # A set would be put back after the copy's call.
     *_, (_, state) = train(*as_dataset(Tokens), range(2))
     loader, told = as_dataset(Tokens)
-    mapped.clear()
+    mapped = queue.SimpleQueue()
     loader.load_state_dict(state)
-    assert (mapped, told.shared.item()) == ({told.tokens.ctypes.data}, 0)
+    addresses = {mapped.get() for _ in range(mapped.qsize())}
+    assert (addresses, told.shared.item()) == ({told.tokens.ctypes.data}, 0)
 
 
 class InDefaultBuckets(Told):

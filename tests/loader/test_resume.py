@@ -382,8 +382,82 @@ def test_a_look_just_before_saving_is_not_taken_for_the_loop():
     assert list(resumed) == [2, 3, 4, 5]
 
 
+@pytest.mark.parametrize("looked_at", [1, 3])
+def test_a_state_is_refused_after_a_look_that_is_as_long_as_the_loop(looked_at):
+    running = iter(loader := typedmp.DataLoader(range(6), None))
+    assert (next(running), len(list(itertools.islice(loader, looked_at)))) == (0, looked_at)
+    with pytest.raises(typedmp.StateError, match="two iterators"):
+        loader.state_dict()
+
+
 def test_a_state_is_refused_while_either_of_two_iterators_may_be_the_loops():
     preview = iter(loader := typedmp.DataLoader(range(6), None))
     assert (len(list(loader)), next(preview)) == (6, 0)
     with pytest.raises(typedmp.StateError, match="two iterators"):
         loader.state_dict()
+
+
+def test_set_epoch_keeps_a_loaded_position_after_a_look_at_it():
+    def new():
+        return typedmp.DataLoader(range(12), None, shuffle=True, seed=0)
+
+    running = iter(loader := new())
+    next(running)
+    (resumed := new()).load_state_dict(loader.state_dict())
+    next(iter(resumed))
+    resumed.set_epoch(0)
+    assert [*resumed, *resumed] == [*running, *loader]
+
+
+@pytest.mark.parametrize("steps", [3, 12], ids=["in the first", "after both"])
+def test_two_loaders_without_a_seed_do_not_draw_the_same_order(steps):
+    def new():
+        return [typedmp.DataLoader(range(12), None, shuffle=True) for _ in range(2)]
+
+    first, second = loaders = new()
+    list(second)
+    running = iter(first)
+    list(itertools.islice(running, steps if steps < 12 else None))
+    states = [each.state_dict() for each in loaders]
+    expected = [*(running if steps < 12 else first), *second, *first, *second]
+    for loader, state in zip(resumed := new(), states, strict=True):
+        loader.load_state_dict(state)
+    assert [item for loader in resumed * 2 for item in loader] == expected
+
+
+def test_a_sampler_that_counts_its_epochs_resumes_twice_in_one():
+    class Counting(data.Sampler):
+        epoch = 0
+
+        def set_epoch(self, epoch):
+            self.epoch = epoch
+
+        def __iter__(self):
+            self.epoch += 1
+            return iter(random.Random(self.epoch).sample(range(12), 12))
+
+    def new():
+        return typedmp.DataLoader(range(12), None, sampler=Counting(), seed=0)
+
+    whole, loader, items = new(), new(), []
+    for _ in range(2):
+        items += itertools.islice(loader, 3)
+        state, loader = loader.state_dict(), new()
+        loader.load_state_dict(state)
+    assert [*items, *loader, *loader] == [*whole, *whole]
+
+
+def test_a_count_of_epochs_that_starts_again_after_a_resume_is_warned_of():
+    def train(epochs, state=None):
+        sampler = data.DistributedSampler(range(12), 2, 0)
+        loader = typedmp.DataLoader(range(12), None, sampler=sampler, seed=0)
+        if state is not None:
+            loader.load_state_dict(state)
+        for epoch in epochs:
+            sampler.set_epoch(epoch)
+            list(loader)
+        return loader.state_dict()
+
+    train(range(3, 6), state := train(range(3)))
+    with pytest.warns(typedmp.LoaderWarning, match="counts from the start again"):
+        train(range(2), state)

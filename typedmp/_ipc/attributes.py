@@ -86,11 +86,11 @@ def attribute_paths(
 
 
 def shared_names(
-    root: object, packages: Collection[str] | None = None
+    root: object, is_searched: Callable[[str], bool] = lambda _: True
 ) -> Iterator[tuple[str, object]]:
     """The class attributes and global variables that the code of `root` and its parts names.
 
-    The code of torch, NumPy and Python is not searched. With `packages`, only theirs is.
+    The code of torch, NumPy and Python is not searched. `is_searched` is asked of other packages.
     """
     code = (
         each if type(each) is types.FunctionType else type(each)
@@ -102,7 +102,7 @@ def shared_names(
         holder, held = waiting.popleft(), list[tuple[str, object]]()
         library = str(getattr(holder, "__module__", "")).partition(".")[0]
         is_library = library in _LIBRARIES and library != "__main__"
-        if id(holder) in seen or is_library or (packages is not None and library not in packages):
+        if id(holder) in seen or is_library or not is_searched(library):
             continue
         seen.add(id(holder))
         if isinstance(holder, type):
@@ -264,5 +264,6 @@ def slots_of(holder: object) -> Iterator[tuple[str, object]]:
 def _slots(classes: tuple[type, ...]) -> list[tuple[str, types.MemberDescriptorType]]:
     # A tensor has none, and a forked worker would copy the pages of its thousand methods.
     bases = (base for base in classes if base not in torch.Tensor.__mro__)
-    members = (item for base in bases for item in vars(base).items())
+    # `__vectorcalloffset__` and its like are the interpreter's pointers.
+    members = (e for base in bases for e in vars(base).items() if not e[0].endswith("offset__"))
     return [(name, each) for name, each in members if type(each) is types.MemberDescriptorType]

@@ -26,6 +26,7 @@ from typedmp._loader import epoch_numbers
 from typedmp._loader.checkpoint import draws, reseeding, restoring
 from typedmp._loader.checkpoint.draws import Generators
 from typedmp._loader.checkpoint.position import Position, SavedTable
+from typedmp._loader.checks.epochs_agree import EpochsAgree
 from typedmp._loader.checks.ranks_agree import compare_starts
 from typedmp._loader.checks.replay import ReplayDiffers
 from typedmp._loader.checks.reviewer import EpochReviewer, Warner
@@ -97,6 +98,7 @@ class Equipment:
         self.meter, self.warner, self.event_loop = Meter(), Warner(), EventLoop()
         self.earlier_loaders: int | None = None
         self.postbox: Postbox | None = None
+        self.epochs_agree: EpochsAgree | None = None
         self._monitor: tuple[object, Monitor] | None = None
 
     def monitor(self, options: Options) -> Monitor:
@@ -128,6 +130,8 @@ def start_epoch(
     elif last is not None:
         source.follow(last.source, last.epoch)
     set_epochs = epoch_numbers.read(options)
+    if start.loaded and position.running and len(position.set_epochs) == len(set_epochs):
+        set_epochs = position.set_epochs  # A sampler that counts has just done so, in its replay.
     tables = position.tables or entries.describe(source.indexed_data())
     orders = reshuffles.orders_of(options) if set_epochs else ()
     seeding = reseeding.at_start(generators, position, last and last.seeding, loaded=start.loaded)
@@ -146,7 +150,11 @@ def start_epoch(
     if last is None and source.ranks.can_talk:
         compare_starts(source.ranks, source.first_items())
         equipment.postbox = source.ranks.postbox()
+        equipment.epochs_agree = EpochsAgree(equipment.postbox)
     equipment.postbox = equipment.postbox and equipment.postbox.for_next_epoch()
+    epochs_agree = equipment.epochs_agree
+    if epochs_agree is not None:
+        epochs_agree.begin(position.epoch, is_announced=start.announced)
     for _ in range(start.skip):
         source.next_task(0)
     transfer = make_transfer(
@@ -159,7 +167,7 @@ def start_epoch(
         source,
         workers,
         _rules(source),
-        EpochReviewer(source, equipment.warner, equipment.postbox),
+        EpochReviewer(source, equipment.warner, equipment.postbox, epochs_agree),
         equipment.meter,
         transfer,
         keep_workers=options.keeps_workers,

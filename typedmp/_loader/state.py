@@ -21,7 +21,7 @@ from typedmp._loader.checkpoint.capturing import position_between, position_duri
 from typedmp._loader.checkpoint.format import Saved, Signature, write
 from typedmp._loader.checkpoint.loading import lasting, next_epoch_instead, start_from
 from typedmp._loader.checkpoint.position import Position, Progress
-from typedmp._loader.checks.repeated_epoch import REPEATED_EPOCH, shuffle_key
+from typedmp._loader.checks.repeated_epoch import RepeatedEpochs
 from typedmp._loader.checks.replay import ReplayDiffers
 from typedmp._loader.options import Options
 from typedmp._loader.sources import kinds
@@ -39,11 +39,13 @@ class LoaderState:
         self._outer: list[StartedEpoch] = []
         """Earlier epochs that were still open when `last` began, as around a look at one batch."""
         self._trained_on: StartedEpoch | None = None
+        self.before_looks: tuple[StartedEpoch | None, Start] | None = None
+        """For a framework: `last` and `next`, had only the framework iterated."""
         self.equipment = Equipment()
         self._epochs: weakref.WeakSet[Epoch] = weakref.WeakSet()
         self._signature: Signature | None = None
         """The running epoch's, which is not worked out again for each state."""
-        self._last_shuffle: object = None
+        self._repeated = RepeatedEpochs()
         self._visits: dict[int, Visit] = {}
         self._told: int | None = None
         """The last number that `set_epoch` was given."""
@@ -91,6 +93,7 @@ class LoaderState:
 
     def set_epoch(self, options: Options, epoch: int) -> None:
         self._take_back_untouched()
+        self._take_back_look_at_loaded(epoch)
         epoch_numbers.tell(epoch_numbers.listeners(options), epoch)
         self._numbers_when_told = epoch_numbers.read(options)
         start, self._told = replace(self.next, chosen=True, announced=True), epoch
@@ -98,6 +101,7 @@ class LoaderState:
             position = lasting(start.position, options).at_start_of(epoch)
             start = replace(start, position=position, peers=())
         self.next = start
+        self.before_looks = self.before_looks and (self.before_looks[0], start)
 
     @property
     def began_from_a_state(self) -> bool:
@@ -125,7 +129,22 @@ class LoaderState:
 
     def note_training_step(self) -> None:
         """For a framework, which knows that the last batch is for training."""
-        self._trained_on = self.last and several_iterators.in_use(self.last, self._outer)
+        trained = self.last and several_iterators.last_used_and_kept(self.last, self._outer)
+        if trained is not None and trained is not self._trained_on:
+            is_next_right = trained is self.last or self.next.announced
+            following = _following(trained.start, trained.source.options)
+            self.before_looks = trained, self.next if is_next_right else following
+        self._trained_on = trained
+
+    def expect_looks(self) -> None:
+        self.before_looks = self.last, self.next
+
+    def take_back_looks(self) -> bool:
+        """Returns whether there were any."""
+        if self.before_looks is None or self.before_looks[0] is self.last:
+            return False
+        (self.last, self.next), self._outer = self.before_looks, []
+        return True
 
     def forget_looks(self) -> None:
         """Take back the iterators that were made after the one that a state began."""
@@ -206,7 +225,9 @@ class LoaderState:
         self.next = start_from(state, options, strict=strict, has_run=self.last is not None)
         if self.last is not None and options.persistent_workers:
             self.last.epoch.supersede()
-        self.last, self._outer, self._trained_on = None, [], None
+        self.last, self._outer, self._trained_on, self.before_looks = None, [], None, None
+        samplers = len(epoch_numbers.sampler_listeners(options))
+        self._repeated.note_load(self.next.position.epochs_when_saved[:samplers])
         self._ranks_have_met = False  # they may have loaded different seeds
 
     def stats(self, options: Options, kept: KeptWorkers | None) -> LoaderStats:
@@ -285,11 +306,16 @@ class LoaderState:
         if last and last.epoch.workers is None and not (last.epoch.asked or self.next.chosen):
             self.next = replace(last.start, chosen=True, announced=False, skip=self.next.skip)
 
+    def _take_back_look_at_loaded(self, epoch: int) -> None:
+        """`set_epoch` with the saved number keeps a loaded position, also after a look at it."""
+        if (last := self.last) is None or not several_iterators.was_only_looked_at(last):
+            return
+        if last.start.loaded and last.start.position.running and last.start.position.epoch == epoch:
+            self.next = last.start
+
     def _check_shuffle(self, options: Options) -> None:
-        before, self._last_shuffle = self._last_shuffle, shuffle_key(options)
         whole = self.last is not None and self.last.epoch.finished and not self.next.announced
-        if whole and before is not None and before == self._last_shuffle:
-            self.equipment.warner.once(REPEATED_EPOCH)
+        self._repeated.check(options, self.equipment.warner, follows_a_whole_epoch=whole)
 
     def _open_trace(self, options: Options) -> None:
         meter = self.equipment.meter

@@ -4,7 +4,7 @@ from typing import Any
 
 from typedmp._engine import warn
 from typedmp._errors import StateError
-from typedmp._loader import ReplayDiffers, read_state
+from typedmp._loader import ReplayDiffers, read_state, state_of
 from typedmp.integrations._accelerate import StateFiles, skipping_ours_too
 from typedmp.integrations._prepared import PreparedLoader, wrapped_in
 
@@ -25,7 +25,7 @@ class TrainerCheckpoints:
         self.loader: PreparedLoader[object] | None = None
         """The training loader that the trainer has last asked for."""
         self._trainer = trainer
-        self._loaded: object = None
+        self._loaded: tuple[PreparedLoader[object], dict[str, Any]] | None = None
         self._is_from_elsewhere = False
         """Whether 0.2.0, or a trainer that was not adapted, wrote the checkpoint."""
         ours = {RESUMER: self._resumed, SAVER: self._save, LOADER: self._load}
@@ -63,14 +63,17 @@ class TrainerCheckpoints:
             if isinstance(error, ReplayDiffers) or read_state(state)[0].position.running:
                 raise
             return  # between two epochs, a program may change its data
-        self._loaded = loader
+        self._loaded = loader, state
         # It counts the epochs done from the loader's length, and so 0 for a stream that has none.
         per_epoch = trainer.set_initial_training_values(trainer.args, loader)[1]
         wrapped = wrapped_in(loader)
         wrapped.epochs_ahead = wrapped.wrapper.iteration - trainer.state.global_step // per_epoch
 
     def _resumed(self, dataloader: object, num_batches: int) -> object:
-        if dataloader is self._loaded:
+        if self._loaded is not None and dataloader is self._loaded[0]:
+            loader, state = self._loaded
+            if state_of(wrapped_in(loader).loader).last is not None:
+                loader.load_state_dict(state)  # A callback has looked at a batch since.
             return dataloader
         if self.loader is not None and self._is_from_elsewhere:
             wrapped_in(self.loader).count_unsplit_batches()

@@ -21,6 +21,7 @@ from typedmp._loader.checkpoint.own_state import has_state_now
 from typedmp._loader.checkpoint.position import Position
 from typedmp._loader.checkpoint.shards import ShardState
 from typedmp._loader.checks.trials import trial_epoch, units_in_an_epoch
+from typedmp._loader.epoch_numbers import listeners
 from typedmp._loader.fetchers.event_loop import EventLoop
 from typedmp._loader.fetchers.gather import Rows
 from typedmp._loader.options import Options
@@ -28,6 +29,7 @@ from typedmp._loader.plan import plan
 from typedmp._loader.sources.indexed import IndexedSource
 from typedmp._loader.sources.sampling import is_foreign
 from typedmp._loader.sources.steps import Steps
+from typedmp._loader.tables.rehearsal import keeping_shared_values
 from typedmp._loader.variables.watch import variables_of_loading
 from typedmp._loader.workers.workload import LoaderWorkload
 
@@ -44,15 +46,17 @@ def checked_address(options: Options, epoch: int, step: int) -> tuple[int, int]:
 def samples_at(options: Options, visit: Visit, step: int) -> list[object]:
     if options.kind != "map":
         raise TypeError("a stream's samples have no indices: use batch_at")
-    own = stand_in_for(options, visit, loads=False)
-    _, task = _find_task(own, visit.start.position, step, is_first=visit.is_first)
+    with keeping_shared_values(listeners(options)):
+        own = stand_in_for(options, visit, loads=False)
+        _, task = _find_task(own, visit.start.position, step, is_first=visit.is_first)
     return _indices(task, options)
 
 
 def batch_at(options: Options, visit: Visit, step: int) -> object:
-    if options.kind == "map":
-        return load_undisturbed(partial(_indexed_batch, options, visit, step), options, visit)
-    return read_undisturbed(partial(stream_batch, options, visit, step), options, visit)
+    with keeping_shared_values(listeners(options)):
+        if options.kind == "map":
+            return load_undisturbed(partial(_indexed_batch, options, visit, step), options, visit)
+        return read_undisturbed(partial(stream_batch, options, visit, step), options, visit)
 
 
 def _indexed_batch(options: Options, visit: Visit, step: int) -> object:

@@ -112,6 +112,7 @@ def _starts_as_now(options: Options, visit: Visit) -> bool:
 def _may_have_differed(name: str) -> ValueError:
     return cannot_be_known(
         f"it depends on {name}, which changes as items are loaded, and may have had another value"
-        " then. If it is only a cache, ask a new loader with a new dataset. Otherwise work it out"
-        " beforehand, or iterate from the start of the run"
+        " then. If it is only a cache, ask a new loader with a new dataset. If the first call"
+        " fills it, make such a call first. Otherwise work it out beforehand, or iterate from the"
+        " start of the run"
     )

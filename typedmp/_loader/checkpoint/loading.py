@@ -60,7 +60,9 @@ def start_from(state: object, options: Options, *, strict: bool, has_run: bool) 
         peers=peers if position.running else (),
         strict=strict,
         changed_orders=changed if position.running else (),
-        at_load=reseeding.AtLoad(reseeding.digests(generators), is_in_use, are_late),
+        at_load=reseeding.AtLoad.now(
+            generators, are_used_by_set_epoch=is_in_use, are_late=are_late
+        ),
     )
 
 

@@ -5,8 +5,9 @@ may call `torch.manual_seed(epoch)`, or a `set_epoch` that seeds or draws from t
 A generator is *fresh* if nothing has drawn from it since it was seeded.
 """
 
+import itertools
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -20,6 +21,20 @@ _UNUSED = 624
 """The place among its words at which a Mersenne Twister stands once it has been seeded."""
 
 
+_moments = itertools.count()
+"""Puts this process's loads and restorations in order."""
+
+
+class _Restored(NamedTuple):
+    state: object
+    loaded_at: int
+    restored_at: int
+
+
+_last_restored: dict[str, _Restored] = {}
+"""By the name of a global generator."""
+
+
 class AtLoad(NamedTuple):
     """A position's generators, as they were when it was loaded."""
 
@@ -28,6 +43,11 @@ class AtLoad(NamedTuple):
     """If not, a change to a sampler's own is some other draw, as for its length."""
     are_late: bool
     """Whether `set_epoch` finds them as they were, since the position is in mid-epoch."""
+    moment: int
+
+    @classmethod
+    def now(cls, generators: Generators, *, are_used_by_set_epoch: bool, are_late: bool) -> Self:
+        return cls(digests(generators), are_used_by_set_epoch, are_late, next(_moments))
 
 
 class Seeding(NamedTuple):
@@ -63,6 +83,25 @@ def to_restore(saved: Position, at_load: AtLoad, generators: Generators) -> Gene
     names = (name for name in saved.generators if name in generators)
     seeded = {name for name in names if _is_seeded(name, generators[name], saved, at_load)}
     return {name: state for name, state in saved.generators.items() if name not in seeded}
+
+
+def left_to_restore(states: GeneratorStates, at_load: AtLoad) -> GeneratorStates:
+    """Without the global ones that another loader of the same checkpoint has restored since.
+
+    The saved run's second loader drew after its first, and not the same numbers again.
+    """
+
+    def is_done(name: str) -> bool:
+        if (last := _last_restored.get(name)) is None or last.loaded_at == at_load.moment:
+            return False
+        return last.restored_at > at_load.moment and last.state == states[name]
+
+    return {name: state for name, state in states.items() if not is_done(name)}
+
+
+def note_restored(states: GeneratorStates, at_load: AtLoad) -> None:
+    for name in states.keys() & GLOBALS.keys():
+        _last_restored[name] = _Restored(states[name], at_load.moment, next(_moments))
 
 
 def _is_seeded(name: str, generator: Saveable, saved: Position, at_load: AtLoad) -> bool:

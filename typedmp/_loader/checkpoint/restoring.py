@@ -30,6 +30,7 @@ def resume(
     if not position.running and at_load is not None:
         # The loop has dropped the rest of a loaded epoch, and may have called `set_epoch` since.
         states = reseeding.to_restore(position, at_load, generators)
+        states = reseeding.left_to_restore(states, at_load)
         used = (name for name in position.generators if name not in states)
         in_time = not (at_load.are_late and any(name.startswith(KEPT) for name in used))
         reshuffles.check_next_order(
@@ -41,6 +42,8 @@ def resume(
     if had_changed and (path := _changed_table(source, position)):
         raise entries.other_entries(path)
     draws.load(generators, states)
+    if at_load is not None:
+        reseeding.note_restored(states, at_load)
     # In mid-epoch, a sampler's replay and a map-style dataset's tables have shown their order.
     is_shown = options.kind == "map" and source.has_more_after(position)
     if position.running and any(changed_orders) and not is_shown:
@@ -73,4 +76,5 @@ def _changed_table(source: Source, saved: Position) -> str | None:
     is_ours = source.options.distributed or saved_by_this_rank(source.options, saved)
     if not (saved.tables and is_ours and source.has_more_after(saved)):
         return None
-    return entries.changed_table(saved.tables, source.indexed_data())
+    written = source.changed.ids_of(saved.changed)
+    return entries.changed_table(saved.tables, source.indexed_data(), written)

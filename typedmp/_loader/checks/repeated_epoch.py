@@ -1,7 +1,10 @@
-"""Warns when a `DistributedSampler` is about to give the last epoch's order again."""
+"""Warns when a `DistributedSampler` is about to give an earlier epoch's order again."""
+
+from collections.abc import Sequence
 
 from torch.utils.data import DistributedSampler
 
+from typedmp._loader.checks.reviewer import Warner
 from typedmp._loader.options import Options
 
 REPEATED_EPOCH = (
@@ -9,9 +12,34 @@ REPEATED_EPOCH = (
     " set_epoch. Call sampler.set_epoch(n) or loader.set_epoch(n) before each epoch, or pass"
     " distributed=True in place of the sampler. If one order is what you want, pass shuffle=False."
 )
+COUNTED_AGAIN = (
+    "This DistributedSampler repeats the order of an epoch from before the resume, because"
+    " set_epoch counts from the start again. Go on from the saved epoch's number, or pass"
+    " distributed=True in place of the sampler. Fabric always counts from the start: give its"
+    " setup_dataloaders such a loader, and use_distributed_sampler=False."
+)
 
 
-def shuffle_key(options: Options) -> tuple[object, object] | None:
+class RepeatedEpochs:
+    def __init__(self) -> None:
+        self._last: tuple[object, object] | None = None
+        self._saved = 0
+
+    def note_load(self, numbers: Sequence[int | None]) -> None:
+        """Those that the samplers had been given in the saved run."""
+        self._saved = min((each or 0 for each in numbers), default=0)
+
+    def check(self, options: Options, warner: Warner, *, follows_a_whole_epoch: bool) -> None:
+        before, self._last = self._last, _shuffle_key(options)
+        if self._last is None or not follows_a_whole_epoch:
+            return
+        if isinstance(number := self._last[1], int) and 0 < number <= self._saved:
+            warner.once(COUNTED_AGAIN)
+        elif before == self._last:
+            warner.once(REPEATED_EPOCH)
+
+
+def _shuffle_key(options: Options) -> tuple[object, object] | None:
     """What the order of the loader's DistributedSampler comes from, if it has one that shuffles."""
     batching: dict[str, object] = getattr(options.batch_sampler, "__dict__", {})
     for sampler in (options.sampler, batching.get("sampler")):

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import assert_never
 
+from typedmp._data import FIRST_ITEMS
 from typedmp._engine import Notice, Postbox, Reply, warn
 from typedmp._loader.checks.duplicates import DuplicatesCheck
+from typedmp._loader.checks.epochs_agree import EpochsAgree
 from typedmp._loader.checks.shards_agree import ShardsAgree
 from typedmp._loader.sources.base import Source
 
@@ -24,15 +26,19 @@ class Warner:
 class EpochReviewer:
     """The engine's `Reviewer`."""
 
-    def __init__(self, source: Source, warner: Warner, postbox: Postbox | None) -> None:
+    def __init__(
+        self, source: Source, warner: Warner, postbox: Postbox | None, epochs: EpochsAgree | None
+    ) -> None:
         self._warner, self._agreement = warner, source.agreement()
         self._changed = source.changed.names
         self._batch_size = source.plan.batch_size
         self._reported_length = source.options.reported_length
-        self.reviews = self._agreement is not None or self._reported_length is not None
+        self._epochs = epochs if epochs and source.has_random_order(source.options) else None
+        checks = self._agreement, self._reported_length, self._epochs
+        self.reviews = any(each is not None for each in checks)
         self._duplicates, self._shards = DuplicatesCheck(), ShardsAgree(postbox)
         self._refusal: str | None = None
-        self._dropped = self._batches = 0
+        self._dropped = self._batches = self._steps = 0
 
     def notice(self, shard: int, notice: Notice, /) -> None:
         match notice.topic:
@@ -56,12 +62,19 @@ class EpochReviewer:
             if self._agreement is not None:
                 reply = self._agreement(reply, take_next)
             self._shards.ask_other_ranks(is_last=reply.outcome == "end")
-            self._refusal = self._shards.refusal
+            self._refusal = self._shards.refusal or self._compare_epochs(reply)
         if self._refusal is not None:
             return Reply("refused", error=ValueError(self._refusal))
         if self._reported_length is not None and reply.outcome == "batch":
             self._count_against(self._reported_length)
         return reply
+
+    def _compare_epochs(self, reply: Reply) -> str | None:
+        self._steps += 1
+        if self._epochs is None or (self._steps <= FIRST_ITEMS and reply.outcome != "end"):
+            return None  # So far it may be a look at a few batches.
+        epochs, self._epochs = self._epochs, None
+        return epochs.refusal()
 
     def _add_dropped(self, samples: int) -> None:
         self._dropped += samples

@@ -20,8 +20,8 @@ import torch
 from typedmp._data import SharedList
 from typedmp._ipc import GENERATORS
 from typedmp._loader.checkpoint.marks import type_of
+from typedmp._loader.packages import package_of
 from typedmp._loader.tables.search import DICTS, is_arrow_dataset, is_part_of, parts_of
-from typedmp._loader.variables.search import package_of
 from typedmp._loader.workers.wrappers import attributes
 
 _PLAIN = str, bytes, int, float, type(None), range, frozenset, PurePath, enum.Enum, np.generic

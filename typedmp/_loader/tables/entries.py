@@ -6,7 +6,7 @@ may have changed them, so those count only where one has moved. `Any` here is a 
 
 import contextlib
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from pathlib import PurePath
 from typing import Any, NamedTuple, cast
 
@@ -15,8 +15,8 @@ from torch.utils.data import ConcatDataset, Subset
 from typedmp._loader.checkpoint.position import SavedTable
 from typedmp._loader.checks.replay import ReplayDiffers
 from typedmp._loader.checks.selection import name_in
+from typedmp._loader.packages import package_of
 from typedmp._loader.tables.search import as_table, digest_of_entry, parts_of, spread
-from typedmp._loader.variables.search import package_of
 from typedmp._loader.workers.wrappers import attributes, datasets_in
 from typedmp._torch.loader import is_stock
 
@@ -41,16 +41,22 @@ def describe(sources: Iterable[object]) -> dict[str, SavedTable]:
     return {each.path: saved for each in longest if (saved := _described(each.table))}
 
 
-def changed_table(saved: Mapping[str, SavedTable], sources: Iterable[object]) -> str | None:
-    """The path of one that differs, and that says what the positions stand for."""
-    both = (each for each in _tables_in(sources) if each.path in saved and _decides(each))
+def changed_table(
+    saved: Mapping[str, SavedTable], sources: Iterable[object], written: Collection[int]
+) -> str | None:
+    """The path of one that differs, and that says what the positions stand for.
+
+    `written` has the ids of the lists that loading has changed, such as a cache's list of paths.
+    """
+    found = (each for each in _tables_in(sources) if each.path in saved)
+    both = (each for each in found if _decides(each, is_written=id(each.table) in written))
     return next((each.path for each in both if _has_changed(saved[each.path], each.table)), None)
 
 
 def other_entries(path: str) -> ReplayDiffers:
     return ReplayDiffers(
         f"{path} has other entries or another order than in the saved epoch, so the rest of it"
-        " would repeat some samples and lose others. Make it as the saved run did: sort a list of"
+        " might repeat some samples and lose others. Make it as the saved run did: sort a list of"
         " files, and seed a shuffle or a split. With strict_resume=False, the loader starts the"
         " next epoch instead"
     )
@@ -73,13 +79,14 @@ def _tables_in(sources: Iterable[object]) -> Iterator[_Found]:
                 yield _Found(path, each, dataset)
 
 
-def _decides(found: _Found) -> bool:
+def _decides(found: _Found, *, is_written: bool) -> bool:
     """Whether it has an entry for each sample, or is a list of files."""
     with contextlib.suppress(Exception):  # It has no length, or none until it is set up.
         if len(found.table) == len(cast("Sized", found.dataset)):
             return True
     is_long = len(found.table) >= _FEW_FILES
-    return all(_is_path(name_in(each), by_suffix=is_long) for each in spread(found.table, 2))
+    names = map(name_in, spread(found.table, 2))
+    return not is_written and all(_is_path(name, by_suffix=is_long) for name in names)
 
 
 def _described(table: Any) -> SavedTable | None:

@@ -57,7 +57,7 @@ def not_as_saved(
     for at, (listener, orders) in enumerate(zip(listeners, saved, strict=False)):
         found.append(_differing(listener, orders, options))
         if found[-1] and at < len(numbers) and (number := numbers[at]) not in (None, now[at]):
-            with rehearsing():
+            with rehearsing([listener]):
                 epoch_numbers.tell([trial := detached_copy(listener, found[-1])], number or 0)
                 found[-1] &= _differing(trial, orders, options)
     return found
@@ -122,7 +122,7 @@ def reshuffles(
             {"": SavedTable(0, entries=tuple(start))} if is_sampler else entries.describe([trial])
         )
 
-    with rehearsing():
+    with rehearsing([listener]):
         first, later = order_after(), order_after(max(epoch - 1, 0))
         # One that has grown is a log.
         same_size = (k for k in first if k in later and first[k].length == later[k].length)

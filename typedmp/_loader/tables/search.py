@@ -18,7 +18,7 @@ from torch.utils.data import Dataset, Sampler
 from typedmp._data import SharedList, digest
 from typedmp._ipc import attribute_paths, attributes_of
 from typedmp._loader.checkpoint.marks import type_of
-from typedmp._loader.variables.search import NOT_THE_USERS, package_of
+from typedmp._loader.packages import NOT_THE_USERS, is_in_project, package_defining, package_of
 
 DICTS = dict, defaultdict, OrderedDict
 _MOST_PARTS = 256
@@ -40,17 +40,17 @@ def parts_of(owner: object, name: str, *, in_datasets: bool) -> Iterator[tuple[s
 
 def is_part_of(owner: object, *, in_datasets: bool) -> Callable[[object], bool]:
     """Tells the objects that may hold its tables from transforms and other libraries' handles."""
-    packages = {kind.__module__.partition(".")[0] for kind in type(owner).__mro__} - NOT_THE_USERS
+    packages = set(map(package_defining, type(owner).__mro__)) - NOT_THE_USERS
 
     def is_part(each: object) -> bool:
-        kind = type_of(each)
-        if package_of(each) == "datasets":
+        kind, package = type_of(each), package_of(each)
+        if package == "datasets":
             return False
         if each is owner or kind.__module__ == _LOOKUPS:
             return True
         if Dataset in kind.__mro__ or Sampler in kind.__mro__ or hasattr(kind, "set_epoch"):
-            return in_datasets or package_of(each) == "typedmp"
-        return not callable(each) and package_of(each) in packages
+            return in_datasets or package == "typedmp"
+        return not callable(each) and (package in packages or is_in_project(package))
 
     return is_part
 

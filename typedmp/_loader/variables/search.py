@@ -6,7 +6,6 @@ Another library's are left out: a tokenizer's cache grows too, but decides nothi
 
 import functools
 import itertools
-import sys
 import types
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sized
 from typing import Any, Self
@@ -14,9 +13,11 @@ from typing import Any, Self
 from typedmp._data import FIRST_ITEMS
 from typedmp._ipc import CONTAINERS, Variable, attribute_paths, variables_of
 from typedmp._loader.checkpoint.marks import type_of
+from typedmp._loader.packages import NOT_THE_USERS, is_in_project, package_defining, package_of
 from typedmp._loader.variables.values import (
     Marks,
     Values,
+    digest_of_words,
     is_iterator,
     is_mutable,
     is_own_array,
@@ -24,7 +25,6 @@ from typedmp._loader.variables.values import (
     numbers_its_keys,
 )
 
-NOT_THE_USERS = sys.stdlib_module_names - {"__main__"} | {"typedmp", "torch", "numpy"}
 _CALLS = functools.partial, types.MethodType, types.BuiltinMethodType, types.SimpleNamespace
 _FEW = 16
 """A container with more items is not searched for others."""
@@ -33,7 +33,7 @@ _MOST_OBJECTS = 256
 
 
 class Variables:
-    """Those of some functions or objects, and of what they hold from their own package."""
+    """Those of some functions or objects, and of what they hold from their package or project."""
 
     def __init__(self, roots: Iterable[tuple[str, object]], outside: Iterable[object] = ()) -> None:
         """Each root comes after the name of its owner. Nothing in `outside` is searched."""
@@ -87,6 +87,11 @@ class Variables:
         """The dictionaries that number their words in the order in which those came."""
         return [name for name, each in self.by_name.items() if numbers_its_keys(each.get())]
 
+    def words_of(self, vocabulary: str) -> int | None:
+        """A digest of its words and their order. None if it is no vocabulary."""
+        variable = self.by_name.get(vocabulary)
+        return None if variable is None else digest_of_words(variable.get())
+
     def iterators(self) -> list[str]:
         """These may have changed too: Python does not tell how far one has come."""
         return [name for name, each in self.by_name.items() if is_iterator(each.get())]
@@ -115,33 +120,43 @@ def _variables_in(root: object, outside: Collection[int]) -> Iterator[tuple[str,
 def _search(root: object, outside: Collection[int]) -> list[tuple[str, object, bool]]:
     """What `root` holds, each with its path and whether it was searched in turn."""
     package: str | None = None
-    roots, classes = [("", root)], set[type]()
+    roots, classes, seen = [("", root)], set[type](), set(outside)
 
     def is_searched(_: str, each: Any) -> bool:  # Any: any object at all
         if id(each) in outside:
             return False
         if issubclass(type_of(each), CONTAINERS):
             return len(each) <= _FEW
+        if _is_a_namespace(each):
+            return is_in_project(package_defining(each))
         if (module := package_of(each)) in NOT_THE_USERS:
             return issubclass(type_of(each), _CALLS)
-        return module == (package or module)
+        return module == (package or module) or is_in_project(module)
 
     def found() -> Iterator[tuple[str, object, bool]]:
         nonlocal package
         for name, start in roots:  # which grow meanwhile
             for path, each in attribute_paths(start, name, into=is_searched, exhaustive=True):
                 yield path, each, (searched := is_searched(path, each))
-                if not searched or issubclass(type_of(each), (*CONTAINERS, *_CALLS)):
+                if not searched and callable(each) and id(each) not in seen:
+                    seen.add(id(each))
+                    roots.extend(_projects_steps_in(each, path))
+                is_plain = _is_a_namespace(each) or issubclass(type_of(each), CONTAINERS + _CALLS)
+                if not searched or is_plain:
                     continue
-                package = package_of(each)
-                for base in type(each).__mro__:
-                    if base not in classes and base.__module__.partition(".")[0] == package:
+                package = package or package_of(each)
+                for base in type_of(each).__mro__:
+                    module = package_defining(base)
+                    if base not in classes and (module == package or is_in_project(module)):
                         classes.add(base)
                         yield f"{path}.__class__", base, True
-                        used = (item for item in vars(base).items() if _may_be_used(*item))
-                        roots.extend((f"{path}.{key}", value) for key, value in used)
+                        roots.extend((f"{path}.{key}", value) for key, value in _members_of(base))
 
     return list(itertools.islice(found(), _MOST_OBJECTS))
+
+
+def _members_of(kind: type) -> Iterator[tuple[str, object]]:
+    return (each for each in vars(kind).items() if _may_be_used(*each))
 
 
 def _may_be_used(name: str, value: object) -> bool:
@@ -149,6 +164,19 @@ def _may_be_used(name: str, value: object) -> bool:
     return is_method or not name.startswith("__")
 
 
-def package_of(value: object) -> str:
-    code = value if type(value) is types.FunctionType else type(value)
-    return str(code.__module__).partition(".")[0]
+def _is_a_namespace(value: object) -> bool:
+    """Programs keep counts and settings in these too."""
+    return type(value) is types.ModuleType or issubclass(type(value), type)
+
+
+def _projects_steps_in(chain: object, name: str) -> Iterator[tuple[str, object]]:
+    """The user's own transforms inside a library's, such as a `Compose` or a `Sequential`."""
+
+    def leads_on(_: str, each: Any) -> bool:  # Any: any object at all
+        if issubclass(type_of(each), CONTAINERS):
+            return len(each) <= _FEW
+        is_a_step = callable(each) and type_of(each) is not types.FunctionType
+        return is_a_step and not is_in_project(package_of(each))
+
+    found = itertools.islice(attribute_paths(chain, name, into=leads_on), _MOST_OBJECTS)
+    return ((path, e) for path, e in found if callable(e) and is_in_project(package_of(e)))

@@ -8,7 +8,7 @@ some count.
 
 import contextlib
 import copy
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import chain, islice
 from types import FunctionType, GeneratorType, MethodType
 from typing import Any, TypeVar, cast
@@ -54,9 +54,12 @@ class Trial:
     """Tries one function on its first few items. `Any` is an item or a result."""
 
     def __init__(
-        self, variables: Variables, names: Collection[str], vocabularies: Collection[str]
+        self, variables: Variables, names: Collection[str], vocabularies: Mapping[str, int | None]
     ) -> None:
-        """`names` are those that may have been lost, and `vocabularies` some of them."""
+        """`names` are those that may have been lost, and `vocabularies` some of them.
+
+        One that was filled at once has a digest. It is not lost if the first call fills it alike.
+        """
         self._variables, self._names, self._vocabularies = variables, names, vocabularies
         self._tried = 0.0
         self._decides: str | None = None
@@ -81,6 +84,11 @@ class Trial:
         if _is_generator(result):
             return cast("T", self._try_outputs(result, function, spare))  # one for another
         self._tried += not _is_empty_list(result)
+        self._vocabularies = {
+            name: words
+            for name, words in self._vocabularies.items()
+            if words is None or words != variables.words_of(name)
+        }
         if changed := [*variables.changed_since(marks), *variables.iterators()]:
             self._compare(result, repeat, changed, sizes)
         self._decides = self._decides or next(iter(self._vocabularies), None)
@@ -111,7 +119,7 @@ class Trial:
         first, marks, once = _copied(result), variables.marks(), variables.sizes()
         second = repeat()
         restless = [*variables.changed_since(marks), *variables.iterators()]
-        self._vocabularies = [name for name in self._vocabularies if name not in restless]
+        self._vocabularies = {k: v for k, v in self._vocabularies.items() if k not in restless}
         variables.take_back_second_call(sizes, once)
         if not (first and second and differ(first, second)):
             return

@@ -9,13 +9,15 @@ import itertools
 import zlib
 from collections import OrderedDict, deque
 from collections.abc import Iterable, Mapping
+from pathlib import PurePath
+from types import FunctionType
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import torch
 
 from typedmp._data import digest
-from typedmp._ipc import Variable
+from typedmp._ipc import Variable, attributes_of
 from typedmp._loader.checkpoint.marks import type_of
 
 Marks: TypeAlias = dict[str, int | None]
@@ -23,9 +25,13 @@ Marks: TypeAlias = dict[str, int | None]
 
 _MUTABLE: tuple[Any, ...] = OrderedDict, dict, list, set, deque
 _KEYED: tuple[Any, ...] = OrderedDict, dict
+_ORDERED: tuple[Any, ...] = list, deque
 _NUMBERS = int, float, bool
 _FEWEST_WORDS = 3
 _MOST_MARKED = 1024
+_MOST_NAMED = 16
+_MOST_FIELDS = 0, 2, 24
+"""By the depth that is left. A `Module`'s own attributes come after 17 of torch's."""
 _MOST_COPIED = 100_000
 """A larger list, dictionary or array is taken for data."""
 
@@ -82,6 +88,13 @@ def numbers_its_keys(value: Any) -> bool:
     return False
 
 
+def digest_of_words(vocabulary: Any) -> int | None:
+    if not numbers_its_keys(vocabulary):
+        return None
+    words = itertools.islice(_base_of(vocabulary).keys(vocabulary), _MOST_MARKED)
+    return zlib.crc32(ascii([len(vocabulary), *map(_name_of, list(words))]).encode())
+
+
 def _refill(container: Any, contents: Any) -> None:
     if (base := _base_of(container)) is None:
         if not np.array_equal(container, contents):
@@ -105,11 +118,33 @@ def mark_of(variable: Variable) -> int | None:
             some = itertools.islice(items, _MOST_MARKED * (base is not set))  # A set has no order.
             # Python refuses to write a very long integer in decimal.
             numbers += (hex(e) if type_of(e) is int else e for e in some if type_of(e) in _NUMBERS)
-        return zlib.crc32(repr([len(value), numbers]).encode())
+            first = itertools.islice(base.__iter__(value), _MOST_NAMED * (base in _ORDERED))
+            numbers += map(_name_of, list(first))  # so that a shuffle shows
+        return zlib.crc32(ascii([len(value), numbers]).encode())
     is_plain = value is None or type_of(value) in (*_NUMBERS, str, bytes)
     if is_plain or np.generic in type_of(value).__mro__ or is_own_array(value):
         return digest(value) or 0
     return None if is_iterator(value) else 0
+
+
+def _name_of(entry: Any, depth: int = 2) -> object:
+    """What tells it from the other entries of its list."""
+    kind = type_of(entry)
+    if kind is str or PurePath in kind.__mro__:
+        return str(entry)[-_MOST_MARKED:]
+    if kind in _NUMBERS:
+        return hex(entry) if kind is int else entry
+    if kind is FunctionType:
+        return entry.__qualname__, entry.__code__.co_firstlineno, zlib.crc32(entry.__code__.co_code)
+    held = (each for _, each in attributes_of(entry))
+    fields: Any = entry if kind in (tuple, list) else entry.values() if kind is dict else held
+    some: list[Any] = list(itertools.islice(fields, _MOST_FIELDS[depth]))
+    return [kind.__name__, *(_name_of(each, depth - 1) for each in some)]
+
+
+def is_unfilled(mark: int | None) -> bool:
+    """Whether it stands for None, or for an empty container."""
+    return any(mark == mark_of(Variable.fixed(each)) for each in (None, list[object]()))
 
 
 def is_own_array(value: Any) -> bool:

@@ -4,7 +4,7 @@ A state holds their names and marks, never their values. Most are logs, counts a
 decide nothing and are the program's own.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -17,12 +17,14 @@ from typedmp._loader.options import Kind, Options, loadable
 from typedmp._loader.plan import saved_by_this_rank
 from typedmp._loader.variables.search import Variables
 from typedmp._loader.variables.trial import Trial
-from typedmp._loader.variables.values import Marks
+from typedmp._loader.variables.values import Marks, is_unfilled
 from typedmp._loader.workers.wrappers import datasets_in
 
 COLLATION = "collate_fn"
 _VOCABULARY = "vocabulary: "
 """Before the name of one, which is listed a second time. Calling again would not show it."""
+_FILLED = "filled: "
+"""In its place, before the name and the digest of one that a single batch has filled from empty."""
 _MOST_DATASETS = 8
 """The parts of a long `ConcatDataset` are mostly of one class."""
 
@@ -41,13 +43,24 @@ def variables_of_loading(kind: Kind, dataset: object, collate_fn: object) -> Var
 def trial_of(variables: Variables, losses: Mapping[str, Loss]) -> Trial | None:
     """None if nothing has changed among these."""
     names = [name for name in variables.by_name if name in losses]
-    vocabularies = [n for n in names if losses[n] != "restored" and _VOCABULARY + n in losses]
+    vocabularies: dict[str, int | None] = {}
+    for name in (each for each in names if losses[each] != "restored"):
+        prefix = f"{_FILLED}{name} "
+        digests = [each.removeprefix(prefix) for each in losses if each.startswith(prefix)]
+        if _VOCABULARY + name in losses or len(digests) > 1:
+            vocabularies[name] = None
+        elif digests:
+            vocabularies[name] = int(digests[0]) if digests[0].isdecimal() else None
     return Trial(variables, names, vocabularies) if names else None
 
 
 def _changes(variables: Variables, marks: Marks) -> list[str]:
     changed = variables.changed_since(marks)
-    vocabularies = (_VOCABULARY + name for name in variables.vocabularies() if name in changed)
+    vocabularies = (
+        f"{_FILLED}{n} {variables.words_of(n)}" if is_unfilled(marks[n]) else _VOCABULARY + n
+        for n in variables.vocabularies()
+        if n in changed
+    )
     return [*changed, *variables.iterators(), *vocabularies]
 
 
@@ -95,6 +108,11 @@ class ChangedVariables:
     def watch_dispatcher(self) -> None:
         """It runs some steps in this process, where no fetcher sees them."""
         self._before_dispatch = self._variables.marks()
+
+    def ids_of(self, names: Collection[str]) -> set[int]:
+        """Of the values that those variables have in this process."""
+        found = self._variables.by_name if names else {}
+        return {id(found[name].get()) for name in names if name in found}
 
     def lasting(self) -> Marks:
         """Those that the next epoch finds changed."""

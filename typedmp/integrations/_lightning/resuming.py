@@ -12,7 +12,7 @@ from typing import Any, cast
 
 from typedmp._errors import StateError
 from typedmp._loader import LoaderCore, Options, ReplayDiffers, state_of
-from typedmp.integrations._lightning import set_epochs
+from typedmp.integrations._lightning import looks, set_epochs
 from typedmp.integrations._lightning.loop import Loader, ours, ours_with_states, unfinished_steps
 
 # Any, throughout: Lightning's loop is private, and a state is plain data of mixed types.
@@ -31,7 +31,7 @@ class Resuming:
 
     def start(self, *, precedes_the_last_hook: bool) -> None:
         """That is whether a callback saved before the module's `on_train_epoch_end`."""
-        loop = self._loop
+        looks.ignore_earlier(loop := self._loop)
         if not (ours(loop) and loop.is_resuming):
             return
         _mend_count_of_epochs(loop)
@@ -59,9 +59,12 @@ class Resuming:
         loop = self._loop
         if not ours(loop) or epoch == 0 or loop.is_resuming or loop.restarting:
             return  # Lightning goes on with the iterator that it has
+        looks.take_back(loop)
         if self._finishes_an_old_epoch or loop._last_train_dl_reload_epoch == epoch:
             _start_again(loop, whole_epoch=True)
+            looks.expect_from_here(loop)
         self._finishes_an_old_epoch = False
+        _once_before(loop.epoch_loop, "on_run_start", partial(looks.end, loop))
 
     def _in_mid_epoch(self) -> None:
         loop = self._loop
@@ -91,15 +94,23 @@ class Resuming:
         fetcher.done, fetcher.batches, fetcher.fetched = True, [], 0
         self._load_those_that_fit()
         _start_again(self._loop, whole_epoch=False)
-        # It may save there again, and its `set_epoch` may have drawn from a sampler's generator.
-        _once_before(self._loop.epoch_loop, "on_run_start", self._load_those_that_fit)
+
+        def load_again() -> None:
+            """It may save there again, and its `set_epoch` may have drawn from a generator."""
+            self._load_those_that_fit()
+            _start_again(self._loop, whole_epoch=True)  # or a hook's look would find no batch
+            looks.expect_from_here(self._loop)
+
+        _once_before(self._loop.epoch_loop, "on_run_start", load_again)
 
     def _at_the_next_epoch(self, lacks_the_last_hook: bool) -> None:
         loop = self._loop
         self._load_those_that_fit()
         _start_again(loop, whole_epoch=True)
+        looks.expect_from_here(loop)
 
         def start() -> None:
+            looks.end(loop)
             if lacks_the_last_hook:
                 set_epochs.check_none_is_missing(loop)
             iter(loop._data_fetcher)

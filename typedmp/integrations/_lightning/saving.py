@@ -5,6 +5,7 @@ from typing import Any
 import torch.distributed
 
 from typedmp._loader import Options, read_state, state_of
+from typedmp.integrations._lightning import looks
 from typedmp.integrations._lightning.loop import Loader, ours, ours_with_states, unfinished_steps
 
 # Any, throughout: Lightning's loop is private, and a state is plain data of mixed types.
@@ -39,6 +40,7 @@ class Saving:
         """A program may save after `fit`, when Lightning has dropped what it had read ahead."""
         if ours(trainer.fit_loop):
             self._unused_at_the_end = self._unused_batches(trainer.fit_loop)
+            looks.end(trainer.fit_loop)
 
     def save(self, trainer: Any, checkpoint: dict[str, Any]) -> None:
         """Lightning writes only the first rank's checkpoint, so that needs every rank's state."""
@@ -46,7 +48,10 @@ class Saving:
         if not ours(loop):
             return
         states = checkpoint["loops"]["fit_loop"]["state_dict"]["combined_loader"]
+        looked_at = looks.take_back(loop)
         for loader, state in ours_with_states(loop, states):
+            if loader in looked_at:
+                state.update(loader.state_dict())
             if "typedmp_format" in state and (behind := self._unused_of(loader, state, loop)):
                 state.update(_state_behind(loader, behind, loop))
             if "ranks" in state and torch.distributed.is_initialized() and trainer.world_size > 1:

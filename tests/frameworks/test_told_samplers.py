@@ -182,6 +182,19 @@ def test_a_look_at_a_batch_in_a_hook_costs_no_epoch(tmp_path, hook, kind, steps)
         assert run(f"{tmp_path}/step={step}.ckpt") == whole[step:]
 
 
+def test_a_look_as_each_epoch_starts_resumes_without_a_seed(tmp_path):
+    class Model(models.Recorder):
+        def on_train_epoch_start(self):
+            next(iter(self.trainer.train_dataloader))
+
+    def run(resume=None, **options):
+        loader = typedmp.DataLoader(Plain(2 * STEPS), 2, shuffle=True)
+        return fit(loader, resume, Model(), **options)
+
+    whole = run(callbacks=[saver(tmp_path, "epochs")])
+    assert run(f"{tmp_path}/step={STEPS}.ckpt") == whole[STEPS:]
+
+
 @pytest.mark.parametrize("kind", ["steps", "epochs"])
 def test_two_loaders_without_a_seed_resume_in_their_own_orders(tmp_path, kind):
     class Model(models.Recorder):

@@ -675,19 +675,21 @@ def test_a_transform_from_another_file_of_the_project_is_watched(module_named):
         next(iter(loader_of(make(), "dataset", state)))
 
 
-def test_a_streams_count_in_another_file_of_the_project_is_put_back(module_named):
+def test_a_resume_leaves_a_config_from_another_file_that_a_stream_holds(module_named):
     class Stream(IterableDataset):
         def __init__(self):
-            self.warm_up = make()
-            self.warm_up.calls = 0
+            self.config = make()
+            self.config.calls = 0
 
         def __iter__(self):
-            return map(self.warm_up, range(8))
+            return iter(range(8))
 
     make = module_named("project").WarmUp
-    list(loader := DataLoader(Stream(), None))
+    for _ in (loader := DataLoader(Stream(), None)):
+        loader.dataset.config.calls += 1
     (resumed := DataLoader(Stream(), None)).load_state_dict(loader.state_dict())
-    assert list(resumed) == list(loader) == [n * (n + 9) for n in range(8)]
+    resumed.dataset.config.calls = 100
+    assert (list(resumed), resumed.dataset.config.calls) == (list(range(8)), 100)
 
 
 class LabelsAtFirstCall:
@@ -775,3 +777,50 @@ def test_a_rehearsal_of_set_epoch_leaves_the_loops_own_number():
     )
     resumed.dataset.set_epoch(2)
     assert {sample[1:] for batch in resumed for sample in batch} == {(2, 2)}
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+def test_a_tensor_that_set_epoch_only_reads_is_not_written_to(dtype):
+    class Weighted(Scheduled):
+        def set_epoch(self, epoch):
+            self.weight = weights[epoch].item()
+
+    with torch.inference_mode():
+        weights = torch.tensor([1, 2, torch.nan], dtype=dtype)
+    assert DataLoader(Weighted(), 4, seed=0).batch_at(1, 1)[0].tolist() == [4, 5, 6, 7]
+
+
+class Run:
+    def __init__(self):
+        self.step, self.rate = 0, 1.0
+
+
+class HoldsTheRun(IterableDataset):
+    def __init__(self, run):
+        self.run, self.passes = run, 0
+
+    def __iter__(self):
+        self.passes += 1
+        return iter(range(self.passes, self.passes + 6))
+
+
+@pytest.mark.parametrize("saved_at", [5, 6])
+@pytest.mark.parametrize("wrap", [None, IterableWrapper])
+def test_a_resume_leaves_what_the_loop_changes_in_a_streams_objects(wrap, saved_at):
+    def train(run, state=None):
+        stream, seen = HoldsTheRun(run), []
+        loader = DataLoader(wrap(stream) if wrap else stream, 2, seed=0)
+        if state is not None:
+            loader.load_state_dict(state)
+        while run.step < 9:
+            for batch in loader:
+                run.step, run.rate = run.step + 1, run.rate / 2
+                seen.append((run.step, batch.tolist()))
+                states.setdefault(run.step, loader.state_dict())
+            states[run.step] = loader.state_dict()
+        return seen
+
+    states, resumed = {}, Run()
+    whole = train(Run())
+    resumed.step, resumed.rate = saved_at, 2.0 ** (9 - saved_at)
+    assert (train(resumed, states[saved_at]), resumed.rate) == (whole[saved_at:], 1)

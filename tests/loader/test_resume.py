@@ -382,10 +382,16 @@ def test_a_look_just_before_saving_is_not_taken_for_the_loop():
     assert list(resumed) == [2, 3, 4, 5]
 
 
-@pytest.mark.parametrize("looked_at", [1, 3])
-def test_a_state_is_refused_after_a_look_that_is_as_long_as_the_loop(looked_at):
+def test_a_short_loop_after_a_kept_preview_is_saved():
+    preview = iter(loader := typedmp.DataLoader(range(6), None))
+    assert (next(preview), list(itertools.islice(loader, 3))) == (0, [0, 1, 2])
+    (resumed := typedmp.DataLoader(range(6), None)).load_state_dict(loader.state_dict())
+    assert list(resumed) == [3, 4, 5]
+
+
+def test_a_state_is_refused_after_a_look_that_is_as_long_as_the_loop():
     running = iter(loader := typedmp.DataLoader(range(6), None))
-    assert (next(running), len(list(itertools.islice(loader, looked_at)))) == (0, looked_at)
+    assert (next(running), next(iter(loader))) == (0, 0)
     with pytest.raises(typedmp.StateError, match="two iterators"):
         loader.state_dict()
 

@@ -30,7 +30,14 @@ BeforeSample: TypeAlias = Callable[[object], None]
 class Notice(NamedTuple):
     """Something that a fetcher saw, and that the training process may have to warn of or refuse."""
 
-    topic: Literal["warning", "first samples", "dropped samples", "results", "changed variable"]
+    topic: Literal[
+        "warning",
+        "first samples",
+        "dropped samples",
+        "results",
+        "changed variable",
+        "changed by the loop",
+    ]
     text: str
     results: Sequence[Results] = ()
 

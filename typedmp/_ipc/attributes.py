@@ -86,11 +86,11 @@ def attribute_paths(
 
 
 def shared_names(
-    root: object, is_searched: Callable[[str], bool] = lambda _: True
+    root: object, packages: Collection[str] | None = None
 ) -> Iterator[tuple[str, object]]:
     """The class attributes and global variables that the code of `root` and its parts names.
 
-    The code of torch, NumPy and Python is not searched. `is_searched` is asked of other packages.
+    The code of torch, NumPy and Python is not searched. With `packages`, only theirs is.
     """
     code = (
         each if type(each) is types.FunctionType else type(each)
@@ -102,7 +102,7 @@ def shared_names(
         holder, held = waiting.popleft(), list[tuple[str, object]]()
         library = str(getattr(holder, "__module__", "")).partition(".")[0]
         is_library = library in _LIBRARIES and library != "__main__"
-        if id(holder) in seen or is_library or not is_searched(library):
+        if id(holder) in seen or is_library or (packages is not None and library not in packages):
             continue
         seen.add(id(holder))
         if isinstance(holder, type):

@@ -33,8 +33,8 @@ def was_only_looked_at(started: StartedEpoch) -> bool:
 def check_is_clear(newest: StartedEpoch, earlier: Sequence[StartedEpoch]) -> None:
     """A kept preview looks like a loop around an evaluation pass, or around an early look."""
     chosen = in_use(newest, earlier)
-    has_another = any(each.epoch.workers and _steps(each) for each in earlier)
-    may_be_a_look = has_another and was_only_looked_at(chosen)
+    is_tied = any(each.epoch.workers and _steps(each) == _steps(chosen) > 0 for each in earlier)
+    may_be_a_look = is_tied and was_only_looked_at(chosen)
     if (may_be_a_look or _steps(chosen) < _steps(newest)) and not chosen.epoch.finished:
         raise StateError(
             "two iterators of this loader are in use, and a state holds the position of only one."

@@ -1,7 +1,7 @@
 """The places where a stream that has no `state_dict` may keep something for its next epoch."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 from types import SimpleNamespace
 from typing import Any
@@ -13,7 +13,7 @@ from typedmp._engine import LoadablePipe
 from typedmp._ipc import GENERATORS, attribute_paths, attributes_of, global_generators, shared_names
 from typedmp._loader.checkpoint.marks import LARGEST, is_container, is_smaller, mark_of, type_of
 from typedmp._loader.checkpoint.own_state import keeps_state
-from typedmp._loader.packages import is_in_project, package_defining
+from typedmp._loader.packages import package_defining
 from typedmp._loader.workers.wrappers import has_set_epoch
 from typedmp._random import kept_generators
 from typedmp._torch.loader import is_torch_pipe
@@ -33,28 +33,28 @@ def _named(streams: Sequence[object], *, told: bool = False) -> Iterator[tuple[s
 
 
 def holders_in(streams: Sequence[object]) -> Iterator[tuple[str, object]]:
-    """Each stream, and the objects in it that are datasets or come from its package or project."""
+    """Each stream, and the objects in it that are datasets or come from the same package."""
     for name, stream in (*_named(streams), *_named(streams, told=True)):
         yield from ((path, each) for path, each, is_own in _parts(stream, name) if is_own)
 
 
 def _parts(stream: object, name: str) -> Iterator[tuple[str, object, bool]]:
     """All that those objects hold, each with whether it is one of them."""
-    is_own = _is_code_of(stream)
+    packages = _packages_of(stream)
 
     def is_holder(each: object) -> bool:
-        package = package_defining(type(each))
-        is_dataset = Dataset in type(each).__mro__ and package != "typedmp"
-        return is_dataset or is_own(package) or type(each) is SimpleNamespace
+        is_dataset = Dataset in type(each).__mro__ and package_defining(type(each)) != "typedmp"
+        return (
+            is_dataset or package_defining(type(each)) in packages or type(each) is SimpleNamespace
+        )
 
     found = attribute_paths(stream, name, into=lambda _, e: is_holder(e) or is_container(e))
     return ((path, each, is_holder(each)) for path, each in found)
 
 
-def _is_code_of(stream: object) -> Callable[[str], bool]:
-    """Tells whether a package is the stream's own, or the project's."""
-    packages = set(map(package_defining, type(stream).__mro__)).difference(_ONLY_BASE_CLASSES)
-    return lambda package: package in packages or is_in_project(package)
+def _packages_of(stream: object) -> set[str]:
+    """Not the project's others, or a resume would overwrite a config that the loop changes."""
+    return set(map(package_defining, type(stream).__mro__)).difference(_ONLY_BASE_CLASSES)
 
 
 def attributes_in(streams: Sequence[object]) -> dict[str, object]:
@@ -104,7 +104,7 @@ def shared_values(streams: Sequence[object]) -> dict[str, object]:
     """
     found: dict[str, object] = {}
     for name, stream in _named(streams):
-        found.update(shared_names(stream, _is_code_of(stream)))
+        found.update(shared_names(stream, _packages_of(stream)))
         for path, each, is_own in _parts(stream, name):
             if not is_own and _is_library_iterable(each):
                 found |= {path + k: v for k, v in attributes_of(each) if type(v) is int}

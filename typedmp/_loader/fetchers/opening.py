@@ -6,6 +6,7 @@ from functools import partial
 from typedmp._engine import Fetcher, ShardPlace
 from typedmp._loader.checkpoint.carried import FindRemembered, ReportsCarried, StreamWatch, put_back
 from typedmp._loader.checkpoint.holdings import remembered_by_functions
+from typedmp._loader.checkpoint.loops_changes import ReportsLoopsChanges
 from typedmp._loader.checkpoint.own_state import keeps_state
 from typedmp._loader.checkpoint.shards import ShardState
 from typedmp._loader.fetchers.concurrent import ConcurrentFetcher
@@ -55,9 +56,11 @@ def _open_stream(replica: Replica, orders: Orders, place: ShardPlace) -> Fetcher
     is_pipe = plan.kind == "pipe"
     opener = PipeFetcher if is_pipe else open_iterable
     state: ShardState = place.state
-    if not (replica.is_persistent or state.carried):
-        return opener(replica, orders, place)
     streams = loadable(dataset).wrapped() if is_pipe else [dataset]
+    if not (replica.is_persistent or state.carried):
+        fetcher = opener(replica, orders, place)
+        is_alone = replica.placement == "inline" and len(plan.shards) == 1
+        return ReportsLoopsChanges(fetcher, streams) if is_alone else fetcher
     remembered: FindRemembered = (
         partial(remembered_by_functions, loadable(dataset)) if is_pipe else dict
     )

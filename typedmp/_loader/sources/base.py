@@ -44,6 +44,8 @@ class Source(ABC):
         self.useful_workers: int | None = None
         self.after_the_epoch: list[Callable[[], None]] = []
         self.changed = ChangedVariables(options)
+        self.changed_by_the_loop: set[str] = set()
+        """Attributes in a stream that are the program's to restore, such as a config's."""
         self.late_set_epochs: tuple[int | None, ...] = ()
         """The numbers when the sampler was first read, which may be well after `iter()`."""
         self._dataset_at_start = Frozen(None)

@@ -48,6 +48,7 @@ class StreamSource(Source, ABC):
     def follow(self, last: Source, epoch: Epoch) -> None:
         super().follow(last, epoch)
         if isinstance(last, StreamSource) and last.options.dataset is self.options.dataset:
+            self.changed_by_the_loop |= last.changed_by_the_loop
             here, *shards = last._carried(epoch)
             is_same = self.options.keeps_workers and len(shards) == len(self.states)
             self._take_over([here, *(shards if is_same else ())])
@@ -101,7 +102,7 @@ class StreamSource(Source, ABC):
         states: Sequence[ShardState] = epoch.scheduler.undelivered().states
         if self._watch is None or any(each.own for each in states):
             return [{}]  # A stream whose iterator keeps a state is restored through that.
-        here = self._watch.carried()
+        here = {k: v for k, v in self._watch.carried().items() if k not in self.changed_by_the_loop}
         shards = (each.carried or carried.Carried() for each in states)
         if here and not self.keeps_its_streams:
             remembered = self.remembered()

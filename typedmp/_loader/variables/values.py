@@ -97,7 +97,7 @@ def digest_of_words(vocabulary: Any) -> int | None:
 
 def _refill(container: Any, contents: Any) -> None:
     if (base := _base_of(container)) is None:
-        if not np.array_equal(container, contents):
+        if not _has_same_numbers(container, contents):
             container[...] = contents
     elif _ids(base, _contents_of(container) or ()) != _ids(base, contents):
         base.clear(container)
@@ -105,6 +105,12 @@ def _refill(container: Any, contents: Any) -> None:
             (base.update if hasattr(base, "update") else base.extend)(container, contents)
         for key, value in contents if base in _KEYED else ():
             base.__setitem__(container, key, value)
+
+
+def _has_same_numbers(array: Any, copy: Any) -> bool:
+    if type_of(array) is torch.Tensor:
+        return torch.allclose(array, copy, rtol=0, atol=0, equal_nan=True)
+    return bool(array.tobytes() == copy.tobytes())
 
 
 def mark_of(variable: Variable) -> int | None:

@@ -36,4 +36,10 @@ def _followed(loop: Any) -> list[Loader]:
     if not is_alone or loop.trainer.reload_dataloaders_every_n_epochs:
         return []
     validates = ours(loop.epoch_loop.val_loop)
-    return [each for each in ours(loop) if each not in validates and Options.of(each).kind == "map"]
+    return [each for each in ours(loop) if each not in validates and _follows_its_epoch(each)]
+
+
+def _follows_its_epoch(loader: Loader) -> bool:
+    """Other orders come from a generator, and a look's draws from that stand, as in torch."""
+    options = Options.of(loader)
+    return options.kind == "map" and (options.seed is not None or bool(options.distributed))

@@ -112,10 +112,15 @@ class ByEpoch(Plain):
         return {"index": index, "noise": self.epoch}
 
 
-def fit_with_hook(hook, action, resume=None, **options):
+def fit_with_hook(hook, action, resume=None, loader=None, **options):
     model = type("Model", (models.Recorder,), {hook: lambda self: action(self, loader)})()
-    loader = typedmp.DataLoader(ByEpoch(STEPS), shuffle=True, seed=0)
+    if loader is None:
+        loader = typedmp.DataLoader(ByEpoch(STEPS), shuffle=True, seed=0)
     return fit(loader, resume, model, **options)
+
+
+def look_at_a_batch(_, loader):
+    next(iter(loader))
 
 
 def tell_the_next(model, loader):
@@ -168,13 +173,9 @@ def test_a_callback_that_saves_before_the_modules_last_hook_is_exact_or_refused(
     ("kind", "steps"), [("steps", (2, 4, 6)), ("epochs", (4,)), ("validations", (8,))]
 )
 def test_a_look_at_a_batch_in_a_hook_costs_no_epoch(tmp_path, hook, kind, steps):
-    def look(_, loader):
-        next(iter(loader))
-
     def run(resume=None, **options):
-        model = type("Model", (models.Recorder,), {hook: lambda self: look(self, loader)})()
         loader = typedmp.DataLoader(Noisy(STEPS), shuffle=True, seed=0)
-        return fit(loader, resume, model, **SAVERS[kind], **options)
+        return fit_with_hook(hook, look_at_a_batch, resume, loader, **SAVERS[kind], **options)
 
     whole = run(callbacks=[saver(tmp_path, kind)])
     assert whole == fit(typedmp.DataLoader(Noisy(STEPS), shuffle=True, seed=0))
@@ -183,13 +184,9 @@ def test_a_look_at_a_batch_in_a_hook_costs_no_epoch(tmp_path, hook, kind, steps)
 
 
 def test_a_look_as_each_epoch_starts_resumes_without_a_seed(tmp_path):
-    class Model(models.Recorder):
-        def on_train_epoch_start(self):
-            next(iter(self.trainer.train_dataloader))
-
     def run(resume=None, **options):
         loader = typedmp.DataLoader(Plain(2 * STEPS), 2, shuffle=True)
-        return fit(loader, resume, Model(), **options)
+        return fit_with_hook("on_train_epoch_start", look_at_a_batch, resume, loader, **options)
 
     whole = run(callbacks=[saver(tmp_path, "epochs")])
     assert run(f"{tmp_path}/step={STEPS}.ckpt") == whole[STEPS:]

@@ -651,40 +651,35 @@ def test_a_new_loader_gives_the_address_of_a_dataset_with_a_set_as_its_cache():
 
 
 @pytest.fixture
-def module_named(tmp_path, monkeypatch):
-    def imported(folder):
-        (tmp_path / folder).mkdir()
-        (tmp_path / folder / "warm_up.py").write_text(
-            "class WarmUp:\n"
-            "    calls = 0\n"
-            "    def __call__(self, item):\n"
-            "        self.calls += 1\n"
-            "        return item * self.calls\n"
-        )
-        monkeypatch.syspath_prepend(tmp_path / folder)
-        return importlib.import_module("warm_up")
-
-    yield imported
-    sys.modules.pop("warm_up", None)
+def warm_up(tmp_path, monkeypatch):
+    """A class from another file of the project."""
+    (tmp_path / "warm_up.py").write_text(
+        "class WarmUp:\n"
+        "    calls = 0\n"
+        "    def __call__(self, item):\n"
+        "        self.calls += 1\n"
+        "        return item * self.calls\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    yield importlib.import_module("warm_up").WarmUp
+    del sys.modules["warm_up"]
 
 
-def test_a_transform_from_another_file_of_the_project_is_watched(module_named):
-    make = module_named("project").WarmUp
-    state, _ = saved_and_rest(loader_of(make(), "dataset"))
+def test_a_transform_from_another_file_of_the_project_is_watched(warm_up):
+    state, _ = saved_and_rest(loader_of(warm_up(), "dataset"))
     with pytest.raises(StateError, match=DEPENDS):
-        next(iter(loader_of(make(), "dataset", state)))
+        next(iter(loader_of(warm_up(), "dataset", state)))
 
 
-def test_a_resume_leaves_a_config_from_another_file_that_a_stream_holds(module_named):
+def test_a_resume_leaves_a_config_from_another_file_that_a_stream_holds(warm_up):
     class Stream(IterableDataset):
         def __init__(self):
-            self.config = make()
+            self.config = warm_up()
             self.config.calls = 0
 
         def __iter__(self):
             return iter(range(8))
 
-    make = module_named("project").WarmUp
     for _ in (loader := DataLoader(Stream(), None)):
         loader.dataset.config.calls += 1
     (resumed := DataLoader(Stream(), None)).load_state_dict(loader.state_dict())

@@ -152,9 +152,8 @@ def start_epoch(
         equipment.postbox = source.ranks.postbox()
         equipment.epochs_agree = EpochsAgree(equipment.postbox)
     equipment.postbox = equipment.postbox and equipment.postbox.for_next_epoch()
-    epochs_agree = equipment.epochs_agree
-    if epochs_agree is not None:
-        epochs_agree.begin(position.epoch, is_announced=start.announced)
+    if equipment.epochs_agree is not None:
+        equipment.epochs_agree.begin(position.epoch, is_announced=start.announced)
     for _ in range(start.skip):
         source.next_task(0)
     transfer = make_transfer(
@@ -167,7 +166,7 @@ def start_epoch(
         source,
         workers,
         _rules(source),
-        EpochReviewer(source, equipment.warner, equipment.postbox, epochs_agree),
+        EpochReviewer(source, equipment.warner, equipment.postbox, equipment.epochs_agree),
         equipment.meter,
         transfer,
         keep_workers=options.keeps_workers,

@@ -43,10 +43,9 @@ def _parts(stream: object, name: str) -> Iterator[tuple[str, object, bool]]:
     packages = _packages_of(stream)
 
     def is_holder(each: object) -> bool:
-        is_dataset = Dataset in type(each).__mro__ and package_defining(type(each)) != "typedmp"
-        return (
-            is_dataset or package_defining(type(each)) in packages or type(each) is SimpleNamespace
-        )
+        package = package_defining(type(each))
+        is_dataset = Dataset in type(each).__mro__ and package != "typedmp"
+        return is_dataset or package in packages or type(each) is SimpleNamespace
 
     found = attribute_paths(stream, name, into=lambda _, e: is_holder(e) or is_container(e))
     return ((path, each, is_holder(each)) for path, each in found)

@@ -56,11 +56,12 @@ def _open_stream(replica: Replica, orders: Orders, place: ShardPlace) -> Fetcher
     is_pipe = plan.kind == "pipe"
     opener = PipeFetcher if is_pipe else open_iterable
     state: ShardState = place.state
+    carries = replica.is_persistent or state.carried
+    if not carries and (replica.placement != "inline" or len(plan.shards) > 1):
+        return opener(replica, orders, place)
     streams = loadable(dataset).wrapped() if is_pipe else [dataset]
-    if not (replica.is_persistent or state.carried):
-        fetcher = opener(replica, orders, place)
-        is_alone = replica.placement == "inline" and len(plan.shards) == 1
-        return ReportsLoopsChanges(fetcher, streams) if is_alone else fetcher
+    if not carries:
+        return ReportsLoopsChanges(opener(replica, orders, place), streams)
     remembered: FindRemembered = (
         partial(remembered_by_functions, loadable(dataset)) if is_pipe else dict
     )

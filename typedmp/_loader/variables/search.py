@@ -122,6 +122,9 @@ def _search(root: object, outside: Collection[int]) -> list[tuple[str, object, b
     package: str | None = None
     roots, classes, seen = [("", root)], set[type](), set(outside)
 
+    def is_own(module: str) -> bool:
+        return module == (package or module) or is_in_project(module)
+
     def is_searched(_: str, each: Any) -> bool:  # Any: any object at all
         if id(each) in outside:
             return False
@@ -131,7 +134,14 @@ def _search(root: object, outside: Collection[int]) -> list[tuple[str, object, b
             return is_in_project(package_defining(each))
         if (module := package_of(each)) in NOT_THE_USERS:
             return issubclass(type_of(each), _CALLS)
-        return module == (package or module) or is_in_project(module)
+        return is_own(module)
+
+    def new_classes_of(each: object, path: str) -> Iterator[tuple[str, object, bool]]:
+        for base in type(each).__mro__:
+            if base not in classes and is_own(package_defining(base)):
+                classes.add(base)
+                yield f"{path}.__class__", base, True
+                roots.extend((f"{path}.{key}", value) for key, value in _members_of(base))
 
     def found() -> Iterator[tuple[str, object, bool]]:
         nonlocal package
@@ -145,12 +155,7 @@ def _search(root: object, outside: Collection[int]) -> list[tuple[str, object, b
                 if not searched or is_plain:
                     continue
                 package = package or package_of(each)
-                for base in type_of(each).__mro__:
-                    module = package_defining(base)
-                    if base not in classes and (module == package or is_in_project(module)):
-                        classes.add(base)
-                        yield f"{path}.__class__", base, True
-                        roots.extend((f"{path}.{key}", value) for key, value in _members_of(base))
+                yield from new_classes_of(each, path)
 
     return list(itertools.islice(found(), _MOST_OBJECTS))
 

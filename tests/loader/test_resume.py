@@ -453,17 +453,26 @@ def test_a_sampler_that_counts_its_epochs_resumes_twice_in_one():
     assert [*items, *loader, *loader] == [*whole, *whole]
 
 
-def test_a_count_of_epochs_that_starts_again_after_a_resume_is_warned_of():
-    def train(epochs, state=None):
+@pytest.mark.parametrize("is_running", [False, True])
+def test_a_count_of_epochs_that_starts_again_after_a_resume_is_refused(is_running):
+    def train(epochs, state=None, **options):
         sampler = data.DistributedSampler(range(12), 2, 0)
-        loader = typedmp.DataLoader(range(12), None, sampler=sampler, seed=0)
+        loader = typedmp.DataLoader(range(12), None, sampler=sampler, seed=0, **options)
         if state is not None:
             loader.load_state_dict(state)
         for epoch in epochs:
             sampler.set_epoch(epoch)
-            list(loader)
-        return loader.state_dict()
+            for item in loader:
+                yield item, loader.state_dict()
+            yield "end", loader.state_dict()
 
-    train(range(3, 6), state := train(range(3)))
-    with pytest.warns(typedmp.LoaderWarning, match="counts from the start again"):
-        train(range(2), state)
+    items, states = zip(*train(range(5)), strict=True)
+    done, first, right = (16, 2, 5) if is_running else (21, 3, 0)
+    state, seen = states[done - 1], []
+    assert tuple(item for item, _ in train(range(first, 5), state)) == items[done:]
+    with pytest.raises(typedmp.StateError, match="counts from the start again"):
+        seen += (item for item, _ in train(range(2), state))
+    assert tuple(seen) == items[done : done + right]
+    assert (
+        tuple(item for item, _ in train(range(2), state, strict_resume=False))[-7:] == items[7:14]
+    )

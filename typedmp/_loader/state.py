@@ -226,7 +226,7 @@ class LoaderState:
         if self.last is not None and options.persistent_workers:
             self.last.epoch.supersede()
         self.last, self._outer, self._trained_on, self.before_looks = None, [], None, None
-        samplers = len(epoch_numbers.sampler_listeners(options))
+        samplers = len(epoch_numbers.sampler_listeners(options)) if strict else 0
         self._repeated.note_load(self.next.position.epochs_when_saved[:samplers])
         self._ranks_have_met = False  # they may have loaded different seeds
 
@@ -315,7 +315,9 @@ class LoaderState:
 
     def _check_shuffle(self, options: Options) -> None:
         whole = self.last is not None and self.last.epoch.finished and not self.next.announced
-        self._repeated.check(options, self.equipment.warner, follows_a_whole_epoch=whole)
+        loaded = self.next.loaded and not (self.next.position.running or self.next.announced)
+        warner = self.equipment.warner
+        self._repeated.check(options, warner, follows_a_whole_epoch=whole, follows_a_load=loaded)
 
     def _open_trace(self, options: Options) -> None:
         meter = self.equipment.meter

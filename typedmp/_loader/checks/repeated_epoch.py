@@ -1,9 +1,10 @@
-"""Warns when a `DistributedSampler` is about to give an earlier epoch's order again."""
+"""Notices when a `DistributedSampler` is about to give an earlier epoch's order again."""
 
 from collections.abc import Sequence
 
 from torch.utils.data import DistributedSampler
 
+from typedmp._errors import StateError
 from typedmp._loader.checks.reviewer import Warner
 from typedmp._loader.options import Options
 
@@ -12,15 +13,18 @@ REPEATED_EPOCH = (
     " set_epoch. Call sampler.set_epoch(n) or loader.set_epoch(n) before each epoch, or pass"
     " distributed=True in place of the sampler. If one order is what you want, pass shuffle=False."
 )
-COUNTED_AGAIN = (
-    "This DistributedSampler repeats the order of an epoch from before the resume, because"
+_COUNTED_AGAIN = (
+    "this DistributedSampler would repeat the order of an epoch from before the resume, because"
     " set_epoch counts from the start again. Go on from the saved epoch's number, or pass"
     " distributed=True in place of the sampler. Fabric always counts from the start: give its"
-    " setup_dataloaders such a loader, and use_distributed_sampler=False."
+    " setup_dataloaders such a loader, and use_distributed_sampler=False. If these numbers are"
+    " meant, pass strict_resume=False"
 )
 
 
 class RepeatedEpochs:
+    """Refuses an order from before a resume, and warns of one that is never changed."""
+
     def __init__(self) -> None:
         self._last: tuple[object, object] | None = None
         self._saved = 0
@@ -29,13 +33,19 @@ class RepeatedEpochs:
         """Those that the samplers had been given in the saved run."""
         self._saved = min((each or 0 for each in numbers), default=0)
 
-    def check(self, options: Options, warner: Warner, *, follows_a_whole_epoch: bool) -> None:
-        before, self._last = self._last, _shuffle_key(options)
-        if self._last is None or not follows_a_whole_epoch:
-            return
-        if isinstance(number := self._last[1], int) and 0 < number <= self._saved:
-            warner.once(COUNTED_AGAIN)
-        elif before == self._last:
+    def check(
+        self, options: Options, warner: Warner, *, follows_a_whole_epoch: bool, follows_a_load: bool
+    ) -> None:
+        """The last is for a state from between epochs, whose number the load has put back."""
+        key = _shuffle_key(options)
+        if key is not None and isinstance(number := key[1], int):
+            has_counted_up = follows_a_whole_epoch and key != self._last
+            if (follows_a_load and number < self._saved) or (
+                has_counted_up and 0 < number <= self._saved
+            ):
+                raise StateError(_COUNTED_AGAIN)
+        before, self._last = self._last, key
+        if follows_a_whole_epoch and key is not None and key == before:
             warner.once(REPEATED_EPOCH)
 
 

@@ -431,6 +431,25 @@ def test_two_loaders_without_a_seed_do_not_draw_the_same_order(steps):
     assert [item for loader in resumed * 2 for item in loader] == expected
 
 
+def test_one_state_without_a_seed_gives_two_loaders_the_same_order():
+    saved, *others = (typedmp.DataLoader(range(12), None, shuffle=True) for _ in range(3))
+    list(saved)
+    state, expected = saved.state_dict(), list(saved)
+    for loader in others:
+        loader.load_state_dict(state)
+    assert list(map(list, others)) == [expected] * 2
+
+
+def test_a_resume_warns_of_the_first_epochs_order_a_second_time():
+    def new():
+        return typedmp.DataLoader(range(12), sampler=data.DistributedSampler(range(12), 2, 0))
+
+    list(saved := new())
+    (resumed := new()).load_state_dict(saved.state_dict())
+    with pytest.warns(UserWarning, match="shuffles as it did in the last epoch"):
+        iter(resumed)
+
+
 def test_a_sampler_that_counts_its_epochs_resumes_twice_in_one():
     class Counting(data.Sampler):
         epoch = 0

@@ -227,7 +227,7 @@ class LoaderState:
             self.last.epoch.supersede()
         self.last, self._outer, self._trained_on, self.before_looks = None, [], None, None
         samplers = len(epoch_numbers.sampler_listeners(options)) if strict else 0
-        self._repeated.note_load(self.next.position.epochs_when_saved[:samplers])
+        self._repeated.note_load(self.next.position, samplers)
         self._ranks_have_met = False  # they may have loaded different seeds
 
     def stats(self, options: Options, kept: KeptWorkers | None) -> LoaderStats:

@@ -72,6 +72,8 @@ def position_between(options: Options, last: StartedEpoch | None, following: Sta
         fresh, again, _ = last.seeding
         position = replace(position, fresh=fresh, fresh_again=again)
         base_seed = source.plan.base_seed if options.persistent_workers else None
-        position = replace(position, follows_an_epoch=True, base_seed=base_seed, shards=None)
+        last_seed = source.plan.base_seed if options.seed is None else None
+        position = replace(position, base_seed=base_seed, last_seed=last_seed)
+        position = replace(position, follows_an_epoch=True, shards=None)
     position = replace(position, generators=draws.save(all_generators(source)))
     return source.capture(position, last and last.epoch)

@@ -110,6 +110,8 @@ class Position:
     ranks: int = 1
     rank_bound: bool = False
     base_seed: int | None = None
+    last_seed: int | None = None
+    """Between epochs, without `seed=`: the last one's, which tells one loader from another."""
     shared_seed: int | None = None
     drawn_seed: int | None = None
     pipe_seed: int | None = None

@@ -27,6 +27,7 @@ _moments = itertools.count()
 
 class _Restored(NamedTuple):
     state: object
+    last_seed: int | None
     loaded_at: int
     restored_at: int
 
@@ -85,7 +86,7 @@ def to_restore(saved: Position, at_load: AtLoad, generators: Generators) -> Gene
     return {name: state for name, state in saved.generators.items() if name not in seeded}
 
 
-def left_to_restore(states: GeneratorStates, at_load: AtLoad) -> GeneratorStates:
+def left_to_restore(states: GeneratorStates, saved: Position, at_load: AtLoad) -> GeneratorStates:
     """Without the global ones that another loader of the same checkpoint has restored since.
 
     The saved run's second loader drew after its first, and not the same numbers again.
@@ -94,14 +95,18 @@ def left_to_restore(states: GeneratorStates, at_load: AtLoad) -> GeneratorStates
     def is_done(name: str) -> bool:
         if (last := _last_restored.get(name)) is None or last.loaded_at == at_load.moment:
             return False
+        if saved.last_seed is not None and saved.last_seed == last.last_seed:
+            return False  # One loader's state has been loaded into two.
         return last.restored_at > at_load.moment and last.state == states[name]
 
     return {name: state for name, state in states.items() if not is_done(name)}
 
 
-def note_restored(states: GeneratorStates, at_load: AtLoad) -> None:
+def note_restored(states: GeneratorStates, saved: Position, at_load: AtLoad) -> None:
     for name in states.keys() & GLOBALS.keys():
-        _last_restored[name] = _Restored(states[name], at_load.moment, next(_moments))
+        _last_restored[name] = _Restored(
+            states[name], saved.last_seed, at_load.moment, next(_moments)
+        )
 
 
 def _is_seeded(name: str, generator: Saveable, saved: Position, at_load: AtLoad) -> bool:

@@ -30,7 +30,7 @@ def resume(
     if not position.running and at_load is not None:
         # The loop has dropped the rest of a loaded epoch, and may have called `set_epoch` since.
         states = reseeding.to_restore(position, at_load, generators)
-        states = reseeding.left_to_restore(states, at_load)
+        states = reseeding.left_to_restore(states, position, at_load)
         used = (name for name in position.generators if name not in states)
         in_time = not (at_load.are_late and any(name.startswith(KEPT) for name in used))
         reshuffles.check_next_order(
@@ -43,7 +43,7 @@ def resume(
         raise entries.other_entries(path)
     draws.load(generators, states)
     if at_load is not None:
-        reseeding.note_restored(states, at_load)
+        reseeding.note_restored(states, position, at_load)
     # In mid-epoch, a sampler's replay and a map-style dataset's tables have shown their order.
     is_shown = options.kind == "map" and source.has_more_after(position)
     if position.running and any(changed_orders) and not is_shown:

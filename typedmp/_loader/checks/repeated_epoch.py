@@ -1,10 +1,9 @@
 """Notices when a `DistributedSampler` is about to give an earlier epoch's order again."""
 
-from collections.abc import Sequence
-
 from torch.utils.data import DistributedSampler
 
 from typedmp._errors import StateError
+from typedmp._loader.checkpoint.position import Position
 from typedmp._loader.checks.reviewer import Warner
 from typedmp._loader.options import Options
 
@@ -27,11 +26,12 @@ class RepeatedEpochs:
 
     def __init__(self) -> None:
         self._last: tuple[object, object] | None = None
-        self._saved = 0
+        self._saved, self._last_read = 0, -1
 
-    def note_load(self, numbers: Sequence[int | None]) -> None:
-        """Those that the samplers had been given in the saved run."""
-        self._saved = min((each or 0 for each in numbers), default=0)
+    def note_load(self, saved: Position, samplers: int) -> None:
+        """That many of its epoch numbers are samplers'."""
+        self._saved = min((each or 0 for each in saved.epochs_when_saved[:samplers]), default=0)
+        self._last_read = min((each or 0 for each in saved.last_set_epochs[:samplers]), default=-1)
 
     def check(
         self, options: Options, warner: Warner, *, follows_a_whole_epoch: bool, follows_a_load: bool
@@ -45,7 +45,8 @@ class RepeatedEpochs:
             ):
                 raise StateError(_COUNTED_AGAIN)
         before, self._last = self._last, key
-        if follows_a_whole_epoch and key is not None and key == before:
+        is_as_saved = follows_a_load and key is not None and key[1] == self._last_read
+        if is_as_saved or (follows_a_whole_epoch and key is not None and key == before):
             warner.once(REPEATED_EPOCH)
 
 

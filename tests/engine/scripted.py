@@ -9,7 +9,7 @@ from typedmp._engine.workers import messages
 class Numbers:
     """Each task's work is the next number. A shard's state is the last number that it loaded."""
 
-    orders = dispatcher = None
+    orders = dispatcher = step_watch = None
 
     def __init__(self, items, shards):
         self.items, self.states, self.asks = iter(items), [None] * shards, 0

@@ -671,6 +671,34 @@ def test_a_transform_from_another_file_of_the_project_is_watched(warm_up):
         next(iter(loader_of(warm_up(), "dataset", state)))
 
 
+def test_a_streams_count_in_another_file_of_the_project_is_put_back(warm_up):
+    class Stream(IterableDataset):
+        def __init__(self):
+            self.warm_up = warm_up()
+            self.warm_up.calls = 0
+
+        def __iter__(self):
+            return map(self.warm_up, range(8))
+
+    list(loader := DataLoader(Stream(), None))
+    (resumed := DataLoader(Stream(), None)).load_state_dict(loader.state_dict())
+    assert list(resumed) == list(loader) == [n * (n + 9) for n in range(8)]
+
+
+def test_a_large_cache_in_another_file_of_the_project_does_not_stop_a_resume(warm_up):
+    class Stream(IterableDataset):
+        def __init__(self):
+            self.tokenizer = warm_up()
+            self.tokenizer.cache = {"<start>": "<start>"}
+
+        def __iter__(self):
+            return (len(self.tokenizer.cache.setdefault(n, "x" * 50_000 * n)) for n in range(3))
+
+    items = list(loader := DataLoader(Stream(), None))
+    (resumed := DataLoader(Stream(), None)).load_state_dict(loader.state_dict())
+    assert list(resumed) == items
+
+
 def test_a_resume_leaves_a_config_from_another_file_that_a_stream_holds(warm_up):
     class Stream(IterableDataset):
         def __init__(self):
@@ -783,39 +811,3 @@ def test_a_tensor_that_set_epoch_only_reads_is_not_written_to(dtype):
     with torch.inference_mode():
         weights = torch.tensor([1, 2, torch.nan], dtype=dtype)
     assert DataLoader(Weighted(), 4, seed=0).batch_at(1, 1)[0].tolist() == [4, 5, 6, 7]
-
-
-class Run:
-    def __init__(self):
-        self.step, self.rate = 0, 1.0
-
-
-class HoldsTheRun(IterableDataset):
-    def __init__(self, run):
-        self.run, self.passes = run, 0
-
-    def __iter__(self):
-        self.passes += 1
-        return iter(range(self.passes, self.passes + 6))
-
-
-@pytest.mark.parametrize("saved_at", [5, 6])
-@pytest.mark.parametrize("wrap", [None, IterableWrapper])
-def test_a_resume_leaves_what_the_loop_changes_in_a_streams_objects(wrap, saved_at):
-    def train(run, state=None):
-        stream, seen = HoldsTheRun(run), []
-        loader = DataLoader(wrap(stream) if wrap else stream, 2, seed=0)
-        if state is not None:
-            loader.load_state_dict(state)
-        while run.step < 9:
-            for batch in loader:
-                run.step, run.rate = run.step + 1, run.rate / 2
-                seen.append((run.step, batch.tolist()))
-                states.setdefault(run.step, loader.state_dict())
-            states[run.step] = loader.state_dict()
-        return seen
-
-    states, resumed = {}, Run()
-    whole = train(Run())
-    resumed.step, resumed.rate = saved_at, 2.0 ** (9 - saved_at)
-    assert (train(resumed, states[saved_at]), resumed.rate) == (whole[saved_at:], 1)

@@ -12,6 +12,7 @@ from typedmp._engine.contracts import (
     Reply,
     Rules,
     ShardPlace,
+    StepWatch,
     Task,
     Workers,
 )
@@ -79,6 +80,7 @@ __all__ = [
     "Rules",
     "SavedCursor",
     "ShardPlace",
+    "StepWatch",
     "Tally",
     "Task",
     "ThreadExecutor",

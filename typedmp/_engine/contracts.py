@@ -30,14 +30,7 @@ BeforeSample: TypeAlias = Callable[[object], None]
 class Notice(NamedTuple):
     """Something that a fetcher saw, and that the training process may have to warn of or refuse."""
 
-    topic: Literal[
-        "warning",
-        "first samples",
-        "dropped samples",
-        "results",
-        "changed variable",
-        "changed by the loop",
-    ]
+    topic: Literal["warning", "first samples", "dropped samples", "results", "changed variable"]
     text: str
     results: Sequence[Results] = ()
 
@@ -124,6 +117,15 @@ class Rules:
     """The shard whose batch comes first."""
 
 
+class StepWatch(Protocol):
+    """Is told when the program's own code runs in an epoch, between two calls of `next`."""
+
+    def step_begins(self) -> None: ...
+
+    def step_ends(self) -> None:
+        """It may be called again with no step in between."""
+
+
 class Source(Protocol):
     """One epoch of a dataset, as the training process sees it."""
 
@@ -131,6 +133,7 @@ class Source(Protocol):
     states: Sequence[State]
     """Where each shard starts."""
     dispatcher: Dispatcher | None
+    step_watch: StepWatch | None
 
     def next_task(self, shard: int, /) -> Task | None:
         """The scheduler calls this when torch's loader would read its sampler."""

@@ -128,6 +128,8 @@ class Epoch:
             if self.workers is None or self._paused:
                 self._refuse()
             asked_at = self.last_asked = time.perf_counter()
+            if (watch := self._source.step_watch) is not None:
+                watch.step_ends()
             try:
                 batch = self._next_batch(self.workers)
                 self._last_delivery = self._meter.waited(self._last_delivery, asked_at)
@@ -135,6 +137,9 @@ class Epoch:
                 self._after(error)
                 self._last_delivery = self._meter.waited(self._last_delivery, asked_at)
                 raise
+            finally:
+                if watch is not None:
+                    watch.step_begins()
             self.delivered += 1
             if self._allowed is not None:
                 self._allowed -= 1
@@ -205,6 +210,8 @@ class Epoch:
         workers, self.workers, self._held = self.workers, None, None
         if workers is None or self._is_forked_copy():
             return
+        if self._source.step_watch is not None:
+            self._source.step_watch.step_ends()
         self.scheduler.stop()
         workers.hurried |= is_leaving_for_ctrl_c()
         try:

@@ -233,15 +233,15 @@ def _named_variables(function: types.FunctionType) -> Iterator[tuple[str, Variab
 
 def _entry(base: Any, container: object, key: object) -> Variable:  # Any: its class's own methods
     def get() -> object:
-        if hasattr(base, "get"):  # `__getitem__` would add the key to a defaultdict
-            return base.get(container, key)
         return base.__getitem__(container, key) if key in range(base.__len__(container)) else None
 
     def set_(value: object) -> None:
         with contextlib.suppress(IndexError):
             base.__setitem__(container, key, value)
 
-    return Variable(get, set_)
+    # `__getitem__` would add the key to a defaultdict.
+    is_keyed = hasattr(base, "get")
+    return Variable(functools.partial(base.get, container, key) if is_keyed else get, set_)
 
 
 def _described(descriptor: Any, holder: object) -> Variable:  # Any: a slot's, or a cell's

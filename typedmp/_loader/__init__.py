@@ -3,6 +3,7 @@
 from typedmp._loader.annotations import AddedKeywords, Batches, LoaderOptions
 from typedmp._loader.checkpoint.format import read as read_state
 from typedmp._loader.checkpoint.format import write as write_state
+from typedmp._loader.checkpoint.marks import is_another
 from typedmp._loader.checkpoint.own_state import (
     FAILURE,
     keeps_state,
@@ -12,7 +13,7 @@ from typedmp._loader.checkpoint.own_state import (
     snapshot_from_plain,
     snapshot_to_plain,
 )
-from typedmp._loader.checkpoint.plain import from_plain, to_plain
+from typedmp._loader.checkpoint.plain import from_plain, to_plain, to_plain_if_small
 from typedmp._loader.checkpoint.position import Progress
 from typedmp._loader.checks.replay import ReplayDiffers, cannot_resume
 from typedmp._loader.core import LoaderCore, set_options, state_of
@@ -47,6 +48,7 @@ __all__ = [
     "containers_of",
     "copy_of_item",
     "from_plain",
+    "is_another",
     "is_foreign",
     "keeps_state",
     "kind_of",
@@ -65,6 +67,7 @@ __all__ = [
     "snapshot_to_plain",
     "state_of",
     "to_plain",
+    "to_plain_if_small",
     "trial_of",
     "write_state",
 ]

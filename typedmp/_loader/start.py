@@ -193,6 +193,8 @@ def start_epoch(
         start = replace(
             start, at_load=start.at_load._replace(digests=reseeding.digests(generators))
         )
+    if source.step_watch is not None:
+        source.step_watch.step_begins()
     return StartedEpoch(start, source, epoch, set_epochs, tables, orders, seeding), kept
 
 

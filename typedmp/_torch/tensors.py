@@ -4,6 +4,7 @@
 
 import copyreg
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import torch
@@ -242,3 +243,8 @@ def _quantized(
             shape, scales=scale, zero_points=zero, axis=axis, dtype=dtype, device=codes.device
         )
     return tensor.set_(storage, offset, shape, stride)
+
+
+def counter_of_writes(tensor: Tensor) -> Callable[[], int] | None:
+    """Gives how often it has been changed in place. An inference tensor does not count that."""
+    return None if tensor.is_inference() else partial(getattr, tensor, "_version")

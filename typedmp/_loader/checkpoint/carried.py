@@ -10,7 +10,7 @@ set in which a pipe's filter remembers items. A generator is set wherever it is 
 import contextlib
 import random
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any, TypeAlias
 
 import numpy as np
@@ -31,13 +31,12 @@ from typedmp._loader.checkpoint.marks import (
     is_at_either_end,
     is_container,
     is_open_file,
-    is_smaller,
     is_unfinished,
     mark_of,
     offset_of,
     size_of_set,
 )
-from typedmp._loader.checkpoint.plain import from_plain, to_plain
+from typedmp._loader.checkpoint.plain import from_plain, to_plain, to_plain_if_small
 from typedmp._loader.checks.replay import ReplayDiffers
 from typedmp._random import KeptGenerator, state_digest
 
@@ -74,11 +73,13 @@ class StreamWatch:
         names = self._names(attributes_in(self._streams), self._shared_now())
         self._changed, self._is_over = dict.fromkeys(names), True
 
-    def carried(self) -> Carried:
+    def carried(self, compared: Collection[str] = ()) -> Carried:
+        """Those in `compared` may be the program's, and so are stored like shared values."""
         if self._is_over and not self._changed:
             return {}
         own, shared = attributes_in(self._streams), self._shared_now()
         names = self._names(own, shared)
+        shared |= {name: own.pop(name) for name in compared if name in own}
         return {n: _stored(own[n]) if n in own else _stored_shared(shared[n]) for n in names}
 
     def _shared_now(self) -> dict[str, object]:
@@ -140,6 +141,10 @@ class ReportsCarried(FetcherWrapper):
         if self._carried and reply.state is not None:
             reply.state = reply.state._replace(carried=self._carried)
         return reply
+
+
+def only_compared(carried: Carried) -> set[str]:
+    return {k for k, v in carried.items() if isinstance(v, list) and v[:-1] == ["shared"]}
 
 
 def refuse(names: Iterable[str]) -> None:
@@ -222,10 +227,8 @@ def _stored(value: object) -> Plain:
     if libraries := [each.__module__ for each in GENERATORS if issubclass(type(value), each)]:
         with contextlib.suppress(NotImplementedError):  # `SystemRandom` has no state.
             return to_plain([libraries[0].split(".")[0], KeptGenerator("", value).get_state()])
-    elif is_smaller(value, LARGEST) and not isinstance(mark_of(value), int):
-        with contextlib.suppress(TypeError, RuntimeError):
-            stored = to_plain([value])
-            return stored if type(from_plain(stored)[0]) is type(value) else None
+    elif not isinstance(mark_of(value), int):
+        return to_plain_if_small(value, LARGEST)
     return None
 
 

@@ -13,7 +13,8 @@ from typedmp._engine import LoadablePipe
 from typedmp._ipc import GENERATORS, attribute_paths, attributes_of, global_generators, shared_names
 from typedmp._loader.checkpoint.marks import LARGEST, is_container, is_smaller, mark_of, type_of
 from typedmp._loader.checkpoint.own_state import keeps_state
-from typedmp._loader.packages import package_defining
+from typedmp._loader.packages import is_in_project, package_defining
+from typedmp._loader.variables.values import numbers_its_keys
 from typedmp._loader.workers.wrappers import has_set_epoch
 from typedmp._random import kept_generators
 from typedmp._torch.loader import is_torch_pipe
@@ -33,7 +34,7 @@ def _named(streams: Sequence[object], *, told: bool = False) -> Iterator[tuple[s
 
 
 def holders_in(streams: Sequence[object]) -> Iterator[tuple[str, object]]:
-    """Each stream, and the objects in it that are datasets or come from the same package."""
+    """Each stream, and the objects in it that are datasets or come from its package or project."""
     for name, stream in (*_named(streams), *_named(streams, told=True)):
         yield from ((path, each) for path, each, is_own in _parts(stream, name) if is_own)
 
@@ -43,16 +44,24 @@ def _parts(stream: object, name: str) -> Iterator[tuple[str, object, bool]]:
     packages = _packages_of(stream)
 
     def is_holder(each: object) -> bool:
-        package = package_defining(type(each))
-        is_dataset = Dataset in type(each).__mro__ and package != "typedmp"
-        return is_dataset or package in packages or type(each) is SimpleNamespace
+        return _is_close(each, packages) or is_in_project(package_defining(type(each)))
 
     found = attribute_paths(stream, name, into=lambda _, e: is_holder(e) or is_container(e))
     return ((path, each, is_holder(each)) for path, each in found)
 
 
+def _is_close(value: object, packages: set[str]) -> bool:
+    package = package_defining(type(value))
+    is_dataset = Dataset in type(value).__mro__ and package != "typedmp"
+    return is_dataset or package in packages or type(value) is SimpleNamespace
+
+
+def _may_be_a_cache(value: object) -> bool:
+    """In an object from another of the project's files, which is often a copied tokenizer."""
+    return is_container(value) and not (_is_an_order(value) or numbers_its_keys(value))
+
+
 def _packages_of(stream: object) -> set[str]:
-    """Not the project's others, or a resume would overwrite a config that the loop changes."""
     return set(map(package_defining, type(stream).__mro__)).difference(_ONLY_BASE_CLASSES)
 
 
@@ -64,8 +73,11 @@ def attributes_in(streams: Sequence[object]) -> dict[str, object]:
     found: dict[str, object] = {}
     for told in (False, True):
         for name, stream in _named(streams, told=told):
+            packages = _packages_of(stream)
             for path, holder, is_own in _parts(stream, name):
                 held = attributes_of(holder) if is_own else ()
+                if is_own and not _is_close(holder, packages):
+                    held = (each for each in held if not _may_be_a_cache(each[1]))
                 found |= {path + k: v for k, v in held if not told or _is_an_order(v)}
             found |= {each.path: each.generator for each in kept_generators(stream, name)}
     return found

@@ -1,52 +1,85 @@
 """Tells what the training loop changes in a stream's objects from what reading changes.
 
-A stream may hold the run's config or its count of steps. A resume must not overwrite those.
+A stream may hold the run's config or its count of steps, which a resume must not overwrite.
+Reading happens inside `next()`, and the loop's step between two such calls.
 """
 
-from collections.abc import Sequence
-from typing import Any
+import threading
+from collections.abc import Collection, Sequence
 
-from typedmp._engine import BeforeSample, Fetcher, FetcherWrapper, Notice, Reply
-from typedmp._ipc import attributes_of
+from torch.utils.data import Dataset
+
+from typedmp._ipc import variables_of
+from typedmp._loader.checkpoint.carried import Carried, only_compared
 from typedmp._loader.checkpoint.holdings import holders_in
-from typedmp._loader.checkpoint.marks import type_of
+from typedmp._loader.checkpoint.probes import Probes
 
 
-class ReportsLoopsChanges(FetcherWrapper):
-    """Without workers, looks at batches 1, 2, 4, 8 and so on, and at the step after each."""
+class LoopsChanges:
+    """The engine's `StepWatch`. It begins while the epoch starts, which counts as reading."""
 
-    def __init__(self, inner: Fetcher, streams: Sequence[object]) -> None:
-        super().__init__(inner)
-        self._holders, self._batches = list(holders_in(streams)), 0
-        self._after_reading: dict[str, object] = {}
-        self._changed_by_reading: set[str] = set()
+    def __init__(self, streams: Sequence[object], earlier: Carried, on_threads: bool) -> None:
+        """`earlier` is what the last epoch has left. `on_threads` is for thread workers."""
+        self._streams, self._unsure = streams, only_compared(earlier)
+        self._by_reading = earlier.keys() - self._unsure
+        self._in_steps: set[str] = set()
+        self._is_in_a_step = self._is_over = False
+        self._threads, self._reads_on_threads = threading.active_count(), on_threads
+        self._find_attributes()
 
-    def fetch(self, work: Any, before_sample: BeforeSample | None, /) -> Reply:  # Any: the inner's
-        self._batches += 1
-        is_watched = self._batches.bit_count() == 1
-        if not (is_watched or self._after_reading):
-            return self.inner.fetch(work, before_sample)
-        before = self._marks()
-        by_the_loop = _changed(self._after_reading, before)
-        reply = self.inner.fetch(work, before_sample)
-        after = self._marks()
-        self._changed_by_reading |= _changed(before, after)
-        self._after_reading = after if is_watched else {}
-        names = sorted(by_the_loop - self._changed_by_reading)
-        reply.add_notices([Notice("changed by the loop", name) for name in names])
-        return reply
+    def step_begins(self) -> None:
+        if not (self._is_in_a_step or self._is_over):
+            self._is_in_a_step = True
+            self._reads_on_threads |= threading.active_count() > self._threads
+            if names := self._probes.changed():
+                self._note(names, self._by_reading)
 
-    def _marks(self) -> dict[str, object]:
-        held = ((path + k, v) for path, each in self._holders for k, v in attributes_of(each))
-        return {name: _quick_mark(value) for name, value in held}
+    def step_ends(self) -> None:
+        if self._is_in_a_step:
+            self._is_in_a_step, self._threads = False, threading.active_count()
+            if names := self._probes.changed():
+                self._note(names, self._in_steps)
 
+    def finish(self) -> None:
+        self.step_begins()
+        self._is_in_a_step, self._is_over, self._probes = False, True, Probes()
 
-def _quick_mark(value: Any) -> object:  # Any: any object at all
-    """None for what both may use, such as a generator, and for what would take long."""
-    if type_of(value) in (list, dict):
-        return len(value)
-    return hash(value) if type_of(value) in (int, float, bool, str) else None
+    def so_far(self) -> tuple[Collection[str], Collection[str]]:
+        """The attributes that only the loop has changed, and those that it or a thread has.
 
+        Where threads read on during a step, a dataset's own attributes are in neither.
+        """
+        if self._is_in_a_step:
+            self._note(self._probes.changed(), self._in_steps)
+        names = self._in_steps - self._by_reading
+        if not self._reads_on_threads:
+            return names, self._unsure
+        return (), self._unsure | {n for n in names if n.rpartition(".")[0] not in self._datasets}
 
-def _changed(before: dict[str, object], after: dict[str, object]) -> set[str]:
-    return {name for name in before.keys() & after.keys() if before[name] != after[name]}
+    def _note(self, names: set[str], changed: set[str]) -> None:
+        if names <= changed and names.isdisjoint(self._lead_to_others):
+            return
+        changed |= names
+        before = self._probes
+        self._find_attributes()
+        # An object has gained an attribute, or has been replaced by one with other values.
+        if others := self._probes.unlike(before) - changed:
+            changed |= others
+            self._find_attributes()
+
+    def _find_attributes(self) -> None:
+        # Not inside what reading replaces, such as a shard's reader, which must be free to die.
+        replaced = tuple(name + step for name in self._by_reading for step in ".[")
+        found = holders_in(self._streams)
+        holders = {path: each for path, each in found if not f"{path}.".startswith(replaced)}
+        ids = set(map(id, holders.values()))
+        self._datasets = {path for path, each in holders.items() if Dataset in type(each).__mro__}
+        self._probes, self._lead_to_others = Probes(), set[str]()
+        for path, holder in holders.items():
+            for step, variable in variables_of(holder):
+                if (name := path + step) in self._by_reading and not variable.is_table:
+                    continue
+                if variable.is_table or id(variable.get()) in ids:
+                    self._lead_to_others.add(name)
+                # What the loop changes may grow, or be a batch that must not be kept.
+                self._probes.add(name, variable, with_contents=name not in self._in_steps)

@@ -55,6 +55,12 @@ def mark_of(value: Any, depth: int = 0) -> object:  # Any: any object at all
     return id(value)
 
 
+def is_another(before: object, now: object) -> bool:
+    """Whether a variable has been given another object, or another number or text."""
+    is_comparable = type(before) is type(now) and type(now) in _SCALARS
+    return before is not now and not (is_comparable and before == now)
+
+
 def has_grown(before: Any, now: Any) -> bool:  # Any: marks, whose shapes differ
     """Whether these are the marks of a container, which has more items now."""
     are_containers = all(type(mark) is tuple and len(mark) == 3 for mark in (before, now))

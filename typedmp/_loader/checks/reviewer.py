@@ -30,7 +30,7 @@ class EpochReviewer:
         self, source: Source, warner: Warner, postbox: Postbox | None, epochs: EpochsAgree | None
     ) -> None:
         self._warner, self._agreement = warner, source.agreement()
-        self._changed, self._changed_by_the_loop = source.changed.names, source.changed_by_the_loop
+        self._changed = source.changed.names
         self._batch_size = source.plan.batch_size
         self._reported_length = source.options.reported_length
         self._epochs = epochs if epochs and source.has_random_order(source.options) else None
@@ -54,8 +54,6 @@ class EpochReviewer:
                 self._add_dropped(int(notice.text))
             case "changed variable":
                 self._changed.add(notice.text)
-            case "changed by the loop":
-                self._changed_by_the_loop.add(notice.text)
             case _:
                 assert_never(notice.topic)
 

@@ -6,7 +6,6 @@ from functools import partial
 from typedmp._engine import Fetcher, ShardPlace
 from typedmp._loader.checkpoint.carried import FindRemembered, ReportsCarried, StreamWatch, put_back
 from typedmp._loader.checkpoint.holdings import remembered_by_functions
-from typedmp._loader.checkpoint.loops_changes import ReportsLoopsChanges
 from typedmp._loader.checkpoint.own_state import keeps_state
 from typedmp._loader.checkpoint.shards import ShardState
 from typedmp._loader.fetchers.concurrent import ConcurrentFetcher
@@ -56,12 +55,9 @@ def _open_stream(replica: Replica, orders: Orders, place: ShardPlace) -> Fetcher
     is_pipe = plan.kind == "pipe"
     opener = PipeFetcher if is_pipe else open_iterable
     state: ShardState = place.state
-    carries = replica.is_persistent or state.carried
-    if not carries and (replica.placement != "inline" or len(plan.shards) > 1):
+    if not (replica.is_persistent or state.carried):
         return opener(replica, orders, place)
     streams = loadable(dataset).wrapped() if is_pipe else [dataset]
-    if not carries:
-        return ReportsLoopsChanges(opener(replica, orders, place), streams)
     remembered: FindRemembered = (
         partial(remembered_by_functions, loadable(dataset)) if is_pipe else dict
     )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence, Sized
 from dataclasses import replace
 from typing import Any, TypeAlias, cast
 
-from typedmp._engine import Dispatcher, Epoch, Lockstep, Reply, Task
+from typedmp._engine import Dispatcher, Epoch, Lockstep, Reply, StepWatch, Task
 from typedmp._loader.checkpoint import own_state
 from typedmp._loader.checkpoint.draws import Generators
 from typedmp._loader.checkpoint.format import Signature
@@ -37,6 +37,7 @@ class Source(ABC):
         self.ranks = options.data_ranks()
         self.states: Sequence[ShardState] = [ShardState()] * len(plan.shards)
         self.dispatcher: Dispatcher | None = None
+        self.step_watch: StepWatch | None = None
         self.tracks_shards = True
         """Whether its shards have positions of their own."""
         self.can_be_tuned = plan.any_worker
@@ -44,8 +45,6 @@ class Source(ABC):
         self.useful_workers: int | None = None
         self.after_the_epoch: list[Callable[[], None]] = []
         self.changed = ChangedVariables(options)
-        self.changed_by_the_loop: set[str] = set()
-        """Attributes in a stream that are the program's to restore, such as a config's."""
         self.late_set_epochs: tuple[int | None, ...] = ()
         """The numbers when the sampler was first read, which may be well after `iter()`."""
         self._dataset_at_start = Frozen(None)

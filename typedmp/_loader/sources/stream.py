@@ -10,6 +10,8 @@ from typedmp._engine import Epoch, Task
 from typedmp._loader import epoch_numbers
 from typedmp._loader.checkpoint import carried
 from typedmp._loader.checkpoint.draws import Generators
+from typedmp._loader.checkpoint.holdings import holders_in
+from typedmp._loader.checkpoint.loops_changes import LoopsChanges
 from typedmp._loader.checkpoint.position import Position
 from typedmp._loader.checkpoint.shards import ShardState
 from typedmp._loader.options import Options
@@ -25,6 +27,7 @@ class StreamSource(Source, ABC):
 
     _sizes: Iterator[object] | None = None
     _watch: carried.StreamWatch | None = None
+    _loops_changes: LoopsChanges | None = None
     _carried_in: tuple[carried.Carried, ...] = ()
     keeps_its_streams = True
     """Whether a loader that resumes is sure to have the same streams, in the same order."""
@@ -48,7 +51,6 @@ class StreamSource(Source, ABC):
     def follow(self, last: Source, epoch: Epoch) -> None:
         super().follow(last, epoch)
         if isinstance(last, StreamSource) and last.options.dataset is self.options.dataset:
-            self.changed_by_the_loop |= last.changed_by_the_loop
             here, *shards = last._carried(epoch)
             is_same = self.options.keeps_workers and len(shards) == len(self.states)
             self._take_over([here, *(shards if is_same else ())])
@@ -78,13 +80,18 @@ class StreamSource(Source, ABC):
     def begin(self, plan: EpochPlan, changes: Sequence[Change]) -> None:
         super().begin(plan, changes)
         is_read_here = plan.kind == "pipe" or self.options.placement == "inline"
-        earlier = self._carried_in[0] if self._carried_in else ()
+        earlier = self._carried_in[0] if self._carried_in else {}
         streams = self.streams() if is_read_here else ()
         self._watch = carried.StreamWatch(streams, self.remembered, earlier)
+        if any(holders_in(streams)):
+            on_threads = self.options.placement == "thread"
+            self.step_watch = self._loops_changes = LoopsChanges(streams, earlier, on_threads)
 
     def end(self) -> None:
         if self._watch is not None and not sys.is_finalizing():  # Its modules may be gone by then.
             self._watch.finish()
+            if self._loops_changes is not None:
+                self._loops_changes.finish()
 
     def capture(self, position: Position, epoch: Epoch | None) -> Position:
         position = super().capture(position, epoch)
@@ -102,7 +109,8 @@ class StreamSource(Source, ABC):
         states: Sequence[ShardState] = epoch.scheduler.undelivered().states
         if self._watch is None or any(each.own for each in states):
             return [{}]  # A stream whose iterator keeps a state is restored through that.
-        here = {k: v for k, v in self._watch.carried().items() if k not in self.changed_by_the_loop}
+        loops, unsure = self._loops_changes.so_far() if self._loops_changes else ((), ())
+        here = {k: v for k, v in self._watch.carried(unsure).items() if k not in loops}
         shards = (each.carried or carried.Carried() for each in states)
         if here and not self.keeps_its_streams:
             remembered = self.remembered()

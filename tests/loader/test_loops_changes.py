@@ -1,0 +1,172 @@
+"""A resume puts back what reading has changed in a stream, and never what the loop has."""
+
+import dataclasses
+import threading
+import weakref
+
+import numpy as np
+import pytest
+import torch
+from torch.utils.data import IterableDataset
+
+from typedmp import DataLoader, StateError
+from typedmp.pipes import IterableWrapper
+
+
+class Run:
+    def __init__(self):
+        self.step, self.rate, self.best = 0, 1.0, float("nan")
+        self.settings = {"data": {"size": 1}}
+        self.weights, self.average = np.zeros(2), torch.zeros(2)
+        self.schedule = Schedule(1)
+
+
+@dataclasses.dataclass(slots=True)
+class Schedule:
+    size: int
+
+
+class HoldsTheRun(IterableDataset):
+    def __init__(self, run):
+        self.run, self.passes = run, 0
+
+    def __iter__(self):
+        self.passes += 1
+        return iter(range(self.passes, self.passes + 16))
+
+
+LOADERS = {
+    "stream": lambda stream: DataLoader(stream, 2, seed=0),
+    "pipe": lambda stream: DataLoader(IterableWrapper(stream), 2, seed=0),
+    "shards": lambda stream: DataLoader(IterableWrapper(stream), 2, seed=0, shards=2),
+    "workers": lambda stream: DataLoader(IterableWrapper(stream), 2, seed=0, num_workers=2),
+    "threads": lambda stream: DataLoader(
+        IterableWrapper(stream).sharding_round_robin_dispatch(),
+        2,
+        seed=0,
+        num_workers=2,
+        worker_method="thread",
+    ),
+}
+
+
+@pytest.mark.parametrize("saved_at", [11, 16])
+@pytest.mark.parametrize("kind", LOADERS)
+def test_a_resume_leaves_the_count_of_steps_that_a_stream_holds(kind, saved_at):
+    def train(run, state=None):
+        loader, seen = LOADERS[kind](HoldsTheRun(run)), []
+        if state is not None:
+            loader.load_state_dict(state)
+        while run.step < 24:
+            for batch in loader:
+                run.step += 1
+                seen.append((run.step, batch.tolist()))
+                states[run.step] = loader.state_dict()
+            states[run.step] = loader.state_dict()
+        return seen
+
+    states, resumed = {}, Run()
+    whole = train(Run())
+    resumed.step = saved_at
+    assert train(resumed, states[saved_at]) == whole[saved_at:]
+
+
+CHANGES = {
+    "number": (lambda run, n: setattr(run, "rate", n / 8), lambda run: run.rate * 8),
+    "from NaN": (lambda run, n: setattr(run, "best", n), lambda run: run.best),
+    "new": (lambda run, n: setattr(run, "added", n), lambda run: run.added),
+    "slot": (lambda run, n: setattr(run.schedule, "size", n), lambda run: run.schedule.size),
+    "object": (lambda run, n: setattr(run, "schedule", Schedule(n)), lambda run: run.schedule.size),
+    "nested": (
+        lambda run, n: run.settings["data"].update(size=n),
+        lambda run: run.settings["data"]["size"],
+    ),
+    "array": (lambda run, n: run.weights.fill(n), lambda run: run.weights[0]),
+    "tensor": (lambda run, n: run.average.fill_(n), lambda run: run.average[0]),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize(("kind", "step"), [("stream", 2), ("stream", 7), ("workers", 5)])
+def test_a_resume_leaves_what_the_loop_has_changed_only_once(kind, step, change):
+    write, read = CHANGES[change]
+    loader = LOADERS[kind](HoldsTheRun(run := Run()))
+    for number, _ in enumerate(loader):
+        if number == step:
+            write(run, 2)
+    resumed = LOADERS[kind](HoldsTheRun(other := Run()))
+    resumed.load_state_dict(loader.state_dict())
+    write(other, 3)
+    assert torch.equal(torch.cat(list(resumed)), torch.cat(list(loader)))
+    assert read(other) == 3
+
+
+def test_what_both_the_loop_and_reading_change_is_put_back():
+    class Retries(IterableDataset):
+        def __init__(self):
+            self.hard = []
+
+        def __iter__(self):
+            yield from range(3)
+            yield self.hard.pop(0)
+
+    for item in (loader := DataLoader(Retries(), None)):
+        loader.dataset.hard.append(item + 10)
+    (resumed := DataLoader(Retries(), None)).load_state_dict(loader.state_dict())
+    assert list(resumed) == list(loader) == [0, 1, 2, 11]
+
+
+class CountsOnAThread(IterableDataset):
+    """Its thread counts the pass during the loop's first step."""
+
+    def __init__(self, counter):
+        self.counter, self.step = counter or self, 0
+        self.may_count = threading.Lock()
+
+    def __iter__(self):
+        def count():
+            with self.may_count:
+                self.counter.step += 1
+
+        first = self.counter.step
+        self.may_count.acquire()
+        self.thread = threading.Thread(target=count)
+        self.thread.start()
+        yield from (first, first + 1)
+
+    def read(self, loader):
+        batches = iter(loader)
+        first = next(batches)
+        self.may_count.release()
+        self.thread.join()
+        return [first, *batches]
+
+
+def test_a_count_that_the_streams_thread_keeps_in_the_stream_is_put_back():
+    (stream := CountsOnAThread(None)).read(loader := DataLoader(stream, None))
+    resumed = DataLoader(CountsOnAThread(None), None)
+    resumed.load_state_dict(loader.state_dict())
+    assert resumed.dataset.read(resumed) == [1, 2]
+
+
+def test_a_count_that_either_a_thread_or_the_loop_keeps_is_only_compared():
+    (stream := CountsOnAThread(Run())).read(loader := DataLoader(stream, None))
+    resumed = DataLoader(CountsOnAThread(run := Run()), None)
+    resumed.load_state_dict(loader.state_dict())
+    with pytest.raises(StateError, match=r"counter\.step changed"):
+        iter(resumed)
+    run.step = 1
+    assert resumed.dataset.read(resumed) == [1, 2]
+
+
+def test_what_reading_replaces_is_not_kept_alive():
+    class Sharded(IterableDataset):
+        def __iter__(self):
+            for size in range(4):
+                self.shard = Run()
+                shards.append(weakref.ref(self.shard))
+                yield size
+
+    shards = []
+    alive = [sum(each() is not None for each in shards) for _ in DataLoader(Sharded(), None)]
+    assert alive == [1] * 4

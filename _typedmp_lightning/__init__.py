@@ -6,16 +6,10 @@ It lies outside `typedmp`, so that a program which does not use typedmp never im
 import importlib
 import sys
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from typedmp.integrations._lightning.resuming import Resuming
-    from typedmp.integrations._lightning.saving import Saving
-    from typedmp.integrations._lightning.validation import Validation
-
-_VALIDATION = "typedmp_validation"
-_BEFORE_EPOCH_END = "typedmp_before_epoch_end"
+    from typedmp.integrations._lightning.fitting import Fitting
 
 # Any, throughout: each of Lightning's two packages has its own classes.
 
@@ -37,52 +31,45 @@ class _Hooks:
     """Passes Lightning's calls on to typedmp, if the program has imported that."""
 
     _package: str
-    _resuming: "Resuming | None" = None
-    _saving: "Saving | None" = None
-    _validation: "Validation | None" = None
-    _loaded: tuple[list[Any], dict[str, Any] | None, bool] = ([], None, False)
+    _loaded: dict[str, Any] | None = None
+    _fitting: "Fitting | None" = None
 
     def on_load_checkpoint(self, trainer: Any, module: object, checkpoint: dict[str, Any]) -> None:
-        if trainer.state.fn == "fit":
-            loop = checkpoint.get("loops", {}).get("fit_loop", {}).get("state_dict", {})
-            states = loop.get("combined_loader", [])
-            self._loaded = states, checkpoint.get(_VALIDATION), _BEFORE_EPOCH_END in checkpoint
+        if trainer.state.fn == "fit":  # The program may import typedmp only for its loader.
+            ours = (key for key in checkpoint if str(key).startswith(("loops", "typedmp_")))
+            self._loaded = {key: checkpoint[key] for key in ours}
             if "typedmp" in sys.modules:
-                from typedmp.integrations._lightning.resuming import hold_back_states
+                from typedmp.integrations._lightning.fitting import Loaded
 
-                hold_back_states(trainer.fit_loop, states)
+                Loaded.of(checkpoint).hold_back(trainer)
 
     def on_train_start(self, trainer: Any, module: object) -> None:
-        (states, validation, is_early), self._loaded = self._loaded, ([], None, False)
-        self._resuming = self._saving = self._validation = None
+        loaded, self._loaded, self._fitting = self._loaded, None, None
         if "typedmp" in sys.modules:
-            from typedmp.integrations._lightning.resuming import Resuming
-            from typedmp.integrations._lightning.saving import Saving
-            from typedmp.integrations._lightning.validation import Validation
+            from typedmp.integrations._lightning.fitting import Fitting, Loaded
 
-            self._saving, self._validation = Saving(), Validation(validation)
-            self._resuming = Resuming(trainer, states, partial(self._saving.note_fetch, trainer))
-            self._resuming.start(precedes_the_last_hook=is_early)
+            self._fitting = Fitting(trainer, Loaded.of(loaded or {}))
+            self._fitting.start()
 
-    def on_validation_start(self, trainer: Any, module: object) -> None:
-        if self._validation is not None:
-            self._validation.start(trainer)
+    def on_validation_start(self, *_: object) -> None:
+        if self._fitting is not None:
+            self._fitting.start_validation()
 
-    def on_train_epoch_start(self, trainer: Any, module: object) -> None:
-        if self._resuming is not None:
-            self._resuming.start_epoch(trainer.current_epoch)
+    def on_train_epoch_start(self, *_: object) -> None:
+        if self._fitting is not None:
+            self._fitting.start_epoch()
 
-    def on_train_batch_start(self, trainer: Any, *_: object) -> None:
-        if self._saving is not None:
-            self._saving.note_fetch(trainer)
+    def on_train_batch_start(self, *_: object) -> None:
+        if self._fitting is not None:
+            self._fitting.start_step()
 
-    def on_train_epoch_end(self, trainer: Any, module: object) -> None:
-        if self._saving is not None:
-            self._saving.end_epoch(trainer)
+    def on_train_epoch_end(self, *_: object) -> None:
+        if self._fitting is not None:
+            self._fitting.end_epoch()
 
-    def on_train_end(self, trainer: Any, module: object) -> None:
-        if self._saving is not None:
-            self._saving.end(trainer)
+    def on_train_end(self, *_: object) -> None:
+        if self._fitting is not None:
+            self._fitting.end()
 
     def on_exception(self, trainer: Any, *_: object) -> None:
         if "typedmp" in sys.modules:
@@ -91,14 +78,8 @@ class _Hooks:
             let_error_through(trainer.fit_loop)
 
     def on_save_checkpoint(self, trainer: Any, module: object, checkpoint: dict[str, Any]) -> None:
-        if self._resuming is not None and (states := self._resuming.pending_states):
-            checkpoint["loops"]["fit_loop"]["state_dict"]["combined_loader"] = states
-        elif self._saving is not None:
-            self._saving.save(trainer, checkpoint)
-            if self._saving.precedes_the_last_hook(trainer):
-                checkpoint[_BEFORE_EPOCH_END] = True
-        if self._validation is not None and (saved := self._validation.save(trainer)):
-            checkpoint[_VALIDATION] = saved
+        if self._fitting is not None:
+            self._fitting.save(checkpoint)
 
     def __reduce__(self) -> tuple[Callable[[str], object], tuple[str]]:
         """Lightning pickles its `Trainer` to spawn the ranks, and this class has no module."""

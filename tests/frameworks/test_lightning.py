@@ -194,6 +194,20 @@ def test_a_step_that_an_exception_ended_is_done_again(tmp_path, step):
     assert fit(grown(24), resume=tmp_path / "failed.ckpt").seen == fit(grown(24)).seen[step:]
 
 
+@on_exception
+@pytest.mark.parametrize("epoch", [0, 1])
+def test_an_epoch_whose_first_hook_has_failed_is_not_left_out(tmp_path, epoch):
+    class Fails(models.Recorder):
+        def on_train_epoch_start(self):
+            if self.current_epoch == epoch:
+                raise OSError("preempted")
+
+    trainer = make_trainer([lightning.callbacks.OnExceptionCheckpoint(tmp_path, "failed")])
+    with pytest.raises(OSError, match="preempted"):
+        trainer.fit(Fails(), grown(24))
+    assert fit(grown(24), resume=tmp_path / "failed.ckpt").seen == fit(grown(24)).seen[6 * epoch :]
+
+
 @pytest.mark.parametrize("has_length", [True, False])
 def test_a_run_that_resumed_at_an_epochs_last_step_resumes_again(tmp_path, has_length):
     def run(name, resume=None):

@@ -1,5 +1,6 @@
 """Finds our loaders in one of Lightning's loops, and reads how far that has come."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias, cast
 
 from typedmp._loader import LoaderCore
@@ -22,6 +23,32 @@ def ours_with_states(loop: Any, states: list[Any]) -> list[tuple[Loader, dict[st
     if len(stateful) != len(states):
         return []
     return [pair for pair in zip(stateful, states, strict=True) if id(pair[0]) in ids]
+
+
+def once_before(loop: Any, method: str, action: Callable[[], object]) -> None:
+    """For the moments at which Lightning has no hook. The action added last comes first."""
+    waiting = loop.__dict__.get(method)
+
+    def act_first(*arguments: object) -> None:
+        delattr(loop, method)
+        if waiting is not None:
+            setattr(loop, method, waiting)
+        action()
+        getattr(loop, method)(*arguments)
+
+    setattr(loop, method, act_first)
+
+
+def drop_waiting_actions(loop: Any) -> None:
+    """Or they would wait for the next `fit`."""
+    for method in ("on_advance_start", "on_advance_end"):
+        loop.__dict__.pop(method, None)
+    loop.epoch_loop.__dict__.pop("on_run_start", None)
+
+
+def told_by_lightning(loader: Any) -> tuple[object, object]:
+    """The samplers whose `set_epoch` it calls, if they have one."""
+    return loader.sampler, getattr(loader.batch_sampler, "sampler", None)
 
 
 def unfinished_steps(loop: Any) -> int:

@@ -13,7 +13,15 @@ from typing import Any, cast
 from typedmp._errors import StateError
 from typedmp._loader import LoaderCore, Options, ReplayDiffers, state_of
 from typedmp.integrations._lightning import looks, set_epochs
-from typedmp.integrations._lightning.loop import Loader, ours, ours_with_states, unfinished_steps
+from typedmp.integrations._lightning.loop import (
+    Loader,
+    drop_waiting_actions,
+    once_before,
+    ours,
+    ours_with_states,
+    unfinished_steps,
+)
+from typedmp.integrations._lightning.settings import Settings
 
 # Any, throughout: Lightning's loop is private, and a state is plain data of mixed types.
 
@@ -21,9 +29,12 @@ from typedmp.integrations._lightning.loop import Loader, ours, ours_with_states,
 class Resuming:
     """For one call of `Trainer.fit`. If no training loader is ours, nothing is changed."""
 
-    def __init__(self, trainer: Any, states: list[Any], after_a_fetch: Callable[[], None]) -> None:
+    def __init__(
+        self, trainer: Any, states: list[Any], settings: Settings, after_a_fetch: Callable[[], None]
+    ) -> None:
         """`states` are the training loaders', from the checkpoint that the run resumes from."""
         self._loop, self._states, self._after_a_fetch = trainer.fit_loop, states, after_a_fetch
+        self._settings = settings
         self._reloads_every: int = trainer.reload_dataloaders_every_n_epochs
         self._finishes_an_old_epoch = False
         self.pending_states: list[Any] | None = None
@@ -41,7 +52,7 @@ class Resuming:
         is_after_a_step = loop.epoch_loop.restarted_on_train_batch_end
         if loop.restarting and not is_at_the_end:
             place = self._in_mid_epoch
-        elif loop.restarting and not is_after_a_step:
+        elif (loop.restarted_mid_epoch or loop.restarted_on_epoch_end) and not is_after_a_step:
             place = self._at_the_old_epochs_end
         else:
             _count_steps_afresh(loop.epoch_loop)
@@ -53,7 +64,7 @@ class Resuming:
 
         # Not yet, or a look at a batch in `on_train_start` would use up the resumed epoch.
         self.pending_states = self._states
-        _once_before(loop, "on_advance_start", when_training_has_started)
+        once_before(loop, "on_advance_start", when_training_has_started)
 
     def start_epoch(self, epoch: int) -> None:
         loop = self._loop
@@ -64,7 +75,7 @@ class Resuming:
             _start_again(loop, whole_epoch=True)
             looks.expect_from_here(loop)
         self._finishes_an_old_epoch = False
-        _once_before(loop.epoch_loop, "on_run_start", partial(looks.end, loop))
+        once_before(loop.epoch_loop, "on_run_start", partial(looks.end, loop))
 
     def _in_mid_epoch(self) -> None:
         loop = self._loop
@@ -73,6 +84,11 @@ class Resuming:
         # Not all of them, since one that cycles may have begun its next epoch by now.
         is_loaded = any(state_of(each).began_from_a_state for each in ours(loop))
         done = loop.epoch_loop.batch_progress.current.processed
+        comes_late = set_epochs.come_after_reading(loop)
+        if self._settings and not comes_late:
+            for loader, state in ours_with_states(loop, self._states):
+                set_epochs.put_back_at_start(loader, state)  # First, since that may set the rest.
+            self._settings.put_back(hook_comes_next=False)
         if not is_loaded:
             loop._combined_loader._load_state_dicts(self._states)
         if starts_again := not is_loaded or loop._combined_loader._mode == "max_size":
@@ -82,11 +98,12 @@ class Resuming:
             _go_on_in_mid_epoch(loop, done, starts_again=starts_again)
             self._after_a_fetch()
 
-        if set_epochs.come_after_reading(loop):
+        if comes_late:
             go_on()
-            _once_before(loop.epoch_loop, "on_run_start", set_epochs.keeping_draws(loop))
+            self._settings.put_back(hook_comes_next=False)
+            once_before(loop.epoch_loop, "on_run_start", set_epochs.keeping_draws(loop))
         else:
-            _once_before(loop.epoch_loop, "on_run_start", go_on)
+            once_before(loop.epoch_loop, "on_run_start", go_on)
 
     def _at_the_old_epochs_end(self) -> None:
         """Lightning goes through the end of the saved epoch again, which has no batch left."""
@@ -101,7 +118,7 @@ class Resuming:
             _start_again(self._loop, whole_epoch=True)  # or a hook's look would find no batch
             looks.expect_from_here(self._loop)
 
-        _once_before(self._loop.epoch_loop, "on_run_start", load_again)
+        once_before(self._loop.epoch_loop, "on_run_start", load_again)
 
     def _at_the_next_epoch(self, lacks_the_last_hook: bool) -> None:
         loop = self._loop
@@ -115,7 +132,7 @@ class Resuming:
                 set_epochs.check_none_is_missing(loop)
             iter(loop._data_fetcher)
 
-        _once_before(loop.epoch_loop, "on_run_start", start)
+        once_before(loop.epoch_loop, "on_run_start", start)
 
     def _load_those_that_fit(self) -> None:
         """Between two epochs a program may change its data. The epoch's number is then enough."""
@@ -124,14 +141,15 @@ class Resuming:
             return  # The run that saved would have begun this epoch with new loaders.
         for loader, state in ours_with_states(self._loop, self._states):
             _load_if_it_fits(loader, state)
+        self._settings.put_back(hook_comes_next=True)
 
 
-def hold_back_states(loop: Any, states: list[Any]) -> None:
-    """A sampler of the user's cannot be replayed until Lightning has called its `set_epoch`."""
+def hold_back_states(loop: Any, states: list[Any], *, has_settings: bool) -> None:
+    """Until Lightning has called `set_epoch` on a user's sampler, and settings are put back."""
 
     def load() -> None:
         del loop._load_combined_loader_states
-        if not set_epochs.are_awaited(loop):
+        if not (has_settings or set_epochs.are_awaited(loop)):
             loop._load_combined_loader_states()
 
     if any(isinstance(each, dict) and "typedmp_format" in each for each in states):
@@ -141,21 +159,9 @@ def hold_back_states(loop: Any, states: list[Any]) -> None:
 def let_error_through(loop: Any) -> None:
     """After an error from `iter()`, Lightning's teardown would raise one of its own over it."""
     if ours(loop):
-        loop.__dict__.pop("on_advance_start", None)  # or these would wait for the next `fit`
-        loop.epoch_loop.__dict__.pop("on_run_start", None)
+        drop_waiting_actions(loop)
         if loop._combined_loader._iterator is None:
             loop._data_fetcher = None
-
-
-def _once_before(loop: Any, method: str, action: Callable[[], object]) -> None:
-    """For the moments at which Lightning has no hook."""
-
-    def act_first(*arguments: object) -> None:
-        delattr(loop, method)
-        action()
-        getattr(loop, method)(*arguments)
-
-    setattr(loop, method, act_first)
 
 
 def _load_if_it_fits(loader: Loader, state: dict[str, Any]) -> None:
@@ -181,14 +187,17 @@ def _mend_count_of_epochs(loop: Any) -> None:
 
 
 def _count_steps_afresh(epoch_loop: Any) -> None:
-    """After an epoch's last step, Lightning does this only for a loader that has a length.
+    """The next epoch's `batch_idx` decides when gradients are applied, and when validation runs.
 
-    The next epoch's `batch_idx` decides when gradients are applied, and when validation runs.
+    After an epoch's last step, Lightning does this only for a loader that has a length. After the
+    epoch's hooks, under `max_steps`, it would take the next epoch for finished.
     """
     if epoch_loop.restarted_on_train_batch_end:
         epoch_loop.batch_progress.increment_completed()
         epoch_loop.batch_progress.reset_on_run()
-        epoch_loop.reset_restart_stage()
+    else:
+        epoch_loop.restarting = False
+    epoch_loop.reset_restart_stage()
 
 
 def _go_on_in_mid_epoch(loop: Any, done: int, *, starts_again: bool) -> None:

@@ -1,6 +1,6 @@
 """The calls of `set_epoch`. Lightning makes a sampler's, and the program's hooks all others."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from typedmp._errors import StateError
@@ -10,11 +10,12 @@ from typedmp._loader import (
     listeners,
     put_back_epochs,
     read_epochs,
+    read_state,
     sampler_listeners,
     state_of,
 )
 from typedmp._random import kept_generators, remember_states
-from typedmp.integrations._lightning.loop import Loader, ours
+from typedmp.integrations._lightning.loop import Loader, ours, told_by_lightning
 
 _BUILT_IN = "lightning", "pytorch_lightning", "_typedmp_lightning"
 
@@ -41,8 +42,17 @@ def keeping_draws(loop: Any) -> Callable[[], None]:
 
 def put_back(loader: Loader) -> None:
     """Give the numbers that the hooks had set when the loaded state was saved."""
-    position, options = state_of(loader).next.position, Options.of(loader)
-    pairs = zip(listeners(options), position.epochs_when_saved, strict=False)
+    _put_back(loader, state_of(loader).next.position.epochs_when_saved)
+
+
+def put_back_at_start(loader: Loader, state: dict[str, Any]) -> None:
+    """Give those that this state's epoch began with."""
+    _put_back(loader, read_state(state)[0].position.set_epochs)
+
+
+def _put_back(loader: Loader, numbers: Sequence[int | None]) -> None:
+    options = Options.of(loader)
+    pairs = zip(listeners(options), numbers, strict=False)
     put_back_epochs(options, [n if _is_the_programs(e, loader) else None for e, n in pairs])
 
 
@@ -68,6 +78,5 @@ def _hooks_epoch_end(trainer: Any) -> bool:
     return any(str(each.__module__).partition(".")[0] not in _BUILT_IN for each in hooks)
 
 
-def _is_the_programs(listener: object, loader: Any) -> bool:
-    lightnings = loader.sampler, getattr(loader.batch_sampler, "sampler", None)
-    return not any(each is listener for each in lightnings)
+def _is_the_programs(listener: object, loader: Loader) -> bool:
+    return not any(each is listener for each in told_by_lightning(loader))

@@ -14,7 +14,7 @@ from typedmp._engine import (
     WorkerPool,
     find_budget,
 )
-from typedmp._loader import epoch_numbers, seeds, several_iterators
+from typedmp._loader import epoch_numbers, seeds
 from typedmp._loader.addresses.visits import Visit, visit_to_come
 from typedmp._loader.checkpoint import rewinding
 from typedmp._loader.checkpoint.capturing import position_between, position_during, progress_of
@@ -24,6 +24,7 @@ from typedmp._loader.checkpoint.position import Position, Progress
 from typedmp._loader.checks.repeated_epoch import RepeatedEpochs
 from typedmp._loader.checks.replay import ReplayDiffers
 from typedmp._loader.options import Options
+from typedmp._loader.several_iterators import EarlierIterators, was_only_looked_at
 from typedmp._loader.sources import kinds
 from typedmp._loader.sources.steps import Steps
 from typedmp._loader.start import Equipment, KeptWorkers, Start, StartedEpoch, start_epoch
@@ -36,9 +37,7 @@ class LoaderState:
     def __init__(self, start: Start | None = None) -> None:
         self.next: Start = start or Start()
         self.last: StartedEpoch | None = None
-        self._outer: list[StartedEpoch] = []
-        """Earlier epochs that were still open when `last` began, as around a look at one batch."""
-        self._trained_on: StartedEpoch | None = None
+        self._earlier = EarlierIterators()
         self.before_looks: tuple[StartedEpoch | None, Start] | None = None
         """For a framework: `last` and `next`, had only the framework iterated."""
         self.equipment = Equipment()
@@ -84,7 +83,7 @@ class LoaderState:
             self.next = Start(next_epoch_instead(position, options, error.cause))
             return self.start(options, kept)
         self.last.epoch.earlier = earlier
-        self._outer = [each for each in (*self._outer, last) if each and each.epoch.workers]
+        self._earlier.add(last)
         self._visits[position.epoch] = Visit(start, self.last.set_epochs, marks)
         self.next = _following(start, options)
         self._signature = None
@@ -129,12 +128,10 @@ class LoaderState:
 
     def note_training_step(self) -> None:
         """For a framework, which knows that the last batch is for training."""
-        trained = self.last and several_iterators.last_used_and_kept(self.last, self._outer)
-        if trained is not None and trained is not self._trained_on:
+        if (trained := self._earlier.note_training_step(self.last)) is not None:
             is_next_right = trained is self.last or self.next.announced
             following = _following(trained.start, trained.source.options)
             self.before_looks = trained, self.next if is_next_right else following
-        self._trained_on = trained
 
     def expect_looks(self) -> None:
         self.before_looks = self.last, self.next
@@ -143,14 +140,15 @@ class LoaderState:
         """Returns whether there were any."""
         if self.before_looks is None or self.before_looks[0] is self.last:
             return False
-        (self.last, self.next), self._outer = self.before_looks, []
+        self.last, self.next = self.before_looks
+        self._earlier.clear()
         return True
 
     def forget_looks(self) -> None:
         """Take back the iterators that were made after the one that a state began."""
-        for resumed in (each for each in self._outer if each.start.loaded and each.epoch.workers):
-            self.last, self._outer = resumed, []
-            self.next = _following(resumed.start, resumed.source.options)
+        if (resumed := self._earlier.resumed()) is not None:
+            self.last, self.next = resumed, _following(resumed.start, resumed.source.options)
+            self._earlier.clear()
 
     def share_a_seed(self, options: Options) -> None:
         """Have all ranks shuffle alike, where a framework deals one order out among them."""
@@ -225,7 +223,7 @@ class LoaderState:
         self.next = start_from(state, options, strict=strict, has_run=self.last is not None)
         if self.last is not None and options.persistent_workers:
             self.last.epoch.supersede()
-        self.last, self._outer, self._trained_on, self.before_looks = None, [], None, None
+        self.last, self._earlier, self.before_looks = None, EarlierIterators(), None
         samplers = len(epoch_numbers.sampler_listeners(options)) if strict else 0
         self._repeated.note_load(self.next.position, samplers)
         self._ranks_have_met = False  # they may have loaded different seeds
@@ -262,13 +260,7 @@ class LoaderState:
             self.equipment.event_loop.close()
 
     def _current(self, *, must_be_clear: bool = False) -> StartedEpoch | None:
-        if self.last is None or not self._outer:
-            return self.last
-        if (trained := self._trained_on) is not None and trained.epoch.workers is not None:
-            return trained
-        if must_be_clear:
-            several_iterators.check_is_clear(self.last, self._outer)
-        return several_iterators.in_use(self.last, self._outer)
+        return self._earlier.the_loops(self.last, must_be_clear=must_be_clear)
 
     def _is_running(self, last: StartedEpoch) -> bool:
         return not (last.epoch.finished or (self.next.chosen and last.epoch.workers is None))
@@ -308,7 +300,7 @@ class LoaderState:
 
     def _take_back_look_at_loaded(self, epoch: int) -> None:
         """`set_epoch` with the saved number keeps a loaded position, also after a look at it."""
-        if (last := self.last) is None or not several_iterators.was_only_looked_at(last):
+        if (last := self.last) is None or not was_only_looked_at(last):
             return
         if last.start.loaded and last.start.position.running and last.start.position.epoch == epoch:
             self.next = last.start

@@ -328,9 +328,9 @@ def test_a_global_generator_is_put_back_and_a_log_or_a_namesake_is_no_obstacle()
     saving, resumed = DataLoader(DrawsFromAGlobal(), 4), DataLoader(DrawsFromAGlobal(), 4)
     for _ in saving:
         globals()["batch"] += 1
-    resumed.load_state_dict(saving.state_dict())
-    second = items(saving)
+    state, second = saving.state_dict(), items(saving)
     restart_the_program()
+    resumed.load_state_dict(state)
     assert items(resumed) == second
 
 

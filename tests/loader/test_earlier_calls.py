@@ -692,7 +692,7 @@ def test_a_large_cache_in_another_file_of_the_project_does_not_stop_a_resume(war
             self.tokenizer.cache = {"<start>": "<start>"}
 
         def __iter__(self):
-            return (len(self.tokenizer.cache.setdefault(n, "x" * 50_000 * n)) for n in range(3))
+            return (len(self.tokenizer.cache.setdefault(n, "x" * 50 * n)) for n in range(100))
 
     items = list(loader := DataLoader(Stream(), None))
     (resumed := DataLoader(Stream(), None)).load_state_dict(loader.state_dict())

@@ -1,6 +1,8 @@
 """A resume puts back what reading has changed in a stream, and never what the loop has."""
 
+import collections
 import dataclasses
+import sys
 import threading
 import weakref
 
@@ -9,7 +11,7 @@ import pytest
 import torch
 from torch.utils.data import IterableDataset
 
-from typedmp import DataLoader, StateError
+from typedmp import DataLoader
 from typedmp.pipes import IterableWrapper
 
 
@@ -82,7 +84,7 @@ CHANGES = {
         lambda run: run.settings["data"]["size"],
     ),
     "array": (lambda run, n: run.weights.fill(n), lambda run: run.weights[0]),
-    "tensor": (lambda run, n: run.average.fill_(n), lambda run: run.average[0]),
+    "tensor": (lambda run, n: run.average.data.fill_(n), lambda run: run.average[0]),
 }
 
 
@@ -142,21 +144,62 @@ class CountsOnAThread(IterableDataset):
         return [first, *batches]
 
 
-def test_a_count_that_the_streams_thread_keeps_in_the_stream_is_put_back():
-    (stream := CountsOnAThread(None)).read(loader := DataLoader(stream, None))
-    resumed = DataLoader(CountsOnAThread(None), None)
+@pytest.mark.parametrize("counter", [lambda: None, Run], ids=["in the stream", "in a helper"])
+def test_a_count_that_the_streams_thread_keeps_is_put_back(counter):
+    (stream := CountsOnAThread(counter())).read(loader := DataLoader(stream, None))
+    resumed = DataLoader(CountsOnAThread(counter()), None)
     resumed.load_state_dict(loader.state_dict())
     assert resumed.dataset.read(resumed) == [1, 2]
 
 
-def test_a_count_that_either_a_thread_or_the_loop_keeps_is_only_compared():
-    (stream := CountsOnAThread(Run())).read(loader := DataLoader(stream, None))
-    resumed = DataLoader(CountsOnAThread(run := Run()), None)
-    resumed.load_state_dict(loader.state_dict())
-    with pytest.raises(StateError, match=r"counter\.step changed"):
-        iter(resumed)
-    run.step = 1
-    assert resumed.dataset.read(resumed) == [1, 2]
+def test_a_thread_may_fill_a_buffer_meanwhile():
+    def act():
+        while not has_ended.is_set():
+            stream.run.settings.append([len(stream.run.settings)])
+
+    stream, has_ended = HoldsTheRun(Run()), threading.Event()
+    stream.run.settings = collections.deque(([n] for n in range(300)), maxlen=300)
+    (actor := threading.Thread(target=act)).start()
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        firsts = [next(iter(DataLoader(stream, None))) for _ in range(5)]
+    finally:
+        sys.setswitchinterval(interval)
+        has_ended.set()
+        actor.join()
+    assert firsts == [1, 2, 3, 4, 5]
+
+
+def test_what_the_program_has_restored_in_mid_epoch_ends_as_in_a_whole_run():
+    class Counts(HoldsTheRun):
+        def __iter__(self):
+            for item in range(16):
+                self.run.step += 1
+                yield item
+
+    def train(steps=0, state=None):
+        (run := Run()).model = Teacher()
+        run.settings = {n: {"step": steps * (n == 99)} for n in range(100)}
+        run.model.average.data += steps
+        run.step, loader = steps, DataLoader(Counts(run), None)
+        if state is not None:
+            loader.load_state_dict(state)
+        while run.step < 32:
+            for _ in loader:
+                run.settings[99]["step"] += 1
+                run.model.average.data += 1
+                states[run.step] = loader.state_dict()
+        return run.settings[99]["step"], run.model.average.item(), run.step
+
+    states = {}
+    assert [train(), train(3, states[3]), train(19, states[19])] == [(32, 32, 32)] * 3
+
+
+class Teacher(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("average", torch.zeros(1))
 
 
 def test_what_reading_replaces_is_not_kept_alive():

@@ -21,6 +21,7 @@ from torch.utils.data import Dataset
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random, torch.Generator)
 CONTAINERS = (dict, list, tuple, set, frozenset, deque)
 
+_BASES = frozenset[type](CONTAINERS)
 _OPAQUE = (type, types.ModuleType)
 _NOT_WORTH_A_LOOK = (torch.Tensor, np.ndarray, logging.Filterer)
 _PLAIN = frozenset({str, bytes, int, float, bool, type(None)})
@@ -141,24 +142,28 @@ def _contents(holder: object, exhaustive: bool) -> Iterator[tuple[str, object]]:
         yield from attributes_of(holder)
 
 
+def base_container(value: object) -> Any:  # Any: one of `CONTAINERS`, or None
+    """Its methods are safe to call, while a subclass's own may load a sample."""
+    return next(filter(_BASES.__contains__, type(value).__mro__), None)
+
+
+def first_items(container: object, most: int | None, *, keys: bool = False) -> list[Any]:
+    """Of a dictionary, the values. They are taken in one call, so no thread can add one."""
+    base = base_container(container)
+    iterate = base.values if hasattr(base, "values") and not keys else base.__iter__
+    return list(itertools.islice(itertools.chain.from_iterable(map(iterate, [container])), most))
+
+
 def _items(holder: object, exhaustive: bool) -> Iterator[tuple[str, object]]:
-    # The base class's methods, since a subclass's own may load a sample.
-    # The casts: the class has been checked, and items may be of any type.
-    base = next(each for each in CONTAINERS if issubclass(type(holder), each))
-    methods, items = cast("type[Collection[object]]", base), cast("Collection[object]", holder)
-    keyed = cast("dict[object, object]", holder) if base is dict else None
-    values: Iterator[object] = methods.__iter__(items)
-    if keyed is not None:
-        values = iter(dict[object, object].values(keyed))
-    found = list(itertools.islice(values, _SCANNED))
+    found: list[object] = first_items(holder, _SCANNED)
     places: Iterable[int]
     if exhaustive or len(found) <= _SHORT or _is_a_part(found[0]):
-        found += values
+        found = found if len(found) < _SCANNED else first_items(holder, None)
         places = range(len(found))
     else:
         usual = type(found[0])
         places = [n for n, each in enumerate(found) if n < _SAMPLED or type(each) is not usual]
-    keys = list(itertools.islice(methods.__iter__(items), len(found))) if keyed is not None else ()
+    keys = first_items(holder, len(found), keys=True) if issubclass(type(holder), dict) else []
     fields: tuple[str, ...] = getattr(type(holder), "_fields", ())
     for n in places:
         if type(found[n]) not in _PLAIN:

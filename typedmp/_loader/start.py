@@ -1,7 +1,7 @@
 """Starts one epoch: plans it, draws its seeds when torch's loader would, and finds it workers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ from typedmp._loader import epoch_numbers
 from typedmp._loader.checkpoint import draws, reseeding, restoring
 from typedmp._loader.checkpoint.draws import Generators
 from typedmp._loader.checkpoint.position import Position, SavedTable
+from typedmp._loader.checkpoint.putting_back import Held
 from typedmp._loader.checks.epochs_agree import EpochsAgree
 from typedmp._loader.checks.ranks_agree import compare_starts
 from typedmp._loader.checks.replay import ReplayDiffers
@@ -64,6 +65,8 @@ class Start:
     """What its samplers and datasets had in another order when a running epoch was loaded."""
     at_load: reseeding.AtLoad | None = None
     """The position's generators as they were when it was loaded."""
+    attributes: Mapping[str, Held] = field(default_factory=dict[str, Held])
+    """Stand-ins for the streams' attributes as loading the position has left them."""
     suspects: Sequence[str] = ()
     """For `batch_at`: variables of the user's code that may have had other values then."""
 

@@ -19,7 +19,12 @@ from typedmp._loader.addresses.visits import Visit, visit_to_come
 from typedmp._loader.checkpoint import rewinding
 from typedmp._loader.checkpoint.capturing import position_between, position_during, progress_of
 from typedmp._loader.checkpoint.format import Saved, Signature, write
-from typedmp._loader.checkpoint.loading import lasting, next_epoch_instead, start_from
+from typedmp._loader.checkpoint.loading import (
+    lasting,
+    next_epoch_instead,
+    start_from,
+    with_streams_put_back,
+)
 from typedmp._loader.checkpoint.position import Position, Progress
 from typedmp._loader.checks.repeated_epoch import RepeatedEpochs
 from typedmp._loader.checks.replay import ReplayDiffers
@@ -54,7 +59,7 @@ class LoaderState:
 
     def __reduce__(self) -> tuple[object, ...]:
         """A copy of a loader starts where this one will. Its workers and statistics are its own."""
-        return LoaderState, (replace(self.next, announced=False, skip=0),)
+        return LoaderState, (replace(self.next, announced=False, skip=0, attributes={}),)
 
     def start(self, options: Options, kept: KeptWorkers | None) -> tuple[Epoch, KeptWorkers | None]:
         """Start the next epoch, on the workers that were kept if they still fit."""
@@ -66,6 +71,7 @@ class LoaderState:
         while last is not None and last.source.after_the_epoch:
             last.source.after_the_epoch.pop()()
         self._leave_finished_epoch(options)
+        self.next = replace(with_streams_put_back(self.next, options), attributes={})
         current = self._current()
         progress = self.next.position.progress if current is None else progress_of(current)
         position = replace(self._with_agreed_seeds(options), progress=progress)
@@ -99,7 +105,7 @@ class LoaderState:
         if start.position.epoch != epoch:
             position = lasting(start.position, options).at_start_of(epoch)
             start = replace(start, position=position, peers=())
-        self.next = start
+        self.next = start = with_streams_put_back(start, options)
         self.before_looks = self.before_looks and (self.before_looks[0], start)
 
     @property
@@ -124,7 +130,7 @@ class LoaderState:
             position = replace(position, epoch=epoch)
         elif position.running and whole_epoch:
             position = position.after_its_epoch(persistent=options.persistent_workers, samplers=0)
-        self.next = replace(start, position=position, chosen=True)
+        self.next = with_streams_put_back(replace(start, position=position, chosen=True), options)
 
     def note_training_step(self) -> None:
         """For a framework, which knows that the last batch is for training."""
@@ -220,9 +226,10 @@ class LoaderState:
         return write(saved, rank_keys, {**by_rank, position.rank: saved})
 
     def load(self, options: Options, state: object, *, strict: bool) -> None:
-        self.next = start_from(state, options, strict=strict, has_run=self.last is not None)
+        start = start_from(state, options, strict=strict, has_run=self.last is not None)
         if self.last is not None and options.persistent_workers:
             self.last.epoch.supersede()
+        self.next = with_streams_put_back(start, options)
         self.last, self._earlier, self.before_looks = None, EarlierIterators(), None
         samplers = len(epoch_numbers.sampler_listeners(options)) if strict else 0
         self._repeated.note_load(self.next.position, samplers)

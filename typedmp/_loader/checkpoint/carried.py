@@ -10,19 +10,16 @@ set in which a pipe's filter remembers items. A generator is set wherever it is 
 import contextlib
 import random
 import weakref
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import IO, Any, TypeAlias
-
-import numpy as np
-import torch
 
 from typedmp._data import digest
 from typedmp._engine import BeforeSample, Fetcher, FetcherWrapper, Plain, Reply
 from typedmp._ipc import GENERATORS
+from typedmp._loader.checkpoint.flags import UNSURE, Containers, flagged
 from typedmp._loader.checkpoint.holdings import (
     attributes_in,
     class_defaults,
-    holders_in,
     shared_values,
 )
 from typedmp._loader.checkpoint.marks import (
@@ -36,13 +33,12 @@ from typedmp._loader.checkpoint.marks import (
     offset_of,
     size_of_set,
 )
-from typedmp._loader.checkpoint.plain import from_plain, to_plain, to_plain_if_small
-from typedmp._loader.checks.replay import ReplayDiffers
+from typedmp._loader.checkpoint.plain import to_plain, to_plain_if_small
 from typedmp._random import KeptGenerator, state_digest
 
 Carried: TypeAlias = dict[str, Plain]
-"""By names such as `Stream.epoch`: `[value]`, a generator's `[library, state]`, `["file", offset]`,
-`["shared", digest]`, or None if unknown."""
+"""By names such as `Stream.epoch`: `[*flags, value]`, a generator's `[library, state]`,
+`["file", offset]`, `["shared", digest]`, or None if unknown."""
 
 FindRemembered: TypeAlias = Callable[[], dict[str, object]]
 """Gives the sets and generators of a pipe's functions by name, as they are now."""
@@ -54,12 +50,14 @@ class StreamWatch:
     """Notes which attributes of some streams change while they are read."""
 
     def __init__(
-        self, streams: Sequence[object], remembered: FindRemembered, earlier: Iterable[str]
+        self, streams: Sequence[object], remembered: FindRemembered, earlier: Carried
     ) -> None:
         """`earlier` are those that changed in earlier epochs."""
         self._streams, self._changed = streams, dict.fromkeys(earlier)
         own = attributes_in(streams)
         self._before = {name: mark(value) for name, value in own.items()}
+        self._numbers = {k: v for k, v in own.items() if type(v) in (int, float)}
+        self._containers = Containers(own, earlier)
         self._files = {name: weakref.ref(each) for name, each in own.items() if is_open_file(each)}
         self._defaults = dict(class_defaults(streams))
         found = remembered()
@@ -70,17 +68,35 @@ class StreamWatch:
 
     def finish(self) -> None:
         """The epoch is over, so further changes are the program's own, which it makes again."""
-        names = self._names(attributes_in(self._streams), self._shared_now())
+        names = self._names(own := attributes_in(self._streams), self._shared_now())
+        self._containers.forget_replaced(own)
         self._changed, self._is_over = dict.fromkeys(names), True
 
-    def carried(self, compared: Collection[str] = ()) -> Carried:
-        """Those in `compared` may be the program's, and so are stored like shared values."""
+    def carried(self, left_out: Collection[str], by_reading: Collection[str] | None) -> Carried:
+        """All changes are reading's if `by_reading` is None, as in a worker."""
         if self._is_over and not self._changed:
             return {}
         own, shared = attributes_in(self._streams), self._shared_now()
-        names = self._names(own, shared)
-        shared |= {name: own.pop(name) for name in compared if name in own}
-        return {n: _stored(own[n]) if n in own else _stored_shared(shared[n]) for n in names}
+        names = [name for name in self._names(own, shared) if name not in left_out]
+        unsure = () if by_reading is None else set(names).difference(by_reading)
+        return {
+            n: self._stored(n, own[n], unsure) if n in own else stored_shared(shared[n])
+            for n in names
+        }
+
+    def numbers_at_start(self, now: Carried) -> Carried:
+        """A replay has to count from those, even if the program has restored a count itself."""
+        unsure, names = flagged(now, UNSURE), (each for each in now if each in self._numbers)
+        return {name: self._stored(name, self._numbers[name], unsure) for name in names}
+
+    def in_shared_memory(self) -> set[str]:
+        return self._containers.in_shared_memory()
+
+    def _stored(self, name: str, value: object, unsure: Collection[str]) -> Plain:
+        stored, flags = stored_form(value), [UNSURE] if name in unsure else []
+        if isinstance(stored, list) and len(stored) == 1:
+            return [*flags, *self._containers.flags_of(name, value), *stored]
+        return stored
 
     def _shared_now(self) -> dict[str, object]:
         return shared_values(self._streams) | self._remembered()
@@ -109,7 +125,7 @@ class StreamWatch:
                 with_handles.add(name.rpartition(".")[0])
             elif is_open_file(value):
                 changed.append(name)
-            elif _stored(value) is None and (was_unset or not is_container(value)):
+            elif stored_form(value) is None and (was_unset or not is_container(value)):
                 with_handles.add(name.rpartition(".")[0])
             elif type(value) is bool or (was_unset and type(value) in (int, str)):
                 flags.append(name)  # such as `is_open`, or the id of the process that opened it
@@ -136,83 +152,20 @@ class ReportsCarried(FetcherWrapper):
         reply = self.inner.fetch(work, before_sample)
         # After the first batch too, since the loop may leave the epoch early.
         if (has_ended := reply.outcome == "end") or self._carried is None:
-            found = self._watch.carried()
+            loops = self._watch.in_shared_memory()
+            found = self._watch.carried(loops, None)
             self._carried = found if has_ended and self._with_values else dict.fromkeys(found)
         if self._carried and reply.state is not None:
             reply.state = reply.state._replace(carried=self._carried)
         return reply
 
 
-def only_compared(carried: Carried) -> set[str]:
-    return {k for k, v in carried.items() if isinstance(v, list) and v[:-1] == ["shared"]}
-
-
-def refuse(names: Iterable[str]) -> None:
-    if listed := ", ".join(dict.fromkeys(names)):
-        raise ReplayDiffers(
-            f"{listed} changed while an earlier epoch was read, and cannot be put back. Restore"
-            " a global variable or a function's set yourself, or give the stream state_dict and"
-            " load_state_dict, or set_epoch. If the items do not depend on it, or your loop resets"
-            " it for each epoch, pass strict_resume=False"
-        )
-
-
-def beyond_repair(
-    streams: Sequence[object], remembered: FindRemembered, carried: Carried
-) -> Iterator[str]:
-    """The names that `put_back` would not bring to their saved values."""
-    now = shared_values(streams) | remembered() | attributes_in(streams) if carried else {}
-    for name, stored in carried.items():
-        *kind, value = ["unknown", None] if stored is None else from_plain(stored)
-        is_closed = kind == ["file"] and not is_open_file(now.get(name))
-        if stored is None or is_closed or (kind == ["shared"] and _digest(now.get(name)) != value):
-            yield name
-
-
-def lost_sets(
-    remembered: Mapping[str, object], at_start: Carried, at_save: Carried
-) -> Iterator[str]:
-    """In mid-epoch, those that are neither as the epoch found them nor as they were saved."""
-    for name in (each for each in at_start if size_of_set(remembered.get(each)) is not None):
-        if _stored_shared(remembered[name]) not in (at_start[name], at_save.get(name)):
-            yield name
-
-
-def put_back(streams: Sequence[object], remembered: FindRemembered, carried: Carried) -> None:
-    """Set the attributes whose values are known."""
-    holders = dict(holders_in(streams))
-    now = shared_values(streams) | remembered() | attributes_in(streams)
-    known = {name: from_plain(stored) for name, stored in carried.items() if stored is not None}
-    for name, (*kind, value) in list(known.items()):
-        if kind == ["file"] and is_open_file(file := now.get(name)):
-            file.seek(value)
-        if kind in (["file"], ["shared"]):
-            del known[name]
-    refuse(name for name in known if name not in now and name.rpartition(".")[0] not in holders)
-    for name, (*kind, value) in known.items():
-        if kind and issubclass(type(now.get(name)), GENERATORS):
-            KeptGenerator(name, now[name]).set_state(value)
-        else:
-            holder, _, attribute = name.rpartition(".")
-            restored = _new_generator(kind[0], value) if kind else value
-            object.__setattr__(holders[holder], attribute, restored)
-
-
-def _new_generator(kind: str, state: Any) -> object:  # Any: each kind has its own
-    generator: object = random.Random() if kind == "random" else torch.Generator()
-    if kind == "numpy":
-        bits = getattr(np.random, state["bit_generator"])()
-        generator = (np.random.RandomState if "has_gauss" in state else np.random.Generator)(bits)
-    KeptGenerator("", generator).set_state(state)
-    return generator
-
-
-def _stored_shared(value: object) -> Plain:
+def stored_shared(value: object) -> Plain:
     is_generator = issubclass(type(value), GENERATORS)
-    return _stored(value) if is_generator else to_plain(["shared", _digest(value)])
+    return stored_form(value) if is_generator else to_plain(["shared", shared_digest(value)])
 
 
-def _digest(shared: object) -> int | None:
+def shared_digest(shared: object) -> int | None:
     return digest(shared if (size := size_of_set(shared)) is None else size)
 
 
@@ -221,7 +174,7 @@ def _shared_mark(value: object) -> object:
     return mark(value) if (size := size_of_set(value)) is None else size
 
 
-def _stored(value: object) -> Plain:
+def stored_form(value: object) -> Plain:
     if is_open_file(value):
         return None if (offset := offset_of(value)) is None else to_plain(["file", offset])
     if libraries := [each.__module__ for each in GENERATORS if issubclass(type(value), each)]:

@@ -7,11 +7,19 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from torch.nn import Module
 from torch.utils.data import Dataset
 
 from typedmp._engine import LoadablePipe
 from typedmp._ipc import GENERATORS, attribute_paths, attributes_of, global_generators, shared_names
-from typedmp._loader.checkpoint.marks import LARGEST, is_container, is_smaller, mark_of, type_of
+from typedmp._loader.checkpoint.marks import (
+    LARGEST,
+    is_container,
+    is_smaller,
+    length_of,
+    mark_of,
+    type_of,
+)
 from typedmp._loader.checkpoint.own_state import keeps_state
 from typedmp._loader.packages import is_in_project, package_defining
 from typedmp._loader.variables.values import numbers_its_keys
@@ -20,6 +28,10 @@ from typedmp._random import kept_generators
 from typedmp._torch.loader import is_torch_pipe
 
 _ONLY_BASE_CLASSES = ("builtins", "abc", "typing", "collections", "torch", "typedmp")
+_MODULES_OWN = frozenset(vars(Module()))
+_MOST_SEARCHED, _MORE_FOR_A_DATASET = 128, 16
+"""Of objects and containers, the nearest. A tokenizer's tree may have a million."""
+_SHORT_DICTIONARY = 64
 
 
 def _named(streams: Sequence[object], *, told: bool = False) -> Iterator[tuple[str, object]]:
@@ -41,13 +53,30 @@ def holders_in(streams: Sequence[object]) -> Iterator[tuple[str, object]]:
 
 def _parts(stream: object, name: str) -> Iterator[tuple[str, object, bool]]:
     """All that those objects hold, each with whether it is one of them."""
-    packages = _packages_of(stream)
+    packages, modules = _packages_of(stream), set[str]()
 
     def is_holder(each: object) -> bool:
         return _is_close(each, packages) or is_in_project(package_defining(type(each)))
 
-    found = attribute_paths(stream, name, into=lambda _, e: is_holder(e) or is_container(e))
-    return ((path, each, is_holder(each)) for path, each in found)
+    searched: set[int] = set()
+    room = _MOST_SEARCHED
+    for path, each in attribute_paths(stream, name, into=lambda _, e: id(e) in searched):
+        owner, _, attribute = path.rpartition(".")
+        if attribute in _MODULES_OWN and owner in modules:
+            continue
+        is_own = is_holder(each)
+        room += _MORE_FOR_A_DATASET * (is_own and Dataset in type(each).__mro__)
+        if room > 0 and (is_own or is_container(each)):
+            room -= 1
+            searched.add(id(each))
+        if Module in type(each).__mro__:
+            modules.add(path)
+        yield path, each, is_own and id(each) in searched
+
+
+def is_watched(holder: object, step: str) -> bool:
+    """Not a model's parameters, buffers, layers or mode, which the program restores."""
+    return step[1:] not in _MODULES_OWN or Module not in type(holder).__mro__
 
 
 def _is_close(value: object, packages: set[str]) -> bool:
@@ -58,7 +87,8 @@ def _is_close(value: object, packages: set[str]) -> bool:
 
 def _may_be_a_cache(value: object) -> bool:
     """In an object from another of the project's files, which is often a copied tokenizer."""
-    return is_container(value) and not (_is_an_order(value) or numbers_its_keys(value))
+    is_long = issubclass(type(value), dict) and (length_of(value) or 0) > _SHORT_DICTIONARY
+    return is_long and not numbers_its_keys(value)
 
 
 def _packages_of(stream: object) -> set[str]:
@@ -75,7 +105,9 @@ def attributes_in(streams: Sequence[object]) -> dict[str, object]:
         for name, stream in _named(streams, told=told):
             packages = _packages_of(stream)
             for path, holder, is_own in _parts(stream, name):
-                held = attributes_of(holder) if is_own else ()
+                held = (
+                    (e for e in attributes_of(holder) if is_watched(holder, e[0])) if is_own else ()
+                )
                 if is_own and not _is_close(holder, packages):
                     held = (each for each in held if not _may_be_a_cache(each[1]))
                 found |= {path + k: v for k, v in held if not told or _is_an_order(v)}
@@ -105,6 +137,10 @@ def class_defaults(streams: Sequence[object]) -> Iterator[tuple[str, object]]:
         for kind in reversed(type(holder).__mro__):
             numbers = ((k, v) for k, v in vars(kind).items() if type(v) in (int, float))
             yield from ((f"{path}.{name}", mark_of(value)) for name, value in numbers)
+
+
+def is_of_a_told_stream(streams: Sequence[object], name: str) -> bool:
+    return any(name.startswith(f"{each}.") for each, _ in _named(streams, told=True))
 
 
 def shared_values(streams: Sequence[object]) -> dict[str, object]:

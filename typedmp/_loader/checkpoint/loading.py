@@ -11,6 +11,7 @@ from typedmp._loader.checkpoint import draws, fitting, reseeding
 from typedmp._loader.checkpoint.draws import KEPT, Generators
 from typedmp._loader.checkpoint.format import Saved, read
 from typedmp._loader.checkpoint.position import Position
+from typedmp._loader.checkpoint.putting_back import without_the_loops
 from typedmp._loader.checks.replay import ReplayDiffers
 from typedmp._loader.options import Options
 from typedmp._loader.plan import plan
@@ -64,6 +65,23 @@ def start_from(state: object, options: Options, *, strict: bool, has_run: bool) 
             generators, are_used_by_set_epoch=is_in_use, are_late=are_late
         ),
     )
+
+
+def with_streams_put_back(start: Start, options: Options) -> Start:
+    """Once a loaded position is between epochs. What the loop has set since the load stands."""
+    position = start.position
+    if not (start.loaded and position.carried):
+        return start
+    source = _source(options, position)
+    before, now = start.attributes, source.attributes_now(position)
+    if not position.running:
+        position = replace(position, carried=without_the_loops(position.carried, before, now))
+        source.put_back_early(position)
+        return replace(start, position=position, attributes=source.attributes_now(position))
+    # Unlike the training process's, workers' values are from before the loop's setup.
+    shards = without_the_loops(position.carried_in, before, now)[1:] if position.carried_in else ()
+    position = replace(position, carried_in=(*position.carried_in[:1], *shards))
+    return replace(start, position=position, attributes=before or now)
 
 
 def _numbers_to_put_back(saved: Position, options: Options, *, has_run: bool) -> list[int | None]:

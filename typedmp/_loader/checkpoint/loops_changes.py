@@ -4,15 +4,20 @@ A stream may hold the run's config or its count of steps, which a resume must no
 Reading happens inside `next()`, and the loop's step between two such calls.
 """
 
+import itertools
 import threading
 from collections.abc import Collection, Sequence
-
-from torch.utils.data import Dataset
+from concurrent.futures import Executor
 
 from typedmp._ipc import variables_of
-from typedmp._loader.checkpoint.carried import Carried, only_compared
-from typedmp._loader.checkpoint.holdings import holders_in
+from typedmp._loader.checkpoint.carried import Carried
+from typedmp._loader.checkpoint.flags import UNSURE, flagged
+from typedmp._loader.checkpoint.holdings import holders_in, is_watched
 from typedmp._loader.checkpoint.probes import Probes
+
+_MOST_OBJECTS = 128
+"""Only a stream of very many datasets has more."""
+_RUN_THREADS = threading.Thread, Executor
 
 
 class LoopsChanges:
@@ -20,8 +25,7 @@ class LoopsChanges:
 
     def __init__(self, streams: Sequence[object], earlier: Carried, on_threads: bool) -> None:
         """`earlier` is what the last epoch has left. `on_threads` is for thread workers."""
-        self._streams, self._unsure = streams, only_compared(earlier)
-        self._by_reading = earlier.keys() - self._unsure
+        self._streams, self._by_reading = streams, earlier.keys() - flagged(earlier, UNSURE)
         self._in_steps: set[str] = set()
         self._is_in_a_step = self._is_over = False
         self._threads, self._reads_on_threads = threading.active_count(), on_threads
@@ -45,16 +49,13 @@ class LoopsChanges:
         self._is_in_a_step, self._is_over, self._probes = False, True, Probes()
 
     def so_far(self) -> tuple[Collection[str], Collection[str]]:
-        """The attributes that only the loop has changed, and those that it or a thread has.
+        """The attributes that only the loop has changed, and those that reading has.
 
-        Where threads read on during a step, a dataset's own attributes are in neither.
+        Any other change may be either's: a thread reads on during steps, or no probe reaches it.
         """
         if self._is_in_a_step:
             self._note(self._probes.changed(), self._in_steps)
-        names = self._in_steps - self._by_reading
-        if not self._reads_on_threads:
-            return names, self._unsure
-        return (), self._unsure | {n for n in names if n.rpartition(".")[0] not in self._datasets}
+        return () if self._reads_on_threads else self._in_steps - self._by_reading, self._by_reading
 
     def _note(self, names: set[str], changed: set[str]) -> None:
         if names <= changed and names.isdisjoint(self._lead_to_others):
@@ -70,15 +71,17 @@ class LoopsChanges:
     def _find_attributes(self) -> None:
         # Not inside what reading replaces, such as a shard's reader, which must be free to die.
         replaced = tuple(name + step for name in self._by_reading for step in ".[")
-        found = holders_in(self._streams)
+        found = itertools.islice(holders_in(self._streams), _MOST_OBJECTS)
         holders = {path: each for path, each in found if not f"{path}.".startswith(replaced)}
         ids = set(map(id, holders.values()))
-        self._datasets = {path for path, each in holders.items() if Dataset in type(each).__mro__}
         self._probes, self._lead_to_others = Probes(), set[str]()
         for path, holder in holders.items():
             for step, variable in variables_of(holder):
                 if (name := path + step) in self._by_reading and not variable.is_table:
                     continue
+                if not is_watched(holder, step):
+                    continue
+                self._reads_on_threads |= issubclass(type(variable.get()), _RUN_THREADS)
                 if variable.is_table or id(variable.get()) in ids:
                     self._lead_to_others.add(name)
                 # What the loop changes may grow, or be a batch that must not be kept.

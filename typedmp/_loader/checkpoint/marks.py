@@ -7,19 +7,19 @@ import itertools
 import math
 import operator
 import sys
-from collections import deque
 from typing import IO, Any, TypeGuard
 
 import numpy as np
 import torch
 
+from typedmp._ipc import CONTAINERS, base_container, first_items
+
 LARGEST = 100_000
 """The most numbers and characters that a saved attribute may hold."""
 
 _SCALARS = (type(None), bool, int, float, str, bytes)
-_CONTAINERS: tuple[Any, ...] = (dict, list, tuple, set, deque)  # Any: their methods go unbound
-_WIDTHS = 1024, 8, 8
-"""How many items are compared, at each level of nesting."""
+_WIDEST, _ROOM = 1024, 8192
+"""How many items are compared: of one container, and of all at one level of nesting."""
 
 
 def type_of(value: object) -> Any:  # Any: so that checkers narrow nothing by it
@@ -27,31 +27,33 @@ def type_of(value: object) -> Any:  # Any: so that checkers narrow nothing by it
     return type(value)
 
 
-def _items_of(container: object) -> Any:  # Any: an iterator over whatever it holds
-    """None unless it is a container. It uses the base class's methods, and not the user's."""
-    if issubclass(type(container), dict):
-        return iter(_CONTAINERS[0].items(container))
-    base = next((each for each in _CONTAINERS if issubclass(type(container), each)), None)
-    return None if base is None else base.__iter__(container)
+def length_of(value: object) -> int | None:
+    """None unless it is a container. It uses the base class's method, and not the user's."""
+    base = base_container(value)
+    return None if base is None else int(base.__len__(value))
 
 
-def mark_of(value: Any, depth: int = 0) -> object:  # Any: any object at all
-    """Equal for equal plain data, as far as it looks. Other objects count by their identity."""
+def mark_of(value: Any, room: int = _ROOM, depth: int = 8) -> object:  # Any: any object at all
+    """Equal for equal plain data, as far as it looks. Other objects count by their identity.
+
+    The items of a container share its `room`, so that a short one is searched more deeply.
+    """
     kind = type_of(value)
     if kind in _SCALARS or np.generic in kind.__mro__:
         return kind, value if kind in (str, bytes) else repr(value)  # NaN is not equal to itself
-    if depth == len(_WIDTHS):
-        return kind
-    width = _WIDTHS[depth]
-    if (items := _items_of(value)) is not None:
-        length = operator.length_hint(items)
-        marks = [mark_of(each, depth + 1) for each in itertools.islice(items, width)]
-        return kind, length, sorted(marks, key=repr) if kind is set else marks
+    width = min(room, _WIDEST) if depth else 0
+    if (length := length_of(value)) is not None:
+        items = first_items(value, width)
+        left = room // max(len(items), 1)
+        marks = [mark_of(each, left, depth - 1) for each in items]
+        if dict in kind.__mro__:
+            marks += (mark_of(key, 1, 0) for key in first_items(value, width, keys=True))
+        return kind, length, sorted(marks, key=repr) if set in kind.__mro__ else marks
     if kind is np.ndarray and not value.dtype.hasobject:
-        return value.shape, value.flat[:width].tobytes()
+        return value.shape, value.flat[: max(width, 8)].tobytes()
     if kind is torch.Tensor and value.is_cpu:
         with contextlib.suppress(RuntimeError, NotImplementedError):  # It is not one dense block.
-            return value.shape, repr(value.view(-1)[:width].tolist())
+            return value.shape, repr(value.view(-1)[: max(width, 8)].tolist())
     return id(value)
 
 
@@ -69,11 +71,11 @@ def has_grown(before: Any, now: Any) -> bool:  # Any: marks, whose shapes differ
 
 def size_of_set(value: object) -> int | None:
     """None unless it is a set."""
-    return operator.length_hint(_items_of(value)) if issubclass(type(value), set) else None
+    return length_of(value) if issubclass(type(value), set) else None
 
 
 def is_container(value: object) -> bool:
-    return issubclass(type(value), (*_CONTAINERS, np.ndarray, torch.Tensor))
+    return issubclass(type(value), (*CONTAINERS, np.ndarray, torch.Tensor))
 
 
 def is_smaller(value: Any, most: int) -> bool:  # Any: any object at all
@@ -86,8 +88,11 @@ def is_smaller(value: Any, most: int) -> bool:  # Any: any object at all
             most -= math.prod(map(int, each.shape))
         elif kind in (str, bytes):
             most -= len(each)
-        else:
-            waiting += itertools.islice(_items_of(each) or (), most + 1)
+        elif kind not in _SCALARS and (length := length_of(each)):
+            if length > most:
+                return False
+            waiting += first_items(each, most + 1)
+            waiting += first_items(each, most + 1, keys=True) if issubclass(kind, dict) else ()
     return most >= 0
 
 

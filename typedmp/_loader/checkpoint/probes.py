@@ -1,7 +1,6 @@
 """Notices which of some variables have changed, quickly enough to ask twice for each batch."""
 
 import itertools
-from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from operator import call, is_not
@@ -10,11 +9,10 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from typedmp._ipc import Variable, attribute_paths
-from typedmp._loader.checkpoint.marks import is_another, is_container, type_of
-from typedmp._torch.tensors import counter_of_writes
+from typedmp._ipc import Variable, attribute_paths, base_container
+from typedmp._loader.checkpoint.marks import is_another, is_container, length_of, type_of
+from typedmp._torch.tensors import counter_of_writes, is_dense
 
-_CONTAINERS: tuple[Any, ...] = (dict, list, deque, set, tuple)  # Any: their methods go unbound
 _SHORT = 64
 """A longer container counts by its length, and a list also by its first items."""
 _MOST_PARTS = 16
@@ -36,7 +34,7 @@ class Probes:
     def add(self, name: str, variable: Variable, *, with_contents: bool) -> None:
         value = variable.get()
         if variable.is_table:
-            self._add_value(name, partial(_base_of(value).__len__, value))
+            self._add_value(name, partial(base_container(value).__len__, value))
             return
         self._bound[name] = len(self._values)
         self._add_value(name, variable.get)
@@ -44,8 +42,8 @@ class Probes:
             found = attribute_paths(value, into=lambda _, each: _is_short(each))
             for part in itertools.islice((e for _, e in found if is_container(e)), _MOST_PARTS):
                 self._add_contents(name, part)
-        elif _base_of(value) is not None:
-            self._add_value(name, lambda: _length(variable.get()))
+        elif base_container(value) is not None:
+            self._add_value(name, lambda: length_of(variable.get()))
 
     def changed(self) -> set[str]:
         """Since the last call."""
@@ -76,12 +74,14 @@ class Probes:
         self._values.append(get())
 
     def _add_contents(self, name: str, part: Any) -> None:  # Any: a container or an array
-        base = _base_of(part)
+        base = base_container(part)
         if type_of(part) is np.ndarray and part.size <= _SHORT:
             self._add_value(name, part.tobytes)
+        elif is_dense(part) and part.is_cpu and part.numel() <= _SHORT:
+            self._add_value(name, lambda: repr(part.tolist()))  # A write to `.data` is not counted.
         elif type_of(part) is torch.Tensor and (writes := counter_of_writes(part)) is not None:
             self._add_value(name, writes)
-        elif base not in (None, tuple):
+        elif base not in (None, tuple, frozenset):
             self._add_value(name, partial(base.__len__, part))
             if (copy := _copier(part)) is not None:
                 self._containers.append(name)
@@ -90,7 +90,7 @@ class Probes:
 
 
 def _copier(container: Any) -> Callable[[], Sequence[object]] | None:  # Any: any container
-    base, is_short = _base_of(container), _is_short(container)
+    base, is_short = base_container(container), _is_short(container)
     kinds = base.__mro__ if base else ()  # so that checkers narrow nothing by it
     if list in kinds:
         return partial(base.__getitem__, container, slice(_SHORT if is_short else 4))
@@ -103,13 +103,5 @@ def _differ_in_items(some: Iterable[object], others: Iterable[object]) -> bool:
     return any(map(is_not, some, others))
 
 
-def _base_of(value: object) -> Any:  # Any: one of `_CONTAINERS`, or None
-    return next((each for each in _CONTAINERS if each in type(value).__mro__), None)
-
-
-def _length(value: object) -> int | None:
-    return None if (base := _base_of(value)) is None else int(base.__len__(value))
-
-
 def _is_short(value: object) -> bool:
-    return (length := _length(value)) is not None and length <= _SHORT
+    return (length := length_of(value)) is not None and length <= _SHORT

@@ -20,9 +20,10 @@ class ReplayDiffers(StateError):
 
 def cannot_resume(name: str, cause: str) -> ReplayDiffers:
     return ReplayDiffers(
-        f"{name} cannot be put back in its place: {cause}. An exact resume needs seed=, and draws"
-        " from only the global generators or typedmp.rng(), or else state_dict and"
-        " load_state_dict. With strict_resume=False, the loader starts the next epoch instead"
+        f"{name} cannot be put back in its place: {cause}. Give it state_dict and"
+        " load_state_dict, or have its items follow from seed= alone, by drawing only from the"
+        " global generators or typedmp.rng(). With strict_resume=False, the loader starts the next"
+        " epoch instead"
     )
 
 

@@ -4,9 +4,10 @@ import contextlib
 from functools import partial
 
 from typedmp._engine import Fetcher, ShardPlace
-from typedmp._loader.checkpoint.carried import FindRemembered, ReportsCarried, StreamWatch, put_back
+from typedmp._loader.checkpoint.carried import FindRemembered, ReportsCarried, StreamWatch
 from typedmp._loader.checkpoint.holdings import remembered_by_functions
 from typedmp._loader.checkpoint.own_state import keeps_state
+from typedmp._loader.checkpoint.putting_back import put_back
 from typedmp._loader.checkpoint.shards import ShardState
 from typedmp._loader.fetchers.concurrent import ConcurrentFetcher
 from typedmp._loader.fetchers.draws import (
@@ -65,7 +66,7 @@ def _open_stream(replica: Replica, orders: Orders, place: ShardPlace) -> Fetcher
         put_back(streams, remembered, state.carried)
     if not keeps_state(dataset):  # First, so that the program's own changes do not count.
         replica.catch_up(orders, place)
-    watch = StreamWatch(streams, remembered, state.carried or ())
+    watch = StreamWatch(streams, remembered, state.carried or {})
     # A worker's shards share one pipe, and on a resume a named source may have another place.
     is_shared = is_pipe and (len(plan.shards) > 1 or loadable(dataset).has_names())
     return ReportsCarried(opener(replica, orders, place), watch, with_values=not is_shared)

@@ -2,7 +2,7 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import replace
 from typing import Any, TypeAlias, cast
 
@@ -12,6 +12,7 @@ from typedmp._loader.checkpoint.draws import Generators
 from typedmp._loader.checkpoint.format import Signature
 from typedmp._loader.checkpoint.frozen import Frozen
 from typedmp._loader.checkpoint.position import CurrentState, Position
+from typedmp._loader.checkpoint.putting_back import Held
 from typedmp._loader.checkpoint.shards import ShardState
 from typedmp._loader.options import Options
 from typedmp._loader.plan import EpochPlan, saved_by_this_rank
@@ -110,6 +111,14 @@ class Source(ABC):
                 self.bring_to(self.options.dataset, saved.dataset)
         if self.tracks_shards and saved.shards and len(saved.shards) == len(self.states):
             self.states = [ShardState.load(each, trust_own=is_ours) for each in saved.shards]
+
+    def attributes_now(self, saved: Position) -> Mapping[str, Held]:
+        """Stand-ins for the attributes of streams that the position would put back."""
+        return {}
+
+    def put_back_early(self, saved: Position) -> None:
+        """Those attributes, between epochs, so that the loop can then set the next epoch up."""
+        return
 
     def indexed_data(self) -> Sequence[object]:
         """What its positions refer to. Not a dataset with a state, which may restore its lists."""

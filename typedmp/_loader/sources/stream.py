@@ -1,19 +1,22 @@
 """What iterable datasets and pipes share: tasks that say "your next batch, of this size"."""
 
+import contextlib
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 
 from typedmp._engine import Epoch, Task
 from typedmp._loader import epoch_numbers
-from typedmp._loader.checkpoint import carried
+from typedmp._loader.checkpoint import carried, putting_back
 from typedmp._loader.checkpoint.draws import Generators
-from typedmp._loader.checkpoint.holdings import holders_in
+from typedmp._loader.checkpoint.holdings import holders_in, is_of_a_told_stream
 from typedmp._loader.checkpoint.loops_changes import LoopsChanges
 from typedmp._loader.checkpoint.position import Position
+from typedmp._loader.checkpoint.putting_back import Held
 from typedmp._loader.checkpoint.shards import ShardState
+from typedmp._loader.checks.replay import ReplayDiffers
 from typedmp._loader.options import Options
 from typedmp._loader.plan import EpochPlan, saved_by_this_rank
 from typedmp._loader.sources.base import Source, length_or_none
@@ -55,6 +58,24 @@ class StreamSource(Source, ABC):
             is_same = self.options.keeps_workers and len(shards) == len(self.states)
             self._take_over([here, *(shards if is_same else ())])
 
+    def attributes_now(self, saved: Position) -> Mapping[str, Held]:
+        streams = self.streams()
+        names = [n for n in chain(*saved.carried) if not is_of_a_told_stream(streams, n)]
+        return putting_back.as_they_are(streams, self.remembered, names)
+
+    def put_back_early(self, saved: Position) -> None:
+        streams = self.streams()
+        if saved.carried and self._are_ours(saved, saved.carried):
+            here = {
+                k: v for k, v in saved.carried[0].items() if not is_of_a_told_stream(streams, k)
+            }
+            with contextlib.suppress(ReplayDiffers):  # The program may yet set the stream up.
+                putting_back.put_back(streams, self.remembered, here)
+
+    def _are_ours(self, saved: Position, found: Sequence[carried.Carried]) -> bool:
+        fits = not any(found[1:]) or len(found) - 1 == len(self.states)
+        return fits and saved_by_this_rank(self.options, saved)
+
     def restore(self, saved: Position) -> None:
         super().restore(saved)
         if not (found := saved.carried_in if saved.running else saved.carried):
@@ -63,18 +84,20 @@ class StreamSource(Source, ABC):
         is_untold = None not in numbers and numbers == saved.last_set_epochs
         anew = () if is_untold else rewritten_by_set_epoch(self.streams(), saved.epoch)
         found = tuple({k: v for k, v in each.items() if k not in anew} for each in found)
-        fits = not any(found[1:]) or len(found) - 1 == len(self.states)
-        are_ours = fits and saved_by_this_rank(self.options, saved)
+        are_ours, at_save = self._are_ours(saved, found), saved.carried[0] if saved.carried else {}
         streams, remembered = self.streams(), self.remembered
         lost: Iterator[Iterable[str]]
         if saved.running:  # A stream's replay shows whether its own changes matter.
-            at_save = saved.carried[0] if saved.carried else {}
-            lost = (carried.lost_sets(remembered(), each, at_save) for each in found)
+            lost = (putting_back.lost_sets(remembered(), each, at_save) for each in found)
         else:
-            lost = (carried.beyond_repair(streams, remembered, e) if are_ours else e for e in found)
-        carried.refuse(chain.from_iterable(lost))
+            lost = (
+                putting_back.beyond_repair(streams, remembered, e) if are_ours else e for e in found
+            )
+        putting_back.refuse(chain.from_iterable(lost))
         if are_ours:
-            carried.put_back(streams, remembered, found[0])
+            left = putting_back.restored_by_the_program(streams, at_save)
+            here = {name: value for name, value in found[0].items() if name not in left}
+            putting_back.put_back(streams, remembered, here)
             self._take_over(found)
 
     def begin(self, plan: EpochPlan, changes: Sequence[Change]) -> None:
@@ -98,6 +121,10 @@ class StreamSource(Source, ABC):
         if epoch is None:
             return position
         now, before = tuple(self._carried(epoch)), self._carried_in if position.running else ()
+        if position.running and self._watch is not None and self.keeps_its_streams:
+            here, *shards = before or [carried.Carried()]
+            if numbers := self._watch.numbers_at_start(now[0]):
+                before = (numbers | here, *shards)
         return replace(position, carried=now if any(now) else (), carried_in=before)
 
     def _take_over(self, found: Sequence[carried.Carried]) -> None:
@@ -109,8 +136,8 @@ class StreamSource(Source, ABC):
         states: Sequence[ShardState] = epoch.scheduler.undelivered().states
         if self._watch is None or any(each.own for each in states):
             return [{}]  # A stream whose iterator keeps a state is restored through that.
-        loops, unsure = self._loops_changes.so_far() if self._loops_changes else ((), ())
-        here = {k: v for k, v in self._watch.carried(unsure).items() if k not in loops}
+        loops, by_reading = self._loops_changes.so_far() if self._loops_changes else ((), None)
+        here = self._watch.carried(loops, by_reading)
         shards = (each.carried or carried.Carried() for each in states)
         if here and not self.keeps_its_streams:
             remembered = self.remembered()

@@ -39,16 +39,19 @@ class _Hooks:
             ours = (key for key in checkpoint if str(key).startswith(("loops", "typedmp_")))
             self._loaded = {key: checkpoint[key] for key in ours}
             if "typedmp" in sys.modules:
-                from typedmp.integrations._lightning.fitting import Loaded
+                from typedmp.integrations._lightning.our_part import OurPart
+                from typedmp.integrations._lightning.resuming import hold_back_states
 
-                Loaded.of(checkpoint).hold_back(trainer)
+                hold_back_states(trainer.fit_loop, OurPart.of(checkpoint))
 
     def on_train_start(self, trainer: Any, module: object) -> None:
-        loaded, self._loaded, self._fitting = self._loaded, None, None
+        loaded, self._loaded = self._loaded, None
         if "typedmp" in sys.modules:
-            from typedmp.integrations._lightning.fitting import Fitting, Loaded
+            from typedmp.integrations._lightning.fitting import Fitting
+            from typedmp.integrations._lightning.our_part import OurPart
 
-            self._fitting = Fitting(trainer, Loaded.of(loaded or {}))
+            last = self._fitting if loaded is None else None
+            self._fitting = Fitting(trainer, OurPart.of(loaded or {}), last)
             self._fitting.start()
 
     def on_validation_start(self, *_: object) -> None:
@@ -78,7 +81,11 @@ class _Hooks:
             let_error_through(trainer.fit_loop)
 
     def on_save_checkpoint(self, trainer: Any, module: object, checkpoint: dict[str, Any]) -> None:
-        if self._fitting is not None:
+        if self._loaded is not None and "typedmp" in sys.modules:  # as when no step was left
+            from typedmp.integrations._lightning.our_part import OurPart
+
+            OurPart.of(self._loaded).write(checkpoint)
+        elif self._fitting is not None:
             self._fitting.save(checkpoint)
 
     def __reduce__(self) -> tuple[Callable[[str], object], tuple[str]]:

@@ -1,7 +1,10 @@
 """What `on_train_epoch_start` has set in the data holds after a resume, or that is refused."""
 
+import functools
+import operator
 import threading
 
+import numpy as np
 import pytest
 import torch
 
@@ -26,6 +29,7 @@ class Curriculum(Plain):
     def __init__(self):
         super().__init__(STEPS)
         self.size, self.config, self.transform = (1, 1), {"offset": 0}, Scale(1)
+        self.mined = self.shard = None
         self.steps, self.log, self.handle, self.is_open = 0, [], None, False
 
     def __getitem__(self, index):
@@ -49,7 +53,6 @@ HOOKS = {
     "in a transform": lambda data, epoch: setattr(data.transform, "factor", epoch),
     "once": lambda data, epoch: epoch == 1 and setattr(data, "level", 5),
     "step by step": lambda data, _: setattr(data, "level", data.level + 1),
-    "a log and a look": lambda data, epoch: data.log.append((epoch, data[0], object())),
 }
 
 
@@ -82,10 +85,86 @@ def test_another_transform_is_refused_unless_the_program_sets_it(tmp_path):
 
     whole, in_mid_epoch = run(replace, callbacks=[saver(tmp_path, "steps")]), STEPS + 2
     path = tmp_path / f"step={in_mid_epoch}.ckpt"
-    with pytest.raises(typedmp.StateError, match=r"had set dataset\.transform .* on_train_start"):
+    with pytest.raises(typedmp.StateError, match=r"dataset\.transform.* on_train_start"):
         run(replace, path)
     assert run(replace, path, hooks=("on_train_start", "on_train_epoch_start")) == whole[6:]
     assert run(replace, tmp_path / f"step={STEPS}.ckpt") == whole[STEPS:]
+
+
+def scaling_by(factor):
+    return lambda number: number * factor
+
+
+def look_at_a_shard(data, epoch):
+    data.level, data.shard = epoch + 1, np.arange(3) + epoch
+
+
+OTHER_CHANGES = {
+    "closure": lambda data, epoch: setattr(data, "transform", scaling_by(epoch)),
+    "partial": lambda data, n: setattr(data, "transform", functools.partial(operator.mul, n)),
+    "list": lambda data, epoch: data.log.append(epoch),
+    "array from None": lambda data, epoch: setattr(data, "mined", np.arange(2000) + epoch),
+    "a cache and its key": look_at_a_shard,
+}
+
+
+@pytest.mark.parametrize("hook", OTHER_CHANGES.values(), ids=OTHER_CHANGES)
+def test_any_other_change_is_refused_in_mid_epoch_and_nothing_is_set(tmp_path, hook):
+    run(hook, callbacks=[saver(tmp_path, "steps")])
+    loader = typedmp.DataLoader(Curriculum(), shuffle=True, seed=0)
+    with pytest.raises(typedmp.StateError, match="on_train_epoch_start had changed"):
+        run(hook, tmp_path / f"step={STEPS + 2}.ckpt", loader)
+    assert loader.dataset.level == 0
+
+
+def test_between_epochs_a_hook_may_assign_it_anew(tmp_path):
+    def choose(data, epoch):
+        data.log, data.transform = [epoch % 2, 5], steps[epoch % 2]
+
+    steps, both = (Scale(1), Scale(2)), ("on_train_start", "on_train_epoch_start")
+    whole = run(choose, callbacks=[saver(tmp_path)])
+    for step in (STEPS, 2 * STEPS):
+        assert run(choose, tmp_path / f"step={step}.ckpt") == whole[step:]
+        assert run(choose, tmp_path / f"step={step}.ckpt", hooks=both) == whole[step:]
+
+
+def test_a_buffer_that_the_hook_empties_and_the_program_restores_is_left_alone(tmp_path):
+    class Model(models.Recorder):
+        def on_train_epoch_start(self):
+            loader.dataset.log = []
+
+        def on_after_backward(self):
+            loader.dataset.log.append(self.global_step)
+
+    loader = typedmp.DataLoader(Curriculum(), seed=0)
+    fit(loader, None, Model(), callbacks=[saver(tmp_path, "steps")])
+    loader = typedmp.DataLoader(Curriculum(), seed=0)
+    loader.dataset.log = [12, 13]
+    fit(loader, tmp_path / "step=14.ckpt", Model())
+    assert loader.dataset.log == [12, 13, 14, 15]
+
+
+def test_a_samplers_attribute_is_put_back_beside_its_epoch(tmp_path):
+    class Shifted(torch.utils.data.DistributedSampler):
+        shift = 0
+
+        def __iter__(self):
+            return ((index + self.shift) % STEPS for index in super().__iter__())
+
+    def shifted(resume=None, **options):
+        sampler = Shifted(data := Curriculum(), 1, 0)
+        loader = typedmp.DataLoader(data, sampler=sampler, seed=0)
+        return run(lambda _, n: n == 1 and setattr(sampler, "shift", 1), resume, loader, **options)
+
+    whole = shifted(callbacks=[saver(tmp_path, "steps")])
+    for step in (2 * STEPS, 2 * STEPS + 2):
+        assert shifted(tmp_path / f"step={step}.ckpt") == whole[step:]
+
+
+def test_a_value_outlasts_a_reload_that_keeps_the_dataset(tmp_path):
+    reloaded = functools.partial(run, HOOKS["once"], reload_dataloaders_every_n_epochs=1)
+    whole = reloaded(callbacks=[saver(tmp_path)])
+    assert reloaded(tmp_path / f"step={2 * STEPS}.ckpt") == whole[2 * STEPS :]
 
 
 def test_a_transform_that_an_earlier_epoch_has_replaced_is_refused(tmp_path):
@@ -93,7 +172,7 @@ def test_a_transform_that_an_earlier_epoch_has_replaced_is_refused(tmp_path):
         data.transform = Scale(2) if epoch == 1 else data.transform
 
     run(replace_once, callbacks=[saver(tmp_path)])
-    with pytest.raises(typedmp.StateError, match=r"had set dataset\.transform"):
+    with pytest.raises(typedmp.StateError, match=r"had changed dataset\.transform"):
         run(replace_once, tmp_path / f"step={2 * STEPS}.ckpt")
 
 

@@ -52,6 +52,40 @@ def test_the_rest_of_the_epoch_comes_first(tmp_path, loader, saved, stop, step, 
     assert (stopped.seen + resumed.seen, resumed.weight) == (whole.seen, whole.weight)
 
 
+@pytest.mark.parametrize("between", ["test", "a relaunch"])
+def test_a_checkpoint_after_more_than_the_fit(tmp_path, between):
+    path, trainer = tmp_path / "last.ckpt", make_trainer(max_steps=8)
+    trainer.fit(model := models.Recorder(), without_a_length())
+    if between == "test":
+        trainer.test(model, typedmp.DataLoader(Noisy(4)), verbose=False)
+    else:
+        trainer.save_checkpoint(path)
+        (trainer := make_trainer(max_steps=8)).fit(model, without_a_length(), ckpt_path=path)
+    trainer.save_checkpoint(path)
+    assert fit(without_a_length(), resume=path).seen == fit(without_a_length()).seen[8:]
+
+
+def test_a_stop_before_an_epochs_first_step(tmp_path):
+    class Stops(lightning.Callback):
+        def on_train_epoch_start(self, trainer, _):
+            trainer.should_stop = trainer.current_epoch == 1
+
+    for loader in LOADERS.values():
+        (trainer := make_trainer([Stops()])).fit(models.Recorder(), loader())
+        trainer.save_checkpoint(tmp_path / "last.ckpt")
+        assert fit(loader(), resume=tmp_path / "last.ckpt").seen == fit(loader()).seen[6:]
+
+
+def test_the_validation_at_a_stop_uses_up_no_draws(tmp_path):
+    def validated(callbacks=(), resume=None):
+        trainer, model = make_trainer(callbacks, limit_val_batches=1), models.Recorder()
+        trainer.fit(model, LOADERS["map"](), typedmp.DataLoader(Noisy(4), seed=0), ckpt_path=resume)
+        return model.evaluated
+
+    validated([stopper(8), saver(tmp_path)])
+    assert validated(resume=tmp_path / "step=8.ckpt") == validated()[1:]
+
+
 def test_the_stopped_epochs_last_hook_leaves_no_trace(tmp_path):
     class Model(models.Recorder):
         def on_train_epoch_end(self):

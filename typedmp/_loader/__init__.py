@@ -3,7 +3,6 @@
 from typedmp._loader.annotations import AddedKeywords, Batches, LoaderOptions
 from typedmp._loader.checkpoint.format import read as read_state
 from typedmp._loader.checkpoint.format import write as write_state
-from typedmp._loader.checkpoint.marks import is_another
 from typedmp._loader.checkpoint.own_state import (
     FAILURE,
     keeps_state,
@@ -13,7 +12,7 @@ from typedmp._loader.checkpoint.own_state import (
     snapshot_from_plain,
     snapshot_to_plain,
 )
-from typedmp._loader.checkpoint.plain import from_plain, to_plain, to_plain_if_small
+from typedmp._loader.checkpoint.plain import from_plain, to_plain
 from typedmp._loader.checkpoint.position import Progress
 from typedmp._loader.checks.replay import ReplayDiffers, cannot_resume
 from typedmp._loader.core import LoaderCore, set_options, state_of
@@ -28,6 +27,7 @@ from typedmp._loader.sources.kinds import check as check_options
 from typedmp._loader.sources.sampling import is_foreign
 from typedmp._loader.variables.search import Variables, containers_of
 from typedmp._loader.variables.trial import DependsOnEarlierCalls, copy_of_item
+from typedmp._loader.variables.values import mark_of as mark_of_variable
 from typedmp._loader.variables.watch import trial_of
 
 __all__ = [
@@ -48,11 +48,11 @@ __all__ = [
     "containers_of",
     "copy_of_item",
     "from_plain",
-    "is_another",
     "is_foreign",
     "keeps_state",
     "kind_of",
     "listeners",
+    "mark_of_variable",
     "pause_after",
     "put_back_epochs",
     "read_epochs",
@@ -67,7 +67,6 @@ __all__ = [
     "snapshot_to_plain",
     "state_of",
     "to_plain",
-    "to_plain_if_small",
     "trial_of",
     "write_state",
 ]

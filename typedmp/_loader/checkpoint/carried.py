@@ -28,12 +28,13 @@ from typedmp._loader.checkpoint.marks import (
     is_at_either_end,
     is_container,
     is_open_file,
+    is_smaller,
     is_unfinished,
     mark_of,
     offset_of,
     size_of_set,
 )
-from typedmp._loader.checkpoint.plain import to_plain, to_plain_if_small
+from typedmp._loader.checkpoint.plain import from_plain, to_plain
 from typedmp._random import KeptGenerator, state_digest
 
 Carried: TypeAlias = dict[str, Plain]
@@ -180,8 +181,10 @@ def stored_form(value: object) -> Plain:
     if libraries := [each.__module__ for each in GENERATORS if issubclass(type(value), each)]:
         with contextlib.suppress(NotImplementedError):  # `SystemRandom` has no state.
             return to_plain([libraries[0].split(".")[0], KeptGenerator("", value).get_state()])
-    elif not isinstance(mark_of(value), int):
-        return to_plain_if_small(value, LARGEST)
+    elif is_smaller(value, LARGEST) and not isinstance(mark_of(value), int):
+        with contextlib.suppress(TypeError, RuntimeError):
+            stored = to_plain([value])
+            return stored if type(from_plain(stored)[0]) is type(value) else None
     return None
 
 

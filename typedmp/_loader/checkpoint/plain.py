@@ -1,7 +1,6 @@
 """Other people's state as plain data and back, so that any checkpoint reader opens it."""
 
 import base64
-import contextlib
 import datetime
 import decimal
 import fractions
@@ -16,7 +15,6 @@ import torch
 from numpy.typing import NDArray
 
 from typedmp._engine import Plain
-from typedmp._loader.checkpoint.marks import is_smaller
 
 _TAG = "__type__"
 _FACTORIES: dict[str, type] = {kind.__name__: kind for kind in (int, float, str, list, dict, set)}
@@ -49,15 +47,6 @@ def to_plain(value: Any) -> Plain:  # Any: its structure is discovered as it is 
         return {key: to_plain(item) for key, item in value.items()}
     name, content = _take_apart(kind, value)
     return {_TAG: name, "value": to_plain(content)}
-
-
-def to_plain_if_small(value: object, most: int) -> Plain:
-    """`[value]`, if it holds at most that many values and comes back as its own type. Else None."""
-    if is_smaller(value, most):
-        with contextlib.suppress(TypeError, RuntimeError):
-            stored = to_plain([value])
-            return stored if type(from_plain(stored)[0]) is type(value) else None
-    return None
 
 
 def _take_apart(kind: type, value: Any) -> tuple[str, object]:

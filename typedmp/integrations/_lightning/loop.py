@@ -41,6 +41,7 @@ def once_before(loop: Any, method: str, action: Callable[[], object]) -> None:
 
 def drop_waiting_actions(loop: Any) -> None:
     """Or they would wait for the next `fit`."""
+    loop.epoch_progress.__dict__.pop("increment_ready", None)
     for method in ("on_advance_start", "on_advance_end"):
         loop.__dict__.pop(method, None)
     loop.epoch_loop.__dict__.pop("on_run_start", None)

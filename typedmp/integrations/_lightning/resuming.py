@@ -21,6 +21,7 @@ from typedmp.integrations._lightning.loop import (
     ours_with_states,
     unfinished_steps,
 )
+from typedmp.integrations._lightning.our_part import OurPart
 from typedmp.integrations._lightning.settings import Settings
 
 # Any, throughout: Lightning's loop is private, and a state is plain data of mixed types.
@@ -37,8 +38,8 @@ class Resuming:
         self._settings = settings
         self._reloads_every: int = trainer.reload_dataloaders_every_n_epochs
         self._finishes_an_old_epoch = False
-        self.pending_states: list[Any] | None = None
-        """What a checkpoint has to hold until they are loaded."""
+        self.is_pending = False
+        """Whether the states are yet to be loaded."""
 
     def start(self, *, precedes_the_last_hook: bool) -> None:
         """That is whether a callback saved before the module's `on_train_epoch_end`."""
@@ -59,11 +60,11 @@ class Resuming:
             place = partial(self._at_the_next_epoch, is_after_a_step or precedes_the_last_hook)
 
         def when_training_has_started() -> None:
-            self.pending_states = None
+            self.is_pending = False
             place()
 
         # Not yet, or a look at a batch in `on_train_start` would use up the resumed epoch.
-        self.pending_states = self._states
+        self.is_pending = bool(self._states)
         once_before(loop, "on_advance_start", when_training_has_started)
 
     def start_epoch(self, epoch: int) -> None:
@@ -100,7 +101,7 @@ class Resuming:
 
         if comes_late:
             go_on()
-            self._settings.put_back(hook_comes_next=False)
+            self._settings.put_back(hook_comes_next=True)  # This epoch's workers do not see them.
             once_before(loop.epoch_loop, "on_run_start", set_epochs.keeping_draws(loop))
         else:
             once_before(loop.epoch_loop, "on_run_start", go_on)
@@ -137,22 +138,23 @@ class Resuming:
     def _load_those_that_fit(self) -> None:
         """Between two epochs a program may change its data. The epoch's number is then enough."""
         every, epoch = self._reloads_every, self._loop.epoch_progress.current.processed
-        if every and epoch % every == 0:
-            return  # The run that saved would have begun this epoch with new loaders.
-        for loader, state in ours_with_states(self._loop, self._states):
+        # The run that saved would then have begun this epoch with new loaders.
+        reloads = bool(every) and epoch % every == 0
+        for loader, state in () if reloads else ours_with_states(self._loop, self._states):
             _load_if_it_fits(loader, state)
-        self._settings.put_back(hook_comes_next=True)
+        if not reloads or self._settings.outlast_reloads:
+            self._settings.put_back(hook_comes_next=True)
 
 
-def hold_back_states(loop: Any, states: list[Any], *, has_settings: bool) -> None:
+def hold_back_states(loop: Any, loaded: OurPart) -> None:
     """Until Lightning has called `set_epoch` on a user's sampler, and settings are put back."""
 
     def load() -> None:
         del loop._load_combined_loader_states
-        if not (has_settings or set_epochs.are_awaited(loop)):
+        if not (loaded.settings or set_epochs.are_awaited(loop)):
             loop._load_combined_loader_states()
 
-    if any(isinstance(each, dict) and "typedmp_format" in each for each in states):
+    if loaded.our_states:
         loop._load_combined_loader_states = load
 
 

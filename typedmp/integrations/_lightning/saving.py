@@ -1,12 +1,7 @@
 """Has a checkpoint hold each loader's position after the last batch that was trained on."""
 
-import contextlib
-import copy
 from typing import Any
 
-import torch.distributed
-
-from typedmp._errors import StateError
 from typedmp._loader import Options, read_state, state_of
 from typedmp.integrations._lightning import looks
 from typedmp.integrations._lightning.loop import Loader, ours, ours_with_states, unfinished_steps
@@ -22,27 +17,12 @@ class Saving:
         self._epochs_ended: int | None = None
         self._after_a_fetch: dict[int, object] = {}
         """Where each of several loaders was when all had last given a batch."""
-        self._at_the_stop: list[Any] | None = None
-        """The loaders' states, if training has been stopped in mid-epoch."""
 
     def note_fetch(self, trainer: Any) -> None:
-        self._at_the_stop = None
         for loader in (loaders := ours(trainer.fit_loop)):
             state_of(loader).note_training_step()
         if len(getattr(trainer.fit_loop._combined_loader, "flattened", ())) > 1:
             self._after_a_fetch = {id(each): state_of(each).progress() for each in loaders}
-
-    def end_steps(self, trainer: Any) -> None:
-        """Lightning counts an epoch that a stop has cut short as done, and would not resume it."""
-        loop, self._at_the_stop = trainer.fit_loop, None
-        steps = loop.epoch_loop.batch_progress
-        is_stopped = trainer.should_stop or 0 <= trainer.max_steps <= trainer.global_step
-        if is_stopped and steps.current.ready and not loop.epoch_loop._num_ready_batches_reached():
-            with contextlib.suppress(StateError):  # A checkpoint will raise it, if one is written.
-                states = self._corrected(loop, loop._combined_loader._state_dicts())
-                saved = (state for _, state in ours_with_states(loop, states))
-                if any(state.get("position", {}).get("running") for state in saved):
-                    self._at_the_stop = states
 
     def end_epoch(self, trainer: Any) -> None:
         """Lightning calls this after the program's callbacks, and before its module's hook."""
@@ -52,7 +32,7 @@ class Saving:
         """Whether an epoch is ending, and the module's `on_train_epoch_end` is still to come."""
         count = trainer.fit_loop.epoch_progress.total
         is_ending = count.processed > count.completed and count.processed != self._epochs_ended
-        return bool(is_ending and ours(trainer.fit_loop) and self._at_the_stop is None)
+        return bool(is_ending and ours(trainer.fit_loop))
 
     def end(self, trainer: Any) -> None:
         """A program may save after `fit`, when Lightning has dropped what it had read ahead."""
@@ -60,24 +40,7 @@ class Saving:
             self._unused_at_the_end = self._unused_batches(trainer.fit_loop)
             looks.end(trainer.fit_loop)
 
-    def save(self, trainer: Any, checkpoint: dict[str, Any]) -> None:
-        """Lightning writes only the first rank's checkpoint, so that needs every rank's state."""
-        loop = trainer.fit_loop
-        if not ours(loop):
-            return
-        saved = checkpoint["loops"]["fit_loop"]
-        if self._at_the_stop is None:
-            states = self._corrected(loop, saved["state_dict"]["combined_loader"])
-        else:
-            states = saved["state_dict"]["combined_loader"] = copy.deepcopy(self._at_the_stop)
-            for count in saved["epoch_progress"].values():
-                count["processed"] = count["completed"] = count["processed"] - 1
-            checkpoint["epoch"] = saved["epoch_progress"]["current"]["processed"]
-        for _, state in ours_with_states(loop, states):
-            if "ranks" in state and torch.distributed.is_initialized() and trainer.world_size > 1:
-                state["ranks"] = _of_all_ranks(state["ranks"])
-
-    def _corrected(self, loop: Any, states: list[Any]) -> list[Any]:
+    def corrected(self, loop: Any, states: list[Any]) -> list[Any]:
         """For looks, and for batches that Lightning has read ahead."""
         looked_at = looks.take_back(loop)
         for loader, state in ours_with_states(loop, states):
@@ -122,13 +85,13 @@ class Saving:
         return max(held, int(fetcher.fetched - loop.epoch_loop.batch_progress.current.processed))
 
 
+def is_cut_short(trainer: Any) -> bool:
+    """Whether a stop is ending the epoch before its last batch."""
+    is_stopped = trainer.should_stop or 0 <= trainer.max_steps <= trainer.global_step
+    return bool(is_stopped and not trainer.fit_loop.epoch_loop._num_ready_batches_reached())
+
+
 def _state_behind(loader: Loader, batches: int, loop: Any) -> dict[str, object]:
     """Before an epoch's first step, that is the epoch's start, and not the end of the last."""
     options, has_begun = Options.of(loader), loop.epoch_loop.batch_progress.current.processed
     return state_of(loader).save(lambda: options, batches, in_this_epoch=not has_begun)
-
-
-def _of_all_ranks(own: dict[str, str | None]) -> dict[str, str | None]:
-    everyone = [own] * torch.distributed.get_world_size()
-    torch.distributed.all_gather_object(everyone, own)  # pyright: ignore[reportUnknownMemberType]  # torch leaves it untyped
-    return {rank: text for each in everyone for rank, text in each.items() if text is not None}

@@ -20,11 +20,14 @@ class Validation:
         self._saved = saved
         self._last_step: int | None = None
         self._made_in: float = 0
+        self._is_for_a_stop = False
+        """Whether the last one would not have run, had training gone on."""
 
     def start(self, trainer: Any) -> None:
         if not trainer.validating or trainer.state.fn != "fit":
             return
         saved, self._saved = self._saved, None
+        self._is_for_a_stop = trainer.should_stop and not _is_on_schedule(trainer)
         self._last_step = trainer.fit_loop.epoch_loop.batch_progress.total.ready
         loop = trainer.fit_loop.epoch_loop.val_loop
         made_in, self._made_in = self._made_in, loop._last_val_dl_reload_epoch
@@ -52,7 +55,7 @@ class Validation:
         step = trainer.fit_loop.epoch_loop.batch_progress.total.ready
         saved: dict[str, Any] = self._saved or {
             "epochs": {n: state_of(each).next.position.epoch for n, each in _seeded(loop).items()},
-            "skipped": 0,
+            "skipped": -int(self._is_for_a_stop),
             "step": self._last_step,
             "made_in": max(loop._last_val_dl_reload_epoch, 0),
         }
@@ -74,10 +77,18 @@ def _is_reloaded(trainer: Any, saved: dict[str, Any]) -> bool:
 
 
 def _is_due(trainer: Any) -> bool:
-    loop, fetcher = trainer.fit_loop.epoch_loop, trainer.fit_loop._data_fetcher
-    steps = loop.batch_progress.total
-    has_stepped = fetcher is not None and steps.processed > steps.completed
-    return bool(has_stepped and loop._should_check_val_fx(fetcher))
+    steps = trainer.fit_loop.epoch_loop.batch_progress.total
+    has_stepped = trainer.fit_loop._data_fetcher is not None and steps.processed > steps.completed
+    return bool(has_stepped and _is_on_schedule(trainer))
+
+
+def _is_on_schedule(trainer: Any) -> bool:
+    """Lightning also validates after any step at which it is asked to stop."""
+    loop, should_stop, trainer.should_stop = trainer.fit_loop, trainer.should_stop, False
+    try:
+        return bool(loop.epoch_loop._should_check_val_fx(loop._data_fetcher))
+    finally:
+        trainer.should_stop = should_stop
 
 
 def _seeded(loop: Any) -> dict[int, LoaderCore[object, object]]:

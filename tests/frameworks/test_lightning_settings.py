@@ -1,16 +1,20 @@
 """What `on_train_epoch_start` has set in the data holds after a resume, or that is refused."""
 
 import functools
+import io
 import operator
+import pickle
+import random
 import threading
 
 import numpy as np
 import pytest
 import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import typedmp
 from tests.forked_ranks import on_ranks
-from tests.frameworks.lightning_runs import models, saver
+from tests.frameworks.lightning_runs import make_trainer, models, saver
 from tests.frameworks.support import Plain, ignore_framework_warnings
 from tests.frameworks.test_told_samplers import STEPS, fit
 
@@ -126,6 +130,48 @@ def test_between_epochs_a_hook_may_assign_it_anew(tmp_path):
     for step in (STEPS, 2 * STEPS):
         assert run(choose, tmp_path / f"step={step}.ckpt") == whole[step:]
         assert run(choose, tmp_path / f"step={step}.ckpt", hooks=both) == whole[step:]
+
+
+def test_a_file_that_a_look_opens_is_no_change(tmp_path):
+    def look(data, _):
+        if data.shard is None:
+            data.shard, data.opened_by = io.BytesIO(), id(data)
+
+    whole = run(look, callbacks=[saver(tmp_path, "steps")])
+    assert run(look, tmp_path / "step=6.ckpt") == whole[6:]
+
+
+@pytest.mark.parametrize("step", [2, 6, 8])
+def test_a_generator_that_on_train_start_gives_a_stream_goes_on(tmp_path, step):
+    class Draws(torch.utils.data.IterableDataset):
+        def __len__(self):
+            return STEPS
+
+        def __iter__(self):
+            for index in range(STEPS):
+                yield {"index": index, "noise": self.generator.random()}
+
+    class Model(models.Recorder):
+        def on_train_start(self):
+            self.trainer.train_dataloader.dataset.generator = random.Random(1)
+
+    def drawn(resume=None, **options):
+        (stream := Draws()).generator = random.Random(1)
+        return fit(typedmp.DataLoader(stream, seed=0), resume, Model(), **options)
+
+    whole = drawn(callbacks=[saver(tmp_path, "steps")])
+    assert drawn(tmp_path / f"step={step}.ckpt") == whole[step:]
+
+
+def test_the_trainer_can_be_pickled_during_the_fit():
+    def note_a_copy(*_):
+        copies.append(pickle.loads(pickle.dumps(trainer)))
+
+    copies, trainer = [], make_trainer(max_epochs=1)
+    loader = typedmp.DataLoader(Plain(2))
+    with register_optimizer_step_post_hook(note_a_copy):
+        trainer.fit(models.Recorder(), loader)
+    assert [each.fit_loop.batch_idx for each in copies] == [0, 1]
 
 
 def test_a_buffer_that_the_hook_empties_and_the_program_restores_is_left_alone(tmp_path):

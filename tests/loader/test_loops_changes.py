@@ -11,6 +11,7 @@ import pytest
 import torch
 from torch.utils.data import IterableDataset
 
+from tests.loader.test_putting_back import Files
 from typedmp import DataLoader
 from typedmp.pipes import IterableWrapper
 
@@ -200,6 +201,27 @@ class Teacher(torch.nn.Module):
     def __init__(self):
         super().__init__()
         self.register_buffer("average", torch.zeros(1))
+
+
+@pytest.mark.parametrize("name", ["generator", "files"])
+def test_what_the_loop_assigns_and_reading_then_changes_is_put_back(name):
+    loader = DataLoader(stream := Files(), None)
+    batches = iter(loader)
+    setattr(stream, name, getattr(Files(), name))
+    list(batches)
+    (resumed := DataLoader(Files(), None)).load_state_dict(loader.state_dict())
+    assert list(resumed) == list(loader)
+
+
+@pytest.mark.parametrize("options", [{}, {"num_workers": 1, "persistent_workers": True}])
+def test_a_stream_may_hold_any_kind_of_container(options):
+    stream = HoldsTheRun(Run())
+    kinds = collections.defaultdict, collections.Counter, collections.OrderedDict, collections.deque
+    vars(stream).update({kind.__name__: kind() for kind in (*kinds, set, frozenset, bytearray)})
+    stream.sparse, stream.meta = torch.eye(2).to_sparse(), torch.empty(2, device="meta")
+    list(loader := DataLoader(stream, None, **options))
+    loader.load_state_dict(loader.state_dict())
+    assert list(loader) == list(range(2, 18))
 
 
 def test_what_reading_replaces_is_not_kept_alive():

@@ -139,3 +139,20 @@ def test_the_setup_stands_where_set_epoch_drops_the_rest_of_a_loaded_epoch(kind)
     next(iter(saving := PLACES["stream"](kind())))
     (resumed := PLACES["stream"](kind())).load_state_dict(saving.state_dict())
     assert next_epoch(resumed) == next_epoch(saving)
+
+
+class Draws(Files):
+    def __iter__(self):
+        yield from self.generator.sample(self.files, 6)
+
+
+def test_batch_at_leaves_a_stream_that_the_training_process_deals_out():
+    def new():
+        return DataLoader(IterableWrapper(Draws()), None, seed=0, num_workers=1)
+
+    loader, other = new(), new()
+    assert [other.batch_at(0, 0), *other] == [(items := list(loader))[0], *items]
+    (resumed := new()).load_state_dict(loader.state_dict())
+    with pytest.raises(ValueError, match="Draws does not repeat"):
+        resumed.batch_at(1, 0)
+    assert list(resumed) == list(loader)

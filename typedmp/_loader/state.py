@@ -112,6 +112,11 @@ class LoaderState:
     def began_from_a_state(self) -> bool:
         return self.last is not None and self.last.start.loaded
 
+    def stream_attributes(self) -> object:
+        """Stands for what a resumed stream carries on, to tell whether a hook has changed that."""
+        last = self.last
+        return last and last.start.loaded and last.source.attributes_now(last.start.position)
+
     def start_again(self, options: Options, epoch: int, *, whole_epoch: bool) -> None:
         """Take back an `iter()` that a framework made before it knew where to start.
 

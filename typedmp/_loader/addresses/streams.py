@@ -15,7 +15,9 @@ from typedmp._loader.addresses.visits import Visit, stand_in_for, with_shards
 from typedmp._loader.checkpoint.own_state import keeps_state
 from typedmp._loader.checkpoint.position import Position
 from typedmp._loader.checks.trials import trial_epoch
+from typedmp._loader.fetchers.pipe import pipe_epoch
 from typedmp._loader.options import Options, loadable
+from typedmp._loader.plan import plan
 from typedmp._loader.sources.kinds import source_class
 from typedmp._loader.start import Equipment, Start, start_epoch
 
@@ -44,7 +46,7 @@ def stream_batch(options: Options, visit: Visit, step: int, suspects: Sequence[s
     start = replace(start, position=with_shards(start.position, options), suspects=suspects)
     own = stand_in_for(options, visit, loads=True).replace(uneven="keep")
     for stream in _users_streams(own):
-        _check_repeats(stream, own, visit, lasts=options.keeps_workers or not options.num_workers)
+        _check_repeats(stream, own, visit, lasts=_streams_last(options, start.position))
     try:
         batch = _read(own, start, step)
     except _PastTheEnd as error:
@@ -56,6 +58,16 @@ def stream_batch(options: Options, visit: Visit, step: int, suspects: Sequence[s
     if options.uneven != "keep":
         _check_no_rank_has_ended(own, start, step)
     return batch()
+
+
+def _streams_last(options: Options, position: Position) -> bool:
+    """Whether one copy serves every epoch, as one does that the training process reads."""
+    if options.keeps_workers or not options.num_workers or options.kind != "pipe":
+        return options.keeps_workers or not options.num_workers
+    epoch, _ = pipe_epoch(plan(options, position.afresh(position.epoch)), 0)
+    if (dispatcher := loadable(options.dataset).dispatcher(epoch)) is not None:
+        dispatcher.close()
+    return dispatcher is not None
 
 
 def _mixture_may_have_changed(options: Options, began: Position) -> bool:

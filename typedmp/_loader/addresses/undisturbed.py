@@ -19,7 +19,7 @@ from typedmp._loader.plan import plan
 from typedmp._loader.variables.search import Variables
 from typedmp._loader.variables.trial import DependsOnEarlierCalls
 from typedmp._loader.variables.watch import variables_of_loading
-from typedmp._random import KeptGenerator, remember_states, state_digest
+from typedmp._random import KeptGenerator, kept_generators, remember_states, state_digest
 
 
 class _Outcome(NamedTuple):
@@ -69,15 +69,18 @@ def read_undisturbed(
     generators = [KeptGenerator(k, v) for k, v in held.items() if isinstance(v, GENERATORS)]
     digests = [(each, state_digest(each)) for each in generators]
     put_generators_back = remember_states(generators)
+    rewind_streams = remember_states(kept_generators(streams, ""))
     _refuse_before_reading(of_functions, visit)
     before, marks = variables.values(), variables.marks()
     first = _Outcome.of(partial(read, ()))
+    rewind_streams()
     changed, is_refused = variables.changed_since(marks), isinstance(first.error, CannotBeKnown)
     deciding = [each.path for each, digest in digests if state_digest(each) != digest]
     deciding += changed if is_refused else _records_among(changed, variables)
     if changed and not deciding and differ(first, second := _Outcome.of(partial(read, changed))):
         error = second.error
         deciding = [error.name] if isinstance(error, DependsOnEarlierCalls) else changed
+    rewind_streams()
     if not deciding and first.error is None:
         return first.batch
     before.put_back()

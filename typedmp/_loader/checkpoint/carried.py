@@ -78,7 +78,9 @@ class StreamWatch:
         if self._is_over and not self._changed:
             return {}
         own, shared = attributes_in(self._streams), self._shared_now()
-        names = [name for name in self._names(own, shared) if name not in left_out]
+        # Nothing shows who has drawn from a generator, or read from a file, that the loop assigned.
+        loops = {name for name in left_out if not _has_a_position(own.get(name))}
+        names = [name for name in self._names(own, shared) if name not in loops]
         unsure = () if by_reading is None else set(names).difference(by_reading)
         return {
             n: self._stored(n, own[n], unsure) if n in own else stored_shared(shared[n])
@@ -159,6 +161,10 @@ class ReportsCarried(FetcherWrapper):
         if self._carried and reply.state is not None:
             reply.state = reply.state._replace(carried=self._carried)
         return reply
+
+
+def _has_a_position(value: object) -> bool:
+    return issubclass(type(value), GENERATORS) or is_open_file(value)
 
 
 def stored_shared(value: object) -> Plain:

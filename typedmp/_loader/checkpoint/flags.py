@@ -13,6 +13,7 @@ import torch
 from typedmp._engine import Plain
 from typedmp._ipc import attribute_paths
 from typedmp._loader.checkpoint.marks import LARGEST, length_of, type_of
+from typedmp._torch.tensors import is_dense
 
 # Any, throughout: a container or an array.
 
@@ -54,7 +55,7 @@ class Containers:
 
     def in_shared_memory(self) -> set[str]:
         held: dict[str, Any] = {name: each() for name, each in self._held.items()}
-        return {k for k, v in held.items() if type_of(v) is torch.Tensor and v.is_shared()}
+        return {k for k, v in held.items() if is_dense(v) and v.is_shared()}
 
 
 def refill(container: Any, saved: Any, *, nested_too: bool) -> bool:
@@ -80,7 +81,8 @@ def refill(container: Any, saved: Any, *, nested_too: bool) -> bool:
 
 def _reference(container: object) -> Callable[[], object]:
     """Lists and dictionaries have no weak references."""
-    return (lambda: container) if type(container) in (list, dict) else weakref.ref(container)
+    is_weak = not issubclass(type(container), list | dict)
+    return weakref.ref(container) if is_weak else lambda: container
 
 
 def _nested_in(container: object) -> list[tuple[str, int]] | None:

@@ -15,8 +15,8 @@ from typedmp._loader.checkpoint.flags import UNSURE, flagged
 from typedmp._loader.checkpoint.holdings import holders_in, is_watched
 from typedmp._loader.checkpoint.probes import Probes
 
-_MOST_OBJECTS = 128
-"""Only a stream of very many datasets has more."""
+_MOST_OBJECTS = 32
+"""The nearest, since each costs time at every batch."""
 _RUN_THREADS = threading.Thread, Executor
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from typedmp._ipc import Variable, attribute_paths, base_container
-from typedmp._loader.checkpoint.marks import is_another, is_container, length_of, type_of
+from typedmp._loader.checkpoint.marks import is_another, is_container, length_of, mark_of, type_of
 from typedmp._torch.tensors import counter_of_writes, is_dense
 
 _SHORT = 64
@@ -42,8 +42,8 @@ class Probes:
             found = attribute_paths(value, into=lambda _, each: _is_short(each))
             for part in itertools.islice((e for _, e in found if is_container(e)), _MOST_PARTS):
                 self._add_contents(name, part)
-        elif base_container(value) is not None:
-            self._add_value(name, lambda: length_of(variable.get()))
+        elif is_container(value):
+            self._add_value(name, lambda: repr(mark_of(variable.get(), room=8, depth=1)))
 
     def changed(self) -> set[str]:
         """Since the last call."""

@@ -1,6 +1,7 @@
 """Finds our loaders in one of Lightning's loops, and reads how far that has come."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias, cast
 
 from typedmp._loader import LoaderCore
@@ -27,16 +28,26 @@ def ours_with_states(loop: Any, states: list[Any]) -> list[tuple[Loader, dict[st
 
 def once_before(loop: Any, method: str, action: Callable[[], object]) -> None:
     """For the moments at which Lightning has no hook. The action added last comes first."""
-    waiting = loop.__dict__.get(method)
+    setattr(loop, method, _ActsFirst(loop, method, action))
 
-    def act_first(*arguments: object) -> None:
-        delattr(loop, method)
-        if waiting is not None:
-            setattr(loop, method, waiting)
-        action()
-        getattr(loop, method)(*arguments)
 
-    setattr(loop, method, act_first)
+class _ActsFirst:
+    """Stands in for a method until it is called."""
+
+    def __init__(self, loop: Any, method: str, action: Callable[[], object]) -> None:
+        self._loop, self._method, self._action = loop, method, action
+        self._waiting = loop.__dict__.get(method)
+
+    def __call__(self, *arguments: object) -> None:
+        delattr(self._loop, self._method)
+        if self._waiting is not None:
+            setattr(self._loop, self._method, self._waiting)
+        self._action()
+        getattr(self._loop, self._method)(*arguments)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Only the method. A spawned worker gets the whole Trainer with a module's `collate_fn`."""
+        return partial, (getattr(self._loop.__class__, self._method), self._loop)
 
 
 def drop_waiting_actions(loop: Any) -> None:

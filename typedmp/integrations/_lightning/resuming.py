@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, cast
 
 from typedmp._errors import StateError
-from typedmp._loader import LoaderCore, Options, ReplayDiffers, state_of
+from typedmp._loader import LoaderCore, Options, ReplayDiffers, read_state, state_of
 from typedmp.integrations._lightning import looks, set_epochs
 from typedmp.integrations._lightning.loop import (
     Loader,
@@ -52,7 +52,7 @@ class Resuming:
         is_at_the_end = loop.epoch_loop.batch_progress.is_last_batch and not unfinished_steps(loop)
         is_after_a_step = loop.epoch_loop.restarted_on_train_batch_end
         if loop.restarting and not is_at_the_end:
-            place = self._in_mid_epoch
+            place = partial(self._in_mid_epoch, _stream_attributes(loop))
         elif (loop.restarted_mid_epoch or loop.restarted_on_epoch_end) and not is_after_a_step:
             place = self._at_the_old_epochs_end
         else:
@@ -78,7 +78,7 @@ class Resuming:
         self._finishes_an_old_epoch = False
         once_before(loop.epoch_loop, "on_run_start", partial(looks.end, loop))
 
-    def _in_mid_epoch(self) -> None:
+    def _in_mid_epoch(self, before_on_train_start: list[object]) -> None:
         loop = self._loop
         for loader in ours(loop):
             state_of(loader).forget_looks()
@@ -92,7 +92,9 @@ class Resuming:
             self._settings.put_back(hook_comes_next=False)
         if not is_loaded:
             loop._combined_loader._load_state_dicts(self._states)
-        if starts_again := not is_loaded or loop._combined_loader._mode == "max_size":
+        # A stream has been replayed too early if that hook has since set it up.
+        is_current = is_loaded and _stream_attributes(loop) == before_on_train_start
+        if starts_again := not is_current or loop._combined_loader._mode == "max_size":
             _start_again(loop, whole_epoch=False)
 
         def go_on() -> None:
@@ -147,15 +149,22 @@ class Resuming:
 
 
 def hold_back_states(loop: Any, loaded: OurPart) -> None:
-    """Until Lightning has called `set_epoch` on a user's sampler, and settings are put back."""
+    """Until Lightning has called `set_epoch` on a user's sampler, and the data has been set up."""
 
     def load() -> None:
         del loop._load_combined_loader_states
-        if not (loaded.settings or set_epochs.are_awaited(loop)):
+        if not (_awaits_setup(loaded) or set_epochs.are_awaited(loop)):
             loop._load_combined_loader_states()
 
     if loaded.our_states:
         loop._load_combined_loader_states = load
+
+
+def _awaits_setup(loaded: OurPart) -> bool:
+    """Lightning then reads from a stream first, which only an earlier epoch's values can undo."""
+    positions = (read_state(each)[0].position for each in loaded.our_states)
+    carrying = [each.after_a_reading for each in positions if each.carried]
+    return bool(loaded.settings or carrying) and all(carrying)
 
 
 def let_error_through(loop: Any) -> None:
@@ -218,6 +227,10 @@ def _go_on_in_mid_epoch(loop: Any, done: int, *, starts_again: bool) -> None:
         for loader in ours(loop):
             if state_of(loader).progress().step + 1 < taken:
                 combined._iterator._consumed[combined.flattened.index(loader)] = True
+
+
+def _stream_attributes(loop: Any) -> list[object]:
+    return [state_of(each).stream_attributes() for each in ours(loop)]
 
 
 def _has_run_out(loader: object) -> bool:

@@ -7,6 +7,8 @@ and text, since a number may go with other changes, as a cache's key does. Other
 
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from typedmp._engine import Plain, Ranks
 from typedmp._errors import StateError
 from typedmp._loader import from_plain
@@ -55,6 +57,7 @@ class Settings:
         self._refuse_if_lost(_set_since(self._at_load, now))
         can_be_set = self._can_be_set or not self._values
         can_be_set &= all(_is_only_assigned(name, before, now) for name in names)
+        names -= _of_handles(names, before, now)
         self._values = {k: v.stored for k, v in now.items() if k in names or k in self._values}
         found = Ranks.current().gather((self._values, can_be_set))
         self._by_rank, self._can_be_set = [e[0] for e in found], all(e[1] for e in found)
@@ -91,8 +94,8 @@ class Settings:
         if lost and all(each.strict_resume for each in ours(self._loop)):
             raise StateError(
                 f"on_train_epoch_start had changed {min(lost)} in the saved run. Lightning does not"
-                " repeat that call, and it changed more than numbers and text, or other ranks ran"
-                " it. Make the change in on_train_start too, or in the dataset's set_epoch. If the"
+                " repeat that call, and what it did cannot be put back."
+                " Make the change in on_train_start too, or in the dataset's set_epoch. If the"
                 " batches do not depend on it, pass strict_resume=False"
             )
 
@@ -103,6 +106,20 @@ def _unchanged(values: Values, now: dict[str, Entry]) -> Values:
 
 def _is_changed(before: Entry | None, now: Entry) -> bool:
     return now.stored is not None and (before is None or before.stored != now.stored)
+
+
+def _of_handles(names: set[str], before: dict[str, Entry], now: dict[str, Entry]) -> set[str]:
+    """What a look at a sample has opened, and the flags beside it, such as the process's id."""
+    unset = {n for n in names if n not in before or before[n].stored in ([None], [False])}
+    handles = [name for name in unset if _is_a_handle(now[name].value)]
+    holders = {id(now[name].holder) for name in handles}
+    inside = tuple(name + step for name in handles for step in ".[")
+    flags = (n for n in unset if isinstance(now[n].stored, list) and id(now[n].holder) in holders)
+    return {*handles, *flags, *(name for name in names if name.startswith(inside))}
+
+
+def _is_a_handle(value: object) -> bool:
+    return type(value) is np.memmap or hasattr(type(value), "close")
 
 
 def _set_since(before: dict[str, Entry], now: dict[str, Entry]) -> set[str]:

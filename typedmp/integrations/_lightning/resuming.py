@@ -51,6 +51,7 @@ class Resuming:
         loop._combined_loader_states_to_load = []
         is_at_the_end = loop.epoch_loop.batch_progress.is_last_batch and not unfinished_steps(loop)
         is_after_a_step = loop.epoch_loop.restarted_on_train_batch_end
+        place: Callable[[], None]
         if loop.restarting and not is_at_the_end:
             place = partial(self._in_mid_epoch, _stream_attributes(loop))
         elif (loop.restarted_mid_epoch or loop.restarted_on_epoch_end) and not is_after_a_step:

@@ -121,6 +121,12 @@ def test_any_other_change_is_refused_in_mid_epoch_and_nothing_is_set(tmp_path, h
     assert loader.dataset.level == 0
 
 
+def test_a_list_that_the_hook_extends_is_refused_between_epochs(tmp_path):
+    run(OTHER_CHANGES["list"], callbacks=[saver(tmp_path)])
+    with pytest.raises(typedmp.StateError, match=r"had changed dataset\.log\[1\]"):
+        run(OTHER_CHANGES["list"], tmp_path / f"step={2 * STEPS}.ckpt")
+
+
 def test_between_epochs_a_hook_may_assign_it_anew(tmp_path):
     def choose(data, epoch):
         data.log, data.transform = [epoch % 2, 5], steps[epoch % 2]

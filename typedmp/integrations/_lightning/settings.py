@@ -5,6 +5,7 @@ one's. So a checkpoint holds what they have changed. It is put back only if all 
 and text, since a number may go with other changes, as a cache's key does. Otherwise it is compared.
 """
 
+from collections.abc import Collection
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -54,7 +55,7 @@ class Settings:
             return
         now = outline(ours(self._loop))
         names = {name for name, each in now.items() if _is_changed(before.get(name), each)}
-        self._refuse_if_lost(_set_since(self._at_load, now))
+        self._refuse(_not_set_since(self._lost, self._at_load, now) if self._lost else ())
         can_be_set = self._can_be_set or not self._values
         can_be_set &= all(_is_only_assigned(name, before, now) for name in names)
         names -= _of_handles(names, before, now)
@@ -85,11 +86,9 @@ class Settings:
         if self._can_be_set and len(self._by_rank) in (1, ranks.size):
             self._lost -= {n for n in self._lost if _assign(now, n, from_plain(self._values[n])[0])}
         if not hook_comes_next:
-            self._refuse_if_lost(set())
+            self._refuse(self._lost)
 
-    def _refuse_if_lost(self, set_again: set[str]) -> None:
-        inside = tuple(name + step for name in set_again for step in ".[")
-        lost = [name for name in self._lost - set_again if not name.startswith(inside)]
+    def _refuse(self, lost: Collection[str]) -> None:
         self._lost, self._at_load = set(), {}
         if lost and all(each.strict_resume for each in ours(self._loop)):
             raise StateError(
@@ -122,11 +121,13 @@ def _is_a_handle(value: object) -> bool:
     return type(value) is np.memmap or hasattr(type(value), "close")
 
 
-def _set_since(before: dict[str, Entry], now: dict[str, Entry]) -> set[str]:
-    """Those too that hold another object with the same digest."""
-    kept = (name for name in before.keys() & now.keys() if not _is_changed(before[name], now[name]))
-    same = {n for n in kept if isinstance(now[n].stored, list) or now[n].value is before[n].value}
-    return now.keys() - same if before else set()
+def _not_set_since(names: set[str], before: dict[str, Entry], now: dict[str, Entry]) -> list[str]:
+    """A new object counts for all that it holds, and an edit in place only for itself."""
+    changed = {name for name, each in now.items() if _is_changed(before.get(name), each)}
+    objects = (n for n in before.keys() & now.keys() if not isinstance(now[n].stored, list))
+    replaced = {name for name in objects if now[name].value is not before[name].value}
+    inside = tuple(name + step for name in replaced for step in ".[")
+    return [name for name in names - changed - replaced if not name.startswith(inside)]
 
 
 def _is_only_assigned(name: str, before: dict[str, Entry], now: dict[str, Entry]) -> bool:

@@ -86,6 +86,11 @@ def attribute_paths(
                 waiting.append(((path + step).removeprefix("."), value))
 
 
+def prefixes_inside(paths: Iterable[str]) -> tuple[str, ...]:
+    """How the path of anything starts that is held by an object at one of these."""
+    return tuple(path + step for path in paths for step in ".[")
+
+
 def shared_names(
     root: object, packages: Collection[str] | None = None
 ) -> Iterator[tuple[str, object]]:
@@ -145,6 +150,12 @@ def _contents(holder: object, exhaustive: bool) -> Iterator[tuple[str, object]]:
 def base_container(value: object) -> Any:  # Any: one of `CONTAINERS`, or None
     """Its methods are safe to call, while a subclass's own may load a sample."""
     return next(filter(_BASES.__contains__, type(value).__mro__), None)
+
+
+def length_of(value: object) -> int | None:
+    """None unless it is a container. It uses the base class's method, and not the user's."""
+    base = base_container(value)
+    return None if base is None else int(base.__len__(value))
 
 
 def first_items(container: object, most: int | None, *, keys: bool = False) -> list[Any]:

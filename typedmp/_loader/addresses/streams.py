@@ -19,6 +19,7 @@ from typedmp._loader.fetchers.pipe import pipe_epoch
 from typedmp._loader.options import Options, loadable
 from typedmp._loader.plan import plan
 from typedmp._loader.sources.kinds import source_class
+from typedmp._loader.sources.pipe import has_dispatcher
 from typedmp._loader.start import Equipment, Start, start_epoch
 
 _MOST_TRIAL_SAMPLES = 1024
@@ -45,8 +46,10 @@ def stream_batch(options: Options, visit: Visit, step: int, suspects: Sequence[s
     start = replace(visit.start, strict=True, skip=0) if resumes else beginning
     start = replace(start, position=with_shards(start.position, options), suspects=suspects)
     own = stand_in_for(options, visit, loads=True).replace(uneven="keep")
-    for stream in _users_streams(own):
-        _check_repeats(stream, own, visit, lasts=_streams_last(options, start.position))
+    streams = _users_streams(own)
+    lasts = bool(streams) and _streams_last(options, start.position)
+    for stream in streams:
+        _check_repeats(stream, own, visit, lasts=lasts)
     try:
         batch = _read(own, start, step)
     except _PastTheEnd as error:
@@ -62,12 +65,12 @@ def stream_batch(options: Options, visit: Visit, step: int, suspects: Sequence[s
 
 def _streams_last(options: Options, position: Position) -> bool:
     """Whether one copy serves every epoch, as one does that the training process reads."""
-    if options.keeps_workers or not options.num_workers or options.kind != "pipe":
-        return options.keeps_workers or not options.num_workers
+    if options.keeps_workers or not options.num_workers:
+        return True
+    if options.kind != "pipe":
+        return False
     epoch, _ = pipe_epoch(plan(options, position.afresh(position.epoch)), 0)
-    if (dispatcher := loadable(options.dataset).dispatcher(epoch)) is not None:
-        dispatcher.close()
-    return dispatcher is not None
+    return has_dispatcher(options, epoch)
 
 
 def _mixture_may_have_changed(options: Options, began: Position) -> bool:

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 
 from typedmp._engine import Plain
-from typedmp._ipc import attribute_paths
-from typedmp._loader.checkpoint.marks import LARGEST, length_of, type_of
+from typedmp._ipc import attribute_paths, length_of
+from typedmp._loader.checkpoint.marks import LARGEST, type_of
 from typedmp._torch.tensors import is_dense
 
 # Any, throughout: a container or an array.

@@ -11,15 +11,15 @@ from torch.nn import Module
 from torch.utils.data import Dataset
 
 from typedmp._engine import LoadablePipe
-from typedmp._ipc import GENERATORS, attribute_paths, attributes_of, global_generators, shared_names
-from typedmp._loader.checkpoint.marks import (
-    LARGEST,
-    is_container,
-    is_smaller,
+from typedmp._ipc import (
+    GENERATORS,
+    attribute_paths,
+    attributes_of,
+    global_generators,
     length_of,
-    mark_of,
-    type_of,
+    shared_names,
 )
+from typedmp._loader.checkpoint.marks import LARGEST, is_container, is_smaller, mark_of, type_of
 from typedmp._loader.checkpoint.own_state import keeps_state
 from typedmp._loader.packages import is_in_project, package_defining
 from typedmp._loader.variables.values import numbers_its_keys
@@ -103,16 +103,18 @@ def attributes_in(streams: Sequence[object]) -> dict[str, object]:
     found: dict[str, object] = {}
     for told in (False, True):
         for name, stream in _named(streams, told=told):
-            packages = _packages_of(stream)
-            for path, holder, is_own in _parts(stream, name):
-                held = (
-                    (e for e in attributes_of(holder) if is_watched(holder, e[0])) if is_own else ()
-                )
-                if is_own and not _is_close(holder, packages):
-                    held = (each for each in held if not _may_be_a_cache(each[1]))
-                found |= {path + k: v for k, v in held if not told or _is_an_order(v)}
+            found |= {k: v for k, v in _attributes(stream, name) if not told or _is_an_order(v)}
             found |= {each.path: each.generator for each in kept_generators(stream, name)}
     return found
+
+
+def _attributes(stream: object, name: str) -> Iterator[tuple[str, object]]:
+    packages = _packages_of(stream)
+    for path, holder, is_own in _parts(stream, name):
+        is_close = is_own and _is_close(holder, packages)
+        for step, value in attributes_of(holder) if is_own else ():
+            if is_watched(holder, step) and (is_close or not _may_be_a_cache(value)):
+                yield path + step, value
 
 
 def _is_an_order(value: Any) -> bool:  # Any: any object at all

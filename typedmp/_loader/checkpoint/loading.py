@@ -73,7 +73,8 @@ def with_streams_put_back(start: Start, options: Options) -> Start:
     if not (start.loaded and position.carried):
         return start
     source = _source(options, position)
-    before, now = start.attributes, source.attributes_now(position)
+    before = start.attributes
+    now = source.attributes_now(position) if before or position.running else before
     if not position.running:
         position = replace(position, carried=without_the_loops(position.carried, before, now))
         source.put_back_early(position)

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Collection, Sequence
 from concurrent.futures import Executor
 
-from typedmp._ipc import variables_of
+from typedmp._ipc import prefixes_inside, variables_of
 from typedmp._loader.checkpoint.carried import Carried
 from typedmp._loader.checkpoint.flags import UNSURE, flagged
 from typedmp._loader.checkpoint.holdings import holders_in, is_watched
@@ -70,7 +70,7 @@ class LoopsChanges:
 
     def _find_attributes(self) -> None:
         # Not inside what reading replaces, such as a shard's reader, which must be free to die.
-        replaced = tuple(name + step for name in self._by_reading for step in ".[")
+        replaced = prefixes_inside(self._by_reading)
         found = itertools.islice(holders_in(self._streams), _MOST_OBJECTS)
         holders = {path: each for path, each in found if not f"{path}.".startswith(replaced)}
         ids = set(map(id, holders.values()))

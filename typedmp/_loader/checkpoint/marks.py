@@ -12,7 +12,7 @@ from typing import IO, Any, TypeGuard
 import numpy as np
 import torch
 
-from typedmp._ipc import CONTAINERS, base_container, first_items
+from typedmp._ipc import CONTAINERS, first_items, length_of
 
 LARGEST = 100_000
 """The most numbers and characters that a saved attribute may hold."""
@@ -25,12 +25,6 @@ _WIDEST, _ROOM = 1024, 8192
 def type_of(value: object) -> Any:  # Any: so that checkers narrow nothing by it
     """Not `value.__class__`, which makes a lazy proxy load what it stands for."""
     return type(value)
-
-
-def length_of(value: object) -> int | None:
-    """None unless it is a container. It uses the base class's method, and not the user's."""
-    base = base_container(value)
-    return None if base is None else int(base.__len__(value))
 
 
 def mark_of(value: Any, room: int = _ROOM, depth: int = 8) -> object:  # Any: any object at all

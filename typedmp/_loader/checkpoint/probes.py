@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from typedmp._ipc import Variable, attribute_paths, base_container
-from typedmp._loader.checkpoint.marks import is_another, is_container, length_of, mark_of, type_of
+from typedmp._ipc import Variable, attribute_paths, base_container, length_of
+from typedmp._loader.checkpoint.marks import is_another, is_container, mark_of, type_of
 from typedmp._torch.tensors import counter_of_writes, is_dense
 
 _SHORT = 64
@@ -19,7 +19,7 @@ _MOST_PARTS = 16
 
 
 class Probes:
-    """Each probe is a built-in call, so that no Python code runs while nothing changes."""
+    """Most probes are built-in calls, so that little Python code runs while nothing changes."""
 
     def __init__(self) -> None:
         self._names: list[str] = []

@@ -320,6 +320,11 @@ def _is_tied(options: Options, position: Position, shard: Shard) -> bool:
     if position.split_rule > 1:
         return False
     epoch = PipeEpoch(0, shard.of, shard.rank, shard.ranks, options.pipe_shuffle, split_rule=1)
+    return has_dispatcher(options, epoch)
+
+
+def has_dispatcher(options: Options, epoch: PipeEpoch) -> bool:
+    """Whether the training process reads a part of the pipe, and deals its items out."""
     if (dispatcher := loadable(options.dataset).dispatcher(epoch)) is not None:
         dispatcher.close()
     return dispatcher is not None

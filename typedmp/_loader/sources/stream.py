@@ -61,7 +61,7 @@ class StreamSource(Source, ABC):
     def attributes_now(self, saved: Position) -> Mapping[str, Held]:
         streams = self.streams()
         names = [n for n in chain(*saved.carried) if not is_of_a_told_stream(streams, n)]
-        return putting_back.as_they_are(streams, self.remembered, names)
+        return putting_back.as_they_are(streams, self.remembered, names) if names else {}
 
     def put_back_early(self, saved: Position) -> None:
         streams = self.streams()

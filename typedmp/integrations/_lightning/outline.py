@@ -10,7 +10,7 @@ import numpy as np
 
 from typedmp._data import digest
 from typedmp._engine import Plain
-from typedmp._ipc import Variable, attribute_paths, base_container, variables_of
+from typedmp._ipc import Variable, attribute_paths, length_of, variables_of
 from typedmp._loader import mark_of_variable, to_plain
 from typedmp._torch.tensors import is_dense
 from typedmp.integrations._lightning.loop import Loader
@@ -33,6 +33,11 @@ class Entry(NamedTuple):
     variable: Variable
     value: object
     holder: object
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether `stored` is its value."""
+        return isinstance(self.stored, list)
 
 
 def outline(loaders: Sequence[Loader]) -> dict[str, Entry]:
@@ -61,8 +66,8 @@ def _holders(loader: Loader) -> Iterator[tuple[str, object]]:
 
 def _is_part_of_the_data(value: object) -> bool:
     kinds = type(value).__mro__
-    if (base := base_container(value)) is not None:
-        return bool(base.__len__(value) <= _FEW)
+    if (length := length_of(value)) is not None:
+        return length <= _FEW
     is_code = type in kinds or ModuleType in kinds
     return not is_code and _RUN_THE_TRAINING.isdisjoint(kind.__name__ for kind in kinds)
 
@@ -84,8 +89,8 @@ def _stored(value: Any) -> Plain:
     elif kind.__module__ == "ctypes":  # the number in a `multiprocessing.Value`
         content = repr(getattr(value, "value", None))
     elif not {dict, list}.isdisjoint(kind.__mro__) and _is_part_of_the_data(value):
-        content = base_container(value).__len__(value)  # Its items have entries of their own.
-    elif base_container(value) is not None:
+        content = length_of(value)  # Its items have entries of their own.
+    elif length_of(value) is not None:
         is_a_tuple = tuple in kind.__mro__
         content = digest(value[:_FEW]) if is_a_tuple else mark_of_variable(Variable.fixed(value))
     else:

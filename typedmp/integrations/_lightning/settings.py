@@ -12,6 +12,7 @@ import numpy as np
 
 from typedmp._engine import Plain, Ranks
 from typedmp._errors import StateError
+from typedmp._ipc import prefixes_inside
 from typedmp._loader import from_plain
 from typedmp.integrations._lightning.loop import ours
 from typedmp.integrations._lightning.outline import Entry, outline
@@ -112,8 +113,8 @@ def _of_handles(names: set[str], before: dict[str, Entry], now: dict[str, Entry]
     unset = {n for n in names if n not in before or before[n].stored in ([None], [False])}
     handles = [name for name in unset if _is_a_handle(now[name].value)]
     holders = {id(now[name].holder) for name in handles}
-    inside = tuple(name + step for name in handles for step in ".[")
-    flags = (n for n in unset if isinstance(now[n].stored, list) and id(now[n].holder) in holders)
+    inside = prefixes_inside(handles)
+    flags = (n for n in unset if now[n].is_plain and id(now[n].holder) in holders)
     return {*handles, *flags, *(name for name in names if name.startswith(inside))}
 
 
@@ -124,16 +125,16 @@ def _is_a_handle(value: object) -> bool:
 def _not_set_since(names: set[str], before: dict[str, Entry], now: dict[str, Entry]) -> list[str]:
     """A new object counts for all that it holds, and an edit in place only for itself."""
     changed = {name for name, each in now.items() if _is_changed(before.get(name), each)}
-    objects = (n for n in before.keys() & now.keys() if not isinstance(now[n].stored, list))
+    objects = (n for n in before.keys() & now.keys() if not now[n].is_plain)
     replaced = {name for name in objects if now[name].value is not before[name].value}
-    inside = tuple(name + step for name in replaced for step in ".[")
+    inside = prefixes_inside(replaced)
     return [name for name in names - changed - replaced if not name.startswith(inside)]
 
 
 def _is_only_assigned(name: str, before: dict[str, Entry], now: dict[str, Entry]) -> bool:
     """Not in another object than before, since the first may be another dataset's too."""
     old = before.get(name) or before.get(f"{name.rpartition('.')[0]}.__dict__")
-    return isinstance(now[name].stored, list) and old is not None and old.holder is now[name].holder
+    return now[name].is_plain and old is not None and old.holder is now[name].holder
 
 
 def _assign(now: dict[str, Entry], name: str, value: object) -> bool:
